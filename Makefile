@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint wheel-check bench
+
+demo: $(VENV)/.installed
+	$(BIN)/eigenspace fit examples/wine.csv --scale -k 3
+
+test: $(VENV)/.group-test
+	$(BIN)/pytest
+
+lint: $(VENV)/.group-lint $(VENV)/.group-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+wheel-check: $(VENV)/.group-lint
+	bash .ci/wheel-check $(abspath $(BIN))/python
+
+bench: $(VENV)/.group-bench
+	$(BIN)/python -m benchmarks.batch
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.group-%: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --group $*
+	touch $@

@@ -1,0 +1,27 @@
+"""Principal component analysis: the same, right answer at any size."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from eigenspace.estimators.loading import load
+    from eigenspace.estimators.pca import PCA
+
+__all__ = ["PCA", "load"]
+
+# Names load on first use: the estimators import scikit-learn, which the command never needs.
+_HOMES = {
+    "PCA": "eigenspace.estimators.pca",
+    "load": "eigenspace.estimators.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'eigenspace' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,112 @@
+"""pandas, Polars and Arrow tables, as matrices that convert only the part that is asked for."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eigenspace.data.source import cell_label
+from eigenspace.linalg.arrays import Array, Precision
+
+
+@dataclass(frozen=True)
+class Table:
+    shape: tuple[int, int]
+    convert: Callable[[slice, slice], Array]
+
+    def __getitem__(self, index: tuple[slice, slice]) -> Array:
+        return self.convert(*index)
+
+
+Opened = tuple[Table | Array, Precision, tuple[str, ...] | None]
+
+
+def open_frame(frame: Any) -> Opened | None:
+    """The cells, precision and column names of a data frame. None if it is something else."""
+    pandas = sys.modules.get("pandas")
+    if pandas is not None and isinstance(frame, pandas.DataFrame):
+        return _open_pandas(frame)
+    if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
+        return _open_polars(frame)
+    return None
+
+
+def to_numbers(cells: Array, names: Sequence[Any] | None = None, first_row: int = 0) -> Array:
+    """A matrix of Python objects as float64, or an error that names the cell in the way."""
+    try:
+        return cells.astype(np.float64)
+    except (TypeError, ValueError):
+        for (row, column), cell in np.ndenumerate(cells):
+            try:
+                np.float64(cell)
+            except (TypeError, ValueError) as error:
+                raise type(error)(
+                    f"The value at {cell_label(first_row + row, column, names)} is not a number: "
+                    f"{error}. Correct it, or leave the column out."
+                ) from None
+        raise
+
+
+def _not_numeric(name: object, dtype: object, example: object) -> ValueError:
+    return ValueError(
+        f"Column {name!r} is not numeric: it holds {dtype} values such as {example!r}. "
+        "Leave it out, or convert it to numbers."
+    )
+
+
+def _precision(item_sizes: set[tuple[bool, int]]) -> Precision:
+    """float32 if some column is a narrow float and float32 holds all the others exactly."""
+    narrow = all(size <= (4 if is_float else 2) for is_float, size in item_sizes)
+    return "float32" if narrow and any(is_float for is_float, _ in item_sizes) else "float64"
+
+
+def _open_pandas(frame: Any) -> Opened:
+    labels, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
+    kinds = set(dtypes)
+    if unfit := {dtype for dtype in kinds if dtype.kind not in "biuf" and dtype != np.object_}:
+        column = next(i for i, dtype in enumerate(dtypes) if dtype in unfit)
+        raise _not_numeric(labels[column], dtypes[column], next(iter(frame.iloc[:, column]), None))
+    names = tuple(labels) if all(isinstance(label, str) for label in labels) else None
+    precision = _precision({(dtype.kind == "f", getattr(dtype, "itemsize", 8)) for dtype in kinds})
+    has_objects = any(dtype == np.object_ for dtype in kinds)
+    if len(kinds) == 1 and isinstance(dtypes[0], np.dtype) and not has_objects:
+        # pandas gives the same memory twice only if it holds the frame as one array.
+        head = frame.iloc[:1] if frame.size > 1 << 16 else None
+        if head is None or np.shares_memory(head.to_numpy(), head.to_numpy()):
+            return frame.to_numpy(), precision, names
+
+    def convert(rows: slice, columns: slice) -> Array:
+        part = frame.iloc[rows, columns]
+        if has_objects:
+            cells = part.to_numpy(dtype=object, na_value=np.nan)
+            return to_numbers(cells, labels[columns], rows.start or 0)
+        return part.to_numpy(dtype=precision)
+
+    def convert_nullable(rows: slice, columns: slice) -> Array:
+        return frame.iloc[rows, columns].to_numpy(dtype=precision, na_value=np.nan)
+
+    plain = has_objects or all(isinstance(dtype, np.dtype) for dtype in kinds)
+    return Table(frame.shape, convert if plain else convert_nullable), precision, names
+
+
+def _open_polars(table: Any) -> Opened:
+    import polars as pl
+
+    frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
+    kinds = set(frame.dtypes)
+    if unfit := {dtype for dtype in kinds if not dtype.is_numeric() and dtype != pl.Boolean}:
+        name = next(name for name, dtype in frame.schema.items() if dtype in unfit)
+        raise _not_numeric(name, frame[name].dtype, frame[name].first())
+    bits = {dtype: int("".join(filter(str.isdigit, str(dtype))) or 8) for dtype in kinds}
+    precision = _precision(
+        {(dtype.is_float(), 8 if dtype.is_decimal() else bits[dtype] // 8) for dtype in kinds}
+    )
+    target = pl.Float32 if precision == "float32" else pl.Float64
+
+    def convert(rows: slice, columns: slice) -> Array:
+        part = frame[rows] if columns == slice(None) else frame[rows, columns]
+        return (part if kinds == {target()} else part.cast(target)).to_numpy()
+
+    return Table(frame.shape, convert), precision, tuple(frame.columns)

@@ -1,0 +1,115 @@
+"""From whatever the caller passed to a source of rows, or to an error that says what is wrong."""
+
+from typing import Any
+
+import numpy as np
+
+from eigenspace.data.frames import Opened, open_frame, to_numbers
+from eigenspace.data.matrix import MatrixSource
+from eigenspace.data.source import Source
+from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, namespace, to_host
+
+
+def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> Source:
+    """`data` as a source. Its values are checked later, by the pass that reads them anyway."""
+    if type(data) is not np.ndarray and isinstance(data, Source):
+        if sample_weight is not None:
+            raise ValueError("sample_weight needs an array or a table in memory.")
+        return data
+    matrix, precision, names = _open(data)
+    n_rows, n_columns = matrix.shape
+    if n_rows == 0:
+        raise ValueError(f"The data has no rows: 0 samples (shape={matrix.shape}). Pass some.")
+    if n_columns < min_columns:
+        raise ValueError(
+            f"The data has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required. "
+            "Pass at least one numeric column."
+        )
+    weights = None if sample_weight is None else checked_weights(sample_weight, n_rows)
+    return MatrixSource(matrix, precision, names, weights)
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+    try:
+        weights = to_host(
+            sample_weight if _is_foreign(sample_weight) else np.asarray(sample_weight)
+        )
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}.") from None
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}. Pass one weight for each of the "
+            f"{n_rows:,} rows."
+        )
+    for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
+        raise ValueError(
+            f"sample_weight is {weights[row]} at row {row}. Weights are frequencies, so they must "
+            "be finite and not negative."
+        )
+    return weights
+
+
+def _open(data: Any) -> Opened:
+    if type(data) is not np.ndarray:
+        if is_sparse(data):
+            from scipy.sparse import csr_array
+
+            _require_matrix(data)
+            return csr_array(data), _precision(data), None
+        if opened := open_frame(data):
+            return opened
+        if _is_foreign(data):
+            _require_matrix(data)
+            xp = namespace(data)
+            if xp.isdtype(data.dtype, "complex floating"):
+                raise _complex_error()
+            narrow = xp.isdtype(data.dtype, "real floating") and xp.finfo(data.dtype).bits <= 32
+            return data, "float32" if narrow else "float64", None
+        data = _to_ndarray(data)
+    _require_matrix(data)
+    if data.dtype.kind in "OUS":
+        data = to_numbers(data.astype(object))
+    return data, _precision(data), None
+
+
+def _is_foreign(data: object) -> bool:
+    """Whether `data` is an array of another library that follows the array API."""
+    return hasattr(data, "__array_namespace__") and not isinstance(data, np.ndarray | np.generic)
+
+
+def _to_ndarray(data: Any) -> Array:
+    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
+        return np.where(data.mask, np.nan, data.data)
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"The rows must all have the same length: {error}") from None
+    if array.ndim == 0:
+        raise TypeError(
+            f"Expected an array, sparse matrix or table of numbers, got {type(data).__name__}."
+        )
+    return array
+
+
+def _require_matrix(data: Array) -> None:
+    if data.ndim != 2:
+        raise ValueError(
+            f"Expected a 2D array of rows and columns, got {data.ndim}D with shape {data.shape}. "
+            "Reshape your data: X.reshape(1, -1) for one row, X.reshape(-1, 1) for one column, "
+            "X.reshape(len(X), -1) for images."
+        )
+
+
+def _precision(matrix: Array) -> Precision:
+    kind = matrix.dtype.kind
+    if kind == "c":
+        raise _complex_error()
+    if kind not in "fiub":
+        raise ValueError(f"The data holds {matrix.dtype} values. Convert them to plain numbers.")
+    return "float32" if kind == "f" and matrix.dtype.itemsize <= 4 else "float64"
+
+
+def _complex_error() -> ValueError:
+    return ValueError("Complex data not supported. Pass real and imaginary parts as columns.")

@@ -1,0 +1,128 @@
+"""A source whose rows and columns can all be reached at will: an array, sparse matrix or table."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from eigenspace.data.frames import Table
+from eigenspace.data.source import Block, Source, Summary
+from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, namespace
+from eigenspace.linalg.memory import require_memory
+from eigenspace.linalg.threads import map_reduce, split, thread_budget
+from eigenspace.linalg.tiles import TILE_CELLS, rows_of
+
+# A view costs nothing, and is cut only so that Ctrl-C is heard. Other blocks may be copies.
+_VIEW_CELLS = 1 << 25
+_COPY_CELLS = 1 << 21
+_CELLS_PER_THREAD = 1 << 17
+_CELLS_OF_ALL_THREADS = 1 << 27
+
+
+class MatrixSource(Source):
+    def __init__(
+        self,
+        matrix: Array,  # or a Table
+        precision: Precision,
+        names: tuple[str, ...] | None = None,
+        weights: Floats | None = None,
+    ):
+        self.matrix: Array = matrix
+        self.n_rows, self.n_columns = matrix.shape
+        self.precision, self.names, self.weights = precision, names, weights
+        if is_sparse(matrix):
+            self.n_stored = self.matrix.nnz
+        self._cells = self.n_rows * self.n_columns if self.n_stored is None else self.n_stored
+
+    @property
+    def prototype(self) -> Array:
+        return super().prototype if isinstance(self.matrix, Table) else self.matrix
+
+    @property
+    def small_integers(self) -> bool:  # type: ignore[override]
+        return type(self.matrix) is np.ndarray and self.matrix.itemsize == 1
+
+    def block(self, rows: slice) -> Block:
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(rows_of(self.matrix, rows), weights, rows.start, self.names)
+
+    def reduce(
+        self,
+        summarize: Callable[[Block], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_rows: int = 1,
+    ) -> Summary:
+        if self._cells < 2 * _CELLS_PER_THREAD:
+            return summarize(self.block(slice(0, self.n_rows)))
+        is_view = isinstance(self.matrix, np.ndarray)
+        cells = _VIEW_CELLS if is_view else max(_COPY_CELLS, 8 * self.n_columns)
+        shares, workers = self._shares(cells, min_rows)
+        return map_reduce(lambda rows: summarize(self.block(rows)), shares, merge, workers)
+
+    def reduce_columns(
+        self,
+        summarize: Callable[[slice, Array], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_columns: int,
+    ) -> Summary:
+        """Like `reduce`, over slabs of whole columns, each with its place."""
+        cells = _VIEW_CELLS if isinstance(self.matrix, np.ndarray) else _COPY_CELLS
+        most = max(1, self.n_columns // min_columns)
+        workers = self._workers(most, min_columns * self.n_rows)
+        slabs = split(self.n_columns, _even_count(self._cells / cells, workers, most))
+        return map_reduce(lambda s: summarize(s, self.matrix[:, s]), slabs, merge, workers)
+
+    def map(self, function: Callable[[Block], Array], width: int) -> Array:
+        cells = self._cells + self.n_rows * width
+        if cells < 2 * _CELLS_PER_THREAD:
+            result = function(self.block(slice(0, self.n_rows)))
+            return like(result, result, self.precision)
+        require_memory(
+            self.n_rows * width * np.dtype(self.precision).itemsize,
+            f"A result of {self.n_rows:,} rows and {width:,} columns",
+            "Pass fewer rows at a time, or keep fewer components.",
+        )
+        xp = namespace(self.prototype)
+        out = xp.empty(
+            (self.n_rows, width),
+            dtype=getattr(xp, self.precision),
+            device=getattr(self.prototype, "device", None),
+        )
+
+        def fill(rows: slice) -> None:
+            result = function(self.block(rows))
+            out[rows, :] = result if xp is np else like(out, result, self.precision)
+
+        # Low blocks stay in cache, but each one reads the whole model again.
+        block_cells = _COPY_CELLS if isinstance(self.matrix, Table) else TILE_CELLS
+        min_rows = min(4 * width, 4 * self.n_columns, 1024, _COPY_CELLS // self.n_columns)
+        shares, workers = self._shares(block_cells * self._cells / cells, max(1, min_rows))
+        map_reduce(fill, shares, lambda *_: None, workers)
+        return out
+
+    def _shares(self, cells: float, min_rows: int) -> tuple[list[slice], int]:
+        most = max(1, self.n_rows // min_rows)
+        workers = self._workers(most, min_rows * self.n_columns)
+        count = _even_count(self._cells / cells if cells else most, workers, most)
+        if self.n_stored is None:
+            return split(self.n_rows, count), workers
+        # Sparse rows are shared out by their entries, and a little by their number.
+        cuts = np.searchsorted(self._sparse_work, np.linspace(0, self._sparse_work[-1], count + 1))
+        cuts = np.unique(cuts).tolist()
+        return list(map(slice, cuts[:-1], cuts[1:])), workers
+
+    @functools.cached_property
+    def _sparse_work(self) -> Floats:
+        return np.asarray(self.matrix.indptr + np.arange(self.n_rows + 1.0))
+
+    def _workers(self, most: int, cells_each: int) -> int:
+        if self._cells < 2 * _CELLS_PER_THREAD or namespace(self.prototype) is not np:
+            return 1
+        affordable = max(2, _CELLS_OF_ALL_THREADS // cells_each)
+        return min(thread_budget(), most, affordable, self._cells // _CELLS_PER_THREAD)
+
+
+def _even_count(wanted: float, workers: int, most: int) -> int:
+    """A number of blocks near `wanted`, and at most `most`, that gives each worker as many."""
+    return workers * max(1, min(math.ceil(wanted / workers), most // workers))

@@ -1,0 +1,85 @@
+"""Sources of rows, and the blocks in which they hand them out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, stack, to_host
+from eigenspace.linalg.tiles import rows_of, runs, tile_height
+
+Summary = TypeVar("Summary")
+
+
+class Block(NamedTuple):
+    """Consecutive rows, of any real type, dense or CSR. They belong to the caller: never write."""
+
+    values: Array
+    weights: Floats | None = None
+    start: int = 0
+    names: Sequence[str] | None = None
+
+    @property
+    def rows(self) -> slice:
+        """Where the block lies in its source."""
+        return slice(self.start, self.start + self.values.shape[0])
+
+    def require_finite(self) -> None:
+        """Name the first cell that is not finite. A slow search: call it on a symptom."""
+        if is_sparse(self.values) and np.isfinite(self.values.data).all():
+            return
+        for rows in runs(self.values.shape[0], tile_height(self.values.shape[1], at_least=1)):
+            tile = to_host(rows_of(self.values, rows))
+            for row, column in np.argwhere(~np.isfinite(tile))[:1]:
+                place = cell_label(self.start + rows.start + row, column, self.names)
+                if np.isnan(tile[row, column]):
+                    raise ValueError(
+                        f"The data contains NaN (a missing value) at {place}. "
+                        "Drop that row or fill the gap."
+                    )
+                raise ValueError(
+                    f"The data contains infinity at {place}. Drop that row or replace the value."
+                )
+
+
+def column_label(column: int, names: Sequence[str] | None) -> str:
+    return f"column {column}" if names is None else f"column {names[column]!r}"
+
+
+def cell_label(row: int, column: int, names: Sequence[str] | None) -> str:
+    return f"row {row}, {column_label(column, names)} (counting from 0)"
+
+
+class Source(ABC):
+    """Rows that can be reduced to a summary."""
+
+    n_rows: int  # an estimate, where the rows have yet to be read
+    n_columns: int
+    names: tuple[str, ...] | None = None
+    precision: Precision = "float64"  # of the results, and so of the accuracy contract
+    n_stored: int | None = None  # the entries of sparse rows
+    rereadable: bool = True
+    small_integers: bool = False  # whether float32 multiplies the values without rounding
+
+    @abstractmethod
+    def reduce(
+        self,
+        summarize: Callable[[Block], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_rows: int = 1,
+    ) -> Summary:
+        """Summarize every block, perhaps on several threads, and merge the results in order.
+
+        `min_rows` asks for blocks of at least that height, where summaries are large.
+        """
+
+    @property
+    def prototype(self) -> Array:
+        """Some array of the library and the device of the blocks."""
+        return np.empty(0)
+
+    def map(self, function: Callable[[Block], Array], width: int) -> Array:
+        """The `width` columns that `function` gives for each block, in the source's precision."""
+        parts = self.reduce(lambda block: [function(block)], list.__add__)
+        return stack(parts).astype(self.precision, copy=False)

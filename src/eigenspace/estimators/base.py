@@ -1,0 +1,112 @@
+"""What the estimators share: scikit-learn's protocol around a frozen model."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import validate_data
+
+from eigenspace.data.inputs import as_source
+from eigenspace.data.source import Source
+from eigenspace.linalg.arrays import Array
+from eigenspace.models.file import Archive, write_archive
+
+
+class Fitted:
+    """A fitted attribute, read off the model. Changing it would not change the model, so it can't.
+
+    Floating arrays come in the precision of the training data.
+    """
+
+    def __init__(self, read: Callable[[Any], Any]):
+        self._read = read
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
+        if estimator is None:
+            return self
+        model = estimator._require_model()
+        cache = vars(model).setdefault("_attributes", {})
+        if self._name not in cache:
+            value = self._read(model)
+            if isinstance(value, np.ndarray) and value.dtype == np.float64:
+                value = value.astype(model.precision, copy=False).view()
+                value.flags.writeable = False
+            cache[self._name] = value
+        return cache[self._name]
+
+    def __set__(self, estimator: Any, value: Any) -> None:
+        raise AttributeError(f"{self._name} is read-only. Work on a copy of it, or fit again.")
+
+
+def _feature_names(model: Any) -> Array:
+    if model.names is None:
+        raise AttributeError("feature_names_in_ exists only if the training data had column names.")
+    return np.array(model.names, dtype=object)
+
+
+class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """A model has `n_components`, `n_columns`, `names`, `precision` and `diagnostics`."""
+
+    _model: Any = None
+
+    n_components_ = Fitted(lambda model: model.n_components)
+    n_features_in_ = Fitted(lambda model: model.n_columns)
+    feature_names_in_ = Fitted(_feature_names)
+    diagnostics_ = Fitted(lambda model: model.diagnostics)
+    _n_features_out = Fitted(lambda model: model.n_components)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to `path`, whole or not at all. `eigenspace.load` reads it."""
+        write_archive(path, self._pack())
+
+    def _pack(self) -> Archive:
+        raise NotImplementedError
+
+    @classmethod
+    def _unpack(cls, archive: Archive) -> Self:
+        raise NotImplementedError
+
+    def _stored_parameters(self) -> dict[str, Any]:
+        """The constructor arguments as JSON values. A random generator is not kept."""
+        plain = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in self.get_params().items()
+        }
+        if not isinstance(plain.get("random_state"), int | None):
+            plain["random_state"] = None
+        return plain
+
+    def _require_model(self) -> Any:
+        if self._model is None:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        return self._model
+
+    def _matching_source(self, X: Any, sample_weight: Any = None) -> Source:
+        """`X` as a source, if it has the columns of the training data."""
+        source = as_source(X, sample_weight)
+        model = self._require_model()
+        if source.names != model.names:
+            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+        if source.n_columns != model.n_columns:
+            raise ValueError(
+                f"X has {source.n_columns} features, but {type(self).__name__} is expecting "
+                f"{model.n_columns} features as input. Pass the columns that it was fitted on."
+            )
+        return source
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._model is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.sparse = True
+        return tags

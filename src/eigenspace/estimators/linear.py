@@ -1,0 +1,100 @@
+"""The attributes and methods of every estimator whose model is linear."""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from eigenspace.data.inputs import as_source, checked_weights
+from eigenspace.data.source import Block, Source
+from eigenspace.estimators.base import Estimator, Fitted
+from eigenspace.fitting.information import information_ratio
+from eigenspace.fitting.settings import is_count
+from eigenspace.linalg.arrays import Array, like, to_host
+from eigenspace.models import gaussian
+from eigenspace.models.linear import LinearModel
+
+
+class LinearEstimator(Estimator):
+    n_components: Any
+
+    components_ = Fitted(lambda model: model.components)
+    loadings_ = Fitted(lambda model: model.loadings)
+    explained_variance_ = Fitted(lambda model: model.variances)
+    explained_variance_ratio_ = Fitted(lambda model: model.ratios)
+    singular_values_ = Fitted(lambda model: np.sqrt(model.variances) * model.units.divisor**0.5)
+    mean_ = Fitted(lambda model: model.units.mean)
+    scale_ = Fitted(lambda model: model.units.scale)
+    noise_variance_ = Fitted(lambda model: np.dtype(model.precision).type(model.noise_variance))
+
+    def transform(self, X: Any) -> Array:
+        """The scores y = Wᵀ(x − μ)/s of each row, divided by √λ if `whiten` is set."""
+        return self._encode(self._matching_source(X))
+
+    def inverse_transform(self, X: Any) -> Array:
+        """The rows, in their original units, that the scores `X` stand for."""
+        model: LinearModel = self._require_model()
+        source = as_source(X, min_columns=0)
+        if source.n_columns != model.n_components:
+            raise ValueError(
+                f"X has {source.n_columns} columns of scores, but the model has "
+                f"{model.n_components} components. Pass what transform returned."
+            )
+        return source.map(model.decode, model.n_columns)
+
+    def reconstruction_error(self, X: Any) -> Array:
+        """The squared distance, in original units, of each row from its reconstruction."""
+        model: LinearModel = self._require_model()
+
+        def errors(block: Block) -> Array:
+            return like(block.values, model.split(block, model.units.scale)[1][:, None])
+
+        return self._matching_source(X).map(errors, 1)[:, 0]
+
+    def information_ratio(self, X: Any, sample_weight: Any = None) -> float:
+        """η = √(Σᵢ≤ₖ λᵢ² / Σ λᵢ²) on the training rows.
+
+        On other rows it is the share of the norm of their covariance that the components keep.
+        """
+        source = self._matching_source(X, sample_weight)
+        return information_ratio(self._require_model(), source)
+
+    def score_samples(self, X: Any) -> Array:
+        """The log-likelihood of each row under probabilistic PCA."""
+        model = self._require_model()
+        source = self._matching_source(X)
+        return source.map(lambda block: gaussian.log_likelihood(model, block), 1)[:, 0]
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The mean log-likelihood of the rows under probabilistic PCA."""
+        scores = to_host(self.score_samples(X))
+        if sample_weight is None:
+            return float(scores.mean())
+        weights = checked_weights(sample_weight, len(scores))
+        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+
+    def get_covariance(self) -> Array:
+        """The covariance, in original units, that probabilistic PCA gives the data."""
+        model = self._require_model()
+        return gaussian.covariance(model).astype(model.precision, copy=False)
+
+    def get_precision(self) -> Array:
+        """The inverse of `get_covariance()`, or a generalized inverse if that is singular."""
+        model = self._require_model()
+        return gaussian.precision(model).astype(model.precision, copy=False)
+
+    def truncate(self, k: int) -> Self:
+        """A new fitted estimator with the first `k` components. This one is unchanged."""
+        model: LinearModel = self._require_model()
+        if not (is_count(k) and k <= model.n_components):
+            raise ValueError(
+                f"k={k!r} must be a count between 0 and the {model.n_components} components that "
+                "were fitted. For more, fit again."
+            )
+        smaller = copy.copy(self)
+        smaller.n_components, smaller._model = k, model.truncated(k)
+        return smaller
+
+    def _encode(self, source: Source) -> Array:
+        model: LinearModel = self._require_model()
+        return source.map(lambda block: model.encode(block, source.precision), model.n_components)

@@ -1,0 +1,15 @@
+"""From a model file back to the estimator that was saved."""
+
+import os
+
+from eigenspace.estimators.base import Estimator
+from eigenspace.estimators.pca import PCA
+from eigenspace.models.file import open_archive
+
+_ESTIMATORS: dict[str, type[Estimator]] = {"PCA": PCA}
+
+
+def load(path: str | os.PathLike[str]) -> Estimator:
+    """The fitted estimator in a file written by `save` or by the command. No code in it is run."""
+    with open_archive(path) as archive:
+        return _ESTIMATORS[archive.header["estimator"]]._unpack(archive)

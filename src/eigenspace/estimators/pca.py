@@ -1,0 +1,109 @@
+"""`PCA`, the batch estimator."""
+
+from typing import Any, Self
+
+from eigenspace.data.inputs import as_source
+from eigenspace.data.source import Source
+from eigenspace.estimators.base import Fitted
+from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.fitting.fit import fit
+from eigenspace.fitting.settings import Settings
+from eigenspace.linalg.arrays import Array
+from eigenspace.models.file import Archive, pack_linear, unpack_linear
+
+
+class PCA(LinearEstimator):
+    """Principal component analysis, exact on every route.
+
+    Finds the orthonormal directions W that keep the most variance of Z = (X − μ)/s. `X` may be an
+    array, a memory map, a sparse matrix, or a pandas, Polars or Arrow table, and is never changed.
+
+    Parameters
+    ----------
+    n_components : int, float, "mle" or None
+        A count; a fraction of the variance to exceed; Minka's rule; or None for all.
+    whiten : bool
+        Divide each score by its deviation. A null direction scores 0.
+    svd_solver : {"auto", "covariance_eigh", "dual", "full", "krylov", "arpack", "randomized"}
+        The route. All give the same model. The last two select "krylov".
+    center : bool
+        Subtract the column means.
+    scale : bool
+        Divide the columns by their deviations, so that their units play no part.
+    ddof : float
+        Variances and deviations divide by n − ddof.
+    copy, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        Accepted as in scikit-learn, and without effect.
+
+    Attributes
+    ----------
+    components_ : (k, d) unit directions
+    loadings_ : (d, k) directions times √λ
+    explained_variance_, explained_variance_ratio_, singular_values_ : (k,)
+    mean_, scale_ : (d,)
+    noise_variance_ : the dropped variance over d − k
+    n_components_, n_samples_, n_features_in_, feature_names_in_
+    diagnostics_ : `.solver`, `.reason` and `.error_bound`
+
+    Examples
+    --------
+    >>> PCA(1, ddof=0).fit([[3, 1], [3, -1], [-3, 1], [-3, -1]]).explained_variance_
+    array([9.])
+    """
+
+    n_samples_ = Fitted(lambda model: model.n_rows)
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+        center: bool = True,
+        scale: bool = False,
+        ddof: float = 1,
+    ):
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+        self.center = center
+        self.scale = scale
+        self.ddof = ddof
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the rows of `X`. A weight of 2 counts a row twice. A failure changes nothing."""
+        self._fit(X, sample_weight)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit the rows of `X` and return their scores, exactly as `transform` would."""
+        return self._encode(self._fit(X, sample_weight))
+
+    def _fit(self, X: Any, sample_weight: Any) -> Source:
+        settings = Settings(
+            self.n_components, self.center, self.scale, self.whiten, self.ddof, self.svd_solver
+        ).checked()
+        source = as_source(X, sample_weight)
+        self._model = fit(source, settings).model
+        return source
+
+    def _pack(self) -> Archive:
+        return pack_linear(self._require_model(), "PCA", self._stored_parameters())
+
+    @classmethod
+    def _unpack(cls, archive: Archive) -> Self:
+        estimator = cls(**archive.header["parameters"])
+        estimator._model = unpack_linear(archive)
+        return estimator

@@ -1,0 +1,95 @@
+"""The covariance route: one pass to the d × d scatter, and one more only for weak components."""
+
+import numpy as np
+
+from eigenspace.data.source import Source
+from eigenspace.fitting.settings import TOLERANCES, Settings
+from eigenspace.fitting.spectrum import Spectrum, spared
+from eigenspace.fitting.standardized import Standardized
+from eigenspace.linalg.arrays import Floats, like, take
+from eigenspace.linalg.dense import Eigensystem
+from eigenspace.linalg.pairs import NULL, Pairs, joined
+from eigenspace.summaries.moments import Moments
+from eigenspace.summaries.units import Units
+
+
+def covariance_spectrum(source: Source, settings: Settings) -> "CovarianceSpectrum":
+    moments = Moments.of_source(source, source.precision if source.rereadable else "float64")
+    units = settings.units(moments.marginals)
+    return CovarianceSpectrum(moments, units, source if source.rereadable else None)
+
+
+class CovarianceSpectrum(Spectrum):
+    """Without a `source` to read again, it is as accurate as the moments are."""
+
+    def __init__(self, moments: Moments, units: Units, source: Source | None):
+        super().__init__(moments.marginals, units)
+        self._source = source
+        self._varying = np.flatnonzero(units.variances)
+        self._adopt(moments)
+
+    def values(self, count: int) -> Floats:
+        return self._system.leading(count).values
+
+    def pairs(self, count: int) -> Pairs:
+        pairs = self._system.leading(count)
+        tolerance = TOLERANCES[self._source.precision if self._source else "float64"]
+        if self._rounding.max() > tolerance.value * pairs.values[count - 1]:
+            pairs = self._checked(count)
+        self._all = pairs
+        return self._widened(pairs.part(0, count))
+
+    def dropped(self, kept: Pairs) -> float:
+        pairs = self._all if self._all.size == self.n_varying else self._checked(kept.size)
+        return float(pairs.values[kept.size : self.max_rank].sum())
+
+    def _adopt(self, moments: Moments) -> None:
+        self.moments = moments
+        scatter, rounding = moments.scatter, moments.rounding
+        if not self.units.centered:
+            scatter, rounding = moments.about_zero()
+        factors = 1 / (self.units.scale * self.units.divisor**0.5)
+        if self.n_varying < len(factors):  # a constant column would pass rounding off as variance
+            scatter = take(take(scatter, self._varying), self._varying, axis=1)
+            factors, rounding = factors[self._varying], rounding[self._varying]
+        matrix = scatter * like(scatter, factors)
+        matrix *= like(scatter, factors[:, None])
+        self._system, self._rounding = Eigensystem(matrix), rounding * factors * factors
+
+    def _checked(self, count: int) -> Pairs:
+        """All pairs, with those that the rounding of the products puts in doubt measured again."""
+        pairs = self._system.leading(self.n_varying)
+        values, noise = pairs.values, pairs.along(self._rounding)
+        if self._source is None:
+            return joined(Pairs(np.where(values > noise, values, 0), pairs.vectors))
+        tolerance = TOLERANCES[self._source.precision]
+        least_kept = values[:count][values[:count] > 0][-1]
+        doubtful = noise > tolerance.value * np.maximum(values, least_kept)
+        surely_null = noise <= NULL * pairs.along(self.units.variances[self._varying])
+        doubtful[:count] |= ((values == 0) & ~surely_null)[:count]
+        if not doubtful.any():
+            return pairs
+        worst = noise[doubtful].max()
+        start = min(int(np.count_nonzero(values * tolerance.value > worst)), int(doubtful.argmax()))
+        stop = spared(values, count, worst / tolerance.angle)
+        return self._refined(self._source, pairs, start, stop, count)
+
+    def _refined(self, source: Source, pairs: Pairs, start: int, stop: int, count: int) -> Pairs:
+        if source.precision == "float32" and not self.note and stop - start > 0.4 * pairs.size:
+            self.note = "a second pass, in float64, resolved the weak components"
+            self._adopt(Moments.of_source(source))
+            return self._checked(count)
+        self.note = f"a second pass resolved {stop - start} weak components"
+        weak = pairs.part(start, stop)
+        z = Standardized(source, self.units, careful=True)
+        within = Eigensystem(z.covariance_within(self._widened(weak).vectors)).leading(weak.size)
+        refined = Pairs(within.values, within.vectors @ weak.vectors)
+        return joined(pairs.part(0, start), refined, pairs.part(stop, pairs.size))
+
+    def _widened(self, pairs: Pairs) -> Pairs:
+        """The pairs with a coefficient of 0 for each constant column."""
+        varies = self.units.variances > 0
+        if self.n_varying == len(varies):
+            return pairs
+        spread = take(pairs.vectors, np.maximum(np.cumsum(varies) - 1, 0), axis=1)
+        return Pairs(pairs.values, spread * like(spread, varies))

@@ -1,0 +1,85 @@
+"""From a spectrum to a model. Every route ends here, so all agree on rank, nulls and signs."""
+
+import numpy as np
+
+from eigenspace.fitting.rank import choose_count
+from eigenspace.fitting.settings import Settings
+from eigenspace.fitting.spectrum import Spectrum
+from eigenspace.linalg.arrays import Floats, Precision, to_host
+from eigenspace.linalg.basis import completion
+from eigenspace.linalg.memory import require_memory
+from eigenspace.linalg.pairs import NULL, Pairs
+from eigenspace.linalg.tiles import runs, tile_height
+from eigenspace.models.linear import Diagnostics, LinearModel
+
+_SIGN_TIE = 1e-3
+_CANCELLED = {"float64": 1e-6, "float32": 1e-3}  # a dropped share too small to get by subtraction
+
+
+def finish(
+    spectrum: Spectrum,
+    settings: Settings,
+    *,
+    solver: str,
+    reason: str,
+    precision: Precision,
+    names: tuple[str, ...] | None,
+) -> LinearModel:
+    units = spectrum.units
+    count, n_columns = choose_count(spectrum, settings.n_components), len(units.scale)
+    require_room_for(count, n_columns)
+    variances, components = np.zeros(0), np.zeros((0, n_columns))
+    dropped = spectrum.total
+    if wanted := min(count, spectrum.max_rank):
+        pairs = _without_nulls(spectrum.pairs(wanted), units.variances)
+        variances, components = pairs.values, to_host(pairs.vectors)
+        dropped -= float(variances.sum())
+        if pairs.size < count or count == spectrum.max_rank:
+            dropped = 0.0
+        elif dropped < _CANCELLED[precision] * spectrum.total:
+            dropped = spectrum.dropped(pairs)
+    if spectrum.n_varying < n_columns:
+        components = components * (units.variances > 0)
+    if missing := count - len(variances):
+        variances = np.concatenate([variances, np.zeros(missing)])
+        components = np.concatenate([components, completion(components, missing)])
+    reason = f"{reason}; {spectrum.note}" if spectrum.note else reason
+    return LinearModel(
+        components=_with_fixed_signs(components),
+        variances=variances.copy(),
+        dropped_variance=dropped,
+        units=units,
+        n_rows=spectrum.marginals.n_rows,
+        weight=spectrum.marginals.weight,
+        whiten=bool(settings.whiten),
+        precision=precision,
+        names=names,
+        diagnostics=Diagnostics(solver, reason, spectrum.error_bound),
+    )
+
+
+def require_room_for(count: int, n_columns: int) -> None:
+    require_memory(
+        3 * 8 * count * n_columns,
+        f"Computing {count:,} components of {n_columns:,} columns",
+        "Ask for fewer with n_components.",
+    )
+
+
+def _without_nulls(pairs: Pairs, variances: Floats) -> Pairs:
+    """Rank is judged against the columns that a direction is made of, so units play no part."""
+    if pairs.values[-1] > NULL * pairs.values[0]:
+        return pairs
+    return pairs.where(pairs.values > NULL * pairs.along(variances))
+
+
+def _with_fixed_signs(components: Floats) -> Floats:
+    """The first coefficient that nearly ties with the largest is made positive."""
+    fixed = np.empty(components.shape)
+    for rows in runs(len(components), tile_height(components.shape[1], at_least=1)):
+        part = components[rows]
+        sizes = np.abs(part)
+        leaders = (sizes >= (1 - _SIGN_TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+        signs = np.sign(part[np.arange(len(part)), leaders])
+        np.multiply(part, signs[:, None], out=fixed[rows])
+    return fixed

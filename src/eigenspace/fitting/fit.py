@@ -1,0 +1,101 @@
+"""A batch fit: plan, run the route, and change route if it cannot meet the contract in time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.data.matrix import MatrixSource
+from eigenspace.data.source import Source
+from eigenspace.fitting.covariance import covariance_spectrum
+from eigenspace.fitting.dual import DualSpectrum
+from eigenspace.fitting.finish import finish, require_room_for
+from eigenspace.fitting.krylov import KrylovSpectrum
+from eigenspace.fitting.plan import NARROW, Plan, Problem, plan
+from eigenspace.fitting.rank import require_count
+from eigenspace.fitting.settings import ROUTES, Settings
+from eigenspace.fitting.spectrum import Spectrum
+from eigenspace.fitting.svd import SvdSpectrum
+from eigenspace.linalg.krylov import StalledError
+from eigenspace.linalg.memory import memory_for
+from eigenspace.models.linear import LinearModel
+
+_AUTOMATIC: tuple[str, ...] = ("covariance", "dual", "krylov")
+_FOR_NARROW = Plan("covariance", "few columns: the covariance matrix is the cheapest to form")
+
+
+class Fit(NamedTuple):
+    model: LinearModel
+    spectrum: Spectrum
+
+
+def fit(source: Source, settings: Settings) -> Fit:
+    """Fit `source` as the checked `settings` ask."""
+    _refuse_the_impossible(source, settings)
+    route = ROUTES[settings.svd_solver]
+    if route != "auto":
+        chosen = plan_for(source, settings, (route,))
+        chosen = chosen._replace(reason=f"svd_solver={settings.svd_solver!r} asks for it")
+    elif source.n_columns <= NARROW:
+        chosen = _FOR_NARROW
+    else:
+        chosen = plan_for(source, settings, _AUTOMATIC)
+    remaining = _AUTOMATIC
+    while True:
+        try:
+            return _run(source, settings, chosen)
+        except StalledError as error:
+            remaining = tuple(other for other in remaining if other != chosen.route)
+            reason = f"the {chosen.route} route gave way, as {error}"
+            chosen = plan_for(source, settings, remaining)._replace(reason=reason)
+
+
+def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Plan:
+    """The route that a fit would start with. Nothing is read."""
+    n, d = source.n_rows, source.n_columns
+    problem = Problem(
+        n_rows=n,
+        n_columns=d,
+        n_components=min(n, d) if settings.n_components in (None, "mle") else settings.fixed_count,
+        single=source.precision == "float32" or source.small_integers,
+        n_stored=source.n_stored,
+        random_access=isinstance(source, MatrixSource),
+        rereadable=source.rereadable,
+    )
+    return plan(problem, memory_for(64 * max(n, d) ** 2), allowed)
+
+
+def _refuse_the_impossible(source: Source, settings: Settings) -> None:
+    """Before any pass over the rows."""
+    most = source.n_columns
+    if isinstance(source, MatrixSource) and source.weights is None:
+        most = min(most, source.n_rows)
+    if (count := settings.fixed_count) is not None:
+        require_count(count, most)
+        require_room_for(count, source.n_columns)
+    elif settings.n_components is None:
+        require_room_for(min(most, source.n_rows), source.n_columns)
+
+
+def _run(source: Source, settings: Settings, chosen: Plan) -> Fit:
+    spectrum: Spectrum
+    # Overflow and NaN are looked for where they can be named, so NumPy need not warn of them.
+    with np.errstate(all="ignore"):
+        match chosen.route:
+            case "covariance":
+                spectrum = covariance_spectrum(source, settings)
+            case "dual":
+                assert isinstance(source, MatrixSource)
+                spectrum = DualSpectrum(source, settings)
+            case "krylov":
+                spectrum = KrylovSpectrum(source, settings, chosen)
+            case _:
+                spectrum = SvdSpectrum(source, settings)
+        model = finish(
+            spectrum,
+            settings,
+            solver=chosen.route,
+            reason=chosen.reason,
+            precision=source.precision,
+            names=source.names,
+        )
+    return Fit(model, spectrum)

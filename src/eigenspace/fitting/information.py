@@ -1,0 +1,72 @@
+"""The information ratio η = ‖WᵀSW‖ / ‖S‖, in Frobenius norms.
+
+S is the covariance of the given rows in the model's units. On the training rows this is
+√(Σᵢ≤ₖ λᵢ² / Σ λᵢ²).
+"""
+
+import numpy as np
+
+from eigenspace.data.matrix import MatrixSource
+from eigenspace.data.source import Source
+from eigenspace.fitting.dual import row_gram
+from eigenspace.fitting.standardized import Standardized
+from eigenspace.linalg.arrays import Array, like, row_squares, to_host
+from eigenspace.linalg.memory import require_memory
+from eigenspace.linalg.tiles import DENSE_ENOUGH, rows_of, runs, scale_rows, shifted
+from eigenspace.models.linear import LinearModel
+from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.moments import Moments
+from eigenspace.summaries.units import Units
+
+
+def information_ratio(model: LinearModel, source: Source) -> float:
+    n, d, stored = source.n_rows, source.n_columns, source.n_stored
+    with np.errstate(all="ignore"):
+        if isinstance(source, MatrixSource) and (n < d or (stored or n * d) < DENSE_ENOUGH * n * d):
+            return _from_rows(model, source)
+        require_memory(24 * d**2, f"A covariance matrix of {d:,} columns", "Pass fewer columns.")
+        moments = Moments.of_source(source)
+        scatter = moments.scatter if model.units.centered else moments.about_zero()[0]
+        matrix = to_host(scatter) / model.units.scale / model.units.scale[:, None]
+        matrix /= np.trace(matrix) or 1
+        return _ratio(
+            _squared_norm(model.components @ matrix @ model.components.T), _squared_norm(matrix)
+        )
+
+
+def _from_rows(model: LinearModel, source: MatrixSource) -> float:
+    """‖S‖ without S, for data too wide to have one."""
+    own = Units.of(Marginals.of_source(source), center=model.units.centered, scale=False, divisor=1)
+    scale = model.units.scale
+    variances = own.variances / scale**2
+    total = float(variances.sum()) or 1
+    units = own._replace(scale=scale, variances=variances / total, divisor=total)
+    kept = Standardized(source, units, careful=True).covariance_within(
+        like(source.prototype, model.components)
+    )
+    if source.n_stored is None:
+        whole = _squared_norm(row_gram(source, units, "float64")[0])
+    else:
+        whole = _sparse_squared_norm(source, units)
+    return _ratio(_squared_norm(kept), whole)
+
+
+def _sparse_squared_norm(source: MatrixSource, units: Units) -> float:
+    """‖AᵀA − mmᵀ‖², where A is the sparse part of Z and m is what is left of its mean."""
+    origin, remainder = units.shift("float64", sparse=True)
+    weights = np.ones(source.n_rows) if source.weights is None else source.weights
+    rows = shifted(source.matrix, origin, "float64").multiply(units.inverse_scale)
+    rows = scale_rows(rows, np.sqrt(weights / units.divisor), "float64")
+    mean = remainder * units.inverse_scale * np.sqrt(weights.sum() / units.divisor)
+    columns = rows.T.tocsr()
+    panels = runs(source.n_columns, max(1, (1 << 24) // source.n_columns))
+    products = sum(float(np.sum((rows_of(columns, panel) @ rows).data ** 2)) for panel in panels)
+    return float(products - 2 * np.sum((rows @ mean) ** 2) + (mean @ mean) ** 2)
+
+
+def _squared_norm(matrix: Array) -> float:
+    return float(row_squares(matrix).sum())
+
+
+def _ratio(kept: float, whole: float) -> float:
+    return min(1.0, (kept / whole) ** 0.5) if whole > 0 else 0.0

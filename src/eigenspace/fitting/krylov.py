@@ -1,0 +1,71 @@
+"""The Krylov route: block Lanczos on v ↦ Zᵀ(Zv), one pass over the rows for each step."""
+
+import numpy as np
+
+from eigenspace.data.source import Source
+from eigenspace.fitting.plan import Plan
+from eigenspace.fitting.settings import TOLERANCES, Settings
+from eigenspace.fitting.spectrum import Spectrum
+from eigenspace.fitting.standardized import Standardized
+from eigenspace.linalg.arrays import Array, Floats, like
+from eigenspace.linalg.basis import normalized
+from eigenspace.linalg.krylov import Krylov, basis_capacity
+from eigenspace.linalg.lanczos import Operator
+from eigenspace.linalg.memory import require_memory
+from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs
+from eigenspace.summaries.marginals import Marginals
+
+_RESOLVED = {"float64": RESOLVED, "float32": 2e-3}
+
+
+class KrylovSpectrum(Spectrum):
+    """Tries the cheapest products first: in the data's own precision, and on its shorter side."""
+
+    def __init__(self, source: Source, settings: Settings, plan: Plan):
+        marginals = Marginals.of_source(source)
+        super().__init__(marginals, settings.units(marginals))
+        self._source, self._plan = source, plan
+        self._z = z = Standardized(source, self.units, careful=False)
+        self._on_rows = plan.on_rows
+        self._floor: float | None = None
+        if self._on_rows:
+            self._solver = self._start(self._row_gram_times, source.n_rows)
+        else:
+            self._solver = self._start(z.covariance_times, source.n_columns)
+
+    def values(self, count: int) -> Floats:
+        return self._leading(count).values
+
+    def pairs(self, count: int) -> Pairs:
+        values, vectors = self._leading(count).part(0, count)
+        self.note = f"{self._solver.steps} steps"
+        return Pairs(values, normalized(self._z.combination(vectors)) if self._on_rows else vectors)
+
+    def dropped(self, kept: Pairs) -> float:
+        return Standardized(self._source, self.units, careful=True).residual_variance(kept)
+
+    def _leading(self, count: int) -> Pairs:
+        size = self._solver.found.vectors.shape[1]
+        require_memory(
+            8 * size * min(size, basis_capacity(count, self._plan.width) + count),
+            f"The Krylov basis for {count:,} components",
+            "Ask for fewer with n_components.",
+        )
+        pairs = self._solver.leading(count, self._floor)
+        if pairs.size >= count or self._floor is not None:
+            return pairs
+        # Weak components are wanted, which only deflation among the columns can resolve.
+        self._z = Standardized(self._source, self.units, careful=True)
+        self._on_rows = False
+        self._floor = NULL * self.units.variances[self.units.variances > 0].min()
+        self._solver = self._start(self._z.covariance_times, self._source.n_columns)
+        return self._leading(count)
+
+    def _row_gram_times(self, mixtures: Array) -> Array:
+        return self._z.scores(self._z.combination(mixtures) / self.units.divisor)
+
+    def _start(self, apply: Operator, size: int) -> Krylov:
+        nothing = Pairs(np.empty(0), like(self._source.prototype, np.empty((0, size))))
+        tolerance, plan = TOLERANCES[self._source.precision], self._plan
+        resolved = _RESOLVED[self._z.precision]
+        return Krylov(apply, nothing, self.total, tolerance, plan.width, plan.budget, resolved)

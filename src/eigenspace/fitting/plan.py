@@ -1,0 +1,155 @@
+"""Which route to take, from the shape of a problem alone.
+
+Costs are rough seconds on a two-core machine. Only their ratios matter.
+"""
+
+import math
+from typing import NamedTuple
+
+from eigenspace.linalg.dense import iterating_pays
+from eigenspace.linalg.tiles import DENSE_ENOUGH
+
+_FLOP = 1 / 160e9  # in a float64 matrix product
+_SPARSE_PRODUCT = 4e-9  # for each pair of entries that meet
+_SQUARE_COPIES = 7  # of its square matrix that a direct route holds at its peak
+NARROW = 64  # columns, up to which no other route can beat the covariance of tall data
+
+
+class Problem(NamedTuple):
+    n_rows: int
+    n_columns: int
+    n_components: int | None  # None if the spectrum decides
+    single: bool = False  # whether products can be taken in float32
+    n_stored: int | None = None
+    random_access: bool = True
+    rereadable: bool = True
+
+
+class Plan(NamedTuple):
+    route: str
+    reason: str
+    width: int = 0  # of the Krylov block
+    budget: float = math.inf  # the Krylov steps after which a direct route would have been faster
+    on_rows: bool = False  # whether Krylov iterates on ZZᵀ
+
+
+def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
+    """The fastest of the `allowed` routes that fits in `memory` bytes."""
+    n, d = problem.n_rows, problem.n_columns
+    shape = f"{n:,} rows × {d:,} columns"
+    possible = [route for route in allowed if _obstacle(problem, route, memory) is None]
+    if not possible:
+        raise _obstacle(problem, allowed[0], memory)  # type: ignore[misc]
+    costs = {route: _COSTS[route](problem) for route in possible}
+    route = min(possible, key=costs.__getitem__)
+    reason = f"{shape}: {_WHY[route]}" if len(possible) > 1 else f"{shape}: no other route fits"
+    if route != "krylov":
+        return Plan(route, reason)
+    direct = min((cost for other, cost in costs.items() if other != route), default=math.inf)
+    return Plan(route, reason, _width(problem), direct / _step(problem), _on_rows(problem))
+
+
+def _obstacle(problem: Problem, route: str, memory: float) -> Exception | None:
+    n, d = problem.n_rows, problem.n_columns
+    if route != "covariance" and not problem.rereadable:
+        return ValueError(f"The {route} route reads the rows twice, and these come only once.")
+    if route == "dual" and not problem.random_access:
+        return ValueError("The dual route needs the data as one array. Use svd_solver='auto'.")
+    side = {"covariance": d, "dual": n, "svd": math.sqrt(min(n, 2 * d) * d), "krylov": 0}[route]
+    if (needed := 8 * _SQUARE_COPIES * side**2) > memory:
+        return MemoryError(
+            f"The {route} route would take {needed / 2**30:,.1f} GiB of memory for {n:,} rows × "
+            f"{d:,} columns, and there are {memory / 2**30:,.1f} GiB. Use svd_solver='auto' and "
+            "ask for fewer components with n_components."
+        )
+    return None
+
+
+def _cells(problem: Problem) -> float:
+    return problem.n_rows * problem.n_columns if problem.n_stored is None else problem.n_stored
+
+
+def _count(problem: Problem) -> int:
+    return min(problem.n_rows, problem.n_columns, problem.n_components or 100)
+
+
+def _flop(problem: Problem) -> float:
+    return _FLOP / 2 if problem.single and problem.n_stored is None else _FLOP
+
+
+def _direct(problem: Problem, side: int, length: int) -> float:
+    """Forming a Gram matrix of `side` vectors of `length` entries, and solving it."""
+    cells, count = _cells(problem), _count(problem)
+    if cells < DENSE_ENOUGH * side * length:
+        gram = _SPARSE_PRODUCT * cells**2 / length + 10e-9 * cells
+    else:
+        gram = side * length * (side * _flop(problem) + 0.4e-9)
+    if iterating_pays(side, count):
+        return gram + side**2 * (6e-9 + 0.4e-9 * _steps(count, 8)) + 0.3e-3 * _steps(count, 8)
+    return gram + 7e-11 * side**3 + 2e-8 * side**2
+
+
+def _covariance(problem: Problem) -> float:
+    return _direct(problem, problem.n_columns, problem.n_rows)
+
+
+def _dual(problem: Problem) -> float:
+    lift = _product(problem, _count(problem)) + 1e-4
+    return _marginals(problem) + _direct(problem, problem.n_rows, problem.n_columns) + lift
+
+
+def _krylov(problem: Problem) -> float:
+    steps = _steps(_count(problem), _width(problem))
+    return _marginals(problem) + steps * _step(problem) * (1 if problem.n_components else 3)
+
+
+def _svd(problem: Problem) -> float:
+    n, d = problem.n_rows, problem.n_columns
+    return 8 * n * d * min(n, d) * _FLOP + 3e-10 * min(n, d) ** 3
+
+
+def _marginals(problem: Problem) -> float:
+    return _cells(problem) * (0.4e-9 if problem.n_stored is None else 6e-9)
+
+
+def _product(problem: Problem, width: int) -> float:
+    """One product of the data with `width` vectors."""
+    if problem.n_stored is not None:
+        return problem.n_stored * (0.3e-9 + 0.12e-9 * width)
+    return _cells(problem) * _flop(problem) * (30 + 2.2 * width)
+
+
+def _step(problem: Problem) -> float:
+    width, size = _width(problem), problem.n_rows if _on_rows(problem) else problem.n_columns
+    basis = 2 * _count(problem) + 6 * width
+    orthogonalize = size * basis * _FLOP * (100 + 8 * width) + 1e-9 * basis**3 / 30
+    reading = 0 if problem.random_access else 10e-9 * _cells(problem)
+    return 2 * _product(problem, width) + orthogonalize + reading + 0.6e-3
+
+
+def _steps(count: int, width: int) -> float:
+    """Typical of eigenvalues that fall as 1/i."""
+    return 7 + 3 * count / width
+
+
+def _width(problem: Problem) -> int:
+    """A product of dense rows waits for memory, so more vectors come almost free."""
+    count = _count(problem)
+    if not problem.random_access:
+        return max(32, 2 * count)
+    if problem.n_stored is not None:
+        return 4 if count < 100 else 8
+    return 8 if count < 40 else 16
+
+
+def _on_rows(problem: Problem) -> bool:
+    return problem.random_access and 2 * problem.n_rows <= problem.n_columns
+
+
+_COSTS = {"covariance": _covariance, "dual": _dual, "krylov": _krylov, "svd": _svd}
+_WHY = {
+    "covariance": "the covariance matrix of the columns is the cheapest to form",
+    "dual": "the Gram matrix of the rows is the cheapest to form",
+    "krylov": "a few passes cost less than a Gram matrix",
+    "svd": "nothing is squared",
+}

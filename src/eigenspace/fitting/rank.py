@@ -1,0 +1,97 @@
+"""How many components to keep."""
+
+import math
+
+import numpy as np
+
+from eigenspace.fitting.spectrum import Spectrum
+from eigenspace.linalg.arrays import Floats
+from eigenspace.linalg.pairs import NULL
+
+_TIE = 1e-9
+
+
+def most_components(spectrum: Spectrum) -> int:
+    """One for each row, where a row of weight 2 is the row twice, and at most one per column."""
+    marginals = spectrum.marginals
+    return min(max(marginals.n_rows, int(marginals.weight)), len(marginals.origin))
+
+
+def choose_count(spectrum: Spectrum, wanted: int | float | str | None) -> int:
+    most = most_components(spectrum)
+    if wanted is None:
+        return most
+    if isinstance(wanted, str):
+        return _most_likely(spectrum)
+    if 0 < wanted < 1:
+        return _explaining(spectrum, float(wanted))
+    require_count(int(wanted), most)
+    return int(wanted)
+
+
+def require_count(count: int, most: int) -> None:
+    if count > most:
+        raise ValueError(
+            f"n_components={count} must be between 0 and min(n_samples, n_features)={most}. "
+            "Ask for fewer components."
+        )
+
+
+def _explaining(spectrum: Spectrum, fraction: float) -> int:
+    """The fewest components that explain more than `fraction`. A tie is not left to rounding."""
+    target, count = spectrum.total * min(fraction * (1 + 1e-12), 1 - 1e-14), 16
+    while spectrum.max_rank:
+        count = min(count, spectrum.max_rank)
+        values = spectrum.values(count)[: spectrum.max_rank]
+        sums = np.cumsum(values)
+        if sums[-1] > target:
+            return int(np.searchsorted(sums, target, side="right")) + 1
+        if len(values) < count or len(values) == spectrum.max_rank or values[-1] == 0:
+            return int(np.count_nonzero(values))
+        # No later eigenvalue is larger than the last, so at least this many more are needed.
+        count = max(2 * len(values), len(values) + int(2 * (target - sums[-1]) / values[-1]))
+    return 1
+
+
+def _most_likely(spectrum: Spectrum) -> int:
+    n, d = spectrum.marginals.weight, len(spectrum.units.scale)
+    if most_components(spectrum) < d:
+        raise ValueError(
+            "n_components='mle' is only supported if n_samples >= n_features. "
+            "Pass a count or a fraction."
+        )
+    if spectrum.max_rank <= 1:
+        return 1
+    pairs = spectrum.pairs(spectrum.max_rank)
+    values = pairs.values[pairs.values > NULL * pairs.along(spectrum.units.variances)]
+    if len(values) < d:  # no noise is left beyond the rank, so the evidence for it is unbounded
+        return len(values)
+    return int(np.argmax(_log_evidence(values / values[0], max(n, spectrum.marginals.n_rows)))) + 1
+
+
+def _log_evidence(values: Floats, n: float) -> Floats:
+    """For each k in 1 … d − 1, Laplace's approximation to the evidence (Minka, 2000, eq. 30).
+
+    It is undefined between equal eigenvalues: no k may split them, and they add no curvature.
+    """
+    d = len(values)
+    evidence = np.full(d - 1, -np.inf)
+    prior = curvature = 0.0
+    for k in range(1, d):
+        kept, last, rest = values[:k], values[k - 1], values[k:]
+        noise = rest.mean()
+        prior += math.lgamma((d - k + 1) / 2) - (d - k + 1) / 2 * math.log(math.pi) - math.log(2)
+        curvature += _log_gaps(last, rest) + _log_gaps(1 / last, 1 / kept[:-1])
+        if last - rest[0] <= _TIE * last:
+            continue
+        angles = d * k - k * (k + 1) / 2
+        log_hessian = curvature + (d - k) * np.log(1 / noise - 1 / kept).sum() + angles * np.log(n)
+        likelihood = -n / 2 * (np.log(kept).sum() + (d - k) * np.log(noise))
+        volume = (angles + k) / 2 * np.log(2 * np.pi) - log_hessian / 2 - k / 2 * np.log(n)
+        evidence[k - 1] = prior + likelihood + volume
+    return evidence
+
+
+def _log_gaps(larger: float, smaller: Floats) -> float:
+    gaps = larger - smaller
+    return float(np.log(gaps[gaps > _TIE * larger]).sum())

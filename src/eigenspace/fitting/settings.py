@@ -1,0 +1,93 @@
+"""What the user asks of a fit, checked once for every door."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenspace.linalg.pairs import Tolerance
+from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.units import Units
+
+TOLERANCES = {
+    "float64": Tolerance(value=1e-9, angle=1e-6),
+    # Tighter than the contract, so that the sign rule, which looks at 1e-3, sees the same vector.
+    "float32": Tolerance(value=1e-4, angle=3e-4),
+}
+
+ROUTES = {
+    "auto": "auto",
+    "covariance_eigh": "covariance",
+    "covariance": "covariance",
+    "dual": "dual",
+    "full": "svd",
+    "svd": "svd",
+    "krylov": "krylov",
+    "arpack": "krylov",
+    "randomized": "krylov",
+}
+
+RULES = ("mle",)
+
+
+class Settings(NamedTuple):
+    n_components: int | float | str | None = None
+    center: bool = True
+    scale: bool = False
+    whiten: bool = False
+    ddof: float = 1
+    svd_solver: str = "auto"
+
+    def checked(self) -> "Settings":
+        wanted, center, scale, whiten, ddof, solver = self
+        if not (
+            wanted is None or is_count(wanted) or _is_fraction(wanted) or _is_in(wanted, RULES)
+        ):
+            rules = ", ".join(map(repr, RULES))
+            raise invalid(
+                "n_components", wanted, f"a count, a fraction between 0 and 1, {rules} or None"
+            )
+        for name, flag in (("center", center), ("scale", scale), ("whiten", whiten)):
+            if not isinstance(flag, bool | np.bool_):
+                raise invalid(name, flag, "True or False")
+        if not (isinstance(ddof, int | float | Real) and 0 <= ddof < math.inf):
+            raise invalid("ddof", ddof, "a number that is not negative, usually 0 or 1")
+        if not _is_in(solver, ROUTES):
+            raise invalid("svd_solver", solver, "one of " + ", ".join(map(repr, ROUTES)))
+        return self
+
+    @property
+    def fixed_count(self) -> int | None:
+        """The number of components, if it is known before the fit."""
+        return int(self.n_components) if is_count(self.n_components) else None  # type: ignore[arg-type]
+
+    def units(self, marginals: Marginals) -> Units:
+        """The standardization of a whole data set, or an error if it is too small to have one."""
+        weight = marginals.weight
+        if weight == 0:
+            raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
+        if marginals.n_rows == 1 and weight <= 1:
+            raise ValueError("The data has 1 sample, and a variance needs two. Pass more rows.")
+        if weight - self.ddof <= 1e-9 * weight:
+            raise ValueError(
+                f"The rows weigh {weight:g} in all, which is too little for ddof={self.ddof}. "
+                "Weights are frequencies; for relative weights use ddof=0."
+            )
+        return Units.of(marginals, center=self.center, scale=self.scale, divisor=weight - self.ddof)
+
+
+def invalid(name: str, value: object, expected: str) -> ValueError:
+    return ValueError(f"The {name!r} parameter must be {expected}. Got {value!r} instead.")
+
+
+def is_count(value: Any) -> bool:
+    return isinstance(value, int | Integral) and not isinstance(value, bool) and int(value) >= 0
+
+
+def _is_fraction(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and 0 < float(value) < 1
+
+
+def _is_in(value: Any, options: Any) -> bool:
+    return isinstance(value, str) and value in options

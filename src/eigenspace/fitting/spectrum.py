@@ -1,0 +1,44 @@
+"""What every route returns."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Floats
+from eigenspace.linalg.pairs import Pairs
+from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.units import Units
+
+
+class Spectrum(ABC):
+    """The eigenpairs of the covariance of the standardized rows, computed as far as asked.
+
+    Methods are asked for between 1 and `max_rank` pairs. They give fewer where the rest is null.
+    """
+
+    note = ""  # what the route had to do beyond its plan
+    error_bound = 0.0
+
+    def __init__(self, marginals: Marginals, units: Units):
+        self.marginals = marginals
+        self.units = units
+        self.total = float(units.variances.sum())
+        self.n_varying = int(np.count_nonzero(units.variances))
+        self.max_rank = min(marginals.n_rows - units.centered, self.n_varying)
+
+    def values(self, count: int) -> Floats:
+        """The `count` leading eigenvalues or more, accurate enough to choose a rank."""
+        return self.pairs(count).values
+
+    @abstractmethod
+    def pairs(self, count: int) -> Pairs:
+        """The `count` leading pairs, to the accuracy contract."""
+
+    @abstractmethod
+    def dropped(self, kept: Pairs) -> float:
+        """The variance beyond the kept pairs, where it is too small to get by subtraction."""
+
+
+def spared(values: Floats, count: int, margin: float) -> int:
+    """`count`, and as many more pairs as lie within `margin`, and so may be mixed up with them."""
+    return max(count, int(np.count_nonzero(values >= values[count - 1] - margin)))

@@ -1,0 +1,159 @@
+"""Products with Z = √w (X − mean) / scale, which is never formed. Vectors are rows."""
+
+from collections.abc import Callable, Iterator
+from operator import add
+
+import numpy as np
+
+from eigenspace.data.source import Block, Source
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    Precision,
+    is_sparse,
+    like,
+    row_squares,
+    stack,
+    take,
+)
+from eigenspace.linalg.pairs import NULL, Pairs
+from eigenspace.linalg.tiles import dense, scale_rows, tile_height, tiles
+from eigenspace.summaries.units import Units
+
+# A mean within so many deviations of zero may be taken from the products instead of the rows.
+_NEAR_ZERO = {"float32": 4.0, "float64": 100.0}
+
+
+class Standardized:
+    """The `careful` form always shifts the rows and multiplies in float64."""
+
+    def __init__(self, source: Source, units: Units, *, careful: bool):
+        self.source, self.units = source, units
+        self._inverse_scale = units.inverse_scale
+        sparse = source.n_stored is not None
+        single = not (careful or sparse) and source.precision == "float32" and units.suit_float32
+        self.precision: Precision = "float32" if single else "float64"
+        needed = careful or not units.within(_NEAR_ZERO[self.precision]).all()
+        self.shift = units.shift(self.precision, sparse=sparse, needed=needed)
+
+    def covariance_times(self, vectors: Array) -> Array:
+        """V ZᵀZ / divisor, in one pass."""
+        score = self._scorer(vectors)
+
+        def factors(block: Block, rows: slice, tile: Array) -> Array:
+            scores = score(tile)
+            if block.weights is None:
+                return scores
+            return scale_rows(scores, block.weights[rows], self.precision)
+
+        return self._combine(factors, vectors.shape[0]) / self.units.divisor
+
+    def covariance_within(self, vectors: Array) -> Array:
+        """(ZVᵀ)ᵀ(ZVᵀ) / divisor. Weak vectors are applied before anything is squared."""
+        score = self._scorer(vectors)
+
+        def summarize(block: Block) -> Array:
+            parts = self._rooted(block, score, vectors.shape[0])
+            return sum(like(part, part.T @ part) for part in parts)
+
+        return self.source.reduce(summarize, add) / self.units.divisor
+
+    def scores(self, vectors: Array) -> Array:
+        """V Zᵀ."""
+        score, width = self._scorer(vectors), vectors.shape[0]
+        parts = self.source.reduce(lambda block: list(self._rooted(block, score, width)), add)
+        return like(vectors, stack(parts).T)
+
+    def combination(self, mixtures: Array) -> Array:
+        """U Z, for rows U with one entry for each row of the data."""
+        columns = like(mixtures, mixtures.T, self.precision)
+
+        def factors(block: Block, rows: slice, tile: Array) -> Array:
+            part = columns[block.rows, :][rows, :]
+            return self._root_weighted(block, rows, part)
+
+        return self._combine(factors, mixtures.shape[0])
+
+    def explicit_tiles(self, block: Block, height: int) -> Iterator[Array]:
+        """The rows of Z themselves, dense."""
+        for rows, tile in tiles(block.values, self.shift.origin, self.precision, height):
+            yield self._root_weighted(block, rows, self._finished(tile))
+
+    def residual_variance(self, kept: Pairs) -> float:
+        """The variance outside `kept`. Columns where subtraction cancels are measured instead."""
+        variances, vectors = self.units.variances, kept.vectors
+        left = variances - row_squares(vectors.T * like(vectors, np.sqrt(kept.values)))
+        cancelled = np.flatnonzero(left < 1e-6 * variances)
+        score, part = self._scorer(vectors), take(vectors, cancelled, axis=1)
+
+        def residuals(tile: Array) -> Array:
+            return self._finished(tile, cancelled) - score(tile) @ part
+
+        def summarize(block: Block) -> Floats:
+            parts = self._rooted(block, residuals, kept.size + len(cancelled))
+            return sum((row_squares(part.T) for part in parts), np.zeros(len(cancelled)))
+
+        if len(cancelled):
+            measured = self.source.reduce(summarize, add) / self.units.divisor
+            left[cancelled] = np.where(measured > NULL * variances[cancelled], measured, 0)
+        return float(left.sum())
+
+    def _finished(self, tile: Array, columns: np.ndarray | None = None) -> Array:
+        """Columns of a shifted tile, dense and fully standardized."""
+        remainder, factors = self.shift.remainder, self._inverse_scale
+        if columns is not None:
+            tile, remainder, factors = take(tile, columns, 1), remainder[columns], factors[columns]
+        return (dense(tile) - like(tile, remainder)) * like(tile, factors)
+
+    def _scorer(self, vectors: Array) -> Callable[[Array], Array]:
+        """The function from a shifted tile to its unweighted scores."""
+        scaled = vectors * like(vectors, self._inverse_scale)
+        bias = like(vectors, scaled @ like(vectors, self.shift.remainder), self.precision)
+        matrix = like(vectors, scaled.T, self.precision)
+        if type(matrix) is np.ndarray:
+            matrix = np.ascontiguousarray(matrix)
+
+        def score(tile: Array) -> Array:
+            scores = tile @ matrix
+            scores -= bias
+            return scores
+
+        return score
+
+    def _tiles(self, block: Block, width: int) -> Iterator[tuple[slice, Array]]:
+        """Tiles high enough to be worth reading `width` vectors for."""
+        values = block.values
+        if is_sparse(values):
+            height = tile_height(width, at_least=4 * values.shape[1] // max(1, width) + 1) * 4
+        else:
+            height = tile_height(values.shape[1], at_least=min(max(32, 4 * width), 2048))
+        return tiles(values, self.shift.origin, self.precision, height)
+
+    def _rooted(
+        self, block: Block, function: Callable[[Array], Array], width: int
+    ) -> Iterator[Array]:
+        for rows, tile in self._tiles(block, width):
+            yield self._root_weighted(block, rows, function(tile))
+
+    def _root_weighted(self, block: Block, rows: slice, part: Array) -> Array:
+        if block.weights is None:
+            return part
+        return scale_rows(part, np.sqrt(block.weights[rows]), self.precision)
+
+    def _combine(self, factors: Callable[[Block, slice, Array], Array], width: int) -> Array:
+        """Σ Fᵀ(X − mean) / scale over the tiles, where `factors` gives F."""
+
+        def summarize(block: Block) -> Array:
+            total: Array = None
+            for rows, tile in self._tiles(block, width):
+                part = factors(block, rows, tile)
+                ones = like(part, np.ones(part.shape[0]), self.precision)
+                if total is None:
+                    total, sums = like(part, part.T @ tile), like(part, ones @ part)
+                else:
+                    total += part.T @ tile
+                    sums += ones @ part
+            return total - sums[:, None] * like(total, self.shift.remainder)
+
+        total = self.source.reduce(summarize, add, min_rows=width)
+        return total * like(total, self._inverse_scale)

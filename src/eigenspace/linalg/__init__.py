@@ -1,0 +1,1 @@
+"""Products, eigensolvers and threads. Nothing here knows of PCA."""

@@ -1,0 +1,131 @@
+"""Eigenpairs of matrices that are held whole.
+
+A solver's error is relative to the largest eigenvalue. Both functions for graded matrices peel:
+they accept the strong pairs, and solve again for the rest alone.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Array, Floats, diagonal, like, namespace, row_squares, to_host
+from eigenspace.linalg.basis import project_out
+from eigenspace.linalg.krylov import Krylov, StalledError
+from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
+
+_TIGHT = Tolerance(value=1e-10, angle=1e-8)
+_MOST_CORRECTIONS = 30
+
+
+def eigh(matrix: Array) -> Pairs:
+    xp = namespace(matrix)
+    values, columns = xp.linalg.eigh(matrix)
+    vectors = columns.T[::-1].copy() if xp is np else xp.flip(columns.T, axis=0)
+    return Pairs(to_host(values)[::-1], vectors)
+
+
+def iterating_pays(size: int, count: int) -> bool:
+    return size >= 300 + 12 * count
+
+
+class Eigensystem:
+    """The eigenpairs of a positive semidefinite matrix, computed as far as asked.
+
+    Each is as accurate as the entries that make it up allow, however unequal those are.
+    """
+
+    def __init__(self, matrix: Array):
+        self.matrix = matrix
+        self.size: int = matrix.shape[0]
+        self._accurate: Pairs | None = None
+        self._rough: Pairs | None = None
+
+    def leading(self, count: int) -> Pairs:
+        """The `count` leading pairs, or more."""
+        if self._accurate is None or self._accurate.size < count:
+            self._accurate = self._solve(count)
+        return self._accurate
+
+    def _solve(self, count: int) -> Pairs:
+        if self._rough is None:
+            pairs = _few_pairs(self.matrix, count) if iterating_pays(self.size, count) else None
+            if pairs and count_resolved(pairs.values) == count:
+                return pairs
+            self._rough = eigh(self.matrix)
+        resolved = count_resolved(self._rough.values)
+        return (
+            self._rough.part(0, resolved) if resolved >= count else _peel(self.matrix, self._rough)
+        )
+
+
+def _few_pairs(matrix: Array, count: int) -> Pairs | None:
+    size, width = matrix.shape[0], 4 if count < 16 else 8
+    nothing = Pairs(np.empty(0), matrix[:0, :])
+    trace = float(diagonal(matrix).sum())
+    with suppress(StalledError):
+        solver = Krylov(lambda rows: rows @ matrix, nothing, trace, _TIGHT, width, size / 20)
+        return solver.leading(count).part(0, count)
+    if namespace(matrix) is not np:
+        return None
+    import scipy.linalg
+
+    subset = (size - count, size - 1)
+    values, columns = scipy.linalg.eigh(matrix.T, subset_by_index=subset, check_finite=False)
+    return Pairs(values[::-1], columns.T[::-1].copy())
+
+
+def _peel(matrix: Array, rest: Pairs) -> Pairs:
+    """Solve again for the weak pairs, level by level. Rounding noise comes back as 0."""
+    entries = diagonal(matrix)
+    done = rest.part(0, 0)
+    while True:
+        sizes, noise = np.abs(rest.values), NULL * rest.along(entries)
+        settled = sizes >= RESOLVED * sizes.max()
+        if done.size and (sizes <= noise).all():
+            settled[:] = True
+        cleaned = Pairs(np.where(rest.values > noise, rest.values, 0), rest.vectors)
+        done = joined(done, cleaned.where(settled))
+        if settled.all():
+            return done
+        weak, image = _decoupled(matrix, rest.where(~settled), done.where(done.values > 0), entries)
+        values, rotation = eigh(image @ weak.T)
+        rest = Pairs(values, rotation @ weak)
+
+
+def _decoupled(matrix: Array, weak: Pairs, strong: Pairs, entries: Floats) -> tuple[Array, Array]:
+    """The weak vectors, and their images, cleared of strong ones.
+
+    A trace of 1e-16 of a strong vector can outweigh a weak eigenvalue.
+    """
+    roots = like(matrix, np.sqrt(strong.values))
+    for _ in range(_MOST_CORRECTIONS):
+        image = weak.vectors @ matrix
+        leak = (image @ strong.vectors.T) / roots
+        if (row_squares(leak) <= NULL * weak.along(entries)).all():
+            break
+        weak = Pairs(weak.values, weak.vectors - (leak / roots) @ strong.vectors)
+    return weak.vectors, image
+
+
+def singular_pairs(rows: Array, strong: int) -> Pairs:
+    """The eigenpairs of rowsᵀ rows, where the first `strong` rows are orthogonal to all others.
+
+    Only rotations of rows are used, which leave each column its own relative accuracy.
+    """
+    levels: list[Pairs] = []
+    while True:
+        values = row_squares(rows[:strong, :])
+        levels.append(Pairs(values, rows[:strong, :] * like(rows, 1 / np.sqrt(values)[:, None])))
+        if strong == rows.shape[0]:
+            return joined(*levels)
+        rows = rows[strong:, :]
+        for level in levels:
+            rows = project_out(rows, level.vectors)
+        values, rotation = eigh(rows @ rows.T)
+        if values[0] < np.finfo(float).tiny:
+            return joined(*levels)
+        rows, strong = rotation @ rows, count_resolved(values)
+
+
+def count_resolved(values: Floats) -> int:
+    return int(np.count_nonzero(values >= RESOLVED * values[0]))

@@ -1,0 +1,145 @@
+"""The leading eigenpairs of an operator that is known only through its products."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Array, Floats, like, namespace, to_host
+from eigenspace.linalg.basis import normalized, orthonormalized, project_out
+from eigenspace.linalg.lanczos import Lanczos, Operator, Ritz
+from eigenspace.linalg.pairs import RESOLVED, Pairs, Tolerance, joined
+
+_SAFETY = 0.3
+_MOST_STEPS = 20_000
+
+
+class StalledError(ArithmeticError):
+    """The iteration would need more products than it was allowed."""
+
+
+def basis_capacity(count: int, width: int) -> int:
+    return 3 * count + 20 * width
+
+
+@dataclass
+class Krylov:
+    """Finds eigenpairs of A from the top down, in rounds.
+
+    A round of Lanczos is trusted down to `resolved` times its largest eigenvalue, and up to the
+    first eigenvalue that may have more copies than it can see. The next round works on A without
+    the pairs found so far, so small eigenvalues keep their relative accuracy.
+    """
+
+    apply: Operator
+    found: Pairs  # starts empty; its vectors give the size and the array library
+    trace: float
+    tolerance: Tolerance
+    width: int
+    budget: float = math.inf  # the products that a direct method would cost
+    resolved: float = RESOLVED
+    steps: int = 0
+
+    def leading(self, count: int, floor: float | None = None) -> Pairs:
+        """At least `count` pairs, or all with eigenvalues above `floor`.
+
+        Without a floor, the search ends at `resolved` times the largest eigenvalue.
+        """
+        while self.found.size < count:
+            lowest = self.resolved * self.found.values.max(initial=0) if floor is None else floor
+            self._purify()
+            pairs, complete = self._round(count - self.found.size, lowest / self.trace)
+            self.found = joined(self.found, Pairs(pairs.values * self.trace, pairs.vectors))
+            if not pairs.size or (complete and floor is None):
+                break
+        return self.found
+
+    def _purify(self) -> None:
+        """One power step, which clears what is found of the weaker directions still to come."""
+        vectors = self.found.vectors
+        for start in range(0, self.found.size, self.width):
+            rows = slice(start, min(start + self.width, self.found.size))
+            image = project_out(self.apply(vectors[rows, :]) / self.trace, vectors[:start, :])
+            vectors[rows, :] = orthonormalized(normalized(image))
+
+    def _deflated(self, rows: Array) -> Array:
+        self.steps += 1
+        known = self.found.vectors
+        return project_out(self.apply(project_out(rows, known)) / self.trace, known)
+
+    def _round(self, count: int, floor: float) -> tuple[Pairs, bool]:
+        """Up to `count` more pairs, and whether they are all that this round could resolve."""
+        known = self.found.vectors
+        size, capacity = known.shape[1], basis_capacity(count, self.width)
+        if size <= capacity + self.width + self.found.size:
+            return self._small_round(floor), True
+        rng = np.random.default_rng(self.found.size)
+        start = project_out(like(known, rng.standard_normal((self.width, size))), known)
+        lanczos = Lanczos(self._deflated, start, capacity, rng)
+        ritz, count = self._converge(lanczos, count, floor)
+        certain = _before_hidden_copies(ritz.values[:count], self.width, self.tolerance)
+        if certain < count:
+            self.width *= 2
+        vectors = project_out(lanczos.vectors(ritz, certain), known)
+        return Pairs(ritz.values[:certain], vectors), certain == count
+
+    def _small_round(self, floor: float) -> Pairs:
+        """The basis would fill the space, so take the whole matrix at once."""
+        known = self.found.vectors
+        matrix = self._deflated(like(known, np.eye(known.shape[1])))
+        values, columns = namespace(known).linalg.eigh(matrix)
+        pairs = joined(Pairs(to_host(values), project_out(columns.T, known)))
+        return pairs.where(pairs.values > max(floor, self.resolved * pairs.values[0]))
+
+    def _converge(self, lanczos: Lanczos, count: int, floor: float) -> tuple[Ritz, int]:
+        """Grow until the leading pairs meet the tolerance; returns them and their number."""
+        width, wait = lanczos.width, math.ceil(count / lanczos.width) + 1
+        while True:
+            lanczos.grow()
+            wait -= 1
+            if wait > 0 and not lanczos.full:
+                continue
+            ritz = lanczos.ritz()
+            lowest = max(floor, self.resolved * ritz.values[0])
+            wanted = int(np.count_nonzero(ritz.values[:count] > lowest))
+            excess = _excess(ritz, wanted, self.tolerance)
+            # A Ritz value still under the limit may be on its way up to it.
+            rising = wanted < count and ritz.values[wanted] + ritz.residuals[wanted] > lowest
+            if excess <= 1 and not rising:
+                return ritz, wanted
+            remaining = _steps_left(ritz.values, max(wanted, 1), width, excess)
+            if remaining > self.budget or self.steps > min(1.5 * self.budget, _MOST_STEPS):
+                raise StalledError(
+                    f"the spectrum is too flat: no convergence in {self.steps} Krylov steps"
+                )
+            wait = math.ceil(min(remaining / 3, self.steps / 8))
+            if lanczos.full:
+                lanczos.restart(ritz, (lanczos.size + count) // 2 - width)
+
+
+def _excess(ritz: Ritz, count: int, tolerance: Tolerance) -> float:
+    """The worst ratio of a residual to what is allowed.
+
+    A residual r bounds the eigenvalue's error by r and the angle by r over the gap.
+    """
+    values = ritz.values[: count + 1]
+    below = values[:-1] - values[1:] - ritz.residuals[1 : count + 1]
+    gaps = np.minimum(below, np.concatenate([[np.inf], below])[:-1])
+    allowed = _SAFETY * np.maximum(tolerance.value * values[:-1], tolerance.angle * gaps)
+    return float(np.max(ritz.residuals[:count] / allowed, initial=0))
+
+
+def _steps_left(values: Floats, count: int, width: int, excess: float) -> float:
+    """Chebyshev's estimate, from the gap between the last wanted value and those under control."""
+    unwanted = values[min(max(count + width, len(values) // 4), len(values)) - 1]
+    if unwanted <= 0 or excess <= 1:
+        return 1
+    return math.log(excess) / math.acosh(max(2 * values[count - 1] / unwanted - 1, 1 + 1e-9))
+
+
+def _before_hidden_copies(values: Floats, width: int, tolerance: Tolerance) -> int:
+    """How many values end with the first cluster as large as the block, which may be larger."""
+    apart = values[:-1] - values[1:] > 10 * tolerance.value * values[:-1]
+    ends = np.append(np.flatnonzero(apart) + 1, len(values))
+    large = np.diff(ends, prepend=0) >= width
+    return int(ends[large][0]) if large.any() else len(values)

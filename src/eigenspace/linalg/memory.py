@@ -1,0 +1,30 @@
+"""How much memory there is, and the refusal of work that needs more."""
+
+import functools
+from pathlib import Path
+
+_ALWAYS_FITS = 256 << 20
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+@functools.cache
+def memory_limit() -> int:
+    """The bytes of memory of this machine or container. What is free now would vary by run."""
+    import psutil
+
+    total = int(psutil.virtual_memory().total)
+    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
+    return min(total, int(limit)) if limit.isdigit() else total
+
+
+def memory_for(n_bytes: float) -> int:
+    """The limit to hold a need of `n_bytes` against. For a small one, the system is not asked."""
+    return _ALWAYS_FITS if n_bytes <= _ALWAYS_FITS else memory_limit()
+
+
+def require_memory(n_bytes: float, what: str, advice: str) -> None:
+    if n_bytes > memory_for(n_bytes):
+        raise MemoryError(
+            f"{what} would take {n_bytes / 2**30:,.1f} GiB of memory, and there are "
+            f"{memory_limit() / 2**30:,.1f} GiB. {advice}"
+        )

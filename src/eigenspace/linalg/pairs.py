@@ -1,0 +1,57 @@
+"""Eigenpairs, and what precision can say of them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Array, Floats, like, stack, take, to_host
+
+PRODUCT_ROUNDING = {"float64": 4e-15, "float32": 1e-6}
+"""The error of a long inner product from BLAS, over the product of the two norms."""
+
+RESOLVED = 1e-5
+"""A float64 eigensolver gives ten digits of the eigenvalues above this share of the largest."""
+
+NULL = 1e-13
+"""An eigenvalue under this share of the diagonal entries that make it up is rounding noise."""
+
+
+class Tolerance(NamedTuple):
+    value: float  # relative error of an eigenvalue
+    angle: float  # error of an eigenvector, in radians
+
+
+class Pairs(NamedTuple):
+    """Eigenvalues, falling, with their unit eigenvectors as rows."""
+
+    values: Floats
+    vectors: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.values)
+
+    def part(self, start: int, stop: int) -> "Pairs":
+        if start == 0 and stop >= self.size:
+            return self
+        rows = slice(min(start, self.size), min(stop, self.size))
+        return Pairs(self.values[rows], self.vectors[rows, :])
+
+    def where(self, wanted: np.ndarray) -> "Pairs":
+        if wanted.all():
+            return self
+        return Pairs(self.values[wanted], take(self.vectors, np.flatnonzero(wanted)))
+
+    def along(self, diagonal: Floats) -> Floats:
+        """Σⱼ vⱼ² diagonalⱼ for each vector v: the size of the entries behind its eigenvalue."""
+        return to_host((self.vectors * self.vectors) @ like(self.vectors, diagonal))
+
+
+def joined(*parts: Pairs) -> Pairs:
+    """The pairs of all parts, in falling order."""
+    values = np.concatenate([part.values for part in parts])
+    vectors = stack([part.vectors for part in parts])
+    if (values[:-1] >= values[1:]).all():
+        return Pairs(values, vectors)
+    order = np.argsort(-values, kind="stable")
+    return Pairs(values[order], take(vectors, order))

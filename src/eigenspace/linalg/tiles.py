@@ -1,0 +1,114 @@
+"""Rows minus an origin, a cache-sized tile at a time, so that no whole copy is ever made."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, to_host
+from eigenspace.linalg.sparse import row_view, shift_sparse
+
+TILE_CELLS = 1 << 18
+_LONG_ROW = 4096
+DENSE_ENOUGH = 0.04  # the share of entries from which BLAS beats a sparse product
+
+
+def tile_height(n_columns: int, at_least: int = 16) -> int:
+    return max(at_least, TILE_CELLS // n_columns)
+
+
+def gram_height(n_columns: int) -> int:
+    """Rows enough that their product outweighs the cost of adding it to a total."""
+    return tile_height(n_columns, at_least=min(4 * n_columns, max(4096, n_columns)))
+
+
+def runs(length: int, step: int) -> Iterator[slice]:
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def rows_of(values: Array, rows: slice) -> Array:
+    return row_view(values, rows) if is_sparse(values) else values[rows, :]
+
+
+def shifted(values: Array, origin: Floats | None, precision: Precision, out: Array = None) -> Array:
+    """`values - origin` in `precision`, which must hold `origin` exactly.
+
+    Sparse rows stay sparse and come out in float64. The result may be `values` itself or lie in
+    the buffer `out`.
+    """
+    if type(values) is not np.ndarray:
+        if is_sparse(values):
+            return shift_sparse(values, origin)
+        values = like(values, values, precision)
+        return values if origin is None else values - like(values, origin, precision)
+    if origin is None and values.dtype == precision and _suits_blas(values):
+        return values
+    if out is None:
+        out = np.empty_like(values, dtype=precision)
+    if origin is None or values.dtype != precision:
+        np.copyto(out, values, casting="same_kind")
+        values = out
+    if origin is not None:
+        _subtract(values, origin.astype(precision, copy=False), out)
+    return out
+
+
+def tiles(
+    values: Array, origin: Floats | None, precision: Precision, height: int
+) -> Iterator[tuple[slice, Array]]:
+    """Each run of `height` rows with its `shifted` tile, which the next one overwrites."""
+    buffer = None
+    if type(values) is np.ndarray:
+        buffer = np.empty_like(values[:height], dtype=precision)
+    for rows in runs(values.shape[0], height):
+        out = None if buffer is None else buffer[: rows.stop - rows.start]
+        yield rows, shifted(rows_of(values, rows), origin, precision, out)
+
+
+def dense(values: Array) -> Array:
+    return to_host(values) if is_sparse(values) else values
+
+
+def scale_rows(tile: Array, factors: Floats, precision: Precision) -> Array:
+    if is_sparse(tile):
+        return tile.multiply(factors[:, None]).tocsr()
+    return tile * like(tile, factors[:, None], precision)
+
+
+def gram(tile: Array) -> Array:
+    """tileᵀ tile, dense."""
+    if not is_sparse(tile):
+        return tile.T @ tile
+    n_rows, n_columns = tile.shape
+    if tile.nnz < DENSE_ENOUGH * n_rows * n_columns:
+        return dense(tile.T @ tile)
+    tile = tile.tocsr()
+    return sum(gram(dense(row_view(tile, rows))) for rows in runs(n_rows, gram_height(n_columns)))
+
+
+def add_outer(matrix: Array, left: Array, right: Array) -> None:
+    """Add the outer product of two vectors to `matrix`, in place."""
+    height = max(1, (TILE_CELLS >> 3) // matrix.shape[1])
+    if matrix.shape[0] <= height:
+        matrix += left[:, None] * right
+        return
+    for rows in runs(matrix.shape[0], height):
+        matrix[rows, :] += left[rows, None] * right
+
+
+def _suits_blas(values: Array) -> bool:
+    small, large = sorted(values.strides)
+    return bool(values.flags.aligned and small == values.itemsize and large % small == 0)
+
+
+def _subtract(values: Array, origin: Array, out: Array) -> None:
+    # NumPy pays for every row that it broadcasts over, so short rows are joined into long ones.
+    n_rows, n_columns = values.shape
+    group = _LONG_ROW // n_columns
+    if 4 <= group <= n_rows // 4 and values.flags.c_contiguous and out.flags.c_contiguous:
+        joined = n_rows - n_rows % group
+        shape = (-1, group * n_columns)
+        np.subtract(
+            values[:joined].reshape(shape), np.tile(origin, group), out=out[:joined].reshape(shape)
+        )
+        values, out = values[joined:], out[joined:]
+    np.subtract(values, origin, out=out)

@@ -1,0 +1,1 @@
+"""Frozen results: encoding, decoding, statistics and the model file."""

@@ -1,0 +1,142 @@
+"""The model file: an `.npz` archive of plain arrays with a JSON header. Nothing is pickled."""
+
+import dataclasses
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenspace.data.atomic import atomic_write
+from eigenspace.linalg.arrays import Floats
+from eigenspace.models.linear import Diagnostics, LinearModel
+from eigenspace.summaries.units import Units
+
+FORMAT = "eigenspace"
+VERSION = 1
+
+
+class Archive(NamedTuple):
+    header: dict[str, Any]
+    arrays: Mapping[str, Any]
+
+    def floats(self, name: str, *shape: int) -> Floats:
+        """The array `name`, which must be finite and of this shape."""
+        array = np.asarray(self.arrays[name])
+        if array.dtype != np.float64 or array.shape != shape or not np.isfinite(array).all():
+            raise ValueError(f"{name!r} is not a finite float64 array of shape {shape}")
+        return array
+
+
+def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
+    header = json.dumps({"format": FORMAT, "version": VERSION, **archive.header}, allow_nan=False)
+    with atomic_write(path) as file:
+        np.savez(file, header=np.array(header), allow_pickle=False, **archive.arrays)
+
+
+@contextmanager
+def open_archive(path: str | os.PathLike[str]) -> Iterator[Archive]:
+    """The contents of a model file. What goes wrong while they are in use counts as damage."""
+    with Path(path).open("rb") as file:
+        if file.read(2) != b"PK":
+            raise _foreign(path)
+        file.seek(0)
+        with _damage_reported(path), np.load(file, allow_pickle=False) as stored:
+            arrays = dict(stored)
+    with _damage_reported(path):
+        text = np.asarray(arrays.pop("header", ""))
+        header = json.loads(str(text)) if str(text).startswith("{") else {}
+        newer = header.get("format") == FORMAT and header["version"] > VERSION
+    if header.get("format") != FORMAT:
+        raise _foreign(path)
+    if newer:
+        raise ValueError(
+            f"{path} is in model format version {header['version']}, which is newer than the "
+            f"version {VERSION} that this release reads. Upgrade eigenspace."
+        )
+    with _damage_reported(path):
+        yield Archive(header, arrays)
+
+
+def _foreign(path: object) -> ValueError:
+    return ValueError(
+        f"{path} is not an eigenspace model. Pass a file written by save() or `eigenspace fit -o`."
+    )
+
+
+@contextmanager
+def _damage_reported(path: object) -> Iterator[None]:
+    damage = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError)
+    try:
+        yield
+    except (*damage, KeyError, TypeError, ValueError) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(
+            f"{path} is damaged or not an eigenspace model ({cause}). "
+            "Restore it from a copy, or fit again."
+        ) from error
+
+
+def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any]) -> Archive:
+    """A model, with the name and the constructor arguments of the estimator that loads it."""
+    units = model.units
+    header = {
+        "estimator": estimator,
+        "parameters": dict(parameters),
+        "n_components": model.n_components,
+        "n_columns": model.n_columns,
+        "columns": model.names,
+        "n_rows": model.n_rows,
+        "weight": model.weight,
+        "centered": units.centered,
+        "divisor": units.divisor,
+        "dropped_variance": model.dropped_variance,
+        "whiten": model.whiten,
+        "precision": model.precision,
+        "diagnostics": dataclasses.asdict(model.diagnostics),
+    }
+    origin, remainder = units.shift("float64")
+    arrays = {
+        "components": model.components,
+        "explained_variance": model.variances,
+        "mean": origin,
+        "mean_remainder": remainder,
+        "scale": units.scale,
+        "column_variance": units.variances,
+    }
+    return Archive(header, arrays)
+
+
+def unpack_linear(archive: Archive) -> LinearModel:
+    header, floats = archive.header, archive.floats
+    k, d = header["n_components"], header["n_columns"]
+    names = None if header["columns"] is None else tuple(map(str, header["columns"]))
+    mean, remainder, scale, variances = (
+        floats(name, d) for name in ("mean", "mean_remainder", "scale", "column_variance")
+    )
+    model = LinearModel(
+        components=floats("components", k, d),
+        variances=floats("explained_variance", k),
+        dropped_variance=float(header["dropped_variance"]),
+        units=Units(
+            mean, remainder, scale, variances, float(header["divisor"]), header["centered"]
+        ),
+        n_rows=int(header["n_rows"]),
+        weight=float(header["weight"]),
+        whiten=bool(header["whiten"]),
+        precision=header["precision"],
+        names=names,
+        diagnostics=Diagnostics(**header["diagnostics"]),
+    )
+    if names is not None and len(names) != d:
+        raise ValueError(f"it names {len(names)} of {d} columns")
+    if model.precision not in ("float32", "float64"):
+        raise ValueError(f"its precision is {model.precision!r}")
+    if (scale <= 0).any() or (variances < 0).any() or (model.variances < 0).any():
+        raise ValueError("it has a negative variance or scale")
+    return model

@@ -1,0 +1,54 @@
+"""A linear model read as a Gaussian (probabilistic PCA; Tipping and Bishop, 1999).
+
+In standardized units its covariance is W diag(λ) Wᵀ + σ²(I − WWᵀ), where σ² is the noise variance.
+Where that is singular, the Gaussian lives on a subspace: the precision is the pseudo-inverse, and
+rows off the subspace are impossible.
+"""
+
+import numpy as np
+
+from eigenspace.data.source import Block
+from eigenspace.linalg.arrays import Array, Floats, like
+from eigenspace.linalg.memory import require_memory
+from eigenspace.models.linear import LinearModel
+
+_OFF_SUBSPACE = 1e-10  # of the total variance
+
+
+def covariance(model: LinearModel) -> Floats:
+    return _matrix(model, model.variances, model.noise_variance, model.units.scale)
+
+
+def precision(model: LinearModel) -> Floats:
+    noise = model.noise_variance
+    return _matrix(model, model.inverse_deviations**2, noise and 1 / noise, 1 / model.units.scale)
+
+
+def log_likelihood(model: LinearModel, block: Block) -> Array:
+    """The log density of each row, as one column."""
+    scores, residuals = model.split(block, np.ones(model.n_columns))
+    null = model.variances == 0
+    distances = ((scores * model.inverse_deviations) ** 2).sum(axis=1)
+    log_volume = np.log(2 * np.pi * model.variances[~null]).sum()
+    log_volume += 2 * np.log(model.units.scale).sum()
+    if noise := model.noise_variance:
+        distances += residuals / noise
+        log_volume += (model.n_columns - model.n_components) * np.log(2 * np.pi * noise)
+    else:
+        outside = residuals + (scores[:, null] ** 2).sum(axis=1)
+        distances[outside > _OFF_SUBSPACE * model.variances.sum()] = np.inf
+    return like(block.values, -0.5 * (distances + log_volume)[:, None])
+
+
+def _matrix(model: LinearModel, inside: Floats, outside: float, factors: Floats) -> Floats:
+    size = model.n_columns
+    require_memory(
+        8 * size**2,
+        f"A matrix of {size:,} × {size:,}",
+        "Work with components_, explained_variance_ and noise_variance_, which define it.",
+    )
+    matrix = (model.components.T * (inside - outside)) @ model.components
+    matrix[np.diag_indices(size)] += outside
+    matrix *= factors
+    matrix *= factors[:, None]
+    return matrix

@@ -1,0 +1,188 @@
+"""A fitted linear model: y = Wᵀ(x − μ)/s encodes a row, and x̂ = μ + s·Wy decodes it."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.data.source import Block
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    Precision,
+    all_finite,
+    is_sparse,
+    like,
+    row_squares,
+    to_host,
+)
+from eigenspace.linalg.tiles import dense, runs, shifted, tile_height
+from eigenspace.summaries.units import Units
+
+# How far the terms of a score may exceed its deviation before their rounding starts to matter.
+_AFFORDABLE_CANCELLATION = {"float32": 200.0, "float64": 2000.0}
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Which route ran, and why. The true variances exceed those reported by at most the bound."""
+
+    solver: str
+    reason: str
+    error_bound: float = 0.0
+
+
+class _Encoder(NamedTuple):
+    origin: Floats | None
+    matrix: Array
+    bias: Array
+    precision: Precision
+
+
+@dataclass(frozen=True, eq=False)
+class LinearModel:
+    components: Floats  # k × d, orthonormal rows
+    variances: Floats
+    dropped_variance: float
+    units: Units
+    n_rows: int
+    weight: float
+    whiten: bool
+    precision: Precision  # of the training data
+    names: tuple[str, ...] | None
+    diagnostics: Diagnostics
+
+    @property
+    def n_components(self) -> int:
+        return len(self.variances)
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.components.shape[1])
+
+    @property
+    def ratios(self) -> Floats:
+        return self.variances / (self.variances.sum() + self.dropped_variance or 1)
+
+    @property
+    def noise_variance(self) -> float:
+        return self.dropped_variance / (self.n_columns - self.n_components or 1)
+
+    @property
+    def loadings(self) -> Floats:
+        return self.components.T * np.sqrt(self.variances)
+
+    @cached_property
+    def inverse_deviations(self) -> Floats:
+        """1/√λ, with 0 for a null direction."""
+        return 1 / np.sqrt(np.where(self.variances > 0, self.variances, np.inf))
+
+    def truncated(self, count: int) -> "LinearModel":
+        return dataclasses.replace(
+            self,
+            components=self.components[:count].copy(),
+            variances=self.variances[:count].copy(),
+            dropped_variance=self.dropped_variance + float(self.variances[count:].sum()),
+        )
+
+    def encode(self, block: Block, precision: Precision) -> Array:
+        """The scores of a block. `precision` is the least that the caller needs."""
+        values = block.values
+        key = (precision, is_sparse(values))
+        encoder = self._encoders.get(key) or self._encoders.setdefault(key, self._encoder(*key))
+        origin, matrix, bias, precision = encoder
+        if type(values) is not np.ndarray:
+            matrix, bias = like(values, matrix, precision), like(values, bias, precision)
+        with np.errstate(invalid="ignore", over="ignore"):
+            scores = shifted(values, origin, precision) @ matrix
+            scores -= bias
+        return _finite(scores, block)
+
+    def decode(self, block: Block) -> Array:
+        """The rows, in float64, that a block of scores stands for."""
+        scores = shifted(dense(block.values), None, "float64")
+        rows = _finite(scores, block) @ like(scores, self._decoder)
+        rows += like(rows, self.units.mean)
+        return rows
+
+    def split(self, block: Block, weights: Floats) -> tuple[Floats, Floats]:
+        """Unwhitened scores t, and Σⱼ (weightsⱼ rⱼ)² over the standardized residual r = z − Wt."""
+        with np.errstate(invalid="ignore", over="ignore"):
+            split = self._split_sparse if is_sparse(block.values) else self._split_dense
+            scores, errors = split(block.values, weights)
+        return scores, _finite(errors, block)
+
+    def _split_dense(self, values: Array, weights: Floats) -> tuple[Floats, Floats]:
+        origin, remainder = self.units.shift("float64")
+        z = shifted(values, origin, "float64")
+        z -= like(z, remainder)
+        z /= like(z, self.units.scale)
+        components = like(z, self.components)
+        scores = z @ components.T
+        z -= scores @ components
+        z *= like(z, weights)
+        return to_host(scores), row_squares(z)
+
+    def _split_sparse(self, values: Array, weights: Floats) -> tuple[Floats, Floats]:
+        """Expands the square, and makes dense only the rows where that cancels."""
+        origin, remainder = self.units.shift("float64", sparse=True)
+        z, centre = (
+            shifted(values, origin, "float64") / self.units.scale,
+            remainder / self.units.scale,
+        )
+        scores = z @ self.components.T - self.components @ centre
+        # In weighted units the residual is z − (1, t) @ basis.
+        z, basis = z * weights, np.vstack([centre, self.components]) * weights
+        terms = np.column_stack([np.ones(len(scores)), scores])
+        lengths = row_squares(z) + np.vecdot(terms @ (basis @ basis.T), terms)
+        errors = lengths - 2 * np.vecdot(z @ basis.T, terms)
+        cancelled = np.flatnonzero(errors < 1e-5 * lengths)
+        for run in runs(len(cancelled), tile_height(self.n_columns)):
+            rows = cancelled[run]
+            errors[rows] = self._split_dense(dense(values[rows]), weights)[1]
+        return scores, errors
+
+    @cached_property
+    def _decoder(self) -> Floats:
+        gains = np.sqrt(self.variances)[:, None] if self.whiten else 1.0
+        return self.components * gains * self.units.scale
+
+    @cached_property
+    def _encoders(self) -> dict[tuple[Precision, bool], _Encoder]:
+        return {}
+
+    def _encoder(self, precision: Precision, sparse: bool) -> _Encoder:
+        """The cheapest way to score that rounding allows: float32 and no shift, if it can be."""
+        units = self.units
+        squares = (self.components * self.inverse_deviations[:, None]) ** 2
+
+        def affordable(sizes: Floats) -> bool:
+            worst = np.sqrt(np.max(squares @ sizes, initial=0))
+            return bool(worst <= _AFFORDABLE_CANCELLATION[precision])
+
+        if sparse or not affordable(units.variances) or not units.suit_float32:
+            precision = "float64"
+        with np.errstate(over="ignore", invalid="ignore"):
+            near_zero = affordable(units.variances + (units.mean / units.scale) ** 2)
+        needed = not near_zero or (not self.whiten and not self.variances.all())
+        origin, remainder = units.shift(precision, sparse=sparse, needed=needed)
+        matrix = np.ascontiguousarray(self.components.T / units.scale[:, None])
+        if self.whiten:
+            matrix *= self.inverse_deviations
+        bias = remainder @ matrix
+        return _Encoder(origin, matrix.astype(precision), bias.astype(precision), precision)
+
+
+def _finite(result: Array, block: Block) -> Array:
+    """A NaN or an infinity in the rows spreads to the result, which is smaller to search."""
+    if 0 in result.shape:
+        block.require_finite()
+    elif not all_finite(result):
+        block.require_finite()
+        raise ValueError(
+            "Some values are so far from the model's data that their results overflow. "
+            "Check the units of the columns."
+        )
+    return result
