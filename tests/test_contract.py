@@ -104,10 +104,13 @@ def test_routes_give_one_model_with_its_signs_and_null_directions(solver, spectr
     np.testing.assert_allclose(found.explained_variance_, expected.explained_variance_, rtol=1e-9)
 
 
-@every_route
 @pytest.mark.parametrize("spectrum", ["decaying", "graded"])
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
-@pytest.mark.parametrize(("n", "d"), [(2500, 300), (200, 4000)])
+@pytest.mark.parametrize(
+    ("solver", "n", "d"),
+    [(solver, 2500, 300) for solver in ("covariance_eigh", "full", "krylov")]
+    + [(solver, 200, 4000) for solver in ("dual", "full", "krylov")],
+)
 def test_data_large_enough_for_threads(solver, spectrum, dtype, n, d):
     X = (planted(n, d, spectrum) + 7).astype(dtype)
     weights = np.random.default_rng(0).integers(0, 3, n)

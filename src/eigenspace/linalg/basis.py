@@ -11,11 +11,11 @@ def project_out(rows: Array, basis: Array) -> Array:
     A sweep leaves 1e-16 of that part, which still matters if a basis vector is a column in huge
     units. So sweeps go on for as long as they gain anything.
     """
-    before = np.full(basis.shape[0], np.inf)
+    before = np.full((rows.shape[0], basis.shape[0]), np.inf)
     while basis.shape[0]:
         overlap = rows @ basis.T
         rows = rows - overlap @ basis
-        left = np.abs(to_host(overlap)).max(axis=0, initial=0)
+        left = np.abs(to_host(overlap))
         if not ((left < 1e-8 * before) & (left > 0)).any():
             break
         before = np.minimum(before, left)

@@ -54,7 +54,7 @@ class Eigensystem:
             self._rough = eigh(self.matrix)
         resolved = count_resolved(self._rough.values)
         return (
-            self._rough.part(0, resolved) if resolved >= count else _peel(self.matrix, self._rough)
+            self._rough.part(0, resolved) if resolved >= count else _peel(self.matrix, self._rough, count)
         )
 
 
@@ -74,7 +74,7 @@ def _few_pairs(matrix: Array, count: int) -> Pairs | None:
     return Pairs(values[::-1], columns.T[::-1].copy())
 
 
-def _peel(matrix: Array, rest: Pairs) -> Pairs:
+def _peel(matrix: Array, rest: Pairs, count: int) -> Pairs:
     """Solve again for the weak pairs, level by level. Rounding noise comes back as 0."""
     entries = diagonal(matrix)
     done = rest.part(0, 0)
@@ -87,6 +87,8 @@ def _peel(matrix: Array, rest: Pairs) -> Pairs:
         done = joined(done, cleaned.where(settled))
         if settled.all():
             return done
+        if np.count_nonzero(done.values) >= count:
+            return done.where(done.values > 0)
         weak, image = _decoupled(matrix, rest.where(~settled), done.where(done.values > 0), entries)
         values, rotation = eigh(image @ weak.T)
         rest = Pairs(values, rotation @ weak)

@@ -1,0 +1,153 @@
+"""Batch fits beside the peers: python -m benchmarks.batch [--all-peers] [NAME...]"""
+
+import argparse
+import logging
+import statistics
+import warnings
+from functools import partial
+from importlib.util import find_spec
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA as SklearnPCA
+
+from benchmarks import data
+from benchmarks.measure import (
+    best_time,
+    duration,
+    peak_megabytes,
+    print_header,
+    print_machine,
+    print_row,
+    relative_error,
+)
+from eigenspace import PCA
+
+ACCURATE = 1e-3  # a peer counts if its variances are this close
+
+
+def fashion_float64():
+    return data.fashion_mnist() / 255
+
+
+WORKLOADS = {
+    "tiny": ("150 × 4, k=2", lambda: load_iris().data, 2),
+    "narrow": ("2,000,000 × 32, k=8", partial(data.synthetic, 2_000_000, 32), 8),
+    "tall": ("500,000 × 128, k=16", partial(data.synthetic, 500_000, 128), 16),
+    "fashion": ("Fashion-MNIST float64, k=50", fashion_float64, 50),
+    "fashion-2": ("the same, k=2", fashion_float64, 2),
+    "fashion-bytes": ("the same as uint8, k=50", data.fashion_mnist, 50),
+    "embeddings": (
+        "100,000 × 1,536 float32, k=256",
+        partial(data.synthetic, 100_000, 1536, "float32"),
+        256,
+    ),
+    "wide": ("400 × 65,536, k=50", partial(data.synthetic, 400, 65_536), 50),
+    "wide-95": ("the same, 95% of the variance", partial(data.synthetic, 400, 65_536), 0.95),
+    "square": ("5,000 × 4,000, k=20", partial(data.synthetic, 5000, 4000), 20),
+    "sparse": (
+        "sparse 100,000 × 20,000, 7M entries, k=50",
+        partial(data.sparse_counts, 100_000, 20_000, 7_000_000),
+        50,
+    ),
+}
+
+
+class Run(NamedTuple):
+    name: str
+    seconds: float
+    error: float
+    fit: object
+
+
+def variances_from(estimator, X, k, **options):
+    return estimator(k, **options).fit(X).explained_variance_
+
+
+def faiss_variances(X, k):
+    import faiss
+
+    pca = faiss.PCAMatrix(X.shape[1], k)
+    pca.max_points_per_d = len(X)  # or it fits a sample
+    pca.train(np.ascontiguousarray(X, dtype=np.float32))
+    # Its eigenvalues are sums of squares for wide data, and means for tall data.
+    unit = 1 if len(X) < X.shape[1] else len(X)
+    return faiss.vector_to_array(pca.eigenvalues)[:k] * unit / (len(X) - 1)
+
+
+def peers(X, k):
+    """Each peer that can take this input, but for solvers that would need minutes."""
+    (n, d), sparse, counted = X.shape, scipy.sparse.issparse(X), isinstance(k, int)
+    solvers = {
+        "covariance_eigh": d <= 5000,
+        "arpack": counted and k < min(n, d),
+        "randomized": counted and not sparse,
+        "full": not sparse and n * d * min(n, d) <= 4e10,
+    }
+    yield "scikit-learn", partial(variances_from, SklearnPCA, X, k)
+    for solver in filter(solvers.get, solvers):
+        yield solver, partial(variances_from, SklearnPCA, X, k, svd_solver=solver)
+    if find_spec("sklearnex") and not sparse:
+        from sklearnex.decomposition import PCA as IntelPCA
+
+        yield "intelex", partial(variances_from, IntelPCA, X, k)
+    if find_spec("faiss") and counted and not sparse:
+        yield "faiss", partial(faiss_variances, X, k)
+
+
+def run(name, fit, expected):
+    variances, seconds = best_time(fit)
+    return Run(name, seconds, relative_error(variances, expected), fit)
+
+
+def compare(title, X, k, show_all):
+    """Prints one row, and returns our speed over that of the fastest accurate peer."""
+    expected = data.reference_variances(X, k)
+    ours = run("eigenspace", partial(variances_from, PCA, X, k), expected)
+    others = [run(name, fit, expected) for name, fit in peers(X, k)]
+    best = min((peer for peer in others if peer.error <= ACCURATE), key=lambda peer: peer.seconds)
+    ratio = best.seconds / ours.seconds
+
+    def figures(run):
+        return f"{duration(run.seconds)}, {run.error:.0e}"
+
+    print_row(
+        title,
+        PCA(k).fit(X).diagnostics_.solver,
+        f"{figures(ours)}, {peak_megabytes(ours.fit):.0f} MB",
+        f"{best.name}: {figures(best)}, {peak_megabytes(best.fit):.0f} MB",
+        f"**{ratio:.2f}×**",
+        "; ".join(f"{peer.name}: {figures(peer)}" for peer in others)
+        if show_all
+        else figures(others[0]),
+    )
+    return ratio
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(WORKLOADS))
+    parser.add_argument("--all-peers", action="store_true", help="show every peer's figures")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
+    print_machine()
+    print_header(
+        "Workload",
+        "Route",
+        "eigenspace: time, error, memory",
+        "Fastest accurate peer",
+        "Ratio",
+        "All peers" if arguments.all_peers else "scikit-learn's default",
+    )
+    ratios = []
+    for name in arguments.names or WORKLOADS:
+        title, make, k = WORKLOADS[name]
+        ratios.append(compare(title, make(), k, arguments.all_peers))
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}×")
+
+
+if __name__ == "__main__":
+    main()

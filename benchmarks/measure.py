@@ -1,0 +1,89 @@
+"""Timing, peak memory and tables, for every benchmark."""
+
+import gc
+import os
+import platform
+import threading
+import time
+
+import numpy as np
+import psutil
+import threadpoolctl
+
+
+def best_time(function, repeats=5, patience=4.0):
+    """The result and the best time after a warm-up. Slow calls are repeated less, quick ones more."""
+    time.sleep(0.2)  # the threads of whatever ran before go on spinning for a while
+    started = time.perf_counter()
+    result = function()
+    first = time.perf_counter() - started
+    if first > 2 * patience:
+        return result, first
+    times, deadline = [], time.perf_counter() + patience
+    for _ in range(max(repeats, min(3000, int(0.5 / first)))):
+        started = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - started)
+        if time.perf_counter() > deadline:
+            break
+    return result, min(times)
+
+
+def peak_megabytes(function):
+    """How far the resident memory of this process rises during a call, sampled each millisecond."""
+    gc.collect()
+    _return_free_memory()
+    process, done = psutil.Process(), threading.Event()
+    samples = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.001):
+            samples.append(process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        function()
+        samples.append(process.memory_info().rss)
+    finally:
+        done.set()
+        watcher.join()
+    return (max(samples) - samples[0]) / 1e6
+
+
+def _return_free_memory():
+    """Memory that glibc kept from an earlier call would hide what this one needs."""
+    if platform.libc_ver()[0] == "glibc":
+        import ctypes
+
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def relative_error(found, expected):
+    found = np.asarray(found, dtype=np.float64)
+    if len(found) > len(expected):
+        return np.inf
+    return float(np.abs(found / expected[: len(found)] - 1).max())
+
+
+def duration(seconds):
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.3g} µs"
+    return f"{seconds * 1e3:.3g} ms" if seconds < 1 else f"{seconds:.3g} s"
+
+
+def print_machine():
+    blas = next(i for i in threadpoolctl.threadpool_info() if "numpy" in i["filepath"])
+    print(
+        f"{os.cpu_count()} cores, Python {platform.python_version()}, NumPy {np.__version__}, "
+        f"{blas['internal_api']} {blas['version']} ({blas.get('architecture')} kernels)\n"
+    )
+
+
+def print_header(*titles):
+    print_row(*titles)
+    print_row(*["---"] * len(titles))
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
