@@ -1,0 +1,26 @@
+"""The command-line door onto the core.
+
+Commands import NumPy and the rest inside their functions, so that `--help` answers at once.
+"""
+
+import typer
+
+from eigenspace.cli.console import reporting_errors
+from eigenspace.cli.fit import fit
+from eigenspace.cli.reconstruct import reconstruct
+from eigenspace.cli.show import show
+from eigenspace.cli.transform import transform
+
+app = typer.Typer(
+    help="Principal component analysis of files of any size.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (fit, transform, reconstruct, show):
+    app.command()(reporting_errors(command))
+
+
+def main() -> None:
+    app(prog_name="eigenspace")

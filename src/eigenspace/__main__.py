@@ -1,0 +1,3 @@
+from eigenspace.cli import main
+
+main()

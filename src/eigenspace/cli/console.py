@@ -1,0 +1,53 @@
+"""What the user sees beside the results: notes and errors, on standard error."""
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+
+import typer
+
+CONTROLS = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+# The core speaks of Python's arguments.
+_OPTIONS = {
+    r"\bn_components=": "-k ",
+    r"\bn_components\b": "-k",
+    r"\bsvd_solver='(\w+)'": r"--solver \1",
+    r"\bsvd_solver\b": "--solver",
+    r"\bddof=": "--ddof ",
+    r"\bsample_weight\b": "weight",
+    r"min\(n_samples, n_features\)=": "the number of rows or columns, ",
+}
+
+
+def printable(text: str) -> str:
+    """`text` with the characters that would steer a terminal spelled out."""
+    return re.sub(CONTROLS, lambda match: ascii(match[0])[1:-1], text)
+
+
+def in_options(text: str) -> str:
+    for argument, option in _OPTIONS.items():
+        text = re.sub(argument, option, text)
+    return text
+
+
+def note(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
+    """The command, ending with one line and status 1 when its input is at fault."""
+
+    @functools.wraps(command)
+    def run(*args: object, **kwargs: object) -> None:
+        try:
+            command(*args, **kwargs)
+        except BrokenPipeError:
+            raise  # the reader has seen enough, and Typer leaves quietly
+        except (ValueError, OSError, MemoryError) as error:
+            named = isinstance(error, OSError) and error.filename
+            message = f"{error.filename}: {error.strerror}." if named else str(error)  # type: ignore[union-attr]
+            note(f"Error: {in_options(message) or 'Out of memory.'}")
+            raise typer.Exit(1) from None
+
+    return run

@@ -1,0 +1,44 @@
+"""`eigenspace fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from eigenspace.cli import options
+
+
+def fit(
+    data: options.Data,
+    components: options.Components = None,
+    scale: options.Scale = False,
+    output: options.SaveModel = None,
+    scores: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the scores of the rows to this file.")
+    ] = None,
+    as_json: options.Json = False,
+    center: options.Center = True,
+    whiten: options.Whiten = False,
+    ddof: options.Ddof = 1,
+    solver: Annotated[
+        str, Option(metavar="ROUTE", help="auto, covariance, dual, krylov or svd.")
+    ] = "auto",
+) -> None:
+    """Find the principal components of a table."""
+    from eigenspace.cli.model_file import save_model
+    from eigenspace.cli.results import check_outputs, write_scores
+    from eigenspace.cli.summary import print_summary
+    from eigenspace.data.files.source import read
+    from eigenspace.fitting.fit import fit as fit_model
+    from eigenspace.fitting.settings import Settings
+
+    wanted = options.parse_components(components)
+    settings = Settings(wanted, center, scale, whiten, ddof, solver).checked()
+    source = read(*data)
+    check_outputs(source.paths, output, scores)
+    model = fit_model(source, settings).model
+    if output:
+        save_model(output, model, settings)
+    if scores:
+        write_scores(model, source, scores)
+    print_summary(model, as_json=as_json, set_aside=source.set_aside)

@@ -1,0 +1,58 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+Data = Annotated[
+    list[str], Argument(metavar="DATA...", help="CSV or .npy files that form one table.")
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit -o`.")]
+Components = Annotated[
+    str | None,
+    Option(
+        "--components",
+        "-k",
+        metavar="K",
+        help="How many to keep: a count, a share of the variance such as 0.95, or mle.",
+        show_default="all",
+    ),
+]
+Count = Annotated[
+    int | None,
+    Option("--components", "-k", metavar="K", min=1, help="Use only the first K components."),
+]
+Scale = Annotated[bool, Option("--scale", help="Divide each column by its deviation.")]
+Center = Annotated[bool, Option(help="Subtract the column means.")]
+Whiten = Annotated[bool, Option("--whiten", help="Divide each score by its deviation.")]
+Ddof = Annotated[float, Option(min=0, metavar="N", help="Variances divide by the rows minus N.")]
+SaveModel = Annotated[
+    Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model to this file.")
+]
+Output = Annotated[
+    Path | None,
+    Option(
+        "--output",
+        "-o",
+        metavar="FILE",
+        help="Where to write: .csv or .npy.",
+        show_default="CSV on standard output",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
+
+
+def parse_components(text: str | None) -> int | float | str | None:
+    """The value of `n_components` that `-k` stands for."""
+    if text is None or text.isidentifier():
+        return text
+    try:
+        wanted = int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        wanted = 0
+    if not (0 < wanted < 1 or (isinstance(wanted, int) and wanted)):
+        raise BadParameter(
+            f"{text!r} is neither a count from 1 nor a share between 0 and 1.", param_hint="-k"
+        )
+    return wanted

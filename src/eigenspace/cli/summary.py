@@ -1,0 +1,111 @@
+"""A model on standard output: as tables for people, or as JSON."""
+
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.table import Column, Table
+
+from eigenspace.cli.console import in_options, printable
+from eigenspace.models.linear import LinearModel
+
+_MOST_COMPONENTS = 20
+_MOST_COLUMNS = 20
+_MOST_DIRECTIONS = 5
+_SWAMPING_SHARE = 0.8
+
+
+def component_names(count: int) -> list[str]:
+    return [f"PC{number}" for number in range(1, count + 1)]
+
+
+def column_names(model: LinearModel) -> list[str]:
+    """Columns without names go by their place."""
+    return list(model.names or (f"column_{n}" for n in range(1, model.n_columns + 1)))
+
+
+def print_summary(
+    model: LinearModel, *, as_json: bool, set_aside: Mapping[str, str] | None = None
+) -> None:
+    """`set_aside` gives, for each column that was not analysed, the reason."""
+    if as_json:
+        print(json.dumps({**_facts(model), "set_aside": dict(set_aside or {})}))
+        return
+    # Names come from the user's file, so nothing in them may count as markup.
+    console = Console(markup=False, emoji=False, highlight=False)
+    steps = ["centred" if model.units.centered else "not centred"]
+    steps += ["scaled"] * _is_scaled(model) + ["whitened"] * model.whiten
+    console.print(f"{model.n_rows:,} rows, {model.n_columns:,} columns, {', '.join(steps)}")
+    if set_aside:
+        named = [f"{name} ({reason})" for name, reason in set_aside.items()]
+        more = f" and {len(named) - _MOST_COLUMNS:,} more" * (len(named) > _MOST_COLUMNS)
+        console.print(printable(f"Set aside: {', '.join(named[:_MOST_COLUMNS])}{more}"))
+    console.print("", _variance_table(model), "", _direction_table(model, console.width), "")
+    console.print(f"Route: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
+    if advice := _swamping(model):
+        console.print(printable(advice))
+
+
+def _facts(model: LinearModel) -> dict[str, Any]:
+    return {
+        "n_rows": model.n_rows,
+        "columns": column_names(model),
+        "n_components": model.n_components,
+        "explained_variance": model.variances.tolist(),
+        "explained_variance_ratio": model.ratios.tolist(),
+        "components": model.components.tolist(),
+        "mean": model.units.mean.tolist(),
+        "scale": model.units.scale.tolist(),
+        "noise_variance": model.noise_variance,
+        "diagnostics": dataclasses.asdict(model.diagnostics),
+        "advice": _swamping(model),
+    }
+
+
+def _table(title: str, headers: Iterable[str]) -> Table:
+    numbers = (Column(header, justify="right", no_wrap=True) for header in headers)
+    return Table(Column(title, overflow="fold"), *numbers, box=None, pad_edge=False)
+
+
+def _variance_table(model: LinearModel) -> Table:
+    table = _table("Component", ["Variance", "Deviation", "Share", "Cumulative"])
+    count, ratios = model.n_components, model.ratios
+    for i, name in enumerate(component_names(count)):
+        if i < _MOST_COMPONENTS - 1 or i == count - 1:
+            variance, shares = model.variances[i], (ratios[i], ratios[: i + 1].sum())
+            sizes = (f"{variance:#.7g}".rstrip("."), f"{variance**0.5:#.7g}".rstrip("."))
+            table.add_row(name, *sizes, *(f"{share:.2%}" for share in shares))
+        elif i == _MOST_COMPONENTS - 1:
+            table.add_row("...")
+    return table
+
+
+def _direction_table(model: LinearModel, width: int) -> Table:
+    """Of many columns, those that weigh most in the first components."""
+    directions = model.components[: min(_MOST_DIRECTIONS, max(1, width // 9 - 3))]
+    weights = model.variances[: len(directions)] @ directions**2
+    shown = np.sort(np.argsort(-weights, kind="stable")[:_MOST_COLUMNS])
+    title = "Column" if len(shown) == model.n_columns else f"Top {len(shown)} columns"
+    table, names = _table(title, component_names(len(directions))), column_names(model)
+    for column in shown:
+        table.add_row(printable(names[column]), *(f"{v:z.4f}" for v in directions[:, column]))
+    return table
+
+
+def _is_scaled(model: LinearModel) -> bool:
+    return bool((model.units.scale != 1).any())
+
+
+def _swamping(model: LinearModel) -> str | None:
+    variances = model.units.variances
+    largest = int(variances.argmax())
+    share = variances[largest] / (variances.sum() or 1)
+    if np.count_nonzero(variances) < 2 or share < _SWAMPING_SHARE:
+        return None
+    return (
+        f"Column {column_names(model)[largest]!r} alone holds {share:.1%} of the variance. "
+        "If the columns have different units, fit with --scale."
+    )

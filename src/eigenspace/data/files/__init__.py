@@ -1,0 +1,1 @@
+"""Files as sources of rows, and rows as files."""

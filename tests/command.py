@@ -1,0 +1,33 @@
+"""The command, run inside the test's own process."""
+
+import json
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from eigenspace.cli import app
+
+WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
+
+
+def invoke(*arguments, input=None):
+    return CliRunner().invoke(app, list(map(str, arguments)), input, catch_exceptions=False)
+
+
+def run(*arguments, input=None):
+    result = invoke(*arguments, input=input)
+    assert result.exit_code == 0, result.stderr
+    return result
+
+
+def facts(*arguments, input=None):
+    return json.loads(run(*arguments, "--json", input=input).stdout)
+
+
+def refusal(*arguments, input=None):
+    """The one line with which the command gives up."""
+    result = invoke(*arguments, input=input)
+    assert result.exit_code == 1, result.output
+    *_, last = result.stderr.splitlines()
+    assert last.startswith("Error: ")
+    return last
