@@ -72,9 +72,7 @@ def faiss_variances(X, k):
     pca = faiss.PCAMatrix(X.shape[1], k)
     pca.max_points_per_d = len(X)  # or it fits a sample
     pca.train(np.ascontiguousarray(X, dtype=np.float32))
-    # Its eigenvalues are sums of squares for wide data, and means for tall data.
-    unit = 1 if len(X) < X.shape[1] else len(X)
-    return faiss.vector_to_array(pca.eigenvalues)[:k] * unit / (len(X) - 1)
+    return faiss.vector_to_array(pca.eigenvalues)[:k] / (len(X) - 1)
 
 
 def peers(X, k):

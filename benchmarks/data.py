@@ -11,11 +11,11 @@ import scipy.sparse.linalg
 
 
 def synthetic(n, d, dtype="float64", seed=0, decay=1.0):
-    """Variances that fall as 1/i^decay in random directions, plus noise, plus a mean."""
+    """Variances that fall as 1/i^decay in random directions, noise, and a mean of 3 deviations."""
     rng, rank = np.random.default_rng(seed), min(n, d, 512)
     directions = np.linalg.qr(rng.standard_normal((d, rank)))[0].T
     mixing = (directions * np.arange(1, rank + 1)[:, None] ** (-decay / 2)).astype(dtype)
-    mean = rng.standard_normal(d).astype(dtype)
+    mean = (3 * np.linalg.norm(mixing, axis=0) * rng.standard_normal(d)).astype(dtype)
     X, step = np.empty((n, d), dtype), max(1, 2**22 // d)
     for start in range(0, n, step):
         rows = X[start : start + step]

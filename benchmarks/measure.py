@@ -12,7 +12,7 @@ import threadpoolctl
 
 
 def best_time(function, repeats=5, patience=4.0):
-    """The result and the best time after a warm-up. Slow calls are repeated less, quick ones more."""
+    """The result and the best time after a warm-up. Quick calls are repeated more often."""
     time.sleep(0.2)  # the threads of whatever ran before go on spinning for a while
     started = time.perf_counter()
     result = function()

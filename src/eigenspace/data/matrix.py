@@ -40,7 +40,11 @@ class MatrixSource(Source):
         return super().prototype if isinstance(self.matrix, Table) else self.matrix
 
     @property
-    def small_integers(self) -> bool:  # type: ignore[override]
+    def threaded(self) -> bool:
+        return self._cells >= 2 * _CELLS_PER_THREAD and namespace(self.prototype) is np
+
+    @property
+    def small_integers(self) -> bool:
         return type(self.matrix) is np.ndarray and self.matrix.itemsize == 1
 
     def block(self, rows: slice) -> Block:
@@ -117,7 +121,7 @@ class MatrixSource(Source):
         return np.asarray(self.matrix.indptr + np.arange(self.n_rows + 1.0))
 
     def _workers(self, most: int, cells_each: int) -> int:
-        if self._cells < 2 * _CELLS_PER_THREAD or namespace(self.prototype) is not np:
+        if not self.threaded:
             return 1
         affordable = max(2, _CELLS_OF_ALL_THREADS // cells_each)
         return min(thread_budget(), most, affordable, self._cells // _CELLS_PER_THREAD)

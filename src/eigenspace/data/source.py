@@ -60,7 +60,6 @@ class Source(ABC):
     precision: Precision = "float64"  # of the results, and so of the accuracy contract
     n_stored: int | None = None  # the entries of sparse rows
     rereadable: bool = True
-    small_integers: bool = False  # whether float32 multiplies the values without rounding
 
     @abstractmethod
     def reduce(
@@ -73,6 +72,16 @@ class Source(ABC):
 
         `min_rows` asks for blocks of at least that height, where summaries are large.
         """
+
+    @property
+    def threaded(self) -> bool:
+        """Whether `reduce` works on threads of its own, and so has no use for those of BLAS."""
+        return False
+
+    @property
+    def small_integers(self) -> bool:
+        """Whether float32 multiplies the values without rounding."""
+        return False
 
     @property
     def prototype(self) -> Array:

@@ -31,7 +31,7 @@ class Fitted:
         if estimator is None:
             return self
         model = estimator._require_model()
-        cache = vars(model).setdefault("_attributes", {})
+        cache = model.derived
         if self._name not in cache:
             value = self._read(model)
             if isinstance(value, np.ndarray) and value.dtype == np.float64:

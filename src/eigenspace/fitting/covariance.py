@@ -6,15 +6,18 @@ from eigenspace.data.source import Source
 from eigenspace.fitting.settings import TOLERANCES, Settings
 from eigenspace.fitting.spectrum import Spectrum, spared
 from eigenspace.fitting.standardized import Standardized
-from eigenspace.linalg.arrays import Floats, like, take
+from eigenspace.linalg.arrays import Floats, Precision, like, take
 from eigenspace.linalg.dense import Eigensystem
 from eigenspace.linalg.pairs import NULL, Pairs, joined
 from eigenspace.summaries.moments import Moments
+from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts
 from eigenspace.summaries.units import Units
 
 
 def covariance_spectrum(source: Source, settings: Settings) -> "CovarianceSpectrum":
-    moments = Moments.of_source(source, source.precision if source.rereadable else "float64")
+    few = 2 * (settings.fixed_count or source.n_columns) <= source.n_columns
+    shortcuts = Shortcuts(source.precision, strict=not few) if source.rereadable else NO_SHORTCUTS
+    moments = Moments.of_source(source, shortcuts)
     units = settings.units(moments.marginals)
     return CovarianceSpectrum(moments, units, source if source.rereadable else None)
 
@@ -25,7 +28,8 @@ class CovarianceSpectrum(Spectrum):
     def __init__(self, moments: Moments, units: Units, source: Source | None):
         super().__init__(moments.marginals, units)
         self._source = source
-        self._varying = np.flatnonzero(units.variances)
+        self._precision: Precision = source.precision if source else "float64"
+        self._varying = units.variances.nonzero()[0]
         self._adopt(moments)
 
     def values(self, count: int) -> Floats:
@@ -33,8 +37,7 @@ class CovarianceSpectrum(Spectrum):
 
     def pairs(self, count: int) -> Pairs:
         pairs = self._system.leading(count)
-        tolerance = TOLERANCES[self._source.precision if self._source else "float64"]
-        if self._rounding.max() > tolerance.value * pairs.values[count - 1]:
+        if self._rounding.max() > TOLERANCES[self._precision].value * pairs.values[count - 1]:
             pairs = self._checked(count)
         self._all = pairs
         return self._widened(pairs.part(0, count))
@@ -54,7 +57,8 @@ class CovarianceSpectrum(Spectrum):
             factors, rounding = factors[self._varying], rounding[self._varying]
         matrix = scatter * like(scatter, factors)
         matrix *= like(scatter, factors[:, None])
-        self._system, self._rounding = Eigensystem(matrix), rounding * factors * factors
+        self._system = Eigensystem(matrix, self._precision)
+        self._rounding = rounding * factors * factors
 
     def _checked(self, count: int) -> Pairs:
         """All pairs, with those that the rounding of the products puts in doubt measured again."""
@@ -62,7 +66,7 @@ class CovarianceSpectrum(Spectrum):
         values, noise = pairs.values, pairs.along(self._rounding)
         if self._source is None:
             return joined(Pairs(np.where(values > noise, values, 0), pairs.vectors))
-        tolerance = TOLERANCES[self._source.precision]
+        tolerance = TOLERANCES[self._precision]
         least_kept = values[:count][values[:count] > 0][-1]
         doubtful = noise > tolerance.value * np.maximum(values, least_kept)
         surely_null = noise <= NULL * pairs.along(self.units.variances[self._varying])
@@ -88,8 +92,8 @@ class CovarianceSpectrum(Spectrum):
 
     def _widened(self, pairs: Pairs) -> Pairs:
         """The pairs with a coefficient of 0 for each constant column."""
-        varies = self.units.variances > 0
-        if self.n_varying == len(varies):
+        if self.n_varying == len(self.units.variances):
             return pairs
+        varies = self.units.variances > 0
         spread = take(pairs.vectors, np.maximum(np.cumsum(varies) - 1, 0), axis=1)
         return Pairs(pairs.values, spread * like(spread, varies))

@@ -1,5 +1,7 @@
 """The dual route: eigenvectors U of the n × n matrix ZZᵀ, then directions UZ / σ."""
 
+from functools import reduce
+from itertools import starmap
 from operator import iadd
 
 import numpy as np
@@ -8,14 +10,16 @@ from eigenspace.data.matrix import MatrixSource
 from eigenspace.fitting.settings import TOLERANCES, Settings
 from eigenspace.fitting.spectrum import Spectrum, spared
 from eigenspace.fitting.standardized import Standardized
-from eigenspace.linalg.arrays import Array, Floats, Precision, diagonal, is_sparse, like, to_host
+from eigenspace.linalg.arrays import Array, Floats, diagonal, is_sparse, like, to_host
 from eigenspace.linalg.dense import Eigensystem, singular_pairs
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, RESOLVED, Pairs
-from eigenspace.linalg.tiles import gram, gram_height, runs, shifted
+from eigenspace.linalg.products import gram, gram_height
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.units import Units
 
+# Rows whose mean has a squared length within so many total variances need no shift.
+_NEAR_ZERO = {"float32": 2.0, "float64": 50.0}
 _SPARE_CELLS = 1 << 23  # of the directions that are computed only to separate the weak ones
 
 
@@ -35,7 +39,7 @@ class DualSpectrum(Spectrum):
 
     def pairs(self, count: int) -> Pairs:
         mixtures, tolerance = self._system.leading(count), TOLERANCES[self._source.precision]
-        floor = max(RESOLVED * mixtures.values[0], self._rounding / tolerance.value)
+        floor = max(RESOLVED["float64"] * mixtures.values[0], self._rounding / tolerance.value)
         strong = stop = count
         if mixtures.values[count - 1] < floor:
             self.note = "the weak components were resolved apart from the strong ones"
@@ -56,35 +60,29 @@ class DualSpectrum(Spectrum):
         return Standardized(self._source, self.units, careful=True).residual_variance(kept)
 
     def _multiply(self, *, careful: bool) -> None:
-        self._z = Standardized(self._source, self.units, careful=careful)
-        matrix, self._rounding = row_gram(self._source, self.units, self._z.precision)
-        self._system = Eigensystem(matrix)
+        self._z, matrix, self._rounding = row_gram(self._source, self.units, careful=careful)
+        self._system = Eigensystem(matrix, self._z.precision)
 
 
-def row_gram(source: MatrixSource, units: Units, precision: Precision) -> tuple[Array, float]:
-    """ZZᵀ / divisor, from slabs of columns, and the rounding error of its entries."""
-    n_rows, sparse = source.n_rows, source.n_stored is not None
-    scaled = bool((units.scale != 1).any())
-    # Rows are compared as wholes, so it is the length of the mean that has to be small.
-    far = np.abs(units.mean).max() > 0 and np.sum(units.mean**2) > 4 * units.variances.sum()
-    origin = units.shift(precision, sparse=sparse, needed=scaled or bool(far)).origin
+def row_gram(
+    source: MatrixSource, units: Units, *, careful: bool
+) -> tuple[Standardized, Array, float]:
+    """Z, then ZZᵀ / divisor from slabs of columns, and the rounding error of its entries."""
+    n_rows, scaled = source.n_rows, bool((units.scale != 1).any())
+    far = np.sum(units.mean**2) > _NEAR_ZERO[source.precision] * units.variances.sum()
+    z = Standardized(source, units, careful=careful, shift=scaled or bool(far))
+    precision, width = z.precision, min(gram_height(n_rows), 8192)
 
-    def product(columns: slice, values: Array, run: slice) -> Array:
-        tile = values if sparse else values[:, run]
-        tile = shifted(tile, None if origin is None else origin[columns][run], precision)
+    def product(place: slice, tile: Array) -> Array:
         if scaled and is_sparse(tile):
-            tile = tile.multiply(1 / units.scale[columns])
-        elif scaled:
-            tile *= like(tile, 1 / units.scale[columns][run], precision)
+            tile = tile.multiply(1 / units.scale[place])
+        elif scaled:  # a shifted tile is a copy
+            tile *= like(tile, 1 / units.scale[place], precision)
         return gram(tile.T)
 
-    def summarize(columns: slice, values: Array) -> Array:
-        width = values.shape[1]
-        first, *others = runs(width, width if sparse else min(gram_height(n_rows), 8192))
-        total = like(values, product(columns, values, first))
-        for run in others:
-            total += product(columns, values, run)
-        return total
+    def summarize(columns: slice, slab: Array) -> Array:
+        products = starmap(product, z.column_tiles(columns, slab, width))
+        return reduce(iadd, products, like(slab, next(products)))
 
     matrix = source.reduce_columns(summarize, iadd, min_columns=2 * n_rows)
     weights = np.ones(n_rows) if source.weights is None else source.weights
@@ -98,4 +96,4 @@ def row_gram(source: MatrixSource, units: Units, precision: Precision) -> tuple[
     roots = like(matrix, np.sqrt(weights / units.divisor))
     matrix *= roots
     matrix *= roots[:, None]
-    return matrix, float(rounding)
+    return z, matrix, float(rounding)

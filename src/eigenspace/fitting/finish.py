@@ -7,10 +7,11 @@ from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.linalg.arrays import Floats, Precision, to_host
 from eigenspace.linalg.basis import completion
-from eigenspace.linalg.memory import require_memory
+from eigenspace.linalg.memory import memory_for, require_memory
 from eigenspace.linalg.pairs import NULL, Pairs
 from eigenspace.linalg.tiles import runs, tile_height
-from eigenspace.models.linear import Diagnostics, LinearModel
+from eigenspace.models.base import Diagnostics
+from eigenspace.models.linear import LinearModel
 
 _SIGN_TIE = 1e-3
 _CANCELLED = {"float64": 1e-6, "float32": 1e-3}  # a dropped share too small to get by subtraction
@@ -59,11 +60,10 @@ def finish(
 
 
 def require_room_for(count: int, n_columns: int) -> None:
-    require_memory(
-        3 * 8 * count * n_columns,
-        f"Computing {count:,} components of {n_columns:,} columns",
-        "Ask for fewer with n_components.",
-    )
+    needed = 3 * 8 * count * n_columns
+    if needed > memory_for(needed):
+        what = f"Computing {count:,} components of {n_columns:,} columns"
+        require_memory(needed, what, "Ask for fewer with n_components.")
 
 
 def _without_nulls(pairs: Pairs, variances: Floats) -> Pairs:
@@ -75,11 +75,11 @@ def _without_nulls(pairs: Pairs, variances: Floats) -> Pairs:
 
 def _with_fixed_signs(components: Floats) -> Floats:
     """The first coefficient that nearly ties with the largest is made positive."""
-    fixed = np.empty(components.shape)
-    for rows in runs(len(components), tile_height(components.shape[1], at_least=1)):
+    if not (components.flags.owndata and components.flags.c_contiguous):
+        components = components.copy()
+    for rows in runs(len(components), tile_height(4 * components.shape[1], at_least=1)):
         part = components[rows]
         sizes = np.abs(part)
         leaders = (sizes >= (1 - _SIGN_TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-        signs = np.sign(part[np.arange(len(part)), leaders])
-        np.multiply(part, signs[:, None], out=fixed[rows])
-    return fixed
+        part *= np.sign(part[np.arange(len(part)), leaders, None])
+    return components

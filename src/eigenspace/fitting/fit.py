@@ -76,26 +76,25 @@ def _refuse_the_impossible(source: Source, settings: Settings) -> None:
         require_room_for(min(most, source.n_rows), source.n_columns)
 
 
+@np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
 def _run(source: Source, settings: Settings, chosen: Plan) -> Fit:
     spectrum: Spectrum
-    # Overflow and NaN are looked for where they can be named, so NumPy need not warn of them.
-    with np.errstate(all="ignore"):
-        match chosen.route:
-            case "covariance":
-                spectrum = covariance_spectrum(source, settings)
-            case "dual":
-                assert isinstance(source, MatrixSource)
-                spectrum = DualSpectrum(source, settings)
-            case "krylov":
-                spectrum = KrylovSpectrum(source, settings, chosen)
-            case _:
-                spectrum = SvdSpectrum(source, settings)
-        model = finish(
-            spectrum,
-            settings,
-            solver=chosen.route,
-            reason=chosen.reason,
-            precision=source.precision,
-            names=source.names,
-        )
+    match chosen.route:
+        case "covariance":
+            spectrum = covariance_spectrum(source, settings)
+        case "dual":
+            assert isinstance(source, MatrixSource)
+            spectrum = DualSpectrum(source, settings)
+        case "krylov":
+            spectrum = KrylovSpectrum(source, settings, chosen)
+        case _:
+            spectrum = SvdSpectrum(source, settings)
+    model = finish(
+        spectrum,
+        settings,
+        solver=chosen.route,
+        reason=chosen.reason,
+        precision=source.precision,
+        names=source.names,
+    )
     return Fit(model, spectrum)

@@ -12,7 +12,8 @@ from eigenspace.fitting.dual import row_gram
 from eigenspace.fitting.standardized import Standardized
 from eigenspace.linalg.arrays import Array, like, row_squares, to_host
 from eigenspace.linalg.memory import require_memory
-from eigenspace.linalg.tiles import DENSE_ENOUGH, rows_of, runs, scale_rows, shifted
+from eigenspace.linalg.products import DENSE_ENOUGH
+from eigenspace.linalg.tiles import rows_of, runs, scale_rows, shifted
 from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.moments import Moments
@@ -45,7 +46,7 @@ def _from_rows(model: LinearModel, source: MatrixSource) -> float:
         like(source.prototype, model.components)
     )
     if source.n_stored is None:
-        whole = _squared_norm(row_gram(source, units, "float64")[0])
+        whole = _squared_norm(row_gram(source, units, careful=True)[1])
     else:
         whole = _sparse_squared_norm(source, units)
     return _ratio(_squared_norm(kept), whole)

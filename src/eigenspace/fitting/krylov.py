@@ -13,9 +13,8 @@ from eigenspace.linalg.krylov import Krylov, basis_capacity
 from eigenspace.linalg.lanczos import Operator
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs
+from eigenspace.linalg.threads import quiet_blas
 from eigenspace.summaries.marginals import Marginals
-
-_RESOLVED = {"float64": RESOLVED, "float32": 2e-3}
 
 
 class KrylovSpectrum(Spectrum):
@@ -51,7 +50,8 @@ class KrylovSpectrum(Spectrum):
             f"The Krylov basis for {count:,} components",
             "Ask for fewer with n_components.",
         )
-        pairs = self._solver.leading(count, self._floor)
+        with quiet_blas(self._source.threaded):
+            pairs = self._solver.leading(count, self._floor)
         if pairs.size >= count or self._floor is not None:
             return pairs
         # Weak components are wanted, which only deflation among the columns can resolve.
@@ -67,5 +67,5 @@ class KrylovSpectrum(Spectrum):
     def _start(self, apply: Operator, size: int) -> Krylov:
         nothing = Pairs(np.empty(0), like(self._source.prototype, np.empty((0, size))))
         tolerance, plan = TOLERANCES[self._source.precision], self._plan
-        resolved = _RESOLVED[self._z.precision]
+        resolved = RESOLVED[self._z.precision]
         return Krylov(apply, nothing, self.total, tolerance, plan.width, plan.budget, resolved)

@@ -7,7 +7,7 @@ import math
 from typing import NamedTuple
 
 from eigenspace.linalg.dense import iterating_pays
-from eigenspace.linalg.tiles import DENSE_ENOUGH
+from eigenspace.linalg.products import DENSE_ENOUGH
 
 _FLOP = 1 / 160e9  # in a float64 matrix product
 _SPARSE_PRODUCT = 4e-9  # for each pair of entries that meet
@@ -115,8 +115,8 @@ def _marginals(problem: Problem) -> float:
 def _product(problem: Problem, width: int) -> float:
     """One product of the data with `width` vectors."""
     if problem.n_stored is not None:
-        return problem.n_stored * (0.3e-9 + 0.12e-9 * width)
-    return _cells(problem) * _flop(problem) * (30 + 2.2 * width)
+        return problem.n_stored * (0.7e-9 + 0.07e-9 * width)
+    return _cells(problem) * _flop(problem) * (12 + 1.6 * width)
 
 
 def _step(problem: Problem) -> float:
@@ -138,8 +138,8 @@ def _width(problem: Problem) -> int:
     if not problem.random_access:
         return max(32, 2 * count)
     if problem.n_stored is not None:
-        return 4 if count < 100 else 8
-    return 8 if count < 40 else 16
+        return 4 if count < 8 else 8
+    return 8 if count < 60 else 16
 
 
 def _on_rows(problem: Problem) -> bool:

@@ -49,9 +49,9 @@ class Settings(NamedTuple):
                 "n_components", wanted, f"a count, a fraction between 0 and 1, {rules} or None"
             )
         for name, flag in (("center", center), ("scale", scale), ("whiten", whiten)):
-            if not isinstance(flag, bool | np.bool_):
+            if not isinstance(flag, (bool, np.bool_)):
                 raise invalid(name, flag, "True or False")
-        if not (isinstance(ddof, int | float | Real) and 0 <= ddof < math.inf):
+        if not (isinstance(ddof, (int, float, Real)) and 0 <= ddof < math.inf):
             raise invalid("ddof", ddof, "a number that is not negative, usually 0 or 1")
         if not _is_in(solver, ROUTES):
             raise invalid("svd_solver", solver, "one of " + ", ".join(map(repr, ROUTES)))
@@ -60,7 +60,8 @@ class Settings(NamedTuple):
     @property
     def fixed_count(self) -> int | None:
         """The number of components, if it is known before the fit."""
-        return int(self.n_components) if is_count(self.n_components) else None  # type: ignore[arg-type]
+        wanted = self.n_components
+        return None if wanted is None or isinstance(wanted, str) or 0 < wanted < 1 else int(wanted)
 
     def units(self, marginals: Marginals) -> Units:
         """The standardization of a whole data set, or an error if it is too small to have one."""
@@ -82,7 +83,7 @@ def invalid(name: str, value: object, expected: str) -> ValueError:
 
 
 def is_count(value: Any) -> bool:
-    return isinstance(value, int | Integral) and not isinstance(value, bool) and int(value) >= 0
+    return isinstance(value, (int, Integral)) and not isinstance(value, bool) and int(value) >= 0
 
 
 def _is_fraction(value: Any) -> bool:

@@ -5,6 +5,7 @@ from operator import add
 
 import numpy as np
 
+from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source
 from eigenspace.linalg.arrays import (
     Array,
@@ -12,12 +13,15 @@ from eigenspace.linalg.arrays import (
     Precision,
     is_sparse,
     like,
+    namespace,
+    ones,
     row_squares,
     stack,
     take,
 )
 from eigenspace.linalg.pairs import NULL, Pairs
-from eigenspace.linalg.tiles import dense, scale_rows, tile_height, tiles
+from eigenspace.linalg.products import dot, thin_height
+from eigenspace.linalg.tiles import dense, runs, scale_rows, shifted, tile_height, tiles
 from eigenspace.summaries.units import Units
 
 # A mean within so many deviations of zero may be taken from the products instead of the rows.
@@ -25,15 +29,15 @@ _NEAR_ZERO = {"float32": 4.0, "float64": 100.0}
 
 
 class Standardized:
-    """The `careful` form always shifts the rows and multiplies in float64."""
+    """The `careful` form multiplies in float64, and always shifts the rows, as `shift` does."""
 
-    def __init__(self, source: Source, units: Units, *, careful: bool):
+    def __init__(self, source: Source, units: Units, *, careful: bool, shift: bool = False):
         self.source, self.units = source, units
         self._inverse_scale = units.inverse_scale
         sparse = source.n_stored is not None
         single = not (careful or sparse) and source.precision == "float32" and units.suit_float32
         self.precision: Precision = "float32" if single else "float64"
-        needed = careful or not units.within(_NEAR_ZERO[self.precision]).all()
+        needed = careful or shift or not units.within(_NEAR_ZERO[self.precision]).all()
         self.shift = units.shift(self.precision, sparse=sparse, needed=needed)
 
     def covariance_times(self, vectors: Array) -> Array:
@@ -54,7 +58,7 @@ class Standardized:
 
         def summarize(block: Block) -> Array:
             parts = self._rooted(block, score, vectors.shape[0])
-            return sum(like(part, part.T @ part) for part in parts)
+            return sum(like(part, dot(part.T, part)) for part in parts)
 
         return self.source.reduce(summarize, add) / self.units.divisor
 
@@ -66,13 +70,29 @@ class Standardized:
 
     def combination(self, mixtures: Array) -> Array:
         """U Z, for rows U with one entry for each row of the data."""
+        source = self.source
+        if (
+            isinstance(source, MatrixSource)
+            and source.n_rows < source.n_columns
+            and not source.n_stored
+        ):
+            return self._combine_columns(source, mixtures)
         columns = like(mixtures, mixtures.T, self.precision)
 
         def factors(block: Block, rows: slice, tile: Array) -> Array:
-            part = columns[block.rows, :][rows, :]
-            return self._root_weighted(block, rows, part)
+            return self._root_weighted(block, rows, columns[block.rows, :][rows, :])
 
         return self._combine(factors, mixtures.shape[0])
+
+    def column_tiles(
+        self, columns: slice, slab: Array, width: int
+    ) -> Iterator[tuple[slice, Array]]:
+        """A slab of whole columns as shifted tiles, each with its place in the source."""
+        origin = self.shift.origin
+        for run in runs(slab.shape[1], slab.shape[1] if is_sparse(slab) else width):
+            place = slice(columns.start + run.start, columns.start + run.stop)
+            part = slab if is_sparse(slab) else slab[:, run]
+            yield place, shifted(part, None if origin is None else origin[place], self.precision)
 
     def explicit_tiles(self, block: Block, height: int) -> Iterator[Array]:
         """The rows of Z themselves, dense."""
@@ -114,7 +134,7 @@ class Standardized:
             matrix = np.ascontiguousarray(matrix)
 
         def score(tile: Array) -> Array:
-            scores = tile @ matrix
+            scores = dot(tile, matrix)
             scores -= bias
             return scores
 
@@ -126,7 +146,7 @@ class Standardized:
         if is_sparse(values):
             height = tile_height(width, at_least=4 * values.shape[1] // max(1, width) + 1) * 4
         else:
-            height = tile_height(values.shape[1], at_least=min(max(32, 4 * width), 2048))
+            height = thin_height(values.shape[1], width)
         return tiles(values, self.shift.origin, self.precision, height)
 
     def _rooted(
@@ -147,13 +167,33 @@ class Standardized:
             total: Array = None
             for rows, tile in self._tiles(block, width):
                 part = factors(block, rows, tile)
-                ones = like(part, np.ones(part.shape[0]), self.precision)
+                unit = like(part, ones(part.shape[0], self.precision), self.precision)
                 if total is None:
-                    total, sums = like(part, part.T @ tile), like(part, ones @ part)
+                    total, sums = like(part, dot(part.T, tile)), like(part, unit @ part)
                 else:
-                    total += part.T @ tile
-                    sums += ones @ part
+                    total += dot(part.T, tile)
+                    sums += unit @ part
             return total - sums[:, None] * like(total, self.shift.remainder)
 
         total = self.source.reduce(summarize, add, min_rows=width)
         return total * like(total, self._inverse_scale)
+
+    def _combine_columns(self, source: MatrixSource, mixtures: Array) -> Array:
+        """Wide rows make a large result, so each tile of columns fills its own part of it."""
+        if source.weights is not None:
+            mixtures = mixtures * like(mixtures, np.sqrt(source.weights))
+        xp, count = namespace(mixtures), mixtures.shape[0]
+        factors = like(mixtures, mixtures, self.precision)
+        sums = xp.sum(like(factors, factors), axis=1, keepdims=True)
+        out = xp.empty((count, source.n_columns), dtype=mixtures.dtype, device=mixtures.device)
+        width = tile_height(source.n_rows + count, at_least=256) // 2
+
+        def fill(columns: slice, slab: Array) -> None:
+            for place, tile in self.column_tiles(columns, slab, width):
+                part = like(out, factors @ tile)
+                part -= sums * like(out, self.shift.remainder[place])
+                part *= like(out, self._inverse_scale[place])
+                out[:, place] = part
+
+        source.reduce_columns(fill, lambda *_: None, min_columns=width)
+        return out

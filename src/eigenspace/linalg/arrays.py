@@ -4,6 +4,7 @@ Matrices stay in the library and on the device that the data came in, and are ha
 array API. Vectors that steer decisions (means, scales, eigenvalues) are NumPy float64.
 """
 
+import functools
 import sys
 from typing import Any, Literal, TypeAlias
 
@@ -18,14 +19,16 @@ Precision: TypeAlias = Literal["float32", "float64"]
 
 
 def is_sparse(x: object) -> bool:
+    if type(x) is np.ndarray:
+        return False
     # Nobody holds a sparse matrix without having imported SciPy, and the import is slow.
     scipy_sparse = sys.modules.get("scipy.sparse")
-    return type(x) is not np.ndarray and scipy_sparse is not None and scipy_sparse.issparse(x)
+    return scipy_sparse is not None and scipy_sparse.issparse(x)
 
 
 def namespace(x: Array) -> Any:
     """The array API namespace in which products with `x` come out."""
-    if isinstance(x, np.ndarray | np.generic) or is_sparse(x):
+    if type(x) is np.ndarray or isinstance(x, np.ndarray | np.generic) or is_sparse(x):
         return np
     from array_api_compat import array_namespace
 
@@ -34,8 +37,7 @@ def namespace(x: Array) -> Any:
 
 def like(reference: Array, values: Array, precision: Precision = "float64") -> Array:
     """`values` in the library and on the device of `reference`, copied only if need be."""
-    xp = namespace(reference)
-    if xp is np:
+    if type(reference) is np.ndarray or (xp := namespace(reference)) is np:
         return np.asarray(values, dtype=precision)
     return xp.asarray(values, dtype=getattr(xp, precision), device=reference.device)
 
@@ -48,6 +50,14 @@ def to_host(x: Array) -> Floats:
         elif namespace(x) is not np:
             x = np.from_dlpack(like(x, x), device="cpu")
     return np.asarray(x, dtype=np.float64)
+
+
+@functools.lru_cache(maxsize=8)
+def ones(length: int, precision: Precision = "float64") -> Array:
+    """A shared, read-only vector of ones."""
+    vector = np.ones(length, precision)
+    vector.flags.writeable = False
+    return vector
 
 
 def take(x: Array, indices: NDArray[np.intp], axis: int = 0) -> Array:

@@ -8,10 +8,20 @@ from contextlib import suppress
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Array, Floats, diagonal, like, namespace, row_squares, to_host
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    Precision,
+    diagonal,
+    like,
+    namespace,
+    row_squares,
+    to_host,
+)
 from eigenspace.linalg.basis import project_out
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
+from eigenspace.linalg.threads import quiet_blas
 
 _TIGHT = Tolerance(value=1e-10, angle=1e-8)
 _MOST_CORRECTIONS = 30
@@ -25,17 +35,18 @@ def eigh(matrix: Array) -> Pairs:
 
 
 def iterating_pays(size: int, count: int) -> bool:
-    return size >= 300 + 12 * count
+    return size >= 180 + 11 * count
 
 
 class Eigensystem:
     """The eigenpairs of a positive semidefinite matrix, computed as far as asked.
 
-    Each is as accurate as the entries that make it up allow, however unequal those are.
+    Each is as accurate as the entries that make it up allow, however unequal those are, or as
+    accurate as the contract for `precision` asks.
     """
 
-    def __init__(self, matrix: Array):
-        self.matrix = matrix
+    def __init__(self, matrix: Array, precision: Precision = "float64"):
+        self.matrix, self.precision = matrix, precision
         self.size: int = matrix.shape[0]
         self._accurate: Pairs | None = None
         self._rough: Pairs | None = None
@@ -43,35 +54,47 @@ class Eigensystem:
     def leading(self, count: int) -> Pairs:
         """The `count` leading pairs, or more."""
         if self._accurate is None or self._accurate.size < count:
-            self._accurate = self._solve(count)
+            small = 64 < self.size <= (1200 if iterating_pays(self.size, count) else 600)
+            with quiet_blas(small and type(self.matrix) is np.ndarray):
+                self._accurate = self._solve(count)
         return self._accurate
 
     def _solve(self, count: int) -> Pairs:
         if self._rough is None:
-            pairs = _few_pairs(self.matrix, count) if iterating_pays(self.size, count) else None
-            if pairs and count_resolved(pairs.values) == count:
+            if self.size > 180 and (pairs := self._only_leading(count)):
                 return pairs
             self._rough = eigh(self.matrix)
-        resolved = count_resolved(self._rough.values)
-        return (
-            self._rough.part(0, resolved) if resolved >= count else _peel(self.matrix, self._rough, count)
+        values = self._rough.values
+        if values[-1] >= RESOLVED["float64"] * values[0]:
+            return self._rough
+        if (resolved := count_resolved(values)) >= count:
+            return self._rough.part(0, resolved)
+        return _peel(self.matrix, self._rough, count)
+
+    def _only_leading(self, count: int) -> Pairs | None:
+        """Just `count` pairs, if that is cheaper than all and none of them is weak."""
+        matrix, size = self.matrix, self.size
+        trace = float(diagonal(matrix).sum())
+        if iterating_pays(size, count):
+            nothing, width = Pairs(np.empty(0), matrix[:0, :]), 4 if count < 16 else 8
+            solver = Krylov(lambda rows: rows @ matrix, nothing, trace, _TIGHT, width, size / 20)
+            with suppress(StalledError):
+                pairs = solver.leading(count).part(0, count)
+                return pairs if pairs.size == count else None
+        single = self.precision == "float32"
+        if type(matrix) is not np.ndarray or size < 600 or count > size / (4 if single else 7):
+            return None
+        import scipy.linalg
+
+        values, columns = scipy.linalg.eigh(
+            (matrix / trace).astype(self.precision, copy=False).T,
+            subset_by_index=(size - count, size - 1),
+            overwrite_a=True,
+            check_finite=False,
         )
-
-
-def _few_pairs(matrix: Array, count: int) -> Pairs | None:
-    size, width = matrix.shape[0], 4 if count < 16 else 8
-    nothing = Pairs(np.empty(0), matrix[:0, :])
-    trace = float(diagonal(matrix).sum())
-    with suppress(StalledError):
-        solver = Krylov(lambda rows: rows @ matrix, nothing, trace, _TIGHT, width, size / 20)
-        return solver.leading(count).part(0, count)
-    if namespace(matrix) is not np:
-        return None
-    import scipy.linalg
-
-    subset = (size - count, size - 1)
-    values, columns = scipy.linalg.eigh(matrix.T, subset_by_index=subset, check_finite=False)
-    return Pairs(values[::-1], columns.T[::-1].copy())
+        if len(values) < count or values[0] < RESOLVED[self.precision] * values[-1]:
+            return None
+        return Pairs(to_host(values[::-1]) * trace, columns.T[::-1].astype(np.float64, order="C"))
 
 
 def _peel(matrix: Array, rest: Pairs, count: int) -> Pairs:
@@ -80,7 +103,7 @@ def _peel(matrix: Array, rest: Pairs, count: int) -> Pairs:
     done = rest.part(0, 0)
     while True:
         sizes, noise = np.abs(rest.values), NULL * rest.along(entries)
-        settled = sizes >= RESOLVED * sizes.max()
+        settled = sizes >= RESOLVED["float64"] * sizes.max()
         if done.size and (sizes <= noise).all():
             settled[:] = True
         cleaned = Pairs(np.where(rest.values > noise, rest.values, 0), rest.vectors)
@@ -112,17 +135,18 @@ def _decoupled(matrix: Array, weak: Pairs, strong: Pairs, entries: Floats) -> tu
 def singular_pairs(rows: Array, strong: int) -> Pairs:
     """The eigenpairs of rowsᵀ rows, where the first `strong` rows are orthogonal to all others.
 
-    Only rotations of rows are used, which leave each column its own relative accuracy.
+    Only rotations of rows are used, which leave each column its own relative accuracy. The
+    argument is overwritten.
     """
     levels: list[Pairs] = []
     while True:
-        values = row_squares(rows[:strong, :])
-        levels.append(Pairs(values, rows[:strong, :] * like(rows, 1 / np.sqrt(values)[:, None])))
+        directions = rows if strong == rows.shape[0] else rows[:strong, :]
+        values = row_squares(directions)
+        directions *= like(rows, 1 / np.sqrt(values)[:, None])
+        levels.append(Pairs(values, directions))
         if strong == rows.shape[0]:
             return joined(*levels)
-        rows = rows[strong:, :]
-        for level in levels:
-            rows = project_out(rows, level.vectors)
+        rows = project_out(rows[strong:, :], joined(*levels).vectors)
         values, rotation = eigh(rows @ rows.T)
         if values[0] < np.finfo(float).tiny:
             return joined(*levels)
@@ -130,4 +154,4 @@ def singular_pairs(rows: Array, strong: int) -> Pairs:
 
 
 def count_resolved(values: Floats) -> int:
-    return int(np.count_nonzero(values >= RESOLVED * values[0]))
+    return int(np.count_nonzero(values >= RESOLVED["float64"] * values[0]))

@@ -37,8 +37,9 @@ class Krylov:
     tolerance: Tolerance
     width: int
     budget: float = math.inf  # the products that a direct method would cost
-    resolved: float = RESOLVED
+    resolved: float = RESOLVED["float64"]
     steps: int = 0
+    _n_pure: int = 0
 
     def leading(self, count: int, floor: float | None = None) -> Pairs:
         """At least `count` pairs, or all with eigenvalues above `floor`.
@@ -57,10 +58,11 @@ class Krylov:
     def _purify(self) -> None:
         """One power step, which clears what is found of the weaker directions still to come."""
         vectors = self.found.vectors
-        for start in range(0, self.found.size, self.width):
+        for start in range(self._n_pure, self.found.size, self.width):
             rows = slice(start, min(start + self.width, self.found.size))
             image = project_out(self.apply(vectors[rows, :]) / self.trace, vectors[:start, :])
             vectors[rows, :] = orthonormalized(normalized(image))
+        self._n_pure = self.found.size
 
     def _deflated(self, rows: Array) -> Array:
         self.steps += 1

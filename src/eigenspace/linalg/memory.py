@@ -23,7 +23,7 @@ def memory_for(n_bytes: float) -> int:
 
 
 def require_memory(n_bytes: float, what: str, advice: str) -> None:
-    if n_bytes > memory_for(n_bytes):
+    if n_bytes > _ALWAYS_FITS and n_bytes > memory_limit():
         raise MemoryError(
             f"{what} would take {n_bytes / 2**30:,.1f} GiB of memory, and there are "
             f"{memory_limit() / 2**30:,.1f} GiB. {advice}"

@@ -9,8 +9,8 @@ from eigenspace.linalg.arrays import Array, Floats, like, stack, take, to_host
 PRODUCT_ROUNDING = {"float64": 4e-15, "float32": 1e-6}
 """The error of a long inner product from BLAS, over the product of the two norms."""
 
-RESOLVED = 1e-5
-"""A float64 eigensolver gives ten digits of the eigenvalues above this share of the largest."""
+RESOLVED = {"float64": 1e-5, "float32": 2e-3}
+"""Above this share of the largest eigenvalue, a solver gives ten digits, or four in float32."""
 
 NULL = 1e-13
 """An eigenvalue under this share of the diagonal entries that make it up is rounding noise."""
@@ -32,10 +32,11 @@ class Pairs(NamedTuple):
         return len(self.values)
 
     def part(self, start: int, stop: int) -> "Pairs":
-        if start == 0 and stop >= self.size:
+        values, vectors = self
+        if start == 0 and stop >= len(values):
             return self
-        rows = slice(min(start, self.size), min(stop, self.size))
-        return Pairs(self.values[rows], self.vectors[rows, :])
+        rows = slice(min(start, len(values)), min(stop, len(values)))
+        return Pairs(values[rows], vectors[rows, :])
 
     def where(self, wanted: np.ndarray) -> "Pairs":
         if wanted.all():

@@ -10,7 +10,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -22,6 +22,10 @@ def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController().select(user_api="blas")
+
+
+def blas_libraries() -> list[Any]:
+    return list(_blas().lib_controllers)
 
 
 class _Shared:
@@ -36,6 +40,7 @@ class _Shared:
 
 
 _shared = _Shared()
+_UNCHANGED = nullcontext()
 
 
 def _start_afresh() -> None:
@@ -55,7 +60,7 @@ def thread_budget() -> int:
     with _shared.lock:
         if _shared.holders:
             return _shared.users_limit
-        limits = [library.num_threads for library in _blas().lib_controllers]
+        limits = [library.num_threads for library in blas_libraries()]
         return int(min(limits, default=os.cpu_count() or 1))
 
 
@@ -75,6 +80,14 @@ def blas_threads(limit: int) -> Iterator[None]:
             shared.holders -= 1
             if not shared.holders:
                 shared.limiter.restore_original_limits()
+
+
+def quiet_blas(wanted: bool) -> AbstractContextManager[None]:
+    """Hold BLAS to one thread, if wanted, for small work between passes on threads of our own.
+
+    Once woken, the threads of BLAS spin for tens of milliseconds, and would slow the next pass.
+    """
+    return blas_threads(1) if wanted else _UNCHANGED
 
 
 def split(length: int, parts: int) -> list[slice]:

@@ -9,16 +9,10 @@ from eigenspace.linalg.sparse import row_view, shift_sparse
 
 TILE_CELLS = 1 << 18
 _LONG_ROW = 4096
-DENSE_ENOUGH = 0.04  # the share of entries from which BLAS beats a sparse product
 
 
 def tile_height(n_columns: int, at_least: int = 16) -> int:
     return max(at_least, TILE_CELLS // n_columns)
-
-
-def gram_height(n_columns: int) -> int:
-    """Rows enough that their product outweighs the cost of adding it to a total."""
-    return tile_height(n_columns, at_least=min(4 * n_columns, max(4096, n_columns)))
 
 
 def runs(length: int, step: int) -> Iterator[slice]:
@@ -56,9 +50,10 @@ def tiles(
     values: Array, origin: Floats | None, precision: Precision, height: int
 ) -> Iterator[tuple[slice, Array]]:
     """Each run of `height` rows with its `shifted` tile, which the next one overwrites."""
-    buffer = None
-    if type(values) is np.ndarray:
-        buffer = np.empty_like(values[:height], dtype=precision)
+    if values.shape[0] <= height:
+        yield slice(0, values.shape[0]), shifted(values, origin, precision)
+        return
+    buffer = _aligned_like(values[:height], precision) if type(values) is np.ndarray else None
     for rows in runs(values.shape[0], height):
         out = None if buffer is None else buffer[: rows.stop - rows.start]
         yield rows, shifted(rows_of(values, rows), origin, precision, out)
@@ -74,25 +69,12 @@ def scale_rows(tile: Array, factors: Floats, precision: Precision) -> Array:
     return tile * like(tile, factors[:, None], precision)
 
 
-def gram(tile: Array) -> Array:
-    """tileᵀ tile, dense."""
-    if not is_sparse(tile):
-        return tile.T @ tile
-    n_rows, n_columns = tile.shape
-    if tile.nnz < DENSE_ENOUGH * n_rows * n_columns:
-        return dense(tile.T @ tile)
-    tile = tile.tocsr()
-    return sum(gram(dense(row_view(tile, rows))) for rows in runs(n_rows, gram_height(n_columns)))
-
-
-def add_outer(matrix: Array, left: Array, right: Array) -> None:
-    """Add the outer product of two vectors to `matrix`, in place."""
-    height = max(1, (TILE_CELLS >> 3) // matrix.shape[1])
-    if matrix.shape[0] <= height:
-        matrix += left[:, None] * right
-        return
-    for rows in runs(matrix.shape[0], height):
-        matrix[rows, :] += left[rows, None] * right
+def _aligned_like(values: Array, precision: Precision) -> Array:
+    """An empty array, laid out as `values` is, that starts on a cache line."""
+    memory = np.empty(values.size + 16, precision)
+    skip = -memory.ctypes.data % 64 // memory.itemsize
+    by_rows = abs(values.strides[0]) >= abs(values.strides[1])
+    return memory[skip : skip + values.size].reshape(values.shape, order="C" if by_rows else "F")
 
 
 def _suits_blas(values: Array) -> bool:

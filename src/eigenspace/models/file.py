@@ -14,7 +14,8 @@ import numpy as np
 
 from eigenspace.data.atomic import atomic_write
 from eigenspace.linalg.arrays import Floats
-from eigenspace.models.linear import Diagnostics, LinearModel
+from eigenspace.models.base import Diagnostics
+from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.units import Units
 
 FORMAT = "eigenspace"

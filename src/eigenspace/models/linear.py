@@ -19,19 +19,11 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.tiles import dense, runs, shifted, tile_height
+from eigenspace.models.base import Diagnostics, Model
 from eigenspace.summaries.units import Units
 
 # How far the terms of a score may exceed its deviation before their rounding starts to matter.
 _AFFORDABLE_CANCELLATION = {"float32": 200.0, "float64": 2000.0}
-
-
-@dataclass(frozen=True)
-class Diagnostics:
-    """Which route ran, and why. The true variances exceed those reported by at most the bound."""
-
-    solver: str
-    reason: str
-    error_bound: float = 0.0
 
 
 class _Encoder(NamedTuple):
@@ -42,7 +34,7 @@ class _Encoder(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class LinearModel:
+class LinearModel(Model):
     components: Floats  # k × d, orthonormal rows
     variances: Floats
     dropped_variance: float
@@ -91,7 +83,7 @@ class LinearModel:
         """The scores of a block. `precision` is the least that the caller needs."""
         values = block.values
         key = (precision, is_sparse(values))
-        encoder = self._encoders.get(key) or self._encoders.setdefault(key, self._encoder(*key))
+        encoder = self.derived.get(key) or self.derived.setdefault(key, self._encoder(*key))
         origin, matrix, bias, precision = encoder
         if type(values) is not np.ndarray:
             matrix, bias = like(values, matrix, precision), like(values, bias, precision)
@@ -148,10 +140,6 @@ class LinearModel:
     def _decoder(self) -> Floats:
         gains = np.sqrt(self.variances)[:, None] if self.whiten else 1.0
         return self.components * gains * self.units.scale
-
-    @cached_property
-    def _encoders(self) -> dict[tuple[Precision, bool], _Encoder]:
-        return {}
 
     def _encoder(self, precision: Precision, sparse: bool) -> _Encoder:
         """The cheapest way to score that rounding allows: float32 and no shift, if it can be."""

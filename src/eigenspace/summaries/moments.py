@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 from eigenspace.data.source import Block, Source
-from eigenspace.linalg.arrays import Array, Floats, Precision, like
+from eigenspace.linalg.arrays import Array, Floats, like
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING
-from eigenspace.linalg.tiles import add_outer
+from eigenspace.linalg.products import add_outer
 from eigenspace.summaries.marginals import Marginals
-from eigenspace.summaries.sums import product_sums
+from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts, product_sums
 
 
 class Moments(NamedTuple):
@@ -18,16 +18,16 @@ class Moments(NamedTuple):
     rounding: Floats
 
     @classmethod
-    def of(cls, block: Block, precision: Precision = "float64") -> "Moments":
-        sums = product_sums(block, precision)
+    def of(cls, block: Block, shortcuts: Shortcuts = NO_SHORTCUTS) -> "Moments":
+        sums = product_sums(block, shortcuts)
         marginals = Marginals.from_sums(block, sums)
         scatter = sums.products
         add_outer(scatter, like(scatter, sums.first), like(scatter, -marginals.offset))
         return cls(marginals, scatter, PRODUCT_ROUNDING[sums.precision] * sums.squares)
 
     @classmethod
-    def of_source(cls, source: Source, precision: Precision = "float64") -> "Moments":
-        return source.reduce(lambda b: cls.of(b, precision), cls.merge, 4 * source.n_columns)
+    def of_source(cls, source: Source, shortcuts: Shortcuts = NO_SHORTCUTS) -> "Moments":
+        return source.reduce(lambda b: cls.of(b, shortcuts), cls.merge, 4 * source.n_columns)
 
     def merge(self, other: "Moments") -> "Moments":
         gap = self.marginals.gap(other.marginals)

@@ -16,15 +16,20 @@ from eigenspace.linalg.arrays import (
     diagonal,
     is_sparse,
     like,
+    ones,
     row_squares,
     take,
     to_host,
 )
-from eigenspace.linalg.tiles import gram, gram_height, scale_rows, shifted, tile_height, tiles
+from eigenspace.linalg.products import dot, gram, gram_height
+from eigenspace.linalg.tiles import TILE_CELLS, scale_rows, shifted, tile_height, tiles
 
 _SAMPLE_ROWS = 64
 _FEW_ROWS = 256
-_NEAR_ZERO = 16.0  # a squared mean within this many variances needs no shift in float64
+# A squared mean within so many variances needs no shift in float64. The strict limit keeps the
+# rounding below that of a null direction.
+_NEAR_ZERO = 1000.0
+_NEAR_ZERO_STRICT = 16.0
 _EXACT_FLOAT32 = 2.0**24
 _SMALLEST_SQUARE = {"float32": 1e-28, "float64": 1e-304}
 
@@ -37,37 +42,53 @@ class Sums(NamedTuple):
     precision: Precision  # whose rounding the products carry
 
 
+class Shortcuts(NamedTuple):
+    """What a pass may risk, because another can make up for it. By default, nothing."""
+
+    precision: Precision = "float64"
+    strict: bool = True  # whether a mean of a few deviations is already too large to leave in
+
+
+NO_SHORTCUTS = Shortcuts()
+
+
 class _Sample(NamedTuple):
     mean: Floats  # exactly the value of a constant column
     variance: Floats | None
+
+    def origin(self, near_zero: float) -> Floats | None:
+        if self.variance is not None and (self.mean**2 <= near_zero * self.variance).all():
+            return None
+        return self.mean
 
 
 def column_sums(block: Block) -> Sums:
     """Sums and sums of squares, in float64."""
     values = block.values
-    origin = _float64_origin(_sample(block))
+    origin = _sample(block).origin(_NEAR_ZERO)
     first, squares = np.zeros((2, values.shape[1]))
-    height = values.shape[0] if is_sparse(values) else tile_height(values.shape[1])
+    height = values.shape[0] if is_sparse(values) else tile_height(2 * values.shape[1], 4)
     for rows, tile in tiles(values, origin, "float64", height):
         tile, roots = _weighted(block, rows, tile, "float64")
-        first += to_host(roots @ tile)
+        first += to_host(dot(roots, tile))
         squares += row_squares(tile.T)
     return _checked(block, Sums(_or_zero(origin, first), first, squares, None, "float64"))
 
 
-def product_sums(block: Block, precision: Precision) -> Sums:
-    """Sums and sums of products. Tiles are multiplied in `precision` and added in float64."""
+def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
+    """Sums and sums of products. Whatever tiles are multiplied in, they are added in float64."""
     values, sample = block.values, _sample(block)
     height = values.shape[0] if is_sparse(values) else gram_height(values.shape[1])
     if sample.variance is not None and not is_sparse(values):
         if exact_height := _exact_height(block, sample.variance, height):
             return _accumulate(block, np.rint(sample.mean), "float32", exact_height, exact=True)
-        if precision == "float32":
-            origin = sample.mean.astype(np.float32).astype(np.float64)
-            sums = _accumulate(block, origin, "float32", min(height, 8192))
+        if shortcuts.precision == "float32":
+            rounded = sample.mean.astype(np.float32).astype(np.float64)
+            sums = _accumulate(block, rounded, "float32", min(height, 8192))
             if _in_range(sums, sample.variance > 0).all():
                 return sums
-    return _checked(block, _accumulate(block, _float64_origin(sample), "float64", height))
+    origin = sample.origin(_NEAR_ZERO_STRICT if shortcuts.strict else _NEAR_ZERO)
+    return _checked(block, _accumulate(block, origin, "float64", height))
 
 
 def _accumulate(
@@ -77,14 +98,15 @@ def _accumulate(
     first = products = None
     for rows, tile in tiles(values, origin, precision, height):
         tile, roots = _weighted(block, rows, tile, precision)
+        sums = dot(roots, tile)  # first, as it streams the tile into the cache
         product = gram(tile)
         if exact and diagonal(product).max() >= _EXACT_FLOAT32:
             tile = shifted(values[rows, :], origin, "float64")
-            product = gram(tile)
+            sums, product = dot(roots, tile), gram(tile)
         if products is None:
-            first, products = like(product, roots @ tile), like(product, product)
+            first, products = like(product, sums), like(product, product)
         else:
-            first += roots @ tile
+            first += sums
             products += product
     first = to_host(first)
     rounding = "float64" if exact else precision
@@ -94,7 +116,7 @@ def _accumulate(
 def _weighted(block: Block, rows: slice, tile: Array, precision: Precision) -> tuple[Array, Array]:
     """The tile with each row times the root of its weight, and those roots."""
     if block.weights is None:
-        return tile, like(tile, np.ones(tile.shape[0], dtype=precision), precision)
+        return tile, like(tile, ones(tile.shape[0], precision), precision)
     roots = np.sqrt(block.weights[rows])
     return scale_rows(tile, roots, precision), like(tile, roots, precision)
 
@@ -117,9 +139,16 @@ def _sample(block: Block) -> _Sample:
     """Estimates from evenly spread rows. Of sparse columns, only the mostly full ones count."""
     values, weights = block.values, block.weights
     n_rows = values.shape[0]
-    if n_rows <= _FEW_ROWS and weights is None and not is_sparse(values):
+    if (
+        n_rows <= _FEW_ROWS
+        and n_rows * values.shape[1] < TILE_CELLS
+        and weights is None
+        and not is_sparse(values)
+    ):
         return _Sample(to_host(values[0, :]).copy(), None)
-    count = min(_SAMPLE_ROWS, max(8, n_rows // 16))
+    count = _SAMPLE_ROWS
+    if not is_sparse(values):
+        count = min(count, max(12, n_rows // 16), tile_height(values.shape[1], 12))
     # Steps of the golden ratio fall in with no period that the rows may have.
     places = np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1)
     if weights is None:
@@ -132,19 +161,14 @@ def _sample(block: Block) -> _Sample:
         filled = np.bincount(rows.indices, minlength=values.shape[1])
         columns = np.flatnonzero(filled > 0.75 * count)  # type: ignore[assignment]
         rows = rows[:, columns]
-    rows = to_host(rows)
-    deviations = rows - rows[0]
+    deviations = np.require(to_host(rows), requirements="W")
+    first = deviations[0].copy()
+    deviations -= first
     offset = deviations.mean(axis=0)
     mean, variance = np.zeros((2, values.shape[1]))
-    mean[columns] = rows[0] + offset
+    mean[columns] = first + offset
     variance[columns] = np.maximum(row_squares(deviations.T) / count - offset * offset, 0)
     return _Sample(mean, variance)
-
-
-def _float64_origin(sample: _Sample) -> Floats | None:
-    if sample.variance is not None and (sample.mean**2 <= _NEAR_ZERO * sample.variance).all():
-        return None
-    return sample.mean
 
 
 def _or_zero(origin: Floats | None, first: Floats) -> Floats:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Floats, Precision
+from eigenspace.linalg.arrays import Floats, Precision, ones
 from eigenspace.summaries.marginals import Marginals
 
 
@@ -32,7 +32,7 @@ class Units(NamedTuple):
             origin = offset = np.zeros_like(origin)
         variances = squares / divisor
         if not scale:
-            return cls(origin, offset, np.ones(len(origin)), variances, divisor, bool(center))
+            return cls(origin, offset, ones(len(origin)), variances, divisor, bool(center))
         varies = variances > 0
         deviations = np.where(varies, np.sqrt(variances), 1.0)
         return cls(origin, offset, deviations, varies.astype(np.float64), divisor, bool(center))

@@ -1,0 +1,87 @@
+"""Matrix products in the form that BLAS does fastest."""
+
+import functools
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Array, is_sparse
+from eigenspace.linalg.sparse import row_view
+from eigenspace.linalg.threads import blas_libraries
+from eigenspace.linalg.tiles import TILE_CELLS, dense, runs, tile_height
+
+DENSE_ENOUGH = 0.04  # the share of entries from which BLAS beats a sparse product
+
+# With AVX-512, OpenBLAS multiplies in place up to this many terms. Beyond, it first packs a copy,
+# which costs more than a narrow product itself.
+_UNPACKED_TERMS = 1_000_000
+_UNPACKED_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
+_BATCH_ROWS = 256
+_PANEL_BYTES = 192  # three vector registers
+
+
+def dot(left: Array, right: Array) -> Array:
+    """`left @ right`. For a small result, only `np.dot` lets other threads run meanwhile."""
+    if type(left) is type(right) is np.ndarray and left.flags.forc and right.flags.forc:
+        return np.dot(left, right)
+    return left @ right
+
+
+def gram_height(n_columns: int) -> int:
+    """Rows enough that their product outweighs the cost of adding it to a total."""
+    height = tile_height(n_columns, at_least=min(4 * n_columns, max(4096, n_columns)))
+    return height - height % _BATCH_ROWS
+
+
+def thin_height(n_columns: int, width: int) -> int:
+    """Rows to multiply by `width` vectors at a time: in cache, and unpacked if that can be."""
+    unpacked = min(_UNPACKED_TERMS // max(1, width), TILE_CELLS // 2) // n_columns
+    if unpacked >= max(12, width):
+        return unpacked
+    return tile_height(n_columns, at_least=min(max(32, 4 * width), 2048))
+
+
+def gram(tile: Array) -> Array:
+    """tileᵀ tile, dense."""
+    n_rows, n_columns = tile.shape
+    if type(tile) is np.ndarray:
+        suits_panels = 4 <= n_columns <= 160 and n_rows >= 512 and n_rows % _BATCH_ROWS == 0
+        if suits_panels and tile.flags.c_contiguous and _multiplies_unpacked():
+            return _gram_by_panels(tile)
+    elif is_sparse(tile):
+        if tile.nnz < DENSE_ENOUGH * n_rows * n_columns:
+            return dense(tile.T @ tile)
+        tile = tile.tocsr()
+        parts = (row_view(tile, rows) for rows in runs(n_rows, gram_height(n_columns)))
+        return sum(gram(dense(part)) for part in parts)
+    return dot(tile.T, tile)
+
+
+def add_outer(matrix: Array, left: Array, right: Array) -> None:
+    """Add the outer product of two vectors to `matrix`, in place."""
+    height = (TILE_CELLS >> 3) // matrix.shape[1] or 1
+    if matrix.shape[0] <= height:
+        matrix += left[:, None] * right
+        return
+    for rows in runs(matrix.shape[0], height):
+        matrix[rows, :] += left[rows, None] * right
+
+
+@functools.cache
+def _multiplies_unpacked() -> bool:
+    kernels = {getattr(library, "architecture", None) for library in blas_libraries()}
+    return bool(kernels & _UNPACKED_KERNELS)
+
+
+def _gram_by_panels(tile: Array) -> Array:
+    """The upper triangle as stacks of small products. SYRK always packs, and is slower here."""
+    size = tile.shape[1]
+    batches = tile.reshape(-1, _BATCH_ROWS, size)
+    *panels, last = runs(size, _PANEL_BYTES // tile.itemsize)
+    product = np.empty((size, size), tile.dtype)
+    # NumPy would hand a square panel to SYRK, so the last one goes in halves.
+    middle = (last.start + last.stop + 1) // 2
+    for panel in (*panels, slice(last.start, middle), slice(middle, size)):
+        start = min(panel.start, last.start)
+        part = (batches[:, :, panel].mT @ batches[:, :, start:]).sum(axis=0)
+        product[panel, start:], product[start:, panel] = part, part.T
+    return product

@@ -1,0 +1,27 @@
+"""What every kind of model has."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Which route ran, and why. The true variances exceed those reported by at most the bound."""
+
+    solver: str
+    reason: str
+    error_bound: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A result that never changes, so that whatever is derived from it can be kept."""
+
+    @cached_property
+    def derived(self) -> dict[Any, Any]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -1,0 +1,207 @@
+"""Every kind of input gives the model of the plain array; bad input gets a clear error."""
+
+import tracemalloc
+
+import array_api_strict
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+from numpy.testing import assert_allclose
+from reference import SOLVERS, assert_contract, every_route, planted
+from threadpoolctl import threadpool_limits
+
+from eigenspace import PCA
+
+
+def frame(X):
+    return pd.DataFrame(X, columns=[f"c{j}" for j in range(X.shape[1])])
+
+
+def with_duplicates(X):
+    half = scipy.sparse.csr_array(X / 2)
+    parts = np.repeat(half.data, 2), np.repeat(half.indices, 2), 2 * half.indptr
+    return scipy.sparse.csr_array(parts, shape=X.shape)
+
+
+FORMS = {
+    "fortran": np.asfortranarray,
+    "strided": lambda X: np.repeat(np.repeat(X, 2, axis=0), 3, axis=1)[::2, ::3],
+    "reversed": lambda X: X[::-1, ::-1].copy()[::-1, ::-1],
+    "big-endian": lambda X: X.astype(">f8"),
+    "long double": lambda X: X.astype(np.longdouble),
+    "integers": lambda X: X.astype(np.int32),
+    "masked": np.ma.masked_invalid,
+    "csr": scipy.sparse.csr_matrix,
+    "csc": scipy.sparse.csc_array,
+    "coo": lambda X: scipy.sparse.coo_array(X.astype(int)),
+    "csr with duplicates": with_duplicates,
+    "pandas": frame,
+    "pandas, mixed": lambda X: frame(X).astype({"c0": int, "c1": "f4", "c2": object}),
+    "pandas, nullable": lambda X: frame(X).astype({"c0": "Int64", "c1": "double[pyarrow]"}),
+    "polars": lambda X: pl.from_pandas(frame(X)).cast({"c0": pl.Int16, "c1": pl.Decimal(9, 2)}),
+    "arrow": lambda X: pa.Table.from_pandas(frame(X)),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("solver", "n", "d"),
+    [("auto", 50, 5), ("covariance_eigh", 9000, 40), ("krylov", 1500, 200), ("dual", 100, 3000)],
+)
+def test_every_form_gives_the_same_model(form, solver, n, d):
+    X = np.rint(planted(n, d) * 30) + np.arange(d) % 3
+    given = FORMS[form](X)
+    pca = PCA(3, svd_solver=solver, scale=True).fit(given)
+    assert_contract(pca, X, scale=True)
+    expected = (X - pca.mean_) / pca.scale_ @ pca.components_.T
+    assert_allclose(pca.transform(given), expected, atol=1e-11)
+
+
+@every_route
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u1"])
+def test_a_read_only_memory_map(tmp_path, solver, dtype):
+    X = (planted(300, 30) * 20 + 100).astype(dtype)
+    np.save(tmp_path / "X.npy", X)
+    mapped = np.load(tmp_path / "X.npy", mmap_mode="r")
+    pca = PCA(4, svd_solver=solver, scale=True, copy=False).fit(mapped)
+    assert_contract(pca, X, scale=True)
+    assert type(pca.transform(mapped)) is np.ndarray
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("spectrum", ["decaying", "graded"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_core_keeps_to_the_array_api(solver, spectrum, dtype):
+    X = (planted(330, 300, spectrum) + 9).astype(dtype)
+    X[:, 1] = 3
+    given, weights = array_api_strict.asarray(X), np.resize([1.0, 2.0], 330)
+    pca = PCA(10, svd_solver=solver).fit(given, sample_weight=weights)
+    assert_contract(pca, X, weights)
+    scores = pca.transform(given)
+    assert scores.dtype == given.dtype
+    assert_allclose(np.from_dlpack(scores), pca.transform(X), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, lambda X: X.astype("f2"), scipy.sparse.csr_array, frame, pl.DataFrame]
+)
+def test_float32_in_gives_float32_out(form):
+    X = form(planted(40, 5).astype("f4"))
+    pca = PCA(2).fit(X)
+    results = [pca.components_, pca.mean_, pca.explained_variance_, pca.get_covariance()]
+    results += [pca.transform(X), pca.inverse_transform(pca.transform(X)), pca.score_samples(X)]
+    assert {result.dtype for result in results} == {np.dtype("f4")}
+
+
+@pytest.mark.parametrize(
+    ("solver", "n", "d"),
+    [("covariance_eigh", 400_000, 40), ("dual", 200, 80_000), ("krylov", 16_000, 1000)],
+)
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_the_data_is_neither_changed_nor_copied(solver, n, d, dtype):
+    X = np.random.default_rng(0).random((n, d), dtype=dtype) + 500
+    X[:, :2] *= 100
+    X.flags.writeable = False
+    with threadpool_limits(2):
+        tracemalloc.start()
+        PCA(2, svd_solver=solver).fit(X)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < X.nbytes / 2
+
+
+@pytest.mark.parametrize("shape", [(300_000, 100_000), (50_000, 1_000_000)])
+def test_sparse_data_is_never_made_dense(shape):
+    widths = 100 / np.arange(1, 20_001)
+    cells = (np.arange(40_000), np.repeat(np.arange(20_000), 2))
+    X = scipy.sparse.csr_array((np.outer(widths, [1, -1]).ravel(), cells), shape=shape)
+    pca = PCA(3, ddof=0).fit(X)
+    variances = 2 * widths**2 / shape[0]
+    assert_allclose(pca.explained_variance_, variances[:3], rtol=1e-9)
+    assert pca.reconstruction_error(X).mean() == pytest.approx(variances[3:].sum())
+    expected = np.linalg.norm(variances[:3]) / np.linalg.norm(variances)
+    assert pca.information_ratio(X) == pytest.approx(expected)
+
+
+@every_route
+@pytest.mark.parametrize("form", [np.asarray, np.float32, scipy.sparse.csr_array])
+@pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
+def test_a_cell_that_is_not_finite_is_named(solver, form, value, word):
+    X = planted(700, 400)
+    pca = PCA(2, svd_solver=solver).fit(form(X[:20]))
+    before = pca.components_.copy()
+    X[650, 7] = X[690, 2] = value
+    for method in (pca.fit, pca.transform, pca.reconstruction_error, pca.score):
+        with pytest.raises(ValueError, match=f"{word}.* row 650, column 7"):
+            method(form(X))
+    np.testing.assert_array_equal(pca.components_, before)
+
+
+ROWS = planted(20, 3)
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (pd.DataFrame({"a": [1.0, 2], "b": pd.array([1, None])}), "NaN.* row 1, column 'b'"),
+        (pl.DataFrame({"a": [1.0, 2], "b": [None, 1]}), "NaN.* row 0, column 'b'"),
+        (np.ma.masked_equal([[1, 2], [3, 4]], 3), "NaN.* row 1, column 0"),
+        (pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}), "Column 'b' is not numeric"),
+        (pa.table({"a": [1, 2], "b": ["x", "y"]}), "Column 'b' is not numeric"),
+        (pd.DataFrame({"a": [1, 2], "b": [3, "y"]}), "row 1, column 'b'.* not a number"),
+        (pd.DataFrame({"t": pd.to_datetime([0, 1])}), "Column 't' is not numeric"),
+        ([[1, 2], [3, "four"]], "row 1, column 1.* not a number"),
+        ([[1, 2], [3]], "same length"),
+        (np.empty((0, 3)), "no rows"),
+        (ROWS[:1], "1 sample"),
+        (ROWS[0], "Reshape your data"),
+        (ROWS * 1j, "Complex"),
+        (ROWS * [1, 1e200, 1], "column 1 are too large"),
+        (ROWS * [1, 1, 1e-170], "column 2 are too small"),
+    ],
+)
+def test_bad_data(X, message):
+    with pytest.raises(ValueError, match=message):
+        PCA().fit(X)
+
+
+@pytest.mark.parametrize(
+    ("options", "weights", "message"),
+    [
+        ({"n_components": 4}, None, r"n_components=4 must be between 0 and .*=3"),
+        ({"n_components": -1}, None, "'n_components'"),
+        ({"n_components": 1.0}, None, "'n_components'"),
+        ({"n_components": "most"}, None, "'n_components'"),
+        ({"svd_solver": "fast"}, None, "'svd_solver'"),
+        ({"scale": "yes"}, None, "'scale'"),
+        ({"ddof": -1}, None, "'ddof'"),
+        ({}, np.ones(19), "each of the 20 rows"),
+        ({}, 1 - 2 * np.eye(20)[5], "-1.0 at row 5"),
+        ({}, np.zeros(20), "zero"),
+        ({}, np.full(20, 0.05), "ddof=0"),
+    ],
+)
+def test_bad_arguments(options, weights, message):
+    with pytest.raises(ValueError, match=message):
+        PCA(**options).fit(ROWS, sample_weight=weights)
+
+
+def test_other_columns_than_at_fit():
+    pca = PCA(2).fit(frame(ROWS))
+    with pytest.raises(ValueError, match="same order"):
+        pca.transform(frame(ROWS).iloc[:, ::-1])
+    with pytest.raises(ValueError, match=r"yet now missing:\s+- c2"):
+        pca.transform(pa.Table.from_pandas(frame(ROWS[:, :2])))
+    with pytest.raises(ValueError, match="X has 2 features, but PCA is expecting 3"):
+        PCA().fit(ROWS).transform(ROWS[:, :2])
+    with pytest.raises(ValueError, match="3 columns of scores, but the model has 2"):
+        pca.inverse_transform(ROWS)
+
+
+@pytest.mark.parametrize("options", [{}, {"n_components": 2, "svd_solver": "covariance_eigh"}])
+def test_a_result_that_cannot_fit_in_memory_is_refused(options):
+    with pytest.raises(MemoryError, match=r"GiB.*n_components"):
+        PCA(**options).fit(scipy.sparse.eye_array(2_000_000))

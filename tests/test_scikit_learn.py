@@ -1,0 +1,94 @@
+"""`PCA` as a scikit-learn estimator."""
+
+import inspect
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from reference import SOLVERS
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA as SklearnPCA
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils import estimator_checks
+
+import eigenspace
+from eigenspace import PCA
+
+WINE, CULTIVAR = load_wine(as_frame=True, return_X_y=True)
+
+
+@estimator_checks.parametrize_with_checks([PCA(), *(PCA(svd_solver=s) for s in SOLVERS[1:])])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_dataframe_column_names_consistency",
+        "check_get_feature_names_out_error",
+        "check_transformer_get_feature_names_out",
+        "check_transformer_get_feature_names_out_pandas",
+        "check_set_output_transform",
+        "check_set_output_transform_pandas",
+        "check_set_output_transform_polars",
+        "check_global_output_transform_pandas",
+    ],
+)
+def test_checks_of_names_and_output(check):
+    getattr(estimator_checks, check)("PCA", PCA())
+
+
+def test_it_has_every_argument_and_attribute():
+    theirs, ours = (inspect.signature(cls).parameters for cls in (SklearnPCA, PCA))
+    assert all(ours[name].default == theirs[name].default for name in theirs)
+    public = {name for name in dir(SklearnPCA().fit(WINE)) if not name.startswith("_")}
+    assert public <= set(dir(PCA().fit(WINE)))
+
+
+def test_grid_search_over_a_pipeline():
+    pipeline = make_pipeline(PCA(scale=True), LogisticRegression())
+    search = GridSearchCV(pipeline, {"pca__n_components": [1, 4]}).fit(WINE, CULTIVAR)
+    assert search.best_params_ == {"pca__n_components": 4}
+    assert search.best_score_ > 0.9
+
+
+def test_weights_are_routed():
+    weights = np.resize([1, 5], len(WINE))
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(
+            PCA(2, scale=True).set_fit_request(sample_weight=True),
+            LogisticRegression().set_fit_request(sample_weight=False),
+        ).fit(WINE, CULTIVAR, sample_weight=weights)
+    np.testing.assert_allclose(pipeline[0].mean_, np.average(WINE, axis=0, weights=weights))
+
+
+def test_output_as_a_frame():
+    scores = PCA(2).set_output(transform="pandas").fit_transform(WINE[5:9])
+    assert list(scores.columns) == ["pca0", "pca1"]
+    pd.testing.assert_index_equal(scores.index, WINE.index[5:9])
+
+
+def test_a_pickle_holds_the_model_once():
+    pca = PCA(3).fit(WINE.astype("f4"))
+    size = len(pickle.dumps(pca))
+    scores = pca.transform(WINE), pca.components_
+    assert len(pickle.dumps(pca)) == size
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(pca)).transform(WINE), scores[0])
+
+
+def test_a_notebook_can_show_it():
+    assert "PCA" in PCA(2).fit(WINE)._repr_html_()
+
+
+def test_public_names_load_lazily():
+    assert all(callable(getattr(eigenspace, name)) for name in eigenspace.__all__)
+    code = "import sys, eigenspace; assert not {'sklearn', 'numpy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
