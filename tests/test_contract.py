@@ -108,8 +108,8 @@ def test_routes_give_one_model_with_its_signs_and_null_directions(solver, spectr
 @pytest.mark.parametrize("dtype", ["f8", "f4"])
 @pytest.mark.parametrize(
     ("solver", "n", "d"),
-    [(solver, 2500, 300) for solver in ("covariance_eigh", "full", "krylov")]
-    + [(solver, 200, 4000) for solver in ("dual", "full", "krylov")],
+    [(solver, 4000, 300) for solver in ("covariance_eigh", "full", "krylov")]
+    + [(solver, 200, 6000) for solver in ("dual", "full", "krylov")],
 )
 def test_data_large_enough_for_threads(solver, spectrum, dtype, n, d):
     X = (planted(n, d, spectrum) + 7).astype(dtype)

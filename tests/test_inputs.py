@@ -49,7 +49,7 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize(
     ("solver", "n", "d"),
-    [("auto", 50, 5), ("covariance_eigh", 9000, 40), ("krylov", 1500, 200), ("dual", 100, 3000)],
+    [("auto", 50, 5), ("covariance_eigh", 30_000, 40), ("krylov", 5500, 200), ("dual", 300, 3600)],
 )
 def test_every_form_gives_the_same_model(form, solver, n, d):
     X = np.rint(planted(n, d) * 30) + np.arange(d) % 3

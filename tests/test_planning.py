@@ -61,7 +61,7 @@ def test_float32_with_many_components():
     assert_contract(PCA(120).fit(X), X)
 
 
-X = planted(20_000, 30) + 3
+X = planted(40_000, 30) + 3
 
 
 def variances(_=None):

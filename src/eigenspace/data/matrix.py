@@ -16,7 +16,8 @@ from eigenspace.linalg.tiles import TILE_CELLS, rows_of
 # A view costs nothing, and is cut only so that Ctrl-C is heard. Other blocks may be copies.
 _VIEW_CELLS = 1 << 25
 _COPY_CELLS = 1 << 21
-_CELLS_PER_THREAD = 1 << 17
+_CELLS_PER_THREAD = 1 << 19
+_CELLS_PER_ENTRY = 8  # a sparse entry is as much work as so many dense cells
 _CELLS_OF_ALL_THREADS = 1 << 27
 
 
@@ -34,6 +35,7 @@ class MatrixSource(Source):
         if is_sparse(matrix):
             self.n_stored = self.matrix.nnz
         self._cells = self.n_rows * self.n_columns if self.n_stored is None else self.n_stored
+        self._work = self._cells * (1 if self.n_stored is None else _CELLS_PER_ENTRY)
 
     @property
     def prototype(self) -> Array:
@@ -41,7 +43,7 @@ class MatrixSource(Source):
 
     @property
     def threaded(self) -> bool:
-        return self._cells >= 2 * _CELLS_PER_THREAD and namespace(self.prototype) is np
+        return self._work >= 2 * _CELLS_PER_THREAD and namespace(self.prototype) is np
 
     @property
     def small_integers(self) -> bool:
@@ -57,7 +59,7 @@ class MatrixSource(Source):
         merge: Callable[[Summary, Summary], Summary],
         min_rows: int = 1,
     ) -> Summary:
-        if self._cells < 2 * _CELLS_PER_THREAD:
+        if self._work < 2 * _CELLS_PER_THREAD:
             return summarize(self.block(slice(0, self.n_rows)))
         is_view = isinstance(self.matrix, np.ndarray)
         cells = _VIEW_CELLS if is_view else max(_COPY_CELLS, 8 * self.n_columns)
@@ -79,7 +81,7 @@ class MatrixSource(Source):
 
     def map(self, function: Callable[[Block], Array], width: int) -> Array:
         cells = self._cells + self.n_rows * width
-        if cells < 2 * _CELLS_PER_THREAD:
+        if cells < TILE_CELLS:
             result = function(self.block(slice(0, self.n_rows)))
             return like(result, result, self.precision)
         require_memory(
@@ -100,7 +102,7 @@ class MatrixSource(Source):
 
         # Low blocks stay in cache, but each one reads the whole model again.
         block_cells = _COPY_CELLS if isinstance(self.matrix, Table) else TILE_CELLS
-        min_rows = min(4 * width, 4 * self.n_columns, 1024, _COPY_CELLS // self.n_columns)
+        min_rows = min(4 * width, 4 * self.n_columns, 1024, _COPY_CELLS // (self.n_columns + width))
         shares, workers = self._shares(block_cells * self._cells / cells, max(1, min_rows))
         map_reduce(fill, shares, lambda *_: None, workers)
         return out
@@ -124,7 +126,7 @@ class MatrixSource(Source):
         if not self.threaded:
             return 1
         affordable = max(2, _CELLS_OF_ALL_THREADS // cells_each)
-        return min(thread_budget(), most, affordable, self._cells // _CELLS_PER_THREAD)
+        return min(thread_budget(), most, affordable, self._work // _CELLS_PER_THREAD)
 
 
 def _even_count(wanted: float, workers: int, most: int) -> int:

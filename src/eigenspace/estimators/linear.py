@@ -40,7 +40,7 @@ class LinearEstimator(Estimator):
                 f"X has {source.n_columns} columns of scores, but the model has "
                 f"{model.n_components} components. Pass what transform returned."
             )
-        return source.map(model.decode, model.n_columns)
+        return source.map(lambda block: model.decode(block, source.precision), model.n_columns)
 
     def reconstruction_error(self, X: Any) -> Array:
         """The squared distance, in original units, of each row from its reconstruction."""

@@ -109,14 +109,19 @@ def _svd(problem: Problem) -> float:
 
 
 def _marginals(problem: Problem) -> float:
-    return _cells(problem) * (0.4e-9 if problem.n_stored is None else 6e-9)
+    return _cells(problem) * (0.5e-9 if problem.n_stored is None else 6e-9)
 
 
 def _product(problem: Problem, width: int) -> float:
     """One product of the data with `width` vectors."""
     if problem.n_stored is not None:
         return problem.n_stored * (0.7e-9 + 0.07e-9 * width)
-    return _cells(problem) * _flop(problem) * (12 + 1.6 * width)
+    cached = problem.n_columns * width <= 80_000
+    return (
+        _cells(problem)
+        * _flop(problem)
+        * (((40 if problem.single else 24) if cached else 62) + 1.2 * width)
+    )
 
 
 def _step(problem: Problem) -> float:

@@ -25,7 +25,7 @@ from eigenspace.linalg.tiles import dense, runs, scale_rows, shifted, tile_heigh
 from eigenspace.summaries.units import Units
 
 # A mean within so many deviations of zero may be taken from the products instead of the rows.
-_NEAR_ZERO = {"float32": 4.0, "float64": 100.0}
+_NEAR_ZERO = {"float32": 30.0, "float64": 100.0}
 
 
 class Standardized:

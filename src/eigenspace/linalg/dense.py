@@ -35,7 +35,7 @@ def eigh(matrix: Array) -> Pairs:
 
 
 def iterating_pays(size: int, count: int) -> bool:
-    return size >= 180 + 11 * count
+    return size >= 280 + 9 * count
 
 
 class Eigensystem:
@@ -54,14 +54,14 @@ class Eigensystem:
     def leading(self, count: int) -> Pairs:
         """The `count` leading pairs, or more."""
         if self._accurate is None or self._accurate.size < count:
-            small = 64 < self.size <= (1200 if iterating_pays(self.size, count) else 600)
+            small = 64 < self.size <= (1100 if 2 * count <= self.size else 600)
             with quiet_blas(small and type(self.matrix) is np.ndarray):
                 self._accurate = self._solve(count)
         return self._accurate
 
     def _solve(self, count: int) -> Pairs:
         if self._rough is None:
-            if self.size > 180 and (pairs := self._only_leading(count)):
+            if self.size >= 128 and (pairs := self._only_leading(count)):
                 return pairs
             self._rough = eigh(self.matrix)
         values = self._rough.values
@@ -81,20 +81,22 @@ class Eigensystem:
             with suppress(StalledError):
                 pairs = solver.leading(count).part(0, count)
                 return pairs if pairs.size == count else None
-        single = self.precision == "float32"
-        if type(matrix) is not np.ndarray or size < 600 or count > size / (4 if single else 7):
+        few, halves = count <= size / 6, self.precision == "float32" and count <= size / 2
+        if type(matrix) is not np.ndarray or not (few or halves):
             return None
         import scipy.linalg
 
         values, columns = scipy.linalg.eigh(
             (matrix / trace).astype(self.precision, copy=False).T,
-            subset_by_index=(size - count, size - 1),
+            subset_by_index=(size - count, size - 1) if few else None,
+            driver="evr" if few else "evd",
             overwrite_a=True,
             check_finite=False,
         )
-        if len(values) < count or values[0] < RESOLVED[self.precision] * values[-1]:
+        values, vectors = to_host(values[::-1][:count]), columns.T[::-1][:count]
+        if len(values) < count or values[-1] < RESOLVED[self.precision] * values[0]:
             return None
-        return Pairs(to_host(values[::-1]) * trace, columns.T[::-1].astype(np.float64, order="C"))
+        return Pairs(values * trace, vectors.astype(np.float64, order="C"))
 
 
 def _peel(matrix: Array, rest: Pairs, count: int) -> Pairs:

@@ -109,7 +109,7 @@ class Krylov:
             rising = wanted < count and ritz.values[wanted] + ritz.residuals[wanted] > lowest
             if excess <= 1 and not rising:
                 return ritz, wanted
-            remaining = _steps_left(ritz.values, max(wanted, 1), width, excess)
+            remaining = _steps_left(ritz, max(wanted, 1), width, excess, self._mean_left(ritz))
             if remaining > self.budget or self.steps > min(1.5 * self.budget, _MOST_STEPS):
                 raise StalledError(
                     f"the spectrum is too flat: no convergence in {self.steps} Krylov steps"
@@ -117,6 +117,13 @@ class Krylov:
             wait = math.ceil(min(remaining / 3, self.steps / 8))
             if lanczos.full:
                 lanczos.restart(ritz, (lanczos.size + count) // 2 - width)
+
+    def _mean_left(self, ritz: Ritz) -> float:
+        """The mean of the eigenvalues that are neither found nor in the basis."""
+        taken = self.found.values.sum() / self.trace + ritz.values.sum()
+        return float(1 - taken) / int(
+            self.found.vectors.shape[1] - self.found.size - len(ritz.values)
+        )
 
 
 def _excess(ritz: Ritz, count: int, tolerance: Tolerance) -> float:
@@ -131,12 +138,19 @@ def _excess(ritz: Ritz, count: int, tolerance: Tolerance) -> float:
     return float(np.max(ritz.residuals[:count] / allowed, initial=0))
 
 
-def _steps_left(values: Floats, count: int, width: int, excess: float) -> float:
-    """Chebyshev's estimate, from the gap between the last wanted value and those under control."""
+def _steps_left(ritz: Ritz, count: int, width: int, excess: float, mean_left: float) -> float:
+    """Chebyshev's estimate, from the gap between the last wanted value and the unwanted ones.
+
+    Ritz values spread out at first, even in a flat spectrum. The mean of the rest gives that away.
+    """
+    values, last = ritz.values, ritz.values[count - 1]
     unwanted = values[min(max(count + width, len(values) // 4), len(values)) - 1]
     if unwanted <= 0 or excess <= 1:
         return 1
-    return math.log(excess) / math.acosh(max(2 * values[count - 1] / unwanted - 1, 1 + 1e-9))
+    ratio = min(last / unwanted, (last + ritz.residuals[count - 1]) / max(mean_left, 1e-300))
+    if len(values) < 2 * count:  # too early to tell
+        ratio = max(ratio, 2)
+    return math.log(excess) / math.acosh(max(2 * ratio - 1, 1 + 1e-9))
 
 
 def _before_hidden_copies(values: Floats, width: int, tolerance: Tolerance) -> int:

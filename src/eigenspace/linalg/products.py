@@ -44,9 +44,11 @@ def gram(tile: Array) -> Array:
     """tileᵀ tile, dense."""
     n_rows, n_columns = tile.shape
     if type(tile) is np.ndarray:
-        suits_panels = 4 <= n_columns <= 160 and n_rows >= 512 and n_rows % _BATCH_ROWS == 0
-        if suits_panels and tile.flags.c_contiguous and _multiplies_unpacked():
-            return _gram_by_panels(tile)
+        suits_panels = 4 <= n_columns <= 160 and n_rows >= 1024 and tile.flags.c_contiguous
+        if suits_panels and _multiplies_unpacked():
+            whole = n_rows - n_rows % _BATCH_ROWS
+            product = _gram_by_panels(tile[:whole])
+            return product if whole == n_rows else product + gram(tile[whole:])
     elif is_sparse(tile):
         if tile.nnz < DENSE_ENOUGH * n_rows * n_columns:
             return dense(tile.T @ tile)

@@ -61,7 +61,7 @@ def thread_budget() -> int:
         if _shared.holders:
             return _shared.users_limit
         limits = [library.num_threads for library in blas_libraries()]
-        return int(min(limits, default=os.cpu_count() or 1))
+        return int(min(limits) if limits else os.cpu_count() or 1)
 
 
 @contextmanager

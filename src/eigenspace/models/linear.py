@@ -15,9 +15,11 @@ from eigenspace.linalg.arrays import (
     all_finite,
     is_sparse,
     like,
+    namespace,
     row_squares,
     to_host,
 )
+from eigenspace.linalg.products import dot
 from eigenspace.linalg.tiles import dense, runs, shifted, tile_height
 from eigenspace.models.base import Diagnostics, Model
 from eigenspace.summaries.units import Units
@@ -88,16 +90,21 @@ class LinearModel(Model):
         if type(values) is not np.ndarray:
             matrix, bias = like(values, matrix, precision), like(values, bias, precision)
         with np.errstate(invalid="ignore", over="ignore"):
-            scores = shifted(values, origin, precision) @ matrix
+            scores = dot(shifted(values, origin, precision), matrix)
             scores -= bias
         return _finite(scores, block)
 
-    def decode(self, block: Block) -> Array:
-        """The rows, in float64, that a block of scores stands for."""
-        scores = shifted(dense(block.values), None, "float64")
-        rows = _finite(scores, block) @ like(scores, self._decoder)
-        rows += like(rows, self.units.mean)
-        return rows
+    def decode(self, block: Block, precision: Precision = "float64") -> Array:
+        """The rows that a block of scores stands for."""
+        if precision == "float32" and not self._suits_float32:
+            precision = "float64"
+        scores = _finite(shifted(dense(block.values), None, precision), block)
+        if ("decoder", precision) not in self.derived:
+            self.derived["decoder", precision] = self._decoder().astype(precision, copy=False)
+        # The mean comes in with the product, as one more direction whose score is 1.
+        unit = like(scores, np.ones((scores.shape[0], 1)), precision)
+        scores = namespace(scores).concat([scores, unit], axis=1)
+        return dot(scores, like(scores, self.derived["decoder", precision], precision))
 
     def split(self, block: Block, weights: Floats) -> tuple[Floats, Floats]:
         """Unwhitened scores t, and Σⱼ (weightsⱼ rⱼ)² over the standardized residual r = z − Wt."""
@@ -137,9 +144,12 @@ class LinearModel(Model):
         return scores, errors
 
     @cached_property
+    def _suits_float32(self) -> bool:
+        return self.units.suit_float32
+
     def _decoder(self) -> Floats:
         gains = np.sqrt(self.variances)[:, None] if self.whiten else 1.0
-        return self.components * gains * self.units.scale
+        return np.vstack([self.components * gains * self.units.scale, self.units.mean])
 
     def _encoder(self, precision: Precision, sparse: bool) -> _Encoder:
         """The cheapest way to score that rounding allows: float32 and no shift, if it can be."""
@@ -150,7 +160,7 @@ class LinearModel(Model):
             worst = np.sqrt(np.max(squares @ sizes, initial=0))
             return bool(worst <= _AFFORDABLE_CANCELLATION[precision])
 
-        if sparse or not affordable(units.variances) or not units.suit_float32:
+        if sparse or not affordable(units.variances) or not self._suits_float32:
             precision = "float64"
         with np.errstate(over="ignore", invalid="ignore"):
             near_zero = affordable(units.variances + (units.mean / units.scale) ** 2)
