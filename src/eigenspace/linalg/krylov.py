@@ -110,7 +110,7 @@ class Krylov:
             if excess <= 1 and not rising:
                 return ritz, wanted
             remaining = _steps_left(ritz, max(wanted, 1), width, excess, self._mean_left(ritz))
-            if remaining > self.budget or self.steps > min(1.5 * self.budget, _MOST_STEPS):
+            if remaining > self.budget or self.steps > min(2.5 * self.budget, _MOST_STEPS):
                 raise StalledError(
                     f"the spectrum is too flat: no convergence in {self.steps} Krylov steps"
                 )
