@@ -4,15 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eigenspace.data.files.opening import read
     from eigenspace.estimators.loading import load
     from eigenspace.estimators.pca import PCA
 
-__all__ = ["PCA", "load"]
+__all__ = ["PCA", "load", "read"]
 
 # Names load on first use: the estimators import scikit-learn, which the command never needs.
 _HOMES = {
     "PCA": "eigenspace.estimators.pca",
     "load": "eigenspace.estimators.loading",
+    "read": "eigenspace.data.files.opening",
 }
 
 

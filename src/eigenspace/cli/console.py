@@ -1,19 +1,25 @@
-"""What the user sees beside the results: notes and errors, on standard error."""
+"""What the user sees beside the results: notes, progress and errors, on standard error."""
 
 import functools
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import typer
 
-CONTROLS = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+if TYPE_CHECKING:
+    from eigenspace.data.files.source import Files
+
+_CONTROLS = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 # The core speaks of Python's arguments.
 _OPTIONS = {
     r"\bn_components=": "-k ",
     r"\bn_components\b": "-k",
     r"\bsvd_solver='(\w+)'": r"--solver \1",
     r"\bsvd_solver\b": "--solver",
+    r"\bmissing='(\w+)'": r"--missing \1",
     r"\bddof=": "--ddof ",
     r"\bsample_weight\b": "weight",
     r"min\(n_samples, n_features\)=": "the number of rows or columns, ",
@@ -22,7 +28,7 @@ _OPTIONS = {
 
 def printable(text: str) -> str:
     """`text` with the characters that would steer a terminal spelled out."""
-    return re.sub(CONTROLS, lambda match: ascii(match[0])[1:-1], text)
+    return re.sub(_CONTROLS, lambda match: ascii(match[0])[1:-1], text)
 
 
 def in_options(text: str) -> str:
@@ -33,6 +39,29 @@ def in_options(text: str) -> str:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr)
+
+
+@contextmanager
+def progress(source: "Files", task: str, *, shown: bool = True) -> Iterator[None]:
+    """A bar on a terminal that follows each pass over the rows, and leaves no trace."""
+    if not (shown and sys.stderr.isatty()):
+        yield
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), "{task.completed:,} rows", TimeElapsedColumn())
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        bar_id = bar.add_task(task, total=None)
+
+        def advance(n_rows: int) -> None:
+            # The total is an estimate, and the clock must go on while the model is solved.
+            total = max(source.n_rows, n_rows) + 1 if source.rereadable else None
+            bar.update(bar_id, completed=n_rows, total=total)
+
+        source.progress = advance
+        yield
 
 
 def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,10 +6,15 @@ from typing import Annotated
 from typer import Option
 
 from eigenspace.cli import options
+from eigenspace.cli.console import progress
+from eigenspace.cli.reading import open_data, with_reading_options
+from eigenspace.data.files.options import ReadOptions
 
 
+@with_reading_options
 def fit(
     data: options.Data,
+    reading: ReadOptions,
     components: options.Components = None,
     scale: options.Scale = False,
     output: options.SaveModel = None,
@@ -17,6 +22,7 @@ def fit(
         Path | None, Option(metavar="FILE", help="Write the scores of the rows to this file.")
     ] = None,
     as_json: options.Json = False,
+    missing: options.Missing = options.Policy.drop,
     center: options.Center = True,
     whiten: options.Whiten = False,
     ddof: options.Ddof = 1,
@@ -28,17 +34,20 @@ def fit(
     from eigenspace.cli.model_file import save_model
     from eigenspace.cli.results import check_outputs, write_scores
     from eigenspace.cli.summary import print_summary
-    from eigenspace.data.files.source import read
+    from eigenspace.data.files.writing import table_format
     from eigenspace.fitting.fit import fit as fit_model
     from eigenspace.fitting.settings import Settings
 
     wanted = options.parse_components(components)
-    settings = Settings(wanted, center, scale, whiten, ddof, solver).checked()
-    source = read(*data)
+    settings = Settings(wanted, center, scale, whiten, ddof, solver, missing.value).checked()
+    if scores:
+        table_format(scores)
+    source = open_data(data, reading, keep=scores is not None)
     check_outputs(source.paths, output, scores)
-    model = fit_model(source, settings).model
+    with progress(source, "Fitting"):
+        model = fit_model(source, settings).model
     if output:
         save_model(output, model, settings)
     if scores:
-        write_scores(model, source, scores)
+        write_scores(model, source, missing, scores)
     print_summary(model, as_json=as_json, set_aside=source.set_aside)

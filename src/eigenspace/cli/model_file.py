@@ -12,6 +12,11 @@ class Saved(NamedTuple):
     model: LinearModel
     parameters: dict[str, Any]  # of the estimator that `eigenspace.load` would give
 
+    @property
+    def missing(self) -> str:
+        """What a command does about new rows with gaps, unless it is told."""
+        return "impute" if self.parameters.get("missing") == "impute" else "drop"
+
 
 def open_model(path: Path, count: int | None = None) -> Saved:
     """The model in a file, cut to its first `count` components."""

@@ -1,12 +1,24 @@
 """The arguments and options that several commands share."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
+
+class Policy(StrEnum):
+    drop = "drop"
+    impute = "impute"
+    error = "error"
+
+
 Data = Annotated[
-    list[str], Argument(metavar="DATA...", help="CSV or .npy files that form one table.")
+    list[str],
+    Argument(
+        metavar="DATA...",
+        help="Tables, matrices or pictures: files, patterns, folders, or - for standard input.",
+    ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit -o`.")]
 Components = Annotated[
@@ -36,9 +48,14 @@ Output = Annotated[
         "--output",
         "-o",
         metavar="FILE",
-        help="Where to write: .csv or .npy.",
+        help="Where to write: .csv, .tsv, .parquet or .npy.",
         show_default="CSV on standard output",
     ),
+]
+Missing = Annotated[Policy, Option(help="What to do about rows with gaps.")]
+MissingAsFitted = Annotated[
+    Policy | None,
+    Option(help="What to do about rows with gaps.", show_default="impute if the fit did, or drop"),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 

@@ -1,19 +1,44 @@
 """`eigenspace reconstruct`."""
 
+from typing import Annotated
+
+from typer import BadParameter, Option
+
 from eigenspace.cli import options
+from eigenspace.cli.reading import open_data, open_data_for, with_reading_options
+from eigenspace.data.files.options import ReadOptions
 
 
+@with_reading_options
 def reconstruct(
     model_file: options.ModelFile,
     data: options.Data,
+    reading: ReadOptions,
     output: options.Output = None,
     count: options.Count = None,
+    missing: options.MissingAsFitted = None,
+    from_scores: Annotated[
+        bool, Option("--from-scores", help="DATA holds the scores that transform wrote.")
+    ] = False,
+    gaps_only: Annotated[
+        bool, Option("--gaps-only", help="Keep the observed values, and fill the gaps.")
+    ] = False,
 ) -> None:
-    """Write rows as a saved model rebuilds them from their scores."""
+    """Write rows as a saved model rebuilds them. For pictures, -o may name a new folder."""
+    from eigenspace.cli import results
     from eigenspace.cli.model_file import open_model
-    from eigenspace.cli.results import check_outputs, read_for, write_reconstruction
+    from eigenspace.cli.summary import component_names
 
-    model = open_model(model_file, count).model
-    source = read_for(model, data)
-    check_outputs([model_file, *source.paths], output)
-    write_reconstruction(model, source, output)
+    if from_scores and gaps_only:
+        raise BadParameter("scores have no observed values to keep.", param_hint="--gaps-only")
+    saved = open_model(model_file, count)
+    model = saved.model
+    if from_scores:
+        source = open_data(data, reading).with_columns(component_names(model.n_components))
+        function = results.decoder(model)
+    else:
+        source = open_data_for(model, data, reading)
+        policy = missing or saved.missing
+        function = results.filler(model) if gaps_only else results.rebuilder(model, policy)
+    results.check_outputs([model_file, *source.paths], output)
+    results.write_rows(function, model, source, output)

@@ -1,25 +1,21 @@
 """Rows through a model and out to a file, a batch at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from eigenspace.cli.console import note, progress
 from eigenspace.cli.summary import column_names, component_names
-from eigenspace.data.files.source import Files, read
-from eigenspace.data.files.writing import write_table
+from eigenspace.data.files.source import Files
+from eigenspace.data.files.writing import Result, write_table
 from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import Array
+from eigenspace.linalg.arrays import Array, to_host
+from eigenspace.linalg.tiles import rows_of, runs
+from eigenspace.models.gaps import across_gaps, completed, leaving_gaps
 from eigenspace.models.linear import LinearModel
 
-
-def read_for(model: LinearModel, data: Sequence[str]) -> Files:
-    """The model's columns of the files: by name where both have names, or else by place."""
-    source = read(*data, columns=model.names)
-    if source.n_columns != model.n_columns:
-        raise ValueError(
-            f"{data[0]} has {source.n_columns:,} numeric columns, and the model has "
-            f"{model.n_columns:,}. Pass the columns that it was fitted on."
-        )
-    return source
+_RESULT_CELLS = 1 << 21
 
 
 def check_outputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
@@ -27,29 +23,63 @@ def check_outputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
     wanted = [path for path in outputs if path is not None]
     if len({path.resolve() for path in wanted}) < len(wanted):
         raise ValueError(f"Two outputs would go to {wanted[0]}. Give each its own file.")
+    read = [Path("/dev/stdin") if str(path) == "-" else path for path in inputs]
     for path in wanted:
         if not path.resolve().parent.is_dir():
             raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
-        if path.is_file() and any(path.samefile(other) for other in inputs):
+        if path.is_file() and any(other.exists() and path.samefile(other) for other in read):
             raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
 
 
-def write_scores(model: LinearModel, source: Files, path: Path | None) -> None:
+def write_scores(model: LinearModel, source: Files, missing: str, path: Path | None) -> None:
+    encode = across_gaps(lambda block: model.encode(block, source.precision), model, missing)
     names = component_names(model.n_components)
-    _write(lambda block: model.encode(block, source.precision), names, source, path)
+    write_results(encode, names, source, path)
 
 
-def write_reconstruction(model: LinearModel, source: Files, path: Path | None) -> None:
-    def rebuild(block: Block) -> Array:
-        return model.decode(Block(model.encode(block, source.precision)))
+def write_rows(
+    function: Callable[[Block], Array], model: LinearModel, source: Files, path: Path | None
+) -> None:
+    """Rows like those of the model's data: as pictures, if those were and `path` is a folder."""
+    if model.image_shape is None or path is None or (path.suffix and not path.is_dir()):
+        write_results(function, column_names(model), source, path)
+        return
+    from eigenspace.data.files.images import write_images
 
-    _write(rebuild, column_names(model), source, path)
+    with progress(source, "Writing"):
+        results = _results(function, source, model.n_columns)
+        write_images(path, results, model.image_shape, deep=model.units.mean.max() > 255)
 
 
-def _write(
+def rebuilder(model: LinearModel, missing: str) -> Callable[[Block], Array]:
+    return across_gaps(lambda b: model.decode(Block(model.encode(b, "float64"))), model, missing)
+
+
+def decoder(model: LinearModel) -> Callable[[Block], Array]:
+    return leaving_gaps(model.decode)
+
+
+def filler(model: LinearModel) -> Callable[[Block], Array]:
+    return lambda block: to_host(completed(model, block).values)
+
+
+def write_results(
     function: Callable[[Block], Array], names: list[str], source: Files, path: Path | None
 ) -> None:
-    parts = (
-        (labels, function(block).astype(source.precision)) for block, labels in source.batches()
-    )
-    write_table(path, names, parts)
+    """The labels of each row, followed by what `function` gives for it under `names`."""
+    with progress(source, "Writing", shown=path is not None):
+        write_table(path, names, _results(function, source, len(names)))
+
+
+def _results(function: Callable[[Block], Array], source: Files, width: int) -> Iterator[Result]:
+    n_empty = 0
+    for block, labels in source.batches():
+        for rows in runs(block.values.shape[0], max(1, _RESULT_CELLS // width)):
+            part = block._replace(
+                values=rows_of(block.values, rows), start=block.start + rows.start
+            )
+            values = function(part).astype(source.precision, copy=False)
+            n_empty += int(np.isnan(values[:, 0]).sum())
+            yield labels[rows], values
+    if n_empty:
+        note(f"{n_empty:,} rows have gaps, and keep their place with empty results.")

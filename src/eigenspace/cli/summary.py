@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from eigenspace.cli.console import in_options, printable
+from eigenspace.data.files.options import name_by_place
 from eigenspace.models.linear import LinearModel
 
 _MOST_COMPONENTS = 20
@@ -24,7 +25,7 @@ def component_names(count: int) -> list[str]:
 
 def column_names(model: LinearModel) -> list[str]:
     """Columns without names go by their place."""
-    return list(model.names or (f"column_{n}" for n in range(1, model.n_columns + 1)))
+    return list(model.names or map(name_by_place, range(model.n_columns)))
 
 
 def print_summary(
@@ -38,12 +39,20 @@ def print_summary(
     console = Console(markup=False, emoji=False, highlight=False)
     steps = ["centred" if model.units.centered else "not centred"]
     steps += ["scaled"] * _is_scaled(model) + ["whitened"] * model.whiten
-    console.print(f"{model.n_rows:,} rows, {model.n_columns:,} columns, {', '.join(steps)}")
+    shape = f"{model.n_rows:,} rows, {model.n_columns:,} columns"
+    if model.image_shape:
+        height, width, *channels = model.image_shape
+        shape += f" ({' × '.join(map(str, [width, height, *channels]))} pictures)"
+    console.print(printable(f"{shape}, {', '.join(steps)}"))
     if set_aside:
         named = [f"{name} ({reason})" for name, reason in set_aside.items()]
         more = f" and {len(named) - _MOST_COLUMNS:,} more" * (len(named) > _MOST_COLUMNS)
         console.print(printable(f"Set aside: {', '.join(named[:_MOST_COLUMNS])}{more}"))
-    console.print("", _variance_table(model), "", _direction_table(model, console.width), "")
+    if model.diagnostics.missing:
+        console.print(printable(model.diagnostics.missing))
+    console.print("", _variance_table(model), "")
+    if model.image_shape is None:
+        console.print(_direction_table(model, console.width), "")
     console.print(f"Route: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
     if advice := _swamping(model):
         console.print(printable(advice))
@@ -60,6 +69,7 @@ def _facts(model: LinearModel) -> dict[str, Any]:
         "mean": model.units.mean.tolist(),
         "scale": model.units.scale.tolist(),
         "noise_variance": model.noise_variance,
+        "image_shape": model.image_shape,
         "diagnostics": dataclasses.asdict(model.diagnostics),
         "advice": _swamping(model),
     }

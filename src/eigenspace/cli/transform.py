@@ -1,19 +1,24 @@
 """`eigenspace transform`."""
 
 from eigenspace.cli import options
+from eigenspace.cli.reading import open_data_for, with_reading_options
+from eigenspace.data.files.options import ReadOptions
 
 
+@with_reading_options
 def transform(
     model_file: options.ModelFile,
     data: options.Data,
+    reading: ReadOptions,
     output: options.Output = None,
     count: options.Count = None,
+    missing: options.MissingAsFitted = None,
 ) -> None:
     """Write the scores of rows under a saved model."""
     from eigenspace.cli.model_file import open_model
-    from eigenspace.cli.results import check_outputs, read_for, write_scores
+    from eigenspace.cli.results import check_outputs, write_scores
 
-    model = open_model(model_file, count).model
-    source = read_for(model, data)
+    saved = open_model(model_file, count)
+    source = open_data_for(saved.model, data, reading)
     check_outputs([model_file, *source.paths], output)
-    write_scores(model, source, output)
+    write_scores(saved.model, source, missing or saved.missing, output)

@@ -19,6 +19,7 @@ class Block(NamedTuple):
     weights: Floats | None = None
     start: int = 0
     names: Sequence[str] | None = None
+    locate: Callable[[int, int], str] | None = None  # a row and column of the source, in its file
 
     @property
     def rows(self) -> slice:
@@ -32,11 +33,12 @@ class Block(NamedTuple):
         for rows in runs(self.values.shape[0], tile_height(self.values.shape[1], at_least=1)):
             tile = to_host(rows_of(self.values, rows))
             for row, column in np.argwhere(~np.isfinite(tile))[:1]:
-                place = cell_label(self.start + rows.start + row, column, self.names)
+                cell = (int(self.start + rows.start + row), int(column))
+                place = self.locate(*cell) if self.locate else cell_label(*cell, self.names)
                 if np.isnan(tile[row, column]):
                     raise ValueError(
                         f"The data contains NaN (a missing value) at {place}. "
-                        "Drop that row or fill the gap."
+                        "Fill the gap, or use missing='drop' or missing='impute'."
                     )
                 raise ValueError(
                     f"The data contains infinity at {place}. Drop that row or replace the value."
@@ -60,6 +62,8 @@ class Source(ABC):
     precision: Precision = "float64"  # of the results, and so of the accuracy contract
     n_stored: int | None = None  # the entries of sparse rows
     rereadable: bool = True
+    image_shape: tuple[int, ...] | None = None  # if each row is a picture
+    gaps_note: str = ""  # what became of the missing values
 
     @abstractmethod
     def reduce(
@@ -87,6 +91,18 @@ class Source(ABC):
     def prototype(self) -> Array:
         """Some array of the library and the device of the blocks."""
         return np.empty(0)
+
+    def at_hand(self) -> "Source":
+        """The same rows, in the form that suits a batch fit."""
+        return self
+
+    def gathered(self) -> "Source":
+        """The same rows as a `MatrixSource`, if they can be one."""
+        return self
+
+    def with_columns(self, names: Sequence[str] | None) -> "Source":
+        """The columns of a model, if this source can look them up by name."""
+        return self
 
     def map(self, function: Callable[[Block], Array], width: int) -> Array:
         """The `width` columns that `function` gives for each block, in the source's precision."""

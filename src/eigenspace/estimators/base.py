@@ -94,6 +94,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         source = as_source(X, sample_weight)
         model = self._require_model()
         if source.names != model.names:
+            source = source.with_columns(model.names)
+        if source.names != model.names:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         if source.n_columns != model.n_columns:
             raise ValueError(

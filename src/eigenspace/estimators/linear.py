@@ -1,6 +1,8 @@
 """The attributes and methods of every estimator whose model is linear."""
 
 import copy
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +13,15 @@ from eigenspace.estimators.base import Estimator, Fitted
 from eigenspace.fitting.information import information_ratio
 from eigenspace.fitting.settings import is_count
 from eigenspace.linalg.arrays import Array, like, to_host
+from eigenspace.linalg.tiles import dense
 from eigenspace.models import gaussian
+from eigenspace.models.gaps import across_gaps, completed, leaving_gaps
 from eigenspace.models.linear import LinearModel
 
 
 class LinearEstimator(Estimator):
     n_components: Any
+    missing: str
 
     components_ = Fitted(lambda model: model.components)
     loadings_ = Fitted(lambda model: model.loadings)
@@ -40,7 +45,16 @@ class LinearEstimator(Estimator):
                 f"X has {source.n_columns} columns of scores, but the model has "
                 f"{model.n_components} components. Pass what transform returned."
             )
-        return source.map(lambda block: model.decode(block, source.precision), model.n_columns)
+        decode = functools.partial(model.decode, precision=source.precision)
+        return source.map(
+            leaving_gaps(decode) if self.missing == "drop" else decode, model.n_columns
+        )
+
+    def complete(self, X: Any) -> Array:
+        """The rows of `X`, with each NaN replaced by what the model expects from the rest."""
+        model: LinearModel = self._require_model()
+        source = self._matching_source(X)
+        return source.map(lambda block: dense(completed(model, block).values), model.n_columns)
 
     def reconstruction_error(self, X: Any) -> Array:
         """The squared distance, in original units, of each row from its reconstruction."""
@@ -49,7 +63,7 @@ class LinearEstimator(Estimator):
         def errors(block: Block) -> Array:
             return like(block.values, model.split(block, model.units.scale)[1][:, None])
 
-        return self._matching_source(X).map(errors, 1)[:, 0]
+        return self._map(self._matching_source(X), errors, 1)[:, 0]
 
     def information_ratio(self, X: Any, sample_weight: Any = None) -> float:
         """η = √(Σᵢ≤ₖ λᵢ² / Σ λᵢ²) on the training rows.
@@ -63,7 +77,7 @@ class LinearEstimator(Estimator):
         """The log-likelihood of each row under probabilistic PCA."""
         model = self._require_model()
         source = self._matching_source(X)
-        return source.map(lambda block: gaussian.log_likelihood(model, block), 1)[:, 0]
+        return self._map(source, lambda block: gaussian.log_likelihood(model, block), 1)[:, 0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The mean log-likelihood of the rows under probabilistic PCA."""
@@ -97,4 +111,12 @@ class LinearEstimator(Estimator):
 
     def _encode(self, source: Source) -> Array:
         model: LinearModel = self._require_model()
-        return source.map(lambda block: model.encode(block, source.precision), model.n_components)
+        return self._map(source, lambda b: model.encode(b, source.precision), model.n_components)
+
+    def _map(self, source: Source, function: Callable[[Block], Array], width: int) -> Array:
+        return source.map(across_gaps(function, self._model, self.missing), width)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "error"
+        return tags

@@ -16,7 +16,8 @@ class PCA(LinearEstimator):
     """Principal component analysis, exact on every route.
 
     Finds the orthonormal directions W that keep the most variance of Z = (X − μ)/s. `X` may be an
-    array, a memory map, a sparse matrix, or a pandas, Polars or Arrow table, and is never changed.
+    array, a memory map, a sparse matrix, a pandas, Polars or Arrow table, or files from `read`. It
+    is never changed.
 
     Parameters
     ----------
@@ -32,6 +33,8 @@ class PCA(LinearEstimator):
         Divide the columns by their deviations, so that their units play no part.
     ddof : float
         Variances and deviations divide by n − ddof.
+    missing : {"error", "drop", "impute"}
+        Refuse NaN; leave out the rows that have any, whose scores are then NaN; or fill the gaps.
     copy, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
         Accepted as in scikit-learn, and without effect.
 
@@ -43,7 +46,7 @@ class PCA(LinearEstimator):
     mean_, scale_ : (d,)
     noise_variance_ : the dropped variance over d − k
     n_components_, n_samples_, n_features_in_, feature_names_in_
-    diagnostics_ : `.solver`, `.reason` and `.error_bound`
+    diagnostics_ : `.solver`, `.reason`, `.error_bound` and `.missing`
 
     Examples
     --------
@@ -68,6 +71,7 @@ class PCA(LinearEstimator):
         center: bool = True,
         scale: bool = False,
         ddof: float = 1,
+        missing: str = "error",
     ):
         self.n_components = n_components
         self.copy = copy
@@ -81,6 +85,7 @@ class PCA(LinearEstimator):
         self.center = center
         self.scale = scale
         self.ddof = ddof
+        self.missing = missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Fit the rows of `X`. A weight of 2 counts a row twice. A failure changes nothing."""
@@ -92,10 +97,8 @@ class PCA(LinearEstimator):
         return self._encode(self._fit(X, sample_weight))
 
     def _fit(self, X: Any, sample_weight: Any) -> Source:
-        settings = Settings(
-            self.n_components, self.center, self.scale, self.whiten, self.ddof, self.svd_solver
-        ).checked()
-        source = as_source(X, sample_weight)
+        settings = Settings(*[getattr(self, name) for name in Settings._fields]).checked()
+        source = as_source(X, sample_weight).at_hand()
         self._model = fit(source, settings).model
         return source
 

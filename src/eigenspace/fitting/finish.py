@@ -25,6 +25,8 @@ def finish(
     reason: str,
     precision: Precision,
     names: tuple[str, ...] | None,
+    image_shape: tuple[int, ...] | None = None,
+    missing: str = "",
 ) -> LinearModel:
     units = spectrum.units
     count, n_columns = choose_count(spectrum, settings.n_components), len(units.scale)
@@ -41,9 +43,9 @@ def finish(
             dropped = spectrum.dropped(pairs)
     if spectrum.n_varying < n_columns:
         components = components * (units.variances > 0)
-    if missing := count - len(variances):
-        variances = np.concatenate([variances, np.zeros(missing)])
-        components = np.concatenate([components, completion(components, missing)])
+    if n_null := count - len(variances):
+        variances = np.concatenate([variances, np.zeros(n_null)])
+        components = np.concatenate([components, completion(components, n_null)])
     reason = f"{reason}; {spectrum.note}" if spectrum.note else reason
     return LinearModel(
         components=_with_fixed_signs(components),
@@ -55,7 +57,8 @@ def finish(
         whiten=bool(settings.whiten),
         precision=precision,
         names=names,
-        diagnostics=Diagnostics(solver, reason, spectrum.error_bound),
+        diagnostics=Diagnostics(solver, reason, spectrum.error_bound, missing),
+        image_shape=image_shape,
     )
 
 

@@ -10,6 +10,7 @@ from eigenspace.fitting.covariance import covariance_spectrum
 from eigenspace.fitting.dual import DualSpectrum
 from eigenspace.fitting.finish import finish, require_room_for
 from eigenspace.fitting.krylov import KrylovSpectrum
+from eigenspace.fitting.missing import without_gaps
 from eigenspace.fitting.plan import NARROW, Plan, Problem, plan
 from eigenspace.fitting.rank import require_count
 from eigenspace.fitting.settings import ROUTES, Settings
@@ -31,6 +32,7 @@ class Fit(NamedTuple):
 def fit(source: Source, settings: Settings) -> Fit:
     """Fit `source` as the checked `settings` ask."""
     _refuse_the_impossible(source, settings)
+    source = without_gaps(source.at_hand(), settings, lambda *inner: fit(*inner).model)
     route = ROUTES[settings.svd_solver]
     if route != "auto":
         chosen = plan_for(source, settings, (route,))
@@ -96,5 +98,7 @@ def _run(source: Source, settings: Settings, chosen: Plan) -> Fit:
         reason=chosen.reason,
         precision=source.precision,
         names=source.names,
+        image_shape=source.image_shape,
+        missing=source.gaps_note,
     )
     return Fit(model, spectrum)

@@ -29,6 +29,7 @@ ROUTES = {
 }
 
 RULES = ("mle",)
+MISSING = ("error", "drop", "impute")
 
 
 class Settings(NamedTuple):
@@ -38,9 +39,10 @@ class Settings(NamedTuple):
     whiten: bool = False
     ddof: float = 1
     svd_solver: str = "auto"
+    missing: str = "error"
 
     def checked(self) -> "Settings":
-        wanted, center, scale, whiten, ddof, solver = self
+        wanted, center, scale, whiten, ddof, solver, missing = self
         if not (
             wanted is None or is_count(wanted) or _is_fraction(wanted) or _is_in(wanted, RULES)
         ):
@@ -55,6 +57,8 @@ class Settings(NamedTuple):
             raise invalid("ddof", ddof, "a number that is not negative, usually 0 or 1")
         if not _is_in(solver, ROUTES):
             raise invalid("svd_solver", solver, "one of " + ", ".join(map(repr, ROUTES)))
+        if not _is_in(missing, MISSING):
+            raise invalid("missing", missing, "one of " + ", ".join(map(repr, MISSING)))
         return self
 
     @property

@@ -13,6 +13,7 @@ class Diagnostics:
     solver: str
     reason: str
     error_bound: float = 0.0
+    missing: str = ""  # what became of the missing values
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import zipfile
 import zlib
@@ -92,6 +93,7 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
         "n_components": model.n_components,
         "n_columns": model.n_columns,
         "columns": model.names,
+        "image_shape": model.image_shape,
         "n_rows": model.n_rows,
         "weight": model.weight,
         "centered": units.centered,
@@ -133,7 +135,10 @@ def unpack_linear(archive: Archive) -> LinearModel:
         precision=header["precision"],
         names=names,
         diagnostics=Diagnostics(**header["diagnostics"]),
+        image_shape=header["image_shape"] and tuple(map(int, header["image_shape"])),
     )
+    if model.image_shape and math.prod(model.image_shape) != d:
+        raise ValueError(f"pictures of shape {model.image_shape} do not have {d} values")
     if names is not None and len(names) != d:
         raise ValueError(f"it names {len(names)} of {d} columns")
     if model.precision not in ("float32", "float64"):

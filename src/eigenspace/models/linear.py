@@ -47,6 +47,7 @@ class LinearModel(Model):
     precision: Precision  # of the training data
     names: tuple[str, ...] | None
     diagnostics: Diagnostics
+    image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
 
     @property
     def n_components(self) -> int:

@@ -1,42 +1,264 @@
-"""CSV and `.npy` files as one source of rows."""
+"""Files as one source of rows."""
 
+import bisect
+import copy
+import functools
+import itertools
 import os
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
-from eigenspace.data.inputs import as_source
+from eigenspace.data.files.formats import find_files, open_readers
+from eigenspace.data.files.options import ReadOptions
+from eigenspace.data.files.reader import Part, Reader, Selection
+from eigenspace.data.files.selection import align, choose
+from eigenspace.data.files.transposed import TransposedReader
 from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import Array
-from eigenspace.linalg.tiles import runs, tile_height
+from eigenspace.data.scratch import stacked
+from eigenspace.data.source import Block, Source, Summary
+from eigenspace.linalg.arrays import Array, Floats, is_sparse, to_host
+
+_SMALL_CELLS = 1 << 22
+_WIDEST_STREAM = 4096  # columns. Beyond, a covariance matrix is seldom the way.
 
 
-class Files(MatrixSource):
-    def __init__(self, paths: list[Path], matrix: Array, labels: pl.DataFrame):
-        opened = as_source(matrix)
-        assert isinstance(opened, MatrixSource)
-        super().__init__(opened.matrix, opened.precision, opened.names)
-        self.paths, self._labels = paths, labels
-        self.set_aside = dict.fromkeys(labels.columns, "text")
-
-    def batches(self) -> Iterator[tuple[Block, pl.DataFrame]]:
-        """Each block, with the columns that were set aside."""
-        for rows in runs(self.n_rows, tile_height(self.n_columns)):
-            yield self.block(rows), self._labels[rows]
+class Batch(NamedTuple):
+    block: Block
+    labels: pl.DataFrame  # the columns that are carried along. Without any, it has no rows either.
 
 
-def read(*paths: str | os.PathLike[str], columns: Sequence[str] | None = None) -> Files:
-    """The numeric columns of the files, or those named."""
-    files = [Path(path) for path in paths]
-    if files[0].suffix == ".npy":
-        arrays = [np.load(file, mmap_mode="r") for file in files]
-        return Files(files, arrays[0] if len(arrays) == 1 else np.vstack(arrays), pl.DataFrame())
+class Files(Source):
+    """The rows of some files, read anew for each pass. Missing values come as NaN."""
+
+    def __init__(
+        self, names: Sequence[str | os.PathLike[str]], options: ReadOptions, *, keep: bool = False
+    ):
+        """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
+        self.paths, self.notes = find_files(names)
+        readers = open_readers(self.paths, options, keep=keep)
+        if options.transpose:
+            readers = turned = [TransposedReader(reader, options) for reader in readers]  # type: ignore[assignment]
+            options = turned[0].remaining
+        self._readers, self._options = readers, options
+        self._places = [align(reader, readers[0]) for reader in readers]
+        self.notes += [note for reader in readers for note in reader.notes]
+        self.n_rows = sum(reader.n_rows for reader in readers)
+        self.rereadable = all(reader.rereadable for reader in readers)
+        if all(reader.n_stored is not None for reader in readers):
+            self.n_stored = sum(reader.n_stored or 0 for reader in readers)
+        elif any(reader.n_stored is not None for reader in readers):
+            raise ValueError("Some of the files are sparse and some are dense. Pass one kind.")
+        self._sentinels = [number for word in options.na if (number := _number(word)) is not None]
+        self._spent: list[bool] = []  # shared with copies
+        self._peeked: Iterator[Block] | None = None
+        self.progress: Callable[[int], None] = lambda n_rows: None  # told how far a pass has come
+        self._choose(None)
+
+    def batches(self) -> Iterator[Batch]:
+        """Each block with its labels. Those of a pipe come soon after their rows arrive."""
+        return self._batches(self._selection)
+
+    def blocks(self) -> Iterator[Block]:
+        """The same blocks, without the cost of their labels."""
+        if self._peeked is not None:
+            blocks, self._peeked = self._peeked, None
+            return blocks
+        return (batch.block for batch in self._batches(self._selection._replace(labels=())))
+
+    def reduce(
+        self,
+        summarize: Callable[[Block], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_rows: int = 1,
+    ) -> Summary:
+        sources = map(self._in_memory, _regrouped(self.blocks(), min_rows))
+        return functools.reduce(merge, (s.reduce(summarize, merge, min_rows) for s in sources))
+
+    def at_hand(self) -> Source:
+        """Tall files are streamed. Small, wide and sparse ones become one matrix."""
+        is_wide = self.n_columns > _WIDEST_STREAM or self.n_stored is not None
+        if is_wide or (self.rereadable and self.n_rows < self._most_rows_to_gather):
+            return self.gathered()
+        if self.rereadable:
+            return self
+        blocks, held, n_rows = self.blocks(), [], 0
+        while n_rows < self._most_rows_to_gather and (block := next(blocks, None)):
+            held.append(block)
+            n_rows = block.rows.stop
+        self._peeked, self.n_rows = itertools.chain(iter(held), blocks), n_rows
+        return self.gathered() if n_rows < self._most_rows_to_gather else self
+
+    def gathered(self) -> MatrixSource:
+        """All rows as one matrix, in a temporary file if they are many."""
+        first, *others = self._readers
+        whole = None if others or self._sentinels else first.whole(self._selection_in(0))
+        if whole is not None and first.n_rows:
+            return self._in_memory(self._batch(whole, 0).block)
+        return self._in_memory(_joined(self.blocks(), self._dtype))
+
+    def with_columns(self, names: Sequence[str] | None) -> Self:
+        """The columns of a model: by name if both have names, and otherwise in their order."""
+        first = self._readers[0]
+        if names is None or (first.names is None and self.n_columns == len(names)):
+            found = copy.copy(self)
+            found.names = None if names is None else tuple(names)
+            return found
+        found = copy.copy(self)
+        found._choose(names)
+        return found
+
+    @property
+    def small_integers(self) -> bool:
+        return self._dtype.itemsize == 1
+
+    @property
+    def _most_rows_to_gather(self) -> int:
+        return max(_SMALL_CELLS // self.n_columns, 2 * self.n_columns)
+
+    def _choose(self, exactly: Sequence[str] | None) -> None:
+        first = self._readers[0]
+        self._selection, self._weights, self.set_aside = choose(first, self._options, exactly)
+        numeric = self._selection.numeric
+        self.n_columns, is_whole = len(numeric), numeric == range(first.n_columns)
+        self.image_shape = first.image_shape if is_whole else None
+        if exactly is not None:
+            self.names = tuple(exactly)
+        elif first.names or len(numeric) < first.n_columns:
+            self.names = tuple(map(first.column_name, numeric))
+        self._dtype = np.result_type(
+            *{r.dtype(_moved(numeric, places)) for r, places in self._aligned_readers()}
+        )
+        is_narrow = self._dtype.kind == "f" and self._dtype.itemsize <= 4
+        self.precision = "float32" if is_narrow else "float64"
+        if self._sentinels and self._dtype.kind != "f":
+            self._dtype = np.dtype(np.float64)
+
+    def _aligned_readers(self) -> Iterator[tuple[Reader, Sequence[int | None]]]:
+        return zip(self._readers, self._places, strict=True)
+
+    def _selection_in(self, file: int, selection: Selection | None = None) -> Selection:
+        """A selection of the first file's columns in another file, with the weights last."""
+        numeric, labels, guessed = selection or self._selection._replace(labels=())
+        if self._weights is not None:
+            numeric = [*numeric, self._weights]
+        numeric, labels, guessed = (
+            _moved(c, self._places[file]) for c in (numeric, labels, guessed)
+        )
+        return Selection(numeric, labels, [c for c in guessed if c in self._readers[file].aside])
+
+    def _batches(self, selection: Selection) -> Iterator[Batch]:
+        if self._spent:
+            raise ValueError("The rows of a pipe come only once. Save them to a file first.")
+        self._spent += [True] * (not self.rereadable)
+        parts = (
+            part
+            for file, reader in enumerate(self._readers)
+            for part in reader.parts(self._selection_in(file, selection))
+        )
+        start = 0
+        for part in _ahead(parts) if self.rereadable else parts:
+            yield self._batch(part, start)
+            start += part.values.shape[0]
+            self.progress(start)
+        if not start:
+            raise ValueError(f"{self._readers[0].name} has no rows.")
+        self.n_rows = start
+
+    def _batch(self, part: Part, start: int) -> Batch:
+        values, weights, place, names = part.values, None, part.place, self.names
+        if self._sentinels:
+            values = _with_gaps_for(self._sentinels, values)
+        if self._weights is not None:
+            values, weights = values[:, :-1], to_host(values[:, [-1]])[:, 0]
+            self._require_frequencies(weights, place)
+
+        def locate(row: int, column: int) -> str:
+            return f"{place(row - start)}, column {repr(names[column]) if names else column + 1}"
+
+        return Batch(Block(values, weights, start, names, locate), part.labels)
+
+    def _require_frequencies(self, weights: Floats, place: Callable[[int], str]) -> None:
+        for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
+            raise ValueError(
+                f"{place(row)}, column {self._options.weights!r}: the weight is {weights[row]}. "
+                "Weights are frequencies, so they must be present, finite and not negative."
+            )
+
+    def _in_memory(self, block: Block) -> MatrixSource:
+        source = _BlockSource(block.values, self.precision, self.names, block.weights)
+        source.whole, source.image_shape = block, self.image_shape
+        return source
+
+
+class _BlockSource(MatrixSource):
+    """One block, whose own blocks still know their place in the files."""
+
+    whole: Block
+
+    def block(self, rows: slice) -> Block:
+        start = self.whole.start + rows.start
+        return super().block(rows)._replace(start=start, locate=self.whole.locate)
+
+
+def _moved(columns: Sequence[int], places: Sequence[int | None]) -> Sequence[int]:
+    if isinstance(places, range):
+        return columns
+    return [place for column in columns if (place := places[column]) is not None]
+
+
+def _number(word: str) -> float | None:
     try:
-        table = pl.concat(pl.read_csv(f.read_bytes(), infer_schema_length=None) for f in files)
-        numbers = table.select(columns or pl.selectors.numeric())
-    except pl.exceptions.PolarsError as error:
-        raise ValueError(f"Cannot read {files[0]}: {str(error).splitlines()[0]}") from None
-    return Files(files, numbers, table.drop(numbers.columns))
+        return float(word.replace(",", "."))
+    except ValueError:
+        return None
+
+
+def _with_gaps_for(sentinels: list[float], values: Array) -> Array:
+    values = values.astype(values.dtype if values.dtype.kind == "f" else np.float64)
+    cells = values.data if is_sparse(values) else values
+    with np.errstate(over="ignore"):
+        cells[np.isin(cells, np.array(sentinels).astype(cells.dtype))] = np.nan
+    return values
+
+
+def _ahead(parts: Iterator[Part]) -> Iterator[Part]:
+    """Read each part while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, parts, None)
+        while (part := coming.result()) is not None:
+            coming = pool.submit(next, parts, None)
+            yield part
+
+
+def _regrouped(blocks: Iterable[Block], min_rows: int) -> Iterator[Block]:
+    group: list[Block] = []
+    for block in blocks:
+        group.append(block)
+        if block.rows.stop - group[0].start >= min_rows:
+            yield group[0] if len(group) == 1 else _joined(group)
+            group = []
+    if group:
+        yield _joined(group)
+
+
+def _joined(blocks: Iterable[Block], dtype: np.dtype | None = None) -> Block:
+    """Consecutive blocks as one. With a `dtype`, it may lie in a temporary file."""
+    seen: list[Block] = []
+
+    def values() -> Iterator[Array]:
+        for block in blocks:
+            seen.append(block._replace(values=None))
+            yield block.values
+
+    matrix, first = stacked(values(), dtype), seen[0]
+    weights = None if first.weights is None else np.concatenate([block.weights for block in seen])
+
+    def locate(row: int, column: int) -> str:
+        block = seen[bisect.bisect(seen, row, key=lambda block: block.start) - 1]
+        return block.locate(row, column)  # type: ignore[misc]
+
+    return Block(matrix, weights, first.start, first.names, locate)

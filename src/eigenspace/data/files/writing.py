@@ -1,41 +1,113 @@
 """Rows of results, written a batch at a time."""
 
+import itertools
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import polars as pl
 
 from eigenspace.data.atomic import atomic_write
+from eigenspace.data.files.reader import distinct_names
+from eigenspace.data.files.streams import COMPRESSIONS
 from eigenspace.linalg.arrays import Array
 
-Part = tuple[pl.DataFrame, Array]  # the labels of some rows, and their numbers
+Result = tuple[pl.DataFrame, Array]  # the labels of some rows, and their numbers
+
+_SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_BINARY = (".parquet", ".npy")
+# A spreadsheet runs a cell that starts so, also after a separator other than ours.
+_FORMULA = r"(^|[;,\t\r\n])(\s*[-+=@])"
+_PLAIN_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]*([eE][-+]?[0-9]+)?$"
+_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
-def write_table(path: Path | None, names: Sequence[str], parts: Iterable[Part]) -> None:
+def table_format(path: Path) -> str:
+    """The extension that decides how a table is written."""
+    name = Path(path.name.lower())
+    kind = Path(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
+    if kind not in _SEPARATORS and name.suffix not in _BINARY:
+        raise ValueError(
+            f"Cannot write {path}: its name must end in .csv, .tsv, .csv.gz, .parquet or .npy."
+        )
+    return kind
+
+
+def write_table(path: Path | None, names: Sequence[str], results: Iterable[Result]) -> None:
     """Write in the format that the extension names, or as CSV to standard output."""
     if path is None:
-        _write_csv(sys.stdout.buffer, names, parts)
+        _write_text(sys.stdout.buffer, _frames(names, results), ",")
         return
+    kind, compression = table_format(path), COMPRESSIONS.get(path.suffix.lower())
     with atomic_write(path) as file:
-        if path.suffix.lower() == ".npy":
-            _write_npy(file, parts)
+        if kind == ".npy":
+            _write_npy(file, results)
+        elif kind == ".parquet":
+            _write_parquet(file, _frames(names, results))
+        elif compression is None:
+            _write_text(file, _frames(names, results), _SEPARATORS[kind])
         else:
-            _write_csv(file, names, parts)
+            with compression.open(file, "wb") as packed:
+                _write_text(packed, _frames(names, results), _SEPARATORS[kind])
 
 
-def _write_csv(file: BinaryIO, names: Sequence[str], parts: Iterable[Part]) -> None:
-    for i, (labels, values) in enumerate(parts):
-        frame = pl.DataFrame([*labels, *pl.DataFrame(values, schema=names, orient="row")])
-        file.write(frame.write_csv(include_header=i == 0).encode())
+def _frames(names: Sequence[str], results: Iterable[Result]) -> Iterator[pl.DataFrame]:
+    for labels, values in results:
+        frame = pl.DataFrame(values, schema=names, orient="row", nan_to_null=True)
+        free = distinct_names([*names, *labels.columns])[len(names) :]
+        yield pl.DataFrame([*map(pl.Series.alias, labels, free), *frame]) if free else frame
 
 
-def _write_npy(file: BinaryIO, parts: Iterable[Part]) -> None:
+def _write_text(file: BinaryIO, frames: Iterable[pl.DataFrame], separator: str) -> None:
+    on_terminal = file.isatty()
+
+    def write(frame: pl.DataFrame) -> None:
+        texts = [name for name, kind in frame.schema.items() if not _is_plain(kind)]
+        frame = frame.with_columns(_inert(frame[name], on_terminal) for name in texts)
+        file.write(frame.write_csv(include_header=False, separator=separator).encode())
+        file.flush()
+
+    for i, frame in enumerate(frames):
+        if i == 0:
+            header = _inert(pl.Series(frame.columns), on_terminal).to_frame()
+            line = header.write_csv(
+                include_header=False, separator=separator, line_terminator=separator
+            )
+            file.write(f"{line[:-1]}\n".encode())
+        write(frame)
+
+
+def _is_plain(kind: pl.DataType) -> bool:
+    return kind.is_numeric() or kind in (pl.Boolean, pl.Date, pl.Datetime, pl.Time)
+
+
+def _inert(cells: pl.Series, on_terminal: bool) -> pl.Series:
+    """Text that neither a spreadsheet nor a terminal takes for a command."""
+    if cells.dtype != pl.String:
+        text = [None if cell is None else str(cell) for cell in cells.to_list()]
+        cells = pl.Series(cells.name, text, pl.String)
+    if on_terminal:
+        cells = cells.str.replace_all(_CONTROLS, "\ufffd")
+    is_number = cells.str.contains(_PLAIN_NUMBER).fill_null(True)
+    return cells.zip_with(is_number, cells.str.replace_all(_FORMULA, "$1'$2"))
+
+
+def _write_parquet(file: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
+    import pyarrow.parquet as pq
+
+    tables: Iterator[Any] = (frame.to_arrow() for frame in frames)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema, use_dictionary=False) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+
+
+def _write_npy(file: BinaryIO, results: Iterable[Result]) -> None:
     """NumPy pads its header so that the number of rows can be filled in afterwards."""
     n_rows = 0
-    for _, values in parts:
+    for _, values in results:
         n_rows += len(values)
         header = {"descr": values.dtype.str, "fortran_order": False}
         file.seek(0)

@@ -1,0 +1,188 @@
+"""Parquet and Arrow files, in which a column of lists counts as one column for each element."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from eigenspace.data.files.ids import identifies_rows
+from eigenspace.data.files.reader import (
+    PART_CELLS,
+    Part,
+    Reader,
+    Selection,
+    distinct_names,
+    take_columns,
+)
+from eigenspace.data.files.streams import damaged
+from eigenspace.linalg.arrays import Array
+
+_SAMPLE_ROWS = 256
+_BESIDE_VECTORS = "beside a column of vectors"
+
+
+class ArrowReader(Reader):
+    def __init__(self, path: Path):
+        self.name, self._path = str(path), path
+        try:
+            self._schema, self.n_rows = self._open()
+        except pa.ArrowException as error:
+            raise damaged(self.name, error) from None
+        self._fields = list(distinct_names(self._schema.names))
+        if self._fields != self._schema.names:
+            raise ValueError(f"{self.name} has columns without a name of their own. Rename them.")
+        self._widths = {f.name: self._width(f) for f in self._schema if _is_vector(f.type)}
+        self._homes = [field for field in self._fields for _ in range(self._widths.get(field, 1))]
+        self.names = distinct_names(name for field in self._fields for name in self._spread(field))
+        self.n_columns = len(self.names)
+        self.aside = self._judge()
+
+    def parts(self, selection: Selection) -> Iterator[Part]:
+        numeric = list(dict.fromkeys(self._homes[column] for column in sorted(selection.numeric)))
+        labels = [home for c in selection.labels if (home := self._homes[c]) not in self._widths]
+        wanted = set(numeric)
+        unpacked = [column for column, home in enumerate(self._homes) if home in wanted]
+        columns = np.searchsorted(unpacked, selection.numeric).tolist()
+        dtype, first = self.dtype(selection.numeric), 1
+        height = max(256, PART_CELLS // max(1, len(unpacked)))
+        for batch in self._checked(list(dict.fromkeys(numeric + labels)), height):
+            values = take_columns(self._matrix(batch, numeric, dtype, first), columns)
+            carried = pl.DataFrame(batch.select(labels)) if labels else pl.DataFrame()
+            yield Part(values, carried, self.counting_rows(first))
+            first += batch.num_rows
+
+    def dtype(self, columns: Sequence[int]) -> np.dtype:
+        """float32 if some column is a narrow float and float32 holds all the others exactly."""
+        types = {self._schema.field(home).type for home in {self._homes[c] for c in columns}}
+        types = {kind.value_type if _is_vector(kind) else kind for kind in types}
+        floats = {kind for kind in types if pa.types.is_floating(kind)}
+        narrow = all(_is_number(t) and t.bit_width <= (32 if t in floats else 16) for t in types)
+        return np.dtype(np.float32 if floats and narrow else np.float64)
+
+    def _open(self) -> tuple[Any, int]:
+        """The schema and the number of rows."""
+        with pa.memory_map(self.name) as file:
+            reader = self._ipc(file)
+            return reader.schema, sum(batch.num_rows for batch in _ipc_batches(reader))
+
+    def _ipc(self, file: Any) -> Any:
+        is_stream = file.read_at(6, 0) != b"ARROW1"
+        return pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+
+    def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
+        with pa.memory_map(self.name) as file:
+            for batch in _ipc_batches(self._ipc(file)):
+                batch.validate()
+                chosen = batch.select(fields)
+                yield from (chosen.slice(i, height) for i in range(0, batch.num_rows, height))
+
+    def _checked(self, fields: list[str], height: int) -> Iterator[Any]:
+        try:
+            yield from (batch for batch in self._batches(fields, height) if batch.num_rows)
+        except (pa.ArrowException, OSError) as error:
+            raise damaged(self.name, error) from None
+
+    def _width(self, field: Any) -> int:
+        if pa.types.is_fixed_size_list(field.type):
+            return int(field.type.list_size)
+        batches = self._checked([field.name], _SAMPLE_ROWS)
+        lengths = (len(row) for batch in batches for row in batch.column(0) if row.is_valid)
+        return next(filter(None, lengths), 0)
+
+    def _spread(self, field: str) -> list[str]:
+        if field not in self._widths:
+            return [field]
+        return [f"{field}[{element}]" for element in range(self._widths[field])]
+
+    def _judge(self) -> dict[int, str]:
+        types = {field.name: field.type for field in self._schema if field.name not in self._widths}
+        reasons = {name: _kind(kind) for name, kind in types.items() if not _is_number(kind)}
+        others = self.n_columns - len(reasons) - 1
+        if whole := [name for name, kind in types.items() if pa.types.is_integer(kind)]:
+            for batch in [*zip(range(1), self._checked(whole, _SAMPLE_ROWS), strict=False)]:
+                for name, values in zip(whole, _floats(batch[1], np.float64).T, strict=True):
+                    first = name == self._fields[0]
+                    if reason := identifies_rows(name, values, first=first, others=others):
+                        reasons[name] = reason
+        if any(self._widths.values()):
+            reasons = dict.fromkeys(types, _BESIDE_VECTORS) | reasons
+        return {column: reasons[home] for column, home in enumerate(self._homes) if home in reasons}
+
+    def _matrix(self, batch: Any, fields: list[str], dtype: np.dtype, first: int) -> Array:
+        for field in fields:
+            kind = batch.schema.field(field).type
+            if not (_is_number(kind) or field in self._widths or kind in (pa.bool_(), pa.null())):
+                raise ValueError(f"{self.name}: column {field!r} holds {kind} values, not numbers.")
+        if not any(field in self._widths for field in fields):
+            return _floats(batch.select(fields), dtype)
+        pieces = [
+            self._vectors(batch, field, dtype, first)
+            if field in self._widths
+            else _floats(batch.select([field]), dtype)
+            for field in fields
+        ]
+        return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+
+    def _vectors(self, batch: Any, field: str, dtype: np.dtype, first: int) -> Array:
+        """A missing list is a row of missing values."""
+        lists, width = pl.DataFrame(batch.select([field])).to_series(), self._widths[field]
+        if lists.dtype == pl.List:
+            for row in (lists.list.len() != width).arg_true()[:1]:
+                raise ValueError(
+                    f"{self.name}, row {first + row}, column {field!r} has {len(lists[row])} "
+                    f"values, and the rows before it have {width}. Correct or remove it."
+                )
+        elements = lists.drop_nulls().explode().cast(_polars_type(dtype))
+        present = elements.to_numpy().reshape(-1, width) if len(elements) >= width else 0
+        if not lists.has_nulls():
+            return present
+        values = np.full((len(lists), width), np.nan, dtype)
+        values[lists.is_not_null().to_numpy()] = present
+        return values
+
+
+class ParquetReader(ArrowReader):
+    def _open(self) -> tuple[Any, int]:
+        with pq.ParquetFile(self._path) as file:
+            return file.schema_arrow, file.metadata.num_rows
+
+    def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
+        # A buffered reader holds a page of each column, where others hold a whole row group.
+        with pq.ParquetFile(self._path, buffer_size=1 << 16, pre_buffer=False) as file:
+            yield from (b.select(fields) for b in file.iter_batches(height, columns=fields))
+
+
+def _ipc_batches(reader: Any) -> Iterator[Any]:
+    if isinstance(reader, pa.ipc.RecordBatchStreamReader):
+        yield from reader
+    else:
+        yield from map(reader.get_batch, range(reader.num_record_batches))
+
+
+def _polars_type(dtype: Any) -> pl.DataType:
+    return pl.Float32() if dtype == np.float32 else pl.Float64()
+
+
+def _floats(batch: Any, dtype: Any) -> Array:
+    frame, wanted = pl.DataFrame(batch), _polars_type(dtype)
+    return (frame if set(frame.dtypes) == {wanted} else frame.cast(wanted)).to_numpy()
+
+
+def _is_number(kind: Any) -> bool:
+    types = pa.types
+    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind))
+
+
+def _is_vector(kind: Any) -> bool:
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
+    return isinstance(kind, lists) and _is_number(kind.value_type)
+
+
+def _kind(kind: Any) -> str:
+    if pa.types.is_temporal(kind):
+        return "date"
+    return "text" if "string" in str(kind) else str(kind).partition("<")[0]

@@ -1,0 +1,41 @@
+"""Columns of whole numbers that name rows instead of measuring them."""
+
+import re
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Floats
+
+ROW_ID, DATE, COUNTER = "row id", "date", "row counter"
+
+_THINGS = (
+    "row|record|obs|case|serial|sample|subject|patient|participant|respondent|student|"
+    "customer|user|item|order|gene"
+)
+_ALWAYS = re.compile(rf"(?i:(^|[\W_])(u?id|({_THINGS})id)$|^id[\W_])|[a-z]I[Dd]$|^__index_level_")
+_IF_DISTINCT = re.compile(  # "NO" is nitric oxide
+    rf"(?i:^({_THINGS}|index|idx|rownames?|unnamed: \d+)$|(^|[\W_])(#|nr\.?|num|number|key|code)$)"
+    r"|(^|[\W_])[Nn]o\.?$|[a-z](No|Nr|Number|Key|Code)$"
+)
+_DATE = re.compile(r"(?i)(^|[\W_])(date|datum|day)$")
+_SHORTEST_COUNT = 10
+
+
+def identifies_rows(name: str | None, values: Floats, *, first: bool, others: int) -> str | None:
+    """Why a column with these first `values` is no measurement, or None if it is one.
+
+    `name` is None without a header. `others` counts the other numeric columns.
+    """
+    values = values[~np.isnan(values)]
+    if not len(values) or not np.isfinite(values).all() or (values != np.rint(values)).any():
+        return None
+    steps = np.diff(np.sort(values))
+    if name is not None:
+        named = _IF_DISTINCT.search(name) or (first and not name)
+        if _ALWAYS.search(name) or (steps.all() and named):
+            return ROW_ID
+        if _DATE.search(name) and ((values >= 1000_01_01) & (values <= 2999_12_31)).all():
+            return DATE
+    counts = len(values) >= _SHORTEST_COUNT and (steps == 1).all()
+    from_start = values[0] in (0, 1) and (np.diff(values) == 1).all()
+    return COUNTER if counts and others >= 2 and (first or from_start) else None

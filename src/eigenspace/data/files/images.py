@@ -1,0 +1,147 @@
+"""Pictures of one size as rows of pixels, and rows of pixels as pictures."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import polars as pl
+from PIL import ExifTags, Image, ImageOps
+
+from eigenspace.data.atomic import atomic_folder
+from eigenspace.data.files.reader import PART_CELLS, Part, Reader, Selection, take_columns
+from eigenspace.data.files.streams import damaged
+from eigenspace.linalg.arrays import Array
+from eigenspace.linalg.threads import thread_budget
+from eigenspace.linalg.tiles import runs
+
+FILE_LABEL = "file"
+_MOST_PIXELS = 1 << 24
+_DEEP_MODES = {"I;16": np.uint16, "I;16B": np.uint16, "I": np.int32, "F": np.float32}
+_GREY_MODES = {"1", "L", "LA", *_DEEP_MODES}
+_SIDEWAYS = range(5, 9)  # EXIF orientations
+
+
+class ImageReader(Reader):
+    """One value for each pixel if every picture is grey, and three if any is in colour."""
+
+    def __init__(self, paths: Sequence[Path]):
+        self._paths, self.n_rows = paths, len(paths)
+        self._folder = Path(os.path.commonpath([path.absolute().parent for path in paths]))
+        self.name = str(paths[0].parent)
+        sizes, modes = zip(*map(_size_and_mode, paths), strict=True)
+        width, height = usual = Counter(sizes).most_common(1)[0][0]
+        depths = [_DEEP_MODES.get(mode, np.uint8) for mode in modes]
+        for path, size, depth in zip(paths, sizes, depths, strict=True):
+            if size != usual:
+                raise ValueError(
+                    f"{path} has {size[0]} × {size[1]} pixels, and {paths[sizes.index(usual)]} has "
+                    f"{width} × {height}. Give all pictures one size."
+                )
+            if depth != depths[0]:
+                raise ValueError(
+                    f"{path} has {np.dtype(depth)} pixels, and {paths[0]} has "
+                    f"{np.dtype(depths[0])}. Give all pictures one depth."
+                )
+        self._dtype = np.dtype(depths[0])
+        self._mode = "L" if set(modes) <= _GREY_MODES else "RGB"
+        self.image_shape = (height, width) if self._mode == "L" else (height, width, 3)
+        self.n_columns = height * width * len(self._mode)
+
+    def parts(self, selection: Selection) -> Iterator[Part]:
+        with ThreadPoolExecutor(thread_budget()) as pool:
+            for rows in runs(self.n_rows, max(2, PART_CELLS // self.n_columns)):
+                paths = self._paths[rows]
+                values = np.stack(list(pool.map(self._pixels, paths)))
+                names = [path.absolute().relative_to(self._folder).as_posix() for path in paths]
+                names = [os.fsencode(name).decode(errors="replace") for name in names]
+                labels, place = pl.DataFrame({FILE_LABEL: names}), list(map(str, paths)).__getitem__
+                yield Part(take_columns(values, selection.numeric), labels, place)
+
+    def dtype(self, columns: Sequence[int]) -> np.dtype:
+        return self._dtype
+
+    def _pixels(self, path: Path) -> Array:
+        with _opened(path) as image:
+            ImageOps.exif_transpose(image, in_place=True)
+            if image.mode == "P":
+                image = image.convert(
+                    "RGBA"
+                )  # Pillow wants a palette's transparency unpacked first
+            if self._dtype == np.uint8 and image.mode != self._mode:
+                image = image.convert(self._mode)
+            pixels = np.asarray(image, dtype=self._dtype)
+        if pixels.shape != self.image_shape:
+            raise ValueError(f"{path} is marked as turned sideways, unlike the others. Turn it.")
+        return pixels.ravel()
+
+
+def write_images(
+    folder: Path, parts: Iterable[tuple[pl.DataFrame, Array]], shape: Sequence[int], deep: bool
+) -> None:
+    """A PNG of 8 or 16 bits for each row, named after the picture that it came from."""
+    if len(shape) == 3 and shape[2] not in (1, 3, 4):
+        raise ValueError(f"Pictures of {shape[2]} channels cannot be saved as PNG. Write .npy.")
+    dtype = np.uint16 if deep and len(shape) == 2 else np.uint8
+    taken: set[str] = set()
+
+    def save(path: Path, row: Array) -> None:
+        pixels = np.clip(np.rint(np.nan_to_num(row)), 0, np.iinfo(dtype).max).astype(dtype)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        pixels = pixels.reshape(shape[:2] if shape[-1] == 1 else shape)
+        Image.fromarray(pixels).save(path, "PNG", compress_level=1)
+
+    with atomic_folder(folder) as draft, ThreadPoolExecutor(thread_budget()) as pool:
+        for labels, values in parts:
+            names = labels.get_column(FILE_LABEL, default=[None] * len(values))
+            list(pool.map(save, [draft / _free_name(name, taken) for name in names], values))
+
+
+def _free_name(label: object, taken: set[str]) -> str:
+    """A path that stays inside the folder, whatever the label says."""
+    steps = PurePosixPath(str(label or "").replace("\\", "/").replace(":", "_")).parts
+    inside = PurePosixPath(*(step for step in steps if step.strip("./")))
+    stem = str(inside.with_suffix("")) if inside.name else f"{len(taken) + 1:06}"
+    while stem.lower() in taken:
+        stem += f"_{len(taken) + 1}"
+    taken.add(stem.lower())
+    return f"{stem}.png"
+
+
+def _size_and_mode(path: Path) -> tuple[tuple[int, int], str]:
+    with warnings.catch_warnings(action="ignore"), _opened(path) as image:
+        size, mode = image.size, image.mode
+        # Pillow decodes a whole PNG to look for its EXIF data.
+        if "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
+            size = size[::-1]
+        if mode == "P" and all(len(set(colour)) == 1 for colour in _palette(image)):
+            mode = "L"
+        frames = getattr(image, "n_frames", 1) if image.format != "MPO" else 1
+    if size[0] * size[1] > _MOST_PIXELS:
+        raise _too_large(path)
+    if frames > 1:
+        raise ValueError(f"{path} holds {frames} pictures. Save each in a file of its own.")
+    return size, mode
+
+
+def _palette(image: Image.Image) -> Array:
+    return np.reshape(image.getpalette() or [], (-1, 3))
+
+
+def _too_large(path: Path) -> ValueError:
+    return ValueError(f"{path} has more than the limit of {_MOST_PIXELS:,} pixels. Shrink it.")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            yield image
+    except Image.DecompressionBombError:
+        raise _too_large(path) from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise damaged(str(path), error) from None

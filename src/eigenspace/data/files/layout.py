@@ -1,0 +1,168 @@
+"""Where a table lies among the first lines of a file, and what its columns hold."""
+
+import itertools
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from eigenspace.data.files.cells import BLANK, NUMBER, WORD, Spelling
+from eigenspace.data.files.reader import PADDING
+from eigenspace.data.files.records import Record
+
+TEXT, EMPTY = "text", "empty"
+_SURE_SERIES = 8  # numbers in order, too many to be so by chance
+
+Classes = NDArray[np.int8]
+
+
+class NoTableError(ValueError):
+    """More lines may yet show one."""
+
+
+class Layout(NamedTuple):
+    names: list[str] | None  # as written
+    start: int  # the first line after the header
+    body: list[Record]
+    width: int
+    skipped: list[int]  # lines of text that are neither names nor data
+
+
+def find_layout(records: list[Record], spelling: Spelling, header: int | None) -> Layout:
+    """`header` is the line of the names, 0 if there is none, or None if that is to be found."""
+    grid = _Grid([record for record in records if record.line >= (header or 0)], spelling)
+    if header is None:
+        named, first = grid.find_header()
+    elif header and grid.records[0].line != header:
+        raise ValueError(f"--header {header} names a line that holds no column names")
+    else:
+        named, first = (0, 1) if header else (None, 0)
+    body = grid.records[first:]
+    if not body:
+        raise NoTableError
+    skipped = [record.line for i, record in enumerate(grid.records[:first]) if i != named]
+    if named is None:
+        return Layout(None, body[0].line, body, grid.width, skipped)
+    names = [cell.strip() for cell in grid.records[named].cells]
+    filled = np.flatnonzero(spelling.classes(pl.Series(names)) != BLANK)
+    if grid.names_rows(first, len(names)):
+        names, filled = ["", *names], filled + 1
+    width = max(grid.width, filled[-1] + 1)
+    kept = {column: names[column] for column in filled.tolist()}
+    return Layout([kept.get(i, "") for i in range(width)], body[0].line, body, width, skipped)
+
+
+def padded_cells(records: Sequence[Record], width: int) -> pl.Series:
+    """The cells of the records, row after row, cut or filled up to one width."""
+    rows = (r.cells if len(r.cells) == width else (r.cells + [""] * width)[:width] for r in records)
+    return pl.Series(list(itertools.chain.from_iterable(rows)), dtype=pl.String)
+
+
+def non_numeric(cells: pl.Series, classes: Classes, names: list[str] | None) -> dict[int, str]:
+    """Why some columns are not numeric. A few stray words among numbers are no reason."""
+    numbers, words = (classes == NUMBER).sum(axis=0), (classes == WORD).sum(axis=0)
+    reasons = {}
+    for column in np.flatnonzero((words > numbers) | (numbers == 0)).tolist():
+        own, kinds = cells.gather_every(classes.shape[1], column), classes[:, column]
+        if not words[column]:
+            bare = (kinds == BLANK).all() and not (names and names[column])
+            reasons[column] = PADDING if bare else EMPTY
+        elif not own.filter(kinds == WORD).n_unique() <= 2 < own.filter(kinds == NUMBER).n_unique():
+            reasons[column] = TEXT
+    return reasons
+
+
+class _Grid:
+    """The records that are not blank, at the width of those that hold the most numbers."""
+
+    def __init__(self, records: list[Record], spelling: Spelling):
+        lengths = np.array([len(record.cells) for record in records], dtype=np.intp)
+        cells = pl.Series([cell for record in records for cell in record.cells], dtype=pl.String)
+        classes = spelling.classes(cells)
+        rows = np.split(classes, np.cumsum(lengths)[:-1])
+        votes: Counter[int] = Counter()
+        for row in rows:
+            votes[len(row)] += int(np.count_nonzero(row == NUMBER))
+        if not votes.total():
+            raise NoTableError
+        self.width = votes.most_common(1)[0][0]
+        kept = [i for i, row in enumerate(rows) if row.any()]
+        self.records, self._spelling = [records[i] for i in kept], spelling
+        self.classes = np.zeros((len(kept), self.width), dtype=np.int8)
+        for into, i in zip(self.classes, kept, strict=True):
+            into[: lengths[i]] = rows[i][: self.width]
+        lower = self.classes[lengths[kept] == self.width]
+        lower = lower[len(lower) // 2 :]  # out of reach of titles
+        numbers = (lower == NUMBER).sum(axis=0)
+        self.numeric = (numbers > 0) & (numbers >= (lower == WORD).sum(axis=0))
+
+    def find_header(self) -> tuple[int | None, int]:
+        """The places of the record of names, if there is one, and of the first record of data."""
+        over, count = self.classes[:, self.numeric], self.numeric.sum()
+        numbers, words = (over == NUMBER).sum(axis=1), (over == WORD).sum(axis=1)
+        solid = np.flatnonzero((2 * numbers > count) & (words == 0))
+        above = range(solid[0] if len(solid) else len(over) - 1)
+        full = 2 * (over != BLANK).sum(axis=1) >= count
+        scores = {i: self._distinct_words(i) for i in above if full[i] and words[i]}
+        naming = [i for i, score in scores.items() if score >= 2 or (score and not numbers[i])]
+        if naming:
+            # Group names and units repeat. Details of the export end with a blank line.
+            named = max(naming, key=lambda i: (scores[i], self.records[i].line - i, -i))
+            has_units = named + 1 in above and words[named + 1] and not numbers[named + 1]
+            return named, named + 1 + bool(has_units)
+        wide = np.array([2 * len(record.cells) > self.width for record in self.records])
+        first = int(np.argmax((2 * numbers >= count) | (wide & (numbers > 0) & (words == 0))))
+        if self._is_series_of_names(first):
+            return first, first + 1
+        while first and not words[first - 1] and (over[first - 1] != BLANK).any():
+            first -= 1  # rows with gaps, or ragged ones
+        return None, first
+
+    def names_rows(self, first: int, n_names: int) -> bool:
+        """Whether the rows start with a name for which the header has no cell, as R writes them."""
+        if n_names != self.width - 1 or not self.classes[first:, -1].any():
+            return False
+        starts = [record.cells[0] for record in self.records[first:]]
+        is_name = not self.numeric[0] or all(start.isdecimal() for start in starts)
+        return is_name and len(set(starts)) == len(starts)
+
+    def _distinct_words(self, i: int) -> int:
+        cells = self.records[i].cells
+        words = {cells[c] for c in np.flatnonzero((self.classes[i] == WORD) & self.numeric)}
+        return sum(any(map(str.isalpha, word)) for word in words)
+
+    def _is_series_of_names(self, i: int) -> bool:
+        """Whether a first row of numbers is a header, of years, wavelengths or places."""
+        columns = np.flatnonzero((self.classes[i] == NUMBER) & self.numeric)
+        records = self.records[i : i + 10]
+        if len(columns) < 2 or len(records) < 2:
+            return False
+        cells = padded_cells(records, self.width).str.strip_chars().str.replace(",", ".")
+        values = cells.cast(pl.Float64, strict=False).to_numpy().reshape(-1, self.width)[:, columns]
+        with np.errstate(all="ignore"):
+            steps = np.diff(values, axis=1)
+            ordered = abs(np.sign(steps).sum(axis=1)) == len(columns) - 1
+            even = ordered & (np.ptp(steps, axis=1) <= 1e-3 * np.abs(steps[:, 0]))
+        even &= len(columns) > 2
+        whole, years = (values == np.rint(values)).all(axis=1), (abs(values - 2000) < 200).all(1)
+        series, rest = ordered[0] and not ordered[1:].any(), slice(1, None)
+        regular = even[0] and not even[rest].all()
+        dated = ordered[0] and whole[0] and years[0] and not years[rest].any()
+        counted = np.array_equal(values[0], np.arange(len(columns))) and not whole[rest].any()
+        has_corner = (self.classes[i, self.numeric] == WORD).any() or (
+            self.classes[i, 0] == BLANK and self.classes[i + 1 :, 0].all()
+        )
+        if (series or regular) and len(columns) >= _SURE_SERIES:
+            return True
+        if dated or counted or (ordered[0] and has_corner and (whole[0] or regular)):
+            return True
+        if whole[0] and (regular or (ordered[0] and not whole[rest].any() and len(columns) > 2)):
+            line = self.records[i].line
+            raise ValueError(
+                f"line {line} could be column names or data. Pass --header {line} if it holds "
+                "names, and --header 0 if it does not"
+            )
+        return False

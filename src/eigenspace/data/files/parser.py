@@ -1,0 +1,157 @@
+"""Runs of lines as rows of numbers and labels.
+
+Polars reads a tidy run straight into numbers. Whatever it refuses, or might misread, is split into
+cells of text first, which is slower but knows the line of every cell.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from eigenspace.data.files.cells import BLANK, GAP, CellError, Spelling
+from eigenspace.data.files.layout import padded_cells
+from eigenspace.data.files.records import Record, decoded, split_records, split_regular
+from eigenspace.linalg.arrays import Floats
+
+_WIDE = 2000  # columns, from which Polars spends more time on columns than on cells
+
+Lines = NDArray[np.intp]
+
+
+class Dialect(NamedTuple):
+    name: str  # of the file
+    unit: str  # what the user calls a line of it
+    separator: str
+    names: Sequence[str]
+    required: int  # the cells that a row must have. The rest is padding.
+
+    def cell_error(self, line: int, column: int, complaint: object) -> ValueError:
+        place = f"{self.name}, {self.unit} {line}, column {self.names[column]!r}"
+        return ValueError(f"{place}: {complaint}")
+
+
+class Rows(NamedTuple):
+    values: Floats
+    text: dict[int, pl.Series]
+    lines: Lines | range
+
+
+class Parser:
+    """Parses consecutive runs of lines, and learns from them how numbers and gaps are spelled."""
+
+    def __init__(
+        self,
+        dialect: Dialect,
+        spelling: Spelling,
+        numeric: Sequence[int],
+        text: Sequence[int],
+        line: int,
+    ):
+        self.dialect, self.spelling, self.line = dialect, spelling, line
+        self._numeric, self._text = np.array(numeric, dtype=np.intp), text
+        self._width = len(dialect.names)
+        self._gap_word: str | None = None
+        self.unfinished = b""  # a record whose quote is still open
+
+    def parse(self, chunk: bytes) -> Rows:
+        chunk, self.unfinished = self.unfinished + chunk, b""
+        if self._width < _WIDE and (rows := self._typed(chunk)):
+            self.line += len(rows.lines)
+            return rows
+        cells = split_regular(chunk, self.dialect.separator, self._width)
+        if cells is not None:
+            lines = self.line + np.arange(len(cells) // self._width)
+        else:
+            cells, lines = self._split(chunk)
+        self.line += chunk.count(b"\n") - self.unfinished.count(b"\n")
+        return self.convert(cells, lines)
+
+    def convert(self, cells: pl.Series, lines: Lines) -> Rows:
+        """From cells of text, row after row. Blank rows are no rows."""
+        width, numeric = self._width, self._numeric
+        starts = np.arange(len(lines)) * width
+        numbers = cells
+        if not np.array_equal(numeric, np.arange(width)):
+            numbers = cells.gather((starts[:, None] + numeric).ravel())
+        try:
+            # Where semicolons separate, a point is as likely to set off thousands.
+            doubt = self.dialect.separator == ";"
+            self.spelling = self.spelling.informed(numbers, doubt_points=doubt)
+            values = self.spelling.numbers(numbers).reshape(len(lines), len(numeric))
+        except CellError as error:
+            row, column = divmod(error.index, len(numeric))
+            raise self.dialect.cell_error(lines[row], numeric[column], error) from None
+        gaps = np.isnan(values)
+        if gaps.any():
+            words = numbers.gather(np.flatnonzero(gaps)[:1000])
+            self._gap_word = next(iter(words.filter(self.spelling.classes(words) == GAP)), None)
+        if len(empty := np.flatnonzero(gaps.all(axis=1))):
+            classes = self.spelling.classes(
+                cells.gather((starts[empty, None] + range(width)).ravel())
+            )
+            blank = empty[(classes.reshape(-1, width) == BLANK).all(axis=1)]
+            kept = np.delete(np.arange(len(lines)), blank)
+            values, starts, lines = values[kept], starts[kept], lines[kept]
+        return Rows(values, {column: cells.gather(starts + column) for column in self._text}, lines)
+
+    def _typed(self, chunk: bytes) -> Rows | None:
+        separator, comma = self.dialect.separator, self.spelling.decimal == ","
+        numeric = [str(column) for column in self._numeric]
+        schema = dict.fromkeys(map(str, range(self._width)), pl.String())
+        try:
+            frame = pl.read_csv(
+                chunk,
+                has_header=False,
+                separator=separator,
+                schema=schema | dict.fromkeys(numeric, pl.Float64()),
+                decimal_comma=comma,
+                null_values=dict.fromkeys(numeric, self._gap_word) if self._gap_word else None,
+            )
+        except pl.exceptions.PolarsError:
+            return None
+        n_rows, nulls = frame.height, np.array(frame.null_count().row(0))
+
+        def outside_text(character: str) -> int:
+            within = pl.col(pl.String).str.count_matches(character, literal=True).sum()
+            total = np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(character))
+            return int(total) - int(frame.select(within).to_numpy().sum())
+
+        if b'"' in chunk and chunk.count(b"\n") != n_rows:
+            return None  # lines are not rows
+        if nulls[-1] and outside_text(separator) != n_rows * (self._width - 1):
+            return None  # Polars fills up short rows
+        if self.spelling.decimal != "." and outside_text("."):
+            return None  # it takes a point for the decimal mark, whatever it is told
+        values = frame.select(numeric).to_numpy() if numeric else np.empty((n_rows, 0))
+        if nulls[self._numeric].all() and np.isnan(values).all(axis=1).any():
+            return None  # perhaps a blank row
+        text = {column: frame.to_series(column) for column in self._text}
+        return Rows(values, text, range(self.line, self.line + n_rows))
+
+    def _split(self, chunk: bytes) -> tuple[pl.Series, Lines]:
+        name = self.dialect.name
+        text = decoded(chunk, name, self.line)
+        try:
+            records, unfinished = split_records(text, self.dialect.separator, self.line)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}.") from None
+        self.unfinished = unfinished.encode()
+        self.require_even(records)
+        lines = np.array([record.line for record in records], dtype=np.intp)
+        return padded_cells(records, self._width), lines
+
+    def require_even(self, records: Sequence[Record]) -> None:
+        name, unit, _, names, required = self.dialect
+        for line, cells in records:
+            is_short = len(cells) < required
+            if "".join(cells if is_short else cells[self._width :]).strip(" \t,;"):
+                fault = "ends before" if is_short else "goes on after"
+                column = names[len(cells) if is_short else required - 1]
+                raise ValueError(
+                    f"{name}, {unit} {line} has {len(cells)} cells instead of {required}: it "
+                    f"{fault} column {column!r}. Correct or remove it"
+                    + (", and see whether the file is cut off." if is_short else ".")
+                )

@@ -1,0 +1,85 @@
+"""Lines of text as records of cells."""
+
+import csv
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import polars as pl
+
+from eigenspace.data.files.streams import not_in_encoding
+
+SPACES = " "  # as a separator, any run of spaces and tabs
+_SEPARATORS = [",", ";", "\t", "|", SPACES]
+_SNIFFED_LINES = 30
+_SNIFFED_LENGTH = 300
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """Judged by the starts of the last lines given, which are the least likely to be titles."""
+    import clevercsv
+
+    starts = [line.strip(" ")[:_SNIFFED_LENGTH] for line in lines if line.strip()]
+    sample = "\n".join(starts[-_SNIFFED_LINES:])
+    # Padding is no evidence, and neither is what stands in quotes.
+    sample = re.sub(r" *([,;\t|]) *| +", lambda match: match[1] or " ", sample)
+    sample = re.sub(r'"[^"\n]*"', "quoted", sample).replace('"', "").replace("'", "")
+    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
+    return (dialect and dialect.delimiter) or ","
+
+
+def single_spaced(chunk: bytes) -> bytes:
+    return b"\n".join([b" ".join(line.split()) for line in chunk.split(b"\n")])
+
+
+def decoded(chunk: bytes, name: str, first_line: int) -> str:
+    try:
+        return chunk.decode()
+    except UnicodeDecodeError as error:
+        line = first_line + chunk.count(b"\n", 0, error.start)
+        raise not_in_encoding(f"{name}, line {line}", "UTF-8") from None
+
+
+def split_records(
+    text: str, separator: str, first_line: int, *, strict: bool = True
+) -> tuple[list[Record], str]:
+    """The records of whole lines, and the lines of a last record whose quote is still open."""
+    if '"' in text and separator != SPACES:
+        text = re.sub(f'" +(?=[{re.escape(separator)}\n])', '"', text)
+    lines = [f"{line}\n" for line in text.split("\n")[:-1]]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    records, done = [], 0
+    try:
+        for cells in reader:
+            records.append(Record(first_line + done, cells))
+            done = reader.line_num
+    except csv.Error as error:
+        if "end of data" not in str(error):
+            raise ValueError(
+                f"line {first_line + done} has a quote that is not closed where its cell ends, or "
+                f"a cell of over {csv.field_size_limit():,} characters"
+            ) from None
+    return records, "".join(lines[done:])
+
+
+def split_regular(chunk: bytes, separator: str, width: int) -> pl.Series | None:
+    """All cells, row after row, if each line is a record of `width` cells. Quick at any width."""
+    mark, lines = separator.encode(), chunk.split(b"\n")[:-1]
+    if any(line.count(mark) != width - 1 for line in lines) or mark + b' "' in chunk:
+        return None
+    try:
+        cells = pl.read_csv(
+            mark.join([*lines, b""]),
+            has_header=False,
+            separator="\n",
+            eol_char=separator,
+            schema={"cell": pl.String},
+        ).to_series()
+    except pl.exceptions.PolarsError:
+        return None
+    return cells if len(cells) == len(lines) * width else None

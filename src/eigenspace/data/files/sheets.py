@@ -1,0 +1,66 @@
+"""A sheet of a workbook, which has the same titles, headers and stray words as a table in text."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import fastexcel
+import polars as pl
+
+from eigenspace.data.files.options import ReadOptions
+from eigenspace.data.files.reader import Reader, listed
+from eigenspace.data.files.streams import File, damaged
+from eigenspace.data.files.text import TextReader
+
+_LARGEST_WORKBOOK = 1 << 30  # unpacked. It is held in memory, several times over.
+
+
+def open_sheet(path: Path, options: ReadOptions) -> Reader:
+    try:
+        _require_modest(path)
+        book = fastexcel.read_excel(path)
+        sheet = _sheet_name(path, book.sheet_names, options.sheet)
+        # As text, numbers are rounded. As numbers, text is lost.
+        text, numbers = (
+            book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+            for dtype in ("string", "float")
+        )
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise damaged(str(path), error) from None
+    cells = pl.DataFrame(map(_exact, text, numbers))
+    content = cells.write_csv(include_header=False).encode() if cells.width else b""
+    name = f"{path}, sheet {sheet!r}"
+    file = File(name, lambda: io.BufferedReader(io.BytesIO(content)), len(content))
+    reader = TextReader(file, options._replace(separator=",", encoding="utf-8"), unit="row")
+    if others := [other for other in book.sheet_names if other != sheet and not options.sheet]:
+        choice = f"{path}: read the sheet {sheet!r}. For {listed(others)}, pass --sheet."
+        reader.notes = [choice, *reader.notes]
+    return reader
+
+
+def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
+    """Each cell on one line, with every digit. Text that spells its number is left as it is."""
+    shown = text.cast(pl.Float64, strict=False)
+    rounded = (shown != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, text.str.replace_all("[\r\n]+", " "))
+
+
+def _sheet_name(path: Path, names: list[str], wanted: str | None) -> str:
+    if wanted in names:
+        return wanted
+    number = "1" if wanted is None else wanted
+    if number.isdecimal() and 1 <= int(number) <= len(names):
+        return names[int(number) - 1]
+    raise ValueError(f"{path} has no sheet {number!r}. It has {listed(names, 20)}.")
+
+
+def _require_modest(path: Path) -> None:
+    if path.suffix.lower() == ".xls":
+        return  # not an archive, and of 65,536 rows at most
+    with zipfile.ZipFile(path) as archive:
+        size = sum(entry.file_size for entry in archive.infolist())
+    if size > _LARGEST_WORKBOOK:
+        raise ValueError(
+            f"{path} unpacks to {size / 2**30:,.1f} GiB, and the limit for a workbook is "
+            f"{_LARGEST_WORKBOOK >> 30} GiB. Save the sheet as CSV."
+        )

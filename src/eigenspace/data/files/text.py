@@ -1,0 +1,254 @@
+"""Tables in text, as people save them."""
+
+import codecs
+import itertools
+import re
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, suppress
+
+import numpy as np
+import polars as pl
+
+from eigenspace.data.files.cells import BLANK, NUMBER, WORD, Spelling
+from eigenspace.data.files.ids import COUNTER, identifies_rows
+from eigenspace.data.files.layout import (
+    EMPTY,
+    TEXT,
+    Layout,
+    NoTableError,
+    find_layout,
+    non_numeric,
+    padded_cells,
+)
+from eigenspace.data.files.options import ReadOptions
+from eigenspace.data.files.parser import Dialect, Parser, Rows
+from eigenspace.data.files.reader import PADDING, Part, Reader, Selection, distinct_names
+from eigenspace.data.files.records import (
+    SPACES,
+    decoded,
+    find_separator,
+    single_spaced,
+    split_records,
+)
+from eigenspace.data.files.streams import (
+    COMPRESSIONS,
+    FIRST_WAIT,
+    HEAD_BYTES,
+    File,
+    line_chunks,
+    not_in_encoding,
+)
+
+_HEAD_LINES = 8  # at least, however wide
+_TOTAL = r"(?i)^\s*(grand )?(totals?|sum|summe|mean|average)\s*:?\s*$"
+_COMPRESSION_RATIO = 3
+
+
+class TextReader(Reader):
+    def __init__(self, file: File, options: ReadOptions, unit: str = "line"):
+        self.name, self.rereadable = file.name, file.size is not None
+        self._file, self._options, self._unit = file, options, unit
+        chunks = line_chunks(file, options.encoding)
+        head, layout, separator = self._read_head(chunks)
+        self._unread: Iterator[bytes] = iter(())
+        if self.rereadable:
+            chunks.close()
+        else:
+            self._unread = itertools.chain([head], chunks)
+        self._start, self.n_columns = layout.start, layout.width
+        self.names = None if layout.names is None else distinct_names(layout.names)
+        self._describe(layout, separator)
+        self.n_rows = self._estimate_rows(head)
+        self.notes = [
+            f"{self.name}: passed over {_numbered(unit, layout.skipped)}, above the data."
+        ] * bool(layout.skipped)
+        if self.rereadable and len(head) > HEAD_BYTES:
+            self._look_further()
+
+    def parts(self, selection: Selection) -> Iterator[Part]:
+        watched = [column for column in selection.guessed if column in self._unsure]
+        texts = [column for column in selection.guessed if self.aside[column] == TEXT][:2]
+        last, count = None, 0
+        for rows in self._rows(selection.numeric, {*selection.labels, *watched, *texts}):
+            for column in watched:
+                self._require_no_numbers(column, rows)
+            labels = [_label(rows.text[c], self.column_name(c)) for c in selection.labels]
+            yield Part(rows.values, pl.DataFrame(labels), self._placer(rows.lines))
+            last, count = rows, count + 1
+        if last is not None and (_is_called_total(last, texts) or (count == 1 and _sums_up(last))):
+            raise ValueError(
+                f"{self.name}, {self._unit} {last.lines[-1]} is a row of totals, which would "
+                "swamp the data. Remove it."
+            )
+
+    def _read_head(self, chunks: Iterator[bytes]) -> tuple[bytes, Layout, str]:
+        """Enough lines to lay the table out. A slow pipe is judged by those that it has sent."""
+        head, started = b"", time.monotonic()
+        for chunk in chunks:
+            head += chunk
+            enough = len(head) > HEAD_BYTES and len(_sample(head, self._options)) < len(head)
+            if enough:
+                break
+            if not self.rereadable and time.monotonic() - started >= FIRST_WAIT:
+                with suppress(NoTableError):
+                    return head, *self._lay_out(head)
+        return head, *self._lay_out(head)
+
+    def _lay_out(self, head: bytes) -> tuple[Layout, str]:
+        options = self._options
+        sample = _sample(head, options).removeprefix(codecs.BOM_UTF8)
+        text = decoded(sample, self.name, 1)
+        if text.count("\0") > len(text) // 4:
+            raise not_in_encoding(self.name, options.encoding)
+        if not text.strip():
+            raise NoTableError(f"{self.name} is empty.")
+        separator = options.separator or find_separator(text.split("\n"))
+        if separator == SPACES:
+            text = single_spaced(sample).decode()
+        text = re.sub(r"(?m)^# +", "", text, count=20)  # NumPy writes its header as a comment
+        try:
+            records, _ = split_records(text, separator, 1, strict=False)
+            return find_layout(records, Spelling(options.na), options.header), separator
+        except NoTableError:
+            raise NoTableError(
+                f"{self.name} has no rows of numbers. If it should, name its separator with "
+                f"--separator, which was taken to be {separator!r}."
+            ) from None
+        except ValueError as error:
+            raise ValueError(f"{self.name}: {error}.") from None
+
+    def _describe(self, layout: Layout, separator: str) -> None:
+        """Judge the columns by the first rows."""
+        width, spelling = layout.width, Spelling(self._options.na, self._options.decimal)
+        cells = padded_cells(layout.body, width)
+        classes = spelling.classes(cells).reshape(-1, width)
+        aside = non_numeric(cells, classes, layout.names)
+        required = max(c for c in range(width) if aside.get(c) != PADDING) + 1
+        names = [self.column_name(column) for column in range(width)]
+        self._dialect = Dialect(self.name, self._unit, separator, names, required)
+        numeric = [column for column in range(width) if column not in aside]
+        self._unsure = {
+            column
+            for column, reason in aside.items()
+            if reason != TEXT or cells.gather_every(width, column).n_unique() <= 2
+        }
+        plain = cells.str.strip_chars().cast(pl.Float64, strict=False).to_numpy().reshape(-1, width)
+        whole = ((plain == np.rint(plain)) | (classes != NUMBER)).all(axis=0)
+        first = min(c for c in range(width) if aside.get(c) != PADDING)
+        for column in (column for column in numeric if whole[column]):
+            name, others = layout.names and layout.names[column], len(numeric) - 1
+            values = plain[:, column]
+            if reason := identifies_rows(name, values, first=column == first, others=others):  # type: ignore[arg-type]
+                aside[column] = reason
+                self._unsure |= {column} if reason == COUNTER else set()
+        self.aside, self._spelling = aside, spelling
+
+    def _look_further(self) -> None:
+        """Columns that start out empty, or counting, may hold measurements further down."""
+        aside = dict(self.aside)
+        unsure = {column for column in self._unsure if aside[column] in (EMPTY, COUNTER)}
+        self._unsure -= unsure
+        with closing(self._rows((), unsure.copy())) as runs:
+            while unsure and (rows := next(runs, None)):
+                for column in unsure.copy():
+                    if self._first_measurement(column, rows) is not None:
+                        del aside[column]
+                        unsure.remove(column)
+                    elif (self._spelling.classes(rows.text[column]) == WORD).any():
+                        aside[column] = TEXT
+                        unsure.remove(column)
+        self.aside = aside
+
+    def _first_measurement(self, column: int, rows: Rows) -> int | None:
+        """The row that shows a column to have been set aside wrongly."""
+        cells, reason = rows.text[column], self.aside[column]
+        if reason == TEXT and not cells.str.contains("^[^A-Za-z]*[0-9]").any():
+            return None
+        classes = self._spelling.classes(cells)
+        telling = classes == NUMBER
+        if reason == COUNTER:
+            telling &= cells.str.contains("[.,][0-9]*[1-9]").fill_null(False).to_numpy()
+        elif reason == PADDING:
+            telling = classes != BLANK
+        elif cells.filter(classes == WORD).n_unique() > 2:
+            return None
+        return int(telling.argmax()) if telling.any() else None
+
+    def _require_no_numbers(self, column: int, rows: Rows) -> None:
+        if (row := self._first_measurement(column, rows)) is not None:
+            raise self._dialect.cell_error(
+                rows.lines[row],
+                column,
+                f"{rows.text[column][row]!r} is in a column that its first rows showed to be "
+                f"{self.aside[column]}. Name the column in --columns, --label or --exclude.",
+            )
+
+    def _rows(self, numeric: Sequence[int], text: set[int]) -> Generator[Rows, None, None]:
+        parser = Parser(self._dialect, self._spelling, numeric, sorted(text), self._start)
+        for chunk in self._data_chunks():
+            rows = parser.parse(
+                single_spaced(chunk) if self._dialect.separator == SPACES else chunk
+            )
+            if len(rows.lines):
+                yield rows
+        if parser.unfinished:
+            raise ValueError(
+                f"{self.name}, line {parser.line} opens a quote that is never closed. "
+                "See whether the file is cut off."
+            )
+
+    def _data_chunks(self) -> Iterator[bytes]:
+        chunks = self._unread
+        if self.rereadable:
+            chunks = line_chunks(self._file, self._options.encoding)
+        above = self._start - 1
+        for i, chunk in enumerate(chunks):
+            if above:
+                *passed, chunk = chunk.split(b"\n", above)
+                above -= len(passed)
+            if chunk:
+                yield chunk if i else chunk.removeprefix(codecs.BOM_UTF8)
+
+    def _placer(self, lines: Sequence[int] | np.ndarray) -> Callable[[int], str]:
+        return lambda row: f"{self.name}, {self._unit} {lines[row]}"
+
+    def _estimate_rows(self, head: bytes) -> int:
+        lines = head.count(b"\n") - self._start + 1
+        if self._file.size is None or len(head) <= HEAD_BYTES:
+            return lines
+        packed = self.name.lower().endswith(tuple(COMPRESSIONS))
+        size = self._file.size * (_COMPRESSION_RATIO if packed else 1)
+        return max(lines, lines * size // len(head))
+
+
+def _sample(head: bytes, options: ReadOptions) -> bytes:
+    """The same first lines, however they arrived."""
+    end = 0
+    for _ in range(_HEAD_LINES + (options.header or 0)):
+        if not (end := head.find(b"\n", end) + 1):
+            return head
+    return head[: head.find(b"\n", max(end - 1, HEAD_BYTES)) + 1 or len(head)]
+
+
+def _label(cells: pl.Series, name: str) -> pl.Series:
+    return cells.str.strip_chars(" ").replace("", None).alias(name)
+
+
+def _is_called_total(rows: Rows, columns: Sequence[int]) -> bool:
+    """Whether the last row, and no other, has such a name."""
+    called = (rows.text[column].str.contains(_TOTAL) for column in columns)
+    return any(is_total[-1] and is_total.sum() == 1 for is_total in called)
+
+
+def _sums_up(rows: Rows) -> bool:
+    last, sums = rows.values[-1], np.nansum(rows.values[:-1], axis=0)
+    given = np.isfinite(last) & (last != 0)
+    agree = np.isclose(last[given], sums[given], rtol=1e-4, atol=0)
+    return len(rows.values) > 5 and given.sum() >= 2 and bool(agree.all())
+
+
+def _numbered(unit: str, lines: Sequence[int]) -> str:
+    if len(lines) > 3:
+        return f"{len(lines)} {unit}s from {lines[0]} to {lines[-1]}"
+    return f"{unit}{'s' * (len(lines) > 1)} {', '.join(map(str, lines))}"

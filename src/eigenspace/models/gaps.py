@@ -1,0 +1,120 @@
+"""Rows with gaps, under a fitted model.
+
+A gap takes the value that the shrunken reconstruction ẑ = Wᵀ diag((λ − σ²)/λ) W z gives back
+unchanged. That is its expectation under probabilistic PCA, given the rest of its row.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenspace.data.gaps import find_gaps, zero_filled
+from eigenspace.data.source import Block
+from eigenspace.linalg.arrays import Array, Floats, is_sparse, like, to_host
+from eigenspace.linalg.tiles import dense, runs, tile_height
+from eigenspace.models.linear import LinearModel
+
+_LEAST_NOISE = 1e-12  # as a share of the first variance: without any, a fill need not be unique
+_EXACT = 1e-12
+
+
+def across_gaps(
+    function: Callable[[Block], Array], model: LinearModel, missing: str
+) -> Callable[[Block], Array]:
+    """`function` of complete rows, extended to the others as `missing` says."""
+    if missing == "impute":
+        return lambda block: function(completed(model, block))
+    return leaving_gaps(function) if missing == "drop" else function
+
+
+def leaving_gaps(function: Callable[[Block], Array]) -> Callable[[Block], Array]:
+    """`function`, giving a row of NaN for each row that has a gap."""
+
+    def apply(block: Block) -> Array:
+        gaps, incomplete = find_gaps(block)
+        if not gaps.n_incomplete:
+            return function(block)
+        result = function(zero_filled(block))
+        return like(result, np.where(incomplete[:, None], np.nan, to_host(result)))
+
+    return apply
+
+
+def completed(model: LinearModel, block: Block) -> Block:
+    """The block with its gaps filled."""
+    gaps, incomplete = find_gaps(block)
+    if not gaps.n_incomplete:
+        return block
+    values, rows = np.array(to_host(dense(block.values))), np.flatnonzero(incomplete)
+    for run in runs(len(rows), tile_height(model.n_columns)):
+        tile = values[rows[run]]
+        missing = np.isnan(tile)
+        tile = np.where(missing, model.units.mean, tile)
+        refill(model, tile, missing, _EXACT)
+        values[rows[run]] = tile
+    return block._replace(values=values if is_sparse(block.values) else like(block.values, values))
+
+
+def refill(model: LinearModel, rows: Floats, missing: NDArray[np.bool_], accuracy: float) -> float:
+    """Improve the guesses in the `missing` cells in place. Gives the squared change of z."""
+    units, basis, mask = model.units, _shrunken(model), missing.astype(np.float64)
+    z = rows - units.origin
+    z -= units.offset
+    z /= units.scale
+    # With B the basis and M a row's mask, the step δ of its scores solves (I − BMBᵀ)δ = BM(ẑ − z).
+    change = (z @ basis.T) @ basis
+    change -= z
+    change *= mask
+
+    def operator(steps: Floats) -> Floats:
+        spread = steps @ basis
+        spread *= mask
+        return np.asarray(steps - spread @ basis.T)
+
+    correction = _conjugate_gradients(operator, change @ basis.T, accuracy) @ basis
+    correction *= mask
+    change += correction
+    squares = float(np.vdot(change, change))
+    change *= units.scale
+    rows += change
+    return squares
+
+
+def noise_variance(model: LinearModel) -> float:
+    """σ². A model with every component is that with one fewer, and the last for its noise."""
+    if not model.n_components:
+        return model.noise_variance
+    is_full = model.n_components == model.n_columns
+    noise = model.variances[-1] if is_full else model.noise_variance
+    return float(max(noise, _LEAST_NOISE * model.variances[0]))
+
+
+def _shrunken(model: LinearModel) -> Floats:
+    if "shrunken" not in model.derived:
+        signal = np.maximum(model.variances - noise_variance(model), 0)
+        gains = np.sqrt(signal) * model.inverse_deviations
+        model.derived["shrunken"] = (model.components * gains[:, None])[gains > 0]
+    return np.asarray(model.derived["shrunken"])
+
+
+def _conjugate_gradients(
+    operator: Callable[[Floats], Floats], targets: Floats, accuracy: float
+) -> Floats:
+    """Solves a positive definite system of its own for each row, all at once."""
+    solutions, residuals, directions = np.zeros_like(targets), targets.copy(), targets.copy()
+    sizes = np.vecdot(residuals, residuals)
+    enough = accuracy**2 * sizes
+    for _ in range(5 * targets.shape[1] + 10):
+        if not (active := sizes > enough).any():
+            break
+        images = operator(directions)
+        curvatures = np.vecdot(directions, images)
+        active &= curvatures > 0
+        lengths = np.divide(sizes, curvatures, out=np.zeros_like(sizes), where=active)[:, None]
+        solutions += lengths * directions
+        residuals -= lengths * images
+        earlier, sizes = sizes, np.vecdot(residuals, residuals)
+        directions *= np.divide(sizes, earlier, out=np.zeros_like(sizes), where=active)[:, None]
+        directions += residuals
+    return solutions
