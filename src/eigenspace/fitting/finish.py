@@ -77,12 +77,15 @@ def _without_nulls(pairs: Pairs, variances: Floats) -> Pairs:
 
 
 def _with_fixed_signs(components: Floats) -> Floats:
-    """The first coefficient that nearly ties with the largest is made positive."""
     if not (components.flags.owndata and components.flags.c_contiguous):
         components = components.copy()
     for rows in runs(len(components), tile_height(4 * components.shape[1], at_least=1)):
-        part = components[rows]
-        sizes = np.abs(part)
-        leaders = (sizes >= (1 - _SIGN_TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-        part *= np.sign(part[np.arange(len(part)), leaders, None])
+        components[rows] *= leading_signs(components[rows])[:, None]
     return components
+
+
+def leading_signs(rows: Floats) -> Floats:
+    """For each row, the sign of its first entry that nearly ties with the largest."""
+    sizes = np.abs(rows)
+    leaders = (sizes >= (1 - _SIGN_TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
+    return np.where(rows[np.arange(len(rows)), leaders] < 0, -1.0, 1.0)

@@ -1,6 +1,7 @@
 """How many components to keep."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -24,7 +25,7 @@ def choose_count(spectrum: Spectrum, wanted: int | float | str | None) -> int:
     if isinstance(wanted, str):
         return _most_likely(spectrum)
     if 0 < wanted < 1:
-        return _explaining(spectrum, float(wanted))
+        return count_explaining(float(wanted), spectrum.total, spectrum.values, spectrum.max_rank)
     require_count(int(wanted), most)
     return int(wanted)
 
@@ -37,16 +38,18 @@ def require_count(count: int, most: int) -> None:
         )
 
 
-def _explaining(spectrum: Spectrum, fraction: float) -> int:
+def count_explaining(
+    fraction: float, total: float, leading: Callable[[int], Floats], max_rank: int
+) -> int:
     """The fewest components that explain more than `fraction`. A tie is not left to rounding."""
-    target, count = spectrum.total * min(fraction * (1 + 1e-12), 1 - 1e-14), 16
-    while spectrum.max_rank:
-        count = min(count, spectrum.max_rank)
-        values = spectrum.values(count)[: spectrum.max_rank]
+    target, count = total * min(fraction * (1 + 1e-12), 1 - 1e-14), 16
+    while max_rank:
+        count = min(count, max_rank)
+        values = leading(count)[:max_rank]
         sums = np.cumsum(values)
         if sums[-1] > target:
             return int(np.searchsorted(sums, target, side="right")) + 1
-        if len(values) < count or len(values) == spectrum.max_rank or values[-1] == 0:
+        if len(values) < count or len(values) == max_rank or values[-1] == 0:
             return int(np.count_nonzero(values))
         # No later eigenvalue is larger than the last, so at least this many more are needed.
         count = max(2 * len(values), len(values) + int(2 * (target - sums[-1]) / values[-1]))

@@ -43,9 +43,7 @@ class Settings(NamedTuple):
 
     def checked(self) -> "Settings":
         wanted, center, scale, whiten, ddof, solver, missing = self
-        if not (
-            wanted is None or is_count(wanted) or _is_fraction(wanted) or _is_in(wanted, RULES)
-        ):
+        if not (wanted is None or is_count(wanted) or is_fraction(wanted) or is_in(wanted, RULES)):
             rules = ", ".join(map(repr, RULES))
             raise invalid(
                 "n_components", wanted, f"a count, a fraction between 0 and 1, {rules} or None"
@@ -55,9 +53,9 @@ class Settings(NamedTuple):
                 raise invalid(name, flag, "True or False")
         if not (isinstance(ddof, (int, float, Real)) and 0 <= ddof < math.inf):
             raise invalid("ddof", ddof, "a number that is not negative, usually 0 or 1")
-        if not _is_in(solver, ROUTES):
+        if not is_in(solver, ROUTES):
             raise invalid("svd_solver", solver, "one of " + ", ".join(map(repr, ROUTES)))
-        if not _is_in(missing, MISSING):
+        if not is_in(missing, MISSING):
             raise invalid("missing", missing, "one of " + ", ".join(map(repr, MISSING)))
         return self
 
@@ -90,9 +88,9 @@ def is_count(value: Any) -> bool:
     return isinstance(value, (int, Integral)) and not isinstance(value, bool) and int(value) >= 0
 
 
-def _is_fraction(value: Any) -> bool:
+def is_fraction(value: Any) -> bool:
     return isinstance(value, float | np.floating) and 0 < float(value) < 1
 
 
-def _is_in(value: Any, options: Any) -> bool:
+def is_in(value: Any, options: Any) -> bool:
     return isinstance(value, str) and value in options

@@ -70,6 +70,10 @@ def take(x: Array, indices: NDArray[np.intp], axis: int = 0) -> Array:
 
 def stack(parts: list[Array]) -> Array:
     """The parts, one below the other."""
+    if len(parts) > 1 and any(map(is_sparse, parts)):
+        from scipy.sparse import csr_array, vstack
+
+        return vstack([csr_array(part) for part in parts], format="csr")
     return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=0)
 
 

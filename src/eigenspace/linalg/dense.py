@@ -34,6 +34,23 @@ def eigh(matrix: Array) -> Pairs:
     return Pairs(to_host(values)[::-1], vectors)
 
 
+def leading_eigh(matrix: Array, count: int) -> Pairs:
+    """`count` pairs of a NumPy matrix, which is overwritten. Of a tight cluster, maybe fewer."""
+    import scipy.linalg
+
+    size = len(matrix)
+    few = count <= size / 6
+    values, columns = scipy.linalg.eigh(
+        matrix.T,
+        subset_by_index=(size - count, size - 1) if few else None,
+        driver="evr" if few else "evd",
+        overwrite_a=True,
+        check_finite=False,
+    )
+    vectors = columns.T[::-1][:count].astype(np.float64, order="C")
+    return Pairs(to_host(values[::-1][:count]), vectors)
+
+
 def iterating_pays(size: int, count: int) -> bool:
     return size >= 280 + 9 * count
 
@@ -84,19 +101,10 @@ class Eigensystem:
         few, halves = count <= size / 6, self.precision == "float32" and count <= size / 2
         if type(matrix) is not np.ndarray or not (few or halves):
             return None
-        import scipy.linalg
-
-        values, columns = scipy.linalg.eigh(
-            (matrix / trace).astype(self.precision, copy=False).T,
-            subset_by_index=(size - count, size - 1) if few else None,
-            driver="evr" if few else "evd",
-            overwrite_a=True,
-            check_finite=False,
-        )
-        values, vectors = to_host(values[::-1][:count]), columns.T[::-1][:count]
+        values, vectors = leading_eigh((matrix / trace).astype(self.precision, copy=False), count)
         if len(values) < count or values[-1] < RESOLVED[self.precision] * values[0]:
             return None
-        return Pairs(values * trace, vectors.astype(np.float64, order="C"))
+        return Pairs(values * trace, vectors)
 
 
 def _peel(matrix: Array, rest: Pairs, count: int) -> Pairs:

@@ -58,10 +58,13 @@ if hasattr(os, "register_at_fork"):
 def thread_budget() -> int:
     """How many threads the user allows: the limit that they, or their environment, gave BLAS."""
     with _shared.lock:
-        if _shared.holders:
-            return _shared.users_limit
-        limits = [library.num_threads for library in blas_libraries()]
-        return int(min(limits) if limits else os.cpu_count() or 1)
+        return _shared.users_limit if _shared.holders else spare_threads()
+
+
+def spare_threads() -> int:
+    """How many threads BLAS may use right now. Within a worker, that is the worker's share."""
+    limits = [library.num_threads for library in blas_libraries()]
+    return int(min(limits) if limits else os.cpu_count() or 1)
 
 
 @contextmanager

@@ -93,13 +93,13 @@ class LinearModel(Model):
         with np.errstate(invalid="ignore", over="ignore"):
             scores = dot(shifted(values, origin, precision), matrix)
             scores -= bias
-        return _finite(scores, block)
+        return finite_result(scores, block)
 
     def decode(self, block: Block, precision: Precision = "float64") -> Array:
         """The rows that a block of scores stands for."""
         if precision == "float32" and not self._suits_float32:
             precision = "float64"
-        scores = _finite(shifted(dense(block.values), None, precision), block)
+        scores = finite_result(shifted(dense(block.values), None, precision), block)
         if ("decoder", precision) not in self.derived:
             self.derived["decoder", precision] = self._decoder().astype(precision, copy=False)
         # The mean comes in with the product, as one more direction whose score is 1.
@@ -112,7 +112,7 @@ class LinearModel(Model):
         with np.errstate(invalid="ignore", over="ignore"):
             split = self._split_sparse if is_sparse(block.values) else self._split_dense
             scores, errors = split(block.values, weights)
-        return scores, _finite(errors, block)
+        return scores, finite_result(errors, block)
 
     def _split_dense(self, values: Array, weights: Floats) -> tuple[Floats, Floats]:
         origin, remainder = self.units.shift("float64")
@@ -174,7 +174,7 @@ class LinearModel(Model):
         return _Encoder(origin, matrix.astype(precision), bias.astype(precision), precision)
 
 
-def _finite(result: Array, block: Block) -> Array:
+def finite_result(result: Array, block: Block) -> Array:
     """A NaN or an infinity in the rows spreads to the result, which is smaller to search."""
     if 0 in result.shape:
         block.require_finite()

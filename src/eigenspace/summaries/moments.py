@@ -7,7 +7,7 @@ from eigenspace.linalg.arrays import Array, Floats, like
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING
 from eigenspace.linalg.products import add_outer
 from eigenspace.summaries.marginals import Marginals
-from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts, product_sums
+from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts, Sums, product_sums
 
 
 class Moments(NamedTuple):
@@ -19,7 +19,10 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, block: Block, shortcuts: Shortcuts = NO_SHORTCUTS) -> "Moments":
-        sums = product_sums(block, shortcuts)
+        return cls.from_sums(block, product_sums(block, shortcuts))
+
+    @classmethod
+    def from_sums(cls, block: Block, sums: Sums) -> "Moments":
         marginals = Marginals.from_sums(block, sums)
         scatter = sums.products
         add_outer(scatter, like(scatter, sums.first), like(scatter, -marginals.offset))
