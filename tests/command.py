@@ -1,11 +1,13 @@
-"""The command, run inside the test's own process."""
+"""The command, run inside the test's own process, and files for it."""
 
 import json
 from pathlib import Path
 
+import numpy as np
 from typer.testing import CliRunner
 
 from eigenspace.cli import app
+from eigenspace.linalg.arrays import to_host
 
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
 
@@ -31,3 +33,13 @@ def refusal(*arguments, input=None):
     *_, last = result.stderr.splitlines()
     assert last.startswith("Error: ")
     return last
+
+
+def cells(source):
+    """All numbers of a source from `read`."""
+    return np.vstack([to_host(block.values) for block in source.blocks()])
+
+
+def saved(path, content):
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path

@@ -30,7 +30,7 @@ class ArrowReader(Reader):
         self.name, self._path = str(path), path
         try:
             self._schema, self.n_rows = self._open()
-        except pa.ArrowException as error:
+        except (pa.ArrowException, OSError) as error:
             raise damaged(self.name, error) from None
         self._fields = list(distinct_names(self._schema.names))
         if self._fields != self._schema.names:

@@ -50,7 +50,9 @@ def find_layout(records: list[Record], spelling: Spelling, header: int | None) -
     filled = np.flatnonzero(spelling.classes(pl.Series(names)) != BLANK)
     if grid.names_rows(first, len(names)):
         names, filled = ["", *names], filled + 1
-    width = max(grid.width, filled[-1] + 1)
+    # Cells beyond the header make a row ragged, unless they are blank.
+    has_extras = grid.classes[first:, len(names) :].any()
+    width = len(names) if has_extras else max(grid.width, int(filled[-1]) + 1)
     kept = {column: names[column] for column in filled.tolist()}
     return Layout([kept.get(i, "") for i in range(width)], body[0].line, body, width, skipped)
 
@@ -64,12 +66,14 @@ def padded_cells(records: Sequence[Record], width: int) -> pl.Series:
 def non_numeric(cells: pl.Series, classes: Classes, names: list[str] | None) -> dict[int, str]:
     """Why some columns are not numeric. A few stray words among numbers are no reason."""
     numbers, words = (classes == NUMBER).sum(axis=0), (classes == WORD).sum(axis=0)
+    blanks = (classes == BLANK).mean(axis=0)
+    # Under a header, a few numbers in a column without a name are the ends of ragged rows.
+    bare = blanks == 1 if names is None else (np.array(names) == "") & (blanks > 0.5)
     reasons = {}
-    for column in np.flatnonzero((words > numbers) | (numbers == 0)).tolist():
+    for column in np.flatnonzero((words > numbers) | (numbers == 0) | bare).tolist():
         own, kinds = cells.gather_every(classes.shape[1], column), classes[:, column]
         if not words[column]:
-            bare = (kinds == BLANK).all() and not (names and names[column])
-            reasons[column] = PADDING if bare else EMPTY
+            reasons[column] = PADDING if bare[column] else EMPTY
         elif not own.filter(kinds == WORD).n_unique() <= 2 < own.filter(kinds == NUMBER).n_unique():
             reasons[column] = TEXT
     return reasons
@@ -106,6 +110,7 @@ class _Grid:
         solid = np.flatnonzero((2 * numbers > count) & (words == 0))
         above = range(solid[0] if len(solid) else len(over) - 1)
         full = 2 * (over != BLANK).sum(axis=1) >= count
+        full &= np.count_nonzero(self.classes, axis=1) >= min(2, self.width)
         scores = {i: self._distinct_words(i) for i in above if full[i] and words[i]}
         naming = [i for i, score in scores.items() if score >= 2 or (score and not numbers[i])]
         if naming:

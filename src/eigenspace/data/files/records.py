@@ -50,7 +50,8 @@ def split_records(
 ) -> tuple[list[Record], str]:
     """The records of whole lines, and the lines of a last record whose quote is still open."""
     if '"' in text and separator != SPACES:
-        text = re.sub(f'" +(?=[{re.escape(separator)}\n])', '"', text)
+        ends = f"{re.escape(separator)}\n"
+        text = re.sub(f'"(?<=[^"{ends}]") +(?=[{ends}])', '"', text)  # spaces after a quoted cell
     lines = [f"{line}\n" for line in text.split("\n")[:-1]]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     records, done = [], 0

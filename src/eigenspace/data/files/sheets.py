@@ -7,6 +7,7 @@ from pathlib import Path
 import fastexcel
 import polars as pl
 
+from eigenspace.data.files.layout import NoTableError
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Reader, listed
 from eigenspace.data.files.streams import File, damaged
@@ -31,10 +32,14 @@ def open_sheet(path: Path, options: ReadOptions) -> Reader:
     content = cells.write_csv(include_header=False).encode() if cells.width else b""
     name = f"{path}, sheet {sheet!r}"
     file = File(name, lambda: io.BufferedReader(io.BytesIO(content)), len(content))
-    reader = TextReader(file, options._replace(separator=",", encoding="utf-8"), unit="row")
-    if others := [other for other in book.sheet_names if other != sheet and not options.sheet]:
-        choice = f"{path}: read the sheet {sheet!r}. For {listed(others)}, pass --sheet."
-        reader.notes = [choice, *reader.notes]
+    others = [other for other in book.sheet_names if other != sheet]
+    advice = f" For {listed(others)}, pass --sheet." * bool(others)
+    try:
+        reader = TextReader(file, options._replace(separator=",", encoding="utf-8"), unit="row")
+    except NoTableError:
+        raise ValueError(f"{name} has no rows of numbers.{advice}") from None
+    if others and options.sheet is None:
+        reader.notes = [f"{path}: read the sheet {sheet!r}.{advice}", *reader.notes]
     return reader
 
 

@@ -39,6 +39,7 @@ from eigenspace.data.files.streams import (
     line_chunks,
     not_in_encoding,
 )
+from eigenspace.linalg.arrays import Floats
 
 _HEAD_LINES = 8  # at least, however wide
 _TOTAL = r"(?i)^\s*(grand )?(totals?|sum|summe|mean|average)\s*:?\s*$"
@@ -69,14 +70,16 @@ class TextReader(Reader):
     def parts(self, selection: Selection) -> Iterator[Part]:
         watched = [column for column in selection.guessed if column in self._unsure]
         texts = [column for column in selection.guessed if self.aside[column] == TEXT][:2]
-        last, count = None, 0
+        last, count, sums = None, 0, np.zeros(len(selection.numeric))
         for rows in self._rows(selection.numeric, {*selection.labels, *watched, *texts}):
             for column in watched:
                 self._require_no_numbers(column, rows)
             labels = [_label(rows.text[c], self.column_name(c)) for c in selection.labels]
             yield Part(rows.values, pl.DataFrame(labels), self._placer(rows.lines))
-            last, count = rows, count + 1
-        if last is not None and (_is_called_total(last, texts) or (count == 1 and _sums_up(last))):
+            last, count, sums = rows, count + len(rows.lines), _added(sums, rows.values)
+        if last is not None and (
+            _is_called_total(last, texts) or (count > 5 and _sums_up(last, sums))
+        ):
             raise ValueError(
                 f"{self.name}, {self._unit} {last.lines[-1]} is a row of totals, which would "
                 "swamp the data. Remove it."
@@ -241,11 +244,18 @@ def _is_called_total(rows: Rows, columns: Sequence[int]) -> bool:
     return any(is_total[-1] and is_total.sum() == 1 for is_total in called)
 
 
-def _sums_up(rows: Rows) -> bool:
-    last, sums = rows.values[-1], np.nansum(rows.values[:-1], axis=0)
+@np.errstate(all="ignore")
+def _added(sums: Floats, values: Floats) -> Floats:
+    quick = values.sum(axis=0)
+    return np.asarray(sums + (np.nansum(values, axis=0) if np.isnan(quick).any() else quick))
+
+
+def _sums_up(rows: Rows, sums: Floats) -> bool:
+    """Whether the last row is the sum of the others, and so half of the `sums` of all."""
+    last = rows.values[-1]
     given = np.isfinite(last) & (last != 0)
-    agree = np.isclose(last[given], sums[given], rtol=1e-4, atol=0)
-    return len(rows.values) > 5 and given.sum() >= 2 and bool(agree.all())
+    agree = np.isclose(last[given], sums[given] / 2, rtol=1e-4, atol=0)
+    return bool(given.sum() >= 2 and agree.all())
 
 
 def _numbered(unit: str, lines: Sequence[int]) -> str:

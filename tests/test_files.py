@@ -1,0 +1,284 @@
+"""Every format gives the model of the array that it holds, at any size."""
+
+import gzip
+import os
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import scipy.io
+import scipy.sparse
+import xlsxwriter
+from command import cells, facts, refusal, run, saved
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import assert_contract, planted, reference
+
+from eigenspace import PCA, read
+from eigenspace.data import scratch
+from eigenspace.data.files import arrays, arrow, sheets, source, streams
+from eigenspace.data.matrix import MatrixSource
+
+X = planted(600, 6) + 10
+
+
+def frame_of(values):
+    return pl.DataFrame(values, schema=[f"x{i}" for i in range(values.shape[1])], orient="row")
+
+
+def write_sheet(path, values, top=0):
+    with xlsxwriter.Workbook(path) as book:
+        sheet = book.add_worksheet("data")
+        for i, row in enumerate([frame_of(values).columns, *values.tolist()]):
+            sheet.write_row(top + i, 0, row)
+
+
+WRITERS = {
+    "t.csv": lambda path, X: frame_of(X).write_csv(path),
+    "t.tsv.gz": lambda path, X: frame_of(X).to_pandas().to_csv(path, sep="\t"),
+    "t.txt": np.savetxt,
+    "t.parquet": lambda path, X: frame_of(X).write_parquet(path, row_group_size=250),
+    "lists.parquet": lambda path, X: pq.write_table(pa.table({"v": X.tolist()}), path),
+    "arrays.parquet": lambda path, X: pl.DataFrame({"v": X}).write_parquet(path),
+    "t.arrow": lambda path, X: frame_of(X).write_ipc(path, compression="zstd"),
+    "t.arrows": lambda path, X: frame_of(X).write_ipc_stream(path),
+    "t.npy": np.save,
+    "fortran.npy": lambda path, X: np.save(path, np.asfortranarray(X).astype(">f8")),
+    "t.npz": lambda path, X: scipy.sparse.save_npz(path, scipy.sparse.csc_array(X)),
+    "t.mtx": lambda path, X: scipy.io.mmwrite(path, scipy.sparse.coo_array(X)),
+    "t.xlsx": write_sheet,
+}
+
+
+@pytest.fixture
+def streamed(monkeypatch):
+    """Small files behave as large ones do."""
+    monkeypatch.setattr(source, "_SMALL_CELLS", 100)
+    monkeypatch.setattr(scratch, "_MOST_HELD", 1000)
+    monkeypatch.setattr(streams, "HEAD_BYTES", 1000)
+    monkeypatch.setattr(streams, "_CHUNK_BYTES", 1 << 16)
+    monkeypatch.setattr(arrow, "PART_CELLS", 100)
+    monkeypatch.setattr(arrays, "PART_CELLS", 100)
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_meets_the_contract(tmp_path, name, large, request):
+    if large:
+        request.getfixturevalue("streamed")
+    WRITERS[name](tmp_path / name, X)
+    files = read(tmp_path / name)
+    assert isinstance(files.at_hand(), MatrixSource) == (not large or files.n_stored is not None)
+    pca = PCA(4)
+    scores = pca.fit_transform(files)
+    assert_contract(pca, X)
+    assert_allclose(scores, (X - X.mean(axis=0)) @ pca.components_.T, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_cut_off_file_is_named(tmp_path, name):
+    WRITERS[name](tmp_path / name, X)
+    content = (tmp_path / name).read_bytes()
+    is_text = name.endswith((".csv", ".txt"))
+    saved(tmp_path / name, content[: -50 if is_text else len(content) // 2])
+    assert re.search(f"{name}.* cut off", refusal("fit", tmp_path / name))
+
+
+@pytest.mark.parametrize("solver", ["auto", "full", "krylov"])
+def test_streams_take_the_passes_that_accuracy_needs(tmp_path, streamed, solver):
+    graded = planted(3000, 12, "graded") + 1.0
+    frame_of(graded).write_csv(tmp_path / "t.csv")
+    assert_contract(PCA(svd_solver=solver).fit(read(tmp_path / "t.csv")), graded)
+
+
+def test_tall_data_is_read_once(tmp_path, streamed):
+    frame_of(X).write_csv(tmp_path / "t.csv")
+    files, reached = read(tmp_path / "t.csv"), []
+    files.progress = reached.append
+    PCA(3, missing="drop").fit(files)
+    assert len(reached) > 1
+    assert reached == sorted(set(reached))
+
+
+@pytest.mark.parametrize("name", ["t.csv", "lists.parquet", "t.npy"])
+def test_wide_data_is_spooled_for_the_dual_route(tmp_path, streamed, name):
+    wide = planted(30, 500)
+    WRITERS[name](tmp_path / name, wide)
+    pca = PCA(5).fit(read(tmp_path / name))
+    assert pca.diagnostics_.solver == "dual"
+    assert_contract(pca, wide)
+
+
+def test_float32_stays_float32(tmp_path):
+    single = X.astype(np.float32)
+    pl.DataFrame({"id": range(600), "year": [2000, 2001] * 300, "v": single}).write_parquet(
+        tmp_path / "t.parquet"
+    )
+    files = read(tmp_path / "t.parquet")
+    assert files.set_aside == {"id": "row id", "year": "beside a column of vectors"}
+    assert PCA(2).fit_transform(files).dtype == np.float32
+    assert_contract(PCA(2).fit(files), single)
+    mixed = read(tmp_path / "t.parquet", columns=["v[2]", "year"])
+    assert_array_equal(cells(mixed), np.column_stack([single[:, 2], [2000, 2001] * 300]))
+
+
+def test_lists_may_be_missing_but_not_ragged(tmp_path):
+    pq.write_table(pa.table({"v": [None, [1, 2], [3, None]]}), tmp_path / "t.parquet")
+    assert_array_equal(cells(read(tmp_path / "t.parquet")), [[np.nan] * 2, [1, 2], [3, np.nan]])
+    pq.write_table(pa.table({"v": [[1, 2], [3, 4], [5]]}), tmp_path / "t.parquet")
+    assert "row 3, column 'v' has 1 values" in refusal("fit", tmp_path / "t.parquet")
+
+
+def test_many_files_form_one_table_in_natural_order(tmp_path):
+    frame = frame_of(X)
+    frame[:200].write_csv(tmp_path / "part2.csv")
+    frame[200:400].select(frame.columns[::-1]).write_csv(tmp_path / "part9.csv", separator=";")
+    frame[400:].write_csv(tmp_path / "part10.csv")
+    (tmp_path / "_SUCCESS").touch()
+    assert_array_equal(cells(read(tmp_path / "part*.csv")), X)
+    assert_array_equal(cells(read(tmp_path)), X)
+    frame[200:].write_parquet(tmp_path / "rest.parquet")
+    assert_array_equal(cells(read([tmp_path / "part2.csv", tmp_path / "rest.parquet"])), X)
+
+
+def test_files_whose_columns_differ_are_refused(tmp_path):
+    frame_of(X).write_csv(tmp_path / "a.csv")
+    frame_of(X).rename({"x3": "y"}).write_csv(tmp_path / "b.csv")
+    assert re.search("b.csv .*a.csv: it lacks 'x3', and has 'y'", refusal("fit", tmp_path))
+
+
+def test_files_of_different_types_lose_nothing(tmp_path, streamed):
+    np.save(tmp_path / "a.npy", X.astype(np.uint8))
+    np.save(tmp_path / "b.npy", X)
+    assert_array_equal(read(tmp_path).gathered().matrix, np.vstack([X.astype(np.uint8), X]))
+
+
+@pytest.mark.parametrize(
+    ("options", "chosen"),
+    [
+        ({"columns": "x4,x1"}, [4, 1]),
+        ({"columns": ["x1:x3", 6]}, [1, 2, 3, 5]),
+        ({"columns": "2:5", "exclude": "x2"}, [1, 3, 4]),
+        ({"columns": "x*", "label": ["x0", "x5"]}, [1, 2, 3, 4]),
+    ],
+)
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_choosing_columns(tmp_path, name, options, chosen):
+    WRITERS[name](tmp_path / name, X)
+    files = read(tmp_path / name, **options)
+    assert files.names == tuple(f"x{i}" for i in chosen)
+    assert_array_equal(cells(files), X[:, chosen])
+    assert "no column 'xx1'. Did you mean 'x1'?" in refusal("fit", *files.paths, "--label", "xx1")
+
+
+def test_transform_finds_columns_by_name(tmp_path):
+    frame = frame_of(X)
+    frame.select(*frame.columns[::-1], extra=1.5).write_csv(tmp_path / "t.csv")
+    pca = PCA(2).fit(frame)
+    assert_allclose(pca.transform(read(tmp_path / "t.csv")), pca.transform(frame), atol=1e-12)
+    frame.drop("x2").write_csv(tmp_path / "t.csv")
+    with pytest.raises(ValueError, match="lacks 'x2', which the model needs"):
+        pca.transform(read(tmp_path / "t.csv"))
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
+def test_weights_count_rows(tmp_path, streamed, name):
+    counts = np.random.default_rng(0).integers(0, 4, 600)
+    WRITERS[name](tmp_path / name, np.column_stack([counts, X]))
+    assert_contract(PCA().fit(read(tmp_path / name, weights="x0")), np.repeat(X, counts, axis=0))
+    counts[500] = -1
+    WRITERS[name](tmp_path / name, np.column_stack([counts, X]))
+    place = "line 502" if name == "t.csv" else "row 501"
+    assert f"{place}, column 'x0'" in refusal("fit", tmp_path / name, "--weights", "x0")
+
+
+def test_genes_in_rows(tmp_path):
+    genes = pd.DataFrame(X[:40], [f"g{i}" for i in range(40)], list("abcdef"))
+    genes.assign(length=1000).to_csv(tmp_path / "t.csv")
+    options = ["--transpose", "--exclude", "length,g0", "--scores", tmp_path / "s.csv"]
+    found = facts("fit", tmp_path / "t.csv", "-k", 3, *options, "-o", tmp_path / "m.npz")
+    assert found["columns"] == list(genes.index[1:])
+    assert_allclose(found["explained_variance"], reference(X[1:40].T)[0][:3])
+    scores = (tmp_path / "s.csv").read_text()
+    assert [line.split(",")[0] for line in scores.splitlines()] == ["sample", *"abcdef"]
+    assert run("transform", tmp_path / "m.npz", tmp_path / "t.csv", *options[:3]).stdout == scores
+
+
+def test_a_workbook_keeps_its_digits_and_row_numbers(tmp_path, monkeypatch):
+    path = tmp_path / "t.xlsx"
+    with xlsxwriter.Workbook(path) as book:
+        book.add_worksheet("notes").write(0, 0, "See the next sheet")
+        sheet = book.add_worksheet("data")
+        rows = [
+            ["Title"],
+            [],
+            ["name", "a", "b"],
+            ["p\nq", 1 / 3, 2e-13],
+            ["r", "2.5", 1],
+            ["s", 4],
+        ]
+        for i, row in enumerate([*rows, ["t", 7, "oops"], ["u", 1, 2]]):
+            sheet.write_row(1 + i, 1, row)
+    assert "pass --sheet" in refusal("fit", path)
+    assert "sheet 'data', row 8, column 'b': 'oops'" in refusal("fit", path, "--sheet", "data")
+    expected = [[1 / 3, 2e-13], [2.5, 1], [4, np.nan], [7, np.nan], [1, 2]]
+    assert_allclose(cells(read(path, sheet=2, na="oops")), expected, rtol=1e-15)
+    monkeypatch.setattr(sheets, "_LARGEST_WORKBOOK", 100)
+    assert "limit for a workbook" in refusal("fit", path)
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.array([[1, None]]), "Python objects"),
+        (np.ones(5), r"shape \(5,\)"),
+        (np.ones((0, 3)), "no rows"),
+        (np.ones((3, 3), complex), "complex128"),
+        (np.array([[1, 2], [3, np.inf]]), "t.npy, row 2, column 2"),
+    ],
+)
+def test_unfit_arrays(tmp_path, array, message):
+    np.save(tmp_path / "t.npy", array)
+    assert re.search(message, refusal("fit", tmp_path / "t.npy"))
+
+
+@pytest.mark.parametrize("large", [False, True])
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+def test_standard_input(tmp_path, pack, large, request):
+    if large:
+        request.getfixturevalue("streamed")
+    content = pack(frame_of(X).write_csv().encode())
+    for options in ([], ["--scores", tmp_path / "s.npy"], ["--missing", "impute"]):
+        found = facts("fit", "-", *options, input=content)
+        assert_allclose(found["explained_variance"], reference(X)[0], rtol=1e-11)
+    assert_allclose(np.load(tmp_path / "s.npy").var(axis=0, ddof=1), reference(X)[0])
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a named pipe")
+def test_a_live_pipe_hands_over_rows_as_they_come(tmp_path, monkeypatch):
+    os.mkfifo(tmp_path / "pipe")
+    with os.fdopen(os.open(tmp_path / "pipe", os.O_RDWR), "wb", buffering=0) as writer:
+        writer.write(b"a,b\n1.5,2\n3,")
+        files = read(tmp_path / "pipe")
+        blocks = files.blocks()
+        assert not files.rereadable
+        assert_array_equal(next(blocks).values, [[1.5, 2]])
+        writer.write(b"4\n")
+        assert_array_equal(next(blocks).values, [[3, 4]])
+    assert next(blocks, None) is None
+    with pytest.raises(ValueError, match="only once"):
+        next(files.blocks())
+
+
+def test_an_error_ends_the_command_while_its_pipe_is_open():
+    command = [sys.executable, "-m", "eigenspace", "fit", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdin.write(b"a,b\n1.5,2\n3,x\n5,6\n7,9\n")
+        process.stdin.flush()
+        assert process.wait(timeout=30) == 1
+        assert process.stderr.read().decode().startswith("Error: standard input, line 3")

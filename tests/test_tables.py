@@ -1,0 +1,279 @@
+"""Tables in text, as people save them."""
+
+import bz2
+import csv
+import gzip
+import io
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from command import cells, facts, refusal, run, saved
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from eigenspace import read
+from eigenspace.data.files import streams
+
+X = np.random.default_rng(0).normal([5, -3, 2000], [1, 2, 300], (30, 3)).round(2)
+NAMES = ("length", "width", "mass")
+HEADER = "kind,length,width,mass\n"
+BODY = "".join(f"{'abc'[i % 3]},{a},{b},{c}\n" for i, (a, b, c) in enumerate(X))
+CLEAN = HEADER + BODY
+GERMAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def with_line(number, line, text=CLEAN):
+    lines = text.splitlines(keepends=True)
+    return "".join([*lines[: number - 1], line + "\n", *lines[number - 1 :]])
+
+
+FORMS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "runs of spaces": "  " + CLEAN.replace(",", "   ").replace("\n", " \n "),
+    "spaces and tabs": CLEAN.replace(",", "  \t", 7).replace(",", " "),
+    "decimal commas": GERMAN,
+    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
+    "thousands commas": re.sub(r"(\d)(\d{3}\.\d+)", r'"\1,\2"', CLEAN),
+    "thousands points": re.sub(r"(\d)(\d{3},)", r"\1.\2", GERMAN),
+    "thousands spaces": re.sub(r"(\d)(\d{3},)", "\\1\u00a0\\2", GERMAN),
+    "minus signs": CLEAN.replace("-", "−"),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN[:-1],
+    "title": 'Results of "run 5", 2024\n\n' + CLEAN,
+    "padded title": "Results,,,\n,,,\n" + CLEAN,
+    "export details": "Exported by,A. Person\nRows,30\nVersion,1.5\n\n" + CLEAN,
+    "separator line": "sep=;\n" + GERMAN,
+    "group names": ",size,size,weight\n" + CLEAN,
+    "units": HEADER + ",cm,cm,g\n" + BODY,
+    "commented header": "# " + CLEAN,
+    "blank rows": with_line(9, ",,,", with_line(5, "  ", with_line(2, ""))) + "\n,,,\n\n",
+    "empty trailing columns": CLEAN.replace("\n", ",,\n"),
+    "trailing separator in rows": HEADER + BODY.replace("\n", ",\n"),
+    "trailing separator in header": HEADER.replace("\n", ",\n") + BODY,
+    "spaces around": CLEAN.replace(",", " , ").replace("\n", " \n"),
+    "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
+    "quotes after spaces": re.sub(r"[^,\n]+", r' "\g<0>" ', CLEAN).replace('"b"', '"b,c"'),
+    "line breaks in text": CLEAN.replace("\nb,", '\n"b\n1,2,3,4\n",'),
+    "inches": CLEAN.replace("\nb,", '\n5" disk,'),
+    "words with spaces": CLEAN.replace("\nb,", "\nitem 12 of 3456 in all,"),
+    "R with row names": "length width mass\n"
+    + "".join(f'"{i + 1}" {a} {b} {c}\n' for i, (a, b, c) in enumerate(X)),
+}
+
+
+@pytest.fixture(params=[1 << 23, 64], ids=["whole", "in chunks"])
+def any_chunks(request, monkeypatch):
+    pieces = streams._pieces
+
+    def small_pieces(file):
+        for piece in pieces(file):
+            yield from (piece[i : i + request.param] for i in range(0, len(piece), request.param))
+
+    monkeypatch.setattr(streams, "_pieces", small_pieces)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_table(tmp_path, form, any_chunks):
+    source = read(saved(tmp_path / "t.csv", FORMS[form]))
+    assert source.names == NAMES
+    assert_array_equal(cells(source), X)
+
+
+@pytest.mark.parametrize("form", ["clean", "decimal commas", "runs of spaces", "quotes"])
+@pytest.mark.parametrize("start", ["", "\ufeff", "A title\n"])
+def test_without_a_header_no_row_is_lost(tmp_path, form, start):
+    source = read(saved(tmp_path / "t.csv", start + FORMS[form].partition("\n")[2]))
+    assert source.names == ("column_2", "column_3", "column_4")
+    assert_array_equal(cells(source), X)
+
+
+@pytest.mark.parametrize("first", ["1.5,,", "NA,NA,NA", "1.5,NA,2.5"])
+def test_a_first_row_with_gaps_is_no_header(tmp_path, first):
+    source = read(saved(tmp_path / "t.csv", first + "\n2.5,1.5,0.5\n7.5,3.5,4.5\n0.5,9.5,2.5\n"))
+    assert (source.names, len(cells(source))) == (None, 4)
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["0,1,2", "2019,2020,2022", ",400,410", "octane,900,902", ",".join(map(str, range(5, 50, 5)))],
+)
+def test_a_header_may_be_numbers(tmp_path, header):
+    values = np.random.default_rng(0).normal(size=(12, header.count(",") + 1))
+    np.savetxt(tmp_path / "t.csv", values, delimiter=",", header=header, comments="")
+    source = read(tmp_path / "t.csv")
+    assert source.names[1:] == tuple(header.split(",")[1:])
+    assert_array_equal(cells(source), values)
+
+
+def test_a_doubtful_header_is_not_guessed(tmp_path):
+    path = saved(tmp_path / "t.csv", "10,20,30\n14,11,35\n9,25,21\n12,18,40\n")
+    assert "--header 1" in refusal("fit", path)
+    assert facts("fit", path, "--header", 1)["columns"] == ["10", "20", "30"]
+    assert facts("fit", path, "--header", 0)["n_rows"] == 4
+
+
+def test_lines_above_the_data_are_named(tmp_path):
+    assert "lines 1, 2, 3" in run("fit", saved(tmp_path / "t.csv", FORMS["export details"])).stderr
+
+
+@pytest.mark.parametrize("word", ["", " ", "NA", "NaN", "N/A", "n/a", "null", "#N/A"])
+def test_words_for_missing(tmp_path, word, any_chunks):
+    text = with_line(20, f"NA,1,2,{word}", with_line(3, f"NA,{word},2,3"))
+    source = read(saved(tmp_path / "t.csv", text))
+    assert np.argwhere(np.isnan(cells(source))).tolist() == [[1, 0], [18, 2]]
+    assert pl.concat(batch.labels for batch in source.batches())["kind"][18] == "NA"
+
+
+def test_other_words_and_numbers_for_missing(tmp_path):
+    path = saved(tmp_path / "t.csv", with_line(2, "a,?,-99.0,1"))
+    assert_array_equal(cells(read(path, na=["?", -99]))[0], [np.nan, np.nan, 1])
+
+
+def test_names_and_compression(tmp_path):
+    (tmp_path / "run [2]").mkdir()
+    for name, content in {
+        "run [2]/T[1].CSV": CLEAN,
+        "t.csv.gz": gzip.compress(GERMAN.encode()),
+        "t.TSV.BZ2": bz2.compress(FORMS["tabs"].encode()),
+    }.items():
+        assert_array_equal(cells(read(saved(tmp_path / name, content))), X)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
+def test_an_encoding_is_asked_for_and_not_guessed(tmp_path, encoding):
+    content = CLEAN.replace("length", "länge" if encoding == "cp1252" else "length")
+    path = saved(tmp_path / "t.csv", content.encode(encoding))
+    assert "--encoding" in refusal("fit", path)
+    assert_array_equal(cells(read(path, encoding=encoding)), X)
+
+
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [
+        ("Id", [7, 3, 9, 3]),
+        ("customer_id", [7, 3, 9, 3]),
+        ("PatientID", [7, 3, 9, 1]),
+        ("", [7, 3, 9, 1]),
+        ("subject", [7, 3, 9, 1]),
+        ("date", [20240101, 20240102, 20240102, 20240105]),
+        ("t", range(1001, 1013)),
+    ],
+)
+def test_a_numeric_id_is_no_feature(tmp_path, name, ids):
+    text = f"{name},x,y\n" + "".join(f"{i},{a},{b}\n" for i, (a, b, _) in zip(ids, X, strict=False))
+    path = saved(tmp_path / "t.csv", text)
+    assert read(path).names == ("x", "y")
+    assert list(read(path).set_aside) == [name or "column_1"]
+    assert read(path, columns=[1, 2, 3]).n_columns == 3
+
+
+@pytest.mark.parametrize("name", ["acid", "NO", "humid", "width", "count"])
+def test_whole_numbers_are_not_ids_by_themselves(tmp_path, name):
+    assert read(saved(tmp_path / "t.csv", f"{name},x\n7,1.5\n3,2.5\n9,0.5\n")).n_columns == 2
+
+
+def long_table(rows=40_000):
+    return np.random.default_rng(1).integers(1000, 9999, (rows, 3)).astype(float)
+
+
+def text_of(values, separator=","):
+    lines = (separator.join("" if np.isnan(v) else f"{v:g}" for v in row) for row in values)
+    return separator.join("abc") + "\n" + "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("start", ["whole", "counting", "empty"])
+def test_a_column_may_show_its_decimals_late(tmp_path, mark, start):
+    values = long_table()
+    if start != "whole":
+        values[:, 0] = np.arange(len(values)) if start == "counting" else np.nan
+    values[-5:, 0] = 0.25
+    path = saved(tmp_path / "t.csv", text_of(values, ";").replace(".", mark))
+    assert_array_equal(cells(read(path)), values)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (b"1,two,3", "line 39000, column 'b': 'two' is not a number"),
+        (b"1,2", "line 39000 has 2 cells instead of 3: it ends before column 'c'"),
+        (b"1,2,3,4", "line 39000 has 4 cells instead of 3"),
+        (b"1,inf,3", "infinity at .*t.csv, line 39000, column 'b'"),
+        (b"1,\xe9,3", "line 39000 is not UTF-8"),
+        (b'1,"2,3', "line 39000 opens a quote"),
+        (b'1,"1,234",3', "line 39000, column 'b': '1,234' is ambiguous"),
+    ],
+)
+def test_a_fault_far_down_is_placed(tmp_path, line, message):
+    lines = text_of(long_table()).encode().split(b"\n")
+    lines[100], lines[38_999] = b"", line
+    assert re.search(message, refusal("fit", saved(tmp_path / "t.csv", b"\n".join(lines))))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "t.csv is empty"),
+        ("\n \n", "t.csv is empty"),
+        (HEADER, "t.csv has no rows of numbers"),
+        (with_line(2, "a,about 5,1,2"), "line 2, column 'length': 'about 5' is not a number"),
+        (with_line(2, "a,1,2"), "line 2 has 3 cells"),
+        (with_line(9, HEADER[:-1]), "line 9, column 'length'"),
+        (with_line(7, "a,1,2,3,4", FORMS["empty trailing columns"]), "line 7"),
+        (with_line(4, "a;1.5;2;3", GERMAN), "line 4, column 'length'.*decimal mark"),
+        (FORMS["line breaks in text"] + "a,x,1,2", "line 52, column 'length'"),
+        (CLEAN[: CLEAN.rindex(",")], "line 31 has 3 cells.*cut off"),
+        (gzip.compress(CLEAN.encode())[:-20], "t.csv is cut off"),
+        (CLEAN + "Total,1,2,3\n", "line 32 is a row of totals"),
+        (CLEAN + ",{},{},{}\n".format(*X.sum(axis=0)), "line 32 is a row of totals"),
+        ('a,b\n"1,234",5\n"2,500",7\n', "line 2, column 'a': '1,234' is ambiguous"),
+        ("a;b\n1.234;5\n2.500;7\n", "'1.234' is ambiguous"),
+        ("a,b\n1,5,2,5\n3,5,4,5\n1,25,6,5\n", "line 2 has 4 cells instead of 2"),
+    ],
+)
+def test_bad_input_gets_one_message(tmp_path, content, message, any_chunks):
+    assert re.search(message, refusal("fit", saved(tmp_path / "t.csv", content)))
+
+
+def test_the_decimal_mark_can_be_named(tmp_path):
+    path = saved(tmp_path / "t.csv", "a;b\n1,234;5\n2,500;7\n")
+    assert_array_equal(cells(read(path, decimal="."))[:, 0], [1234, 2500])
+    assert_array_equal(cells(read(path, decimal=","))[:, 0], [1.234, 2.5])
+
+
+def test_an_endless_line_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(streams, "LONGEST_LINE", 1 << 20)
+    assert "a line of over 1 MB" in refusal("fit", saved(tmp_path / "t.csv", "1," * (1 << 20)))
+
+
+def test_a_wide_table_with_labels_and_gaps(tmp_path):
+    values = np.random.default_rng(0).normal(size=(12, 2500)).round(3)
+    values[3, 7] = np.nan
+    frame = pl.DataFrame(values, nan_to_null=True).insert_column(0, pl.Series("s", ["a b"] * 12))
+    frame.write_csv(tmp_path / "t.csv", null_value="NA", quote_style="non_numeric")
+    assert_array_equal(cells(read(tmp_path / "t.csv")), values)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@given(
+    labels=st.lists(st.text('ab ,;"\n\t.5', max_size=6), min_size=4, max_size=12),
+    separator=st.sampled_from(",;\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL, csv.QUOTE_NONNUMERIC]),
+    place=st.integers(0, 3),
+)
+def test_whatever_pythons_csv_module_writes(tmp_path_factory, labels, separator, quoting, place):
+    labels, text = [f"x{label}x" for label in labels], io.StringIO()
+    rows = [[*r[:place], label, *r[place:]] for r, label in zip(X.tolist(), labels, strict=False)]
+    header = [*NAMES[:place], "kind", *NAMES[place:]]
+    csv.writer(text, delimiter=separator, quoting=quoting).writerows([header, *rows])
+    (batch,) = read(saved(tmp_path_factory.getbasetemp() / "t.csv", text.getvalue())).batches()
+    assert_array_equal(batch.block.values, X[: len(labels)])
+    assert batch.labels["kind"].to_list() == labels
