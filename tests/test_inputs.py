@@ -160,7 +160,7 @@ ROWS = planted(20, 3)
         (ROWS[0], "Reshape your data"),
         (ROWS * 1j, "Complex"),
         (ROWS * [1, 1e200, 1], "column 1 are too large"),
-        (ROWS * [1, 1, 1e-170], "column 2 are too small"),
+        (ROWS * [0, 0, 1e-170], "column 2 are too small"),
     ],
 )
 def test_bad_data(X, message):

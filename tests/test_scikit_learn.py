@@ -8,22 +8,23 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import sklearn
+import sklearn.decomposition
 from reference import SOLVERS
 from sklearn.datasets import load_wine
-from sklearn.decomposition import PCA as SklearnPCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 import eigenspace
-from eigenspace import PCA
+from eigenspace import PCA, IncrementalPCA
 
 WINE, CULTIVAR = load_wine(as_frame=True, return_X_y=True)
 
 
-@estimator_checks.parametrize_with_checks([PCA(), *(PCA(svd_solver=s) for s in SOLVERS[1:])])
+@estimator_checks.parametrize_with_checks(
+    [IncrementalPCA(), PCA(), *(PCA(svd_solver=s) for s in SOLVERS[1:])]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -42,15 +43,18 @@ def test_estimator_checks(estimator, check):
         "check_global_output_transform_pandas",
     ],
 )
-def test_checks_of_names_and_output(check):
-    getattr(estimator_checks, check)("PCA", PCA())
+@pytest.mark.parametrize("estimator", [PCA, IncrementalPCA])
+def test_checks_of_names_and_output(check, estimator):
+    getattr(estimator_checks, check)(estimator.__name__, estimator())
 
 
-def test_it_has_every_argument_and_attribute():
-    theirs, ours = (inspect.signature(cls).parameters for cls in (SklearnPCA, PCA))
+@pytest.mark.parametrize("estimator", [PCA, IncrementalPCA])
+def test_it_has_every_argument_and_attribute(estimator):
+    peer = getattr(sklearn.decomposition, estimator.__name__)
+    theirs, ours = (inspect.signature(cls).parameters for cls in (peer, estimator))
     assert all(ours[name].default == theirs[name].default for name in theirs)
-    public = {name for name in dir(SklearnPCA().fit(WINE)) if not name.startswith("_")}
-    assert public <= set(dir(PCA().fit(WINE)))
+    public = {name for name in dir(peer().fit(WINE)) if not name.startswith("_")}
+    assert public <= set(dir(estimator().fit(WINE)))
 
 
 def test_grid_search_over_a_pipeline():

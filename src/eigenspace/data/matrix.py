@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from eigenspace.data.source import Block, Source, Summary
 from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, namespace
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.threads import map_reduce, split, thread_budget
-from eigenspace.linalg.tiles import TILE_CELLS, rows_of
+from eigenspace.linalg.tiles import TILE_CELLS, rows_of, runs
 
 # A view costs nothing, and is cut only so that Ctrl-C is heard. Other blocks may be copies.
 _VIEW_CELLS = 1 << 25
@@ -52,6 +52,11 @@ class MatrixSource(Source):
     def block(self, rows: slice) -> Block:
         weights = None if self.weights is None else self.weights[rows]
         return Block(rows_of(self.matrix, rows), weights, rows.start, self.names)
+
+    def blocks(self) -> Iterator[Block]:
+        if not isinstance(self.matrix, Table):
+            return iter([self.block(slice(0, self.n_rows))])
+        return map(self.block, runs(self.n_rows, max(1, _COPY_CELLS // self.n_columns)))
 
     def reduce(
         self,

@@ -1,7 +1,7 @@
 """Sources of rows, and the blocks in which they hand them out."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -91,6 +91,11 @@ class Source(ABC):
     def prototype(self) -> Array:
         """Some array of the library and the device of the blocks."""
         return np.empty(0)
+
+    def blocks(self) -> Iterator[Block]:
+        """The blocks in order, one at a time."""
+        blocks: list[Block] = self.reduce(lambda block: [block], list.__add__)
+        return iter(blocks)
 
     def at_hand(self) -> "Source":
         """The same rows, in the form that suits a batch fit."""

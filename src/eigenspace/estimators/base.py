@@ -44,22 +44,26 @@ class Fitted:
         raise AttributeError(f"{self._name} is read-only. Work on a copy of it, or fit again.")
 
 
-def _feature_names(model: Any) -> Array:
-    if model.names is None:
-        raise AttributeError("feature_names_in_ exists only if the training data had column names.")
-    return np.array(model.names, dtype=object)
-
-
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A model has `n_components`, `n_columns`, `names`, `precision` and `diagnostics`."""
 
     _model: Any = None
 
     n_components_ = Fitted(lambda model: model.n_components)
-    n_features_in_ = Fitted(lambda model: model.n_columns)
-    feature_names_in_ = Fitted(_feature_names)
     diagnostics_ = Fitted(lambda model: model.diagnostics)
     _n_features_out = Fitted(lambda model: model.n_components)
+
+    @property
+    def n_features_in_(self) -> int:
+        return int(self._columns().n_columns)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        if (names := self._columns().names) is None:
+            raise AttributeError(
+                "There is no feature_names_in_, as the training data had no names."
+            )
+        return np.array(names, dtype=object)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to `path`, whole or not at all. `eigenspace.load` reads it."""
@@ -84,23 +88,29 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _require_model(self) -> Any:
         if self._model is None:
-            raise NotFittedError(
-                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
-            )
+            raise self._not_fitted()
         return self._model
+
+    def _not_fitted(self) -> Exception:
+        name = type(self).__name__
+        return NotFittedError(f"This {name} instance is not fitted yet. Call 'fit' first.")  # type: ignore[no-any-return]
+
+    def _columns(self) -> Any:
+        """Whatever knows the `n_columns` and `names` of the training data."""
+        return self._require_model()
 
     def _matching_source(self, X: Any, sample_weight: Any = None) -> Source:
         """`X` as a source, if it has the columns of the training data."""
         source = as_source(X, sample_weight)
-        model = self._require_model()
-        if source.names != model.names:
-            source = source.with_columns(model.names)
-        if source.names != model.names:
+        known = self._columns()
+        if source.names != known.names:
+            source = source.with_columns(known.names)
+        if source.names != known.names:
             validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
-        if source.n_columns != model.n_columns:
+        if source.n_columns != known.n_columns:
             raise ValueError(
                 f"X has {source.n_columns} features, but {type(self).__name__} is expecting "
-                f"{model.n_columns} features as input. Pass the columns that it was fitted on."
+                f"{known.n_columns} features as input. Pass the columns that it was fitted on."
             )
         return source
 

@@ -32,6 +32,15 @@ class LinearEstimator(Estimator):
     scale_ = Fitted(lambda model: model.units.scale)
     noise_variance_ = Fitted(lambda model: np.dtype(model.precision).type(model.noise_variance))
 
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Fit the rows of `X`. A weight of 2 counts a row twice. A failure changes nothing."""
+        self._fit(X, sample_weight)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+        """Fit the rows of `X` and return their scores, exactly as `transform` would."""
+        return self._encode(self._fit(X, sample_weight))
+
     def transform(self, X: Any) -> Array:
         """The scores y = Wᵀ(x − μ)/s of each row, divided by √λ if `whiten` is set."""
         return self._encode(self._matching_source(X))
@@ -106,15 +115,23 @@ class LinearEstimator(Estimator):
                 "were fitted. For more, fit again."
             )
         smaller = copy.copy(self)
-        smaller.n_components, smaller._model = k, model.truncated(k)
+        smaller.n_components = k
+        smaller._truncate(k)
         return smaller
+
+    def _fit(self, X: Any, sample_weight: Any) -> Source:
+        """Fit, and return the source of the rows."""
+        raise NotImplementedError
+
+    def _truncate(self, count: int) -> None:
+        self._model = self._model.truncated(count)
 
     def _encode(self, source: Source) -> Array:
         model: LinearModel = self._require_model()
         return self._map(source, lambda b: model.encode(b, source.precision), model.n_components)
 
     def _map(self, source: Source, function: Callable[[Block], Array], width: int) -> Array:
-        return source.map(across_gaps(function, self._model, self.missing), width)
+        return source.map(across_gaps(function, self._require_model(), self.missing), width)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -3,10 +3,11 @@
 import os
 
 from eigenspace.estimators.base import Estimator
+from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.pca import PCA
 from eigenspace.models.file import open_archive
 
-_ESTIMATORS: dict[str, type[Estimator]] = {"PCA": PCA}
+_ESTIMATORS: dict[str, type[Estimator]] = {"PCA": PCA, "IncrementalPCA": IncrementalPCA}
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:

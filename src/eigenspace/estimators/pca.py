@@ -8,7 +8,6 @@ from eigenspace.estimators.base import Fitted
 from eigenspace.estimators.linear import LinearEstimator
 from eigenspace.fitting.fit import fit
 from eigenspace.fitting.settings import Settings
-from eigenspace.linalg.arrays import Array
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
 
 
@@ -86,15 +85,6 @@ class PCA(LinearEstimator):
         self.scale = scale
         self.ddof = ddof
         self.missing = missing
-
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the rows of `X`. A weight of 2 counts a row twice. A failure changes nothing."""
-        self._fit(X, sample_weight)
-        return self
-
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
-        """Fit the rows of `X` and return their scores, exactly as `transform` would."""
-        return self._encode(self._fit(X, sample_weight))
 
     def _fit(self, X: Any, sample_weight: Any) -> Source:
         settings = Settings(*[getattr(self, name) for name in Settings._fields]).checked()

@@ -14,9 +14,12 @@ from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts
 from eigenspace.summaries.units import Units
 
 
-def covariance_spectrum(source: Source, settings: Settings) -> "CovarianceSpectrum":
+def covariance_spectrum(
+    source: Source, settings: Settings, resumable: bool
+) -> "CovarianceSpectrum":
     few = 2 * (settings.fixed_count or source.n_columns) <= source.n_columns
-    shortcuts = Shortcuts(source.precision, strict=not few) if source.rereadable else NO_SHORTCUTS
+    can_refine = source.rereadable and not resumable
+    shortcuts = Shortcuts(source.precision, strict=not few) if can_refine else NO_SHORTCUTS
     moments = Moments.of_source(source, shortcuts)
     units = settings.units(moments.marginals)
     return CovarianceSpectrum(moments, units, source if source.rereadable else None)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from eigenspace.data.source import column_label
 from eigenspace.fitting.rank import choose_count
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.spectrum import Spectrum
@@ -12,6 +13,7 @@ from eigenspace.linalg.pairs import NULL, Pairs
 from eigenspace.linalg.tiles import runs, tile_height
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import LinearModel
+from eigenspace.summaries.sums import SMALLEST_SQUARE, out_of_range
 
 _SIGN_TIE = 1e-3
 _CANCELLED = {"float64": 1e-6, "float32": 1e-3}  # a dropped share too small to get by subtraction
@@ -27,8 +29,14 @@ def finish(
     names: tuple[str, ...] | None,
     image_shape: tuple[int, ...] | None = None,
     missing: str = "",
+    signs_of: Floats | None = None,
 ) -> LinearModel:
+    """Components keep to the signs of those in `signs_of`, if it is given."""
     units = spectrum.units
+    if settings.scale or spectrum.total < SMALLEST_SQUARE["float64"]:
+        squares = spectrum.marginals.squares
+        for column in np.flatnonzero((squares > 0) & (squares < SMALLEST_SQUARE["float64"]))[:1]:
+            raise out_of_range(column_label(column, names), "small")
     count, n_columns = choose_count(spectrum, settings.n_components), len(units.scale)
     require_room_for(count, n_columns)
     variances, components = np.zeros(0), np.zeros((0, n_columns))
@@ -37,7 +45,7 @@ def finish(
         pairs = _without_nulls(spectrum.pairs(wanted), units.variances)
         variances, components = pairs.values, to_host(pairs.vectors)
         dropped -= float(variances.sum())
-        if pairs.size < count or count == spectrum.max_rank:
+        if (pairs.size < count or count == spectrum.max_rank) and not spectrum.error_bound:
             dropped = 0.0
         elif dropped < _CANCELLED[precision] * spectrum.total:
             dropped = spectrum.dropped(pairs)
@@ -46,9 +54,13 @@ def finish(
     if n_null := count - len(variances):
         variances = np.concatenate([variances, np.zeros(n_null)])
         components = np.concatenate([components, completion(components, n_null)])
+    components = _with_fixed_signs(components)
+    if signs_of is not None:
+        shared = min(count, len(signs_of))
+        components[:shared][np.vecdot(components[:shared], signs_of[:shared]) < 0] *= -1
     reason = f"{reason}; {spectrum.note}" if spectrum.note else reason
     return LinearModel(
-        components=_with_fixed_signs(components),
+        components=components,
         variances=variances.copy(),
         dropped_variance=dropped,
         units=units,
@@ -71,7 +83,7 @@ def require_room_for(count: int, n_columns: int) -> None:
 
 def _without_nulls(pairs: Pairs, variances: Floats) -> Pairs:
     """Rank is judged against the columns that a direction is made of, so units play no part."""
-    if pairs.values[-1] > NULL * pairs.values[0]:
+    if not pairs.size or pairs.values[-1] > NULL * pairs.values[0]:
         return pairs
     return pairs.where(pairs.values > NULL * pairs.along(variances))
 

@@ -15,6 +15,7 @@ from eigenspace.fitting.plan import NARROW, Plan, Problem, plan
 from eigenspace.fitting.rank import require_count
 from eigenspace.fitting.settings import ROUTES, Settings
 from eigenspace.fitting.spectrum import Spectrum
+from eigenspace.fitting.stream_settings import WIDEST_EXACT
 from eigenspace.fitting.svd import SvdSpectrum
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.memory import memory_for
@@ -22,6 +23,7 @@ from eigenspace.models.linear import LinearModel
 
 _AUTOMATIC: tuple[str, ...] = ("covariance", "dual", "krylov")
 _FOR_NARROW = Plan("covariance", "few columns: the covariance matrix is the cheapest to form")
+_FOR_RESUMING = Plan("covariance", "its covariance matrix lets the model go on learning")
 
 
 class Fit(NamedTuple):
@@ -29,26 +31,36 @@ class Fit(NamedTuple):
     spectrum: Spectrum
 
 
-def fit(source: Source, settings: Settings) -> Fit:
-    """Fit `source` as the checked `settings` ask."""
+def fit(source: Source, settings: Settings, *, resumable: bool = False) -> Fit:
+    """Fit `source` as the checked `settings` ask.
+
+    A `resumable` fit of tall data leaves moments as accurate as those of a stream.
+    """
     _refuse_the_impossible(source, settings)
-    source = without_gaps(source.at_hand(), settings, lambda *inner: fit(*inner).model)
+    source = prepared(source, settings)
     route = ROUTES[settings.svd_solver]
     if route != "auto":
         chosen = plan_for(source, settings, (route,))
         chosen = chosen._replace(reason=f"svd_solver={settings.svd_solver!r} asks for it")
     elif source.n_columns <= NARROW:
         chosen = _FOR_NARROW
+    elif resumable and source.n_columns <= min(source.n_rows, WIDEST_EXACT):
+        chosen = _FOR_RESUMING
     else:
         chosen = plan_for(source, settings, _AUTOMATIC)
     remaining = _AUTOMATIC
     while True:
         try:
-            return _run(source, settings, chosen)
+            return _run(source, settings, chosen, resumable)
         except StalledError as error:
             remaining = tuple(other for other in remaining if other != chosen.route)
             reason = f"the {chosen.route} route gave way, as {error}"
             chosen = plan_for(source, settings, remaining)._replace(reason=reason)
+
+
+def prepared(source: Source, settings: Settings) -> Source:
+    """The rows that a fit works on: at hand, and without gaps."""
+    return without_gaps(source.at_hand(), settings, lambda *inner: fit(*inner).model)
 
 
 def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Plan:
@@ -79,11 +91,11 @@ def _refuse_the_impossible(source: Source, settings: Settings) -> None:
 
 
 @np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
-def _run(source: Source, settings: Settings, chosen: Plan) -> Fit:
+def _run(source: Source, settings: Settings, chosen: Plan, resumable: bool) -> Fit:
     spectrum: Spectrum
     match chosen.route:
         case "covariance":
-            spectrum = covariance_spectrum(source, settings)
+            spectrum = covariance_spectrum(source, settings, resumable)
         case "dual":
             assert isinstance(source, MatrixSource)
             spectrum = DualSpectrum(source, settings)
@@ -91,6 +103,7 @@ def _run(source: Source, settings: Settings, chosen: Plan) -> Fit:
             spectrum = KrylovSpectrum(source, settings, chosen)
         case _:
             spectrum = SvdSpectrum(source, settings)
+    require_count(settings.fixed_count or 0, spectrum.most_components)
     model = finish(
         spectrum,
         settings,

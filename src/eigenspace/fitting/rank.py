@@ -12,21 +12,13 @@ from eigenspace.linalg.pairs import NULL
 _TIE = 1e-9
 
 
-def most_components(spectrum: Spectrum) -> int:
-    """One for each row, where a row of weight 2 is the row twice, and at most one per column."""
-    marginals = spectrum.marginals
-    return min(max(marginals.n_rows, int(marginals.weight)), len(marginals.origin))
-
-
 def choose_count(spectrum: Spectrum, wanted: int | float | str | None) -> int:
-    most = most_components(spectrum)
     if wanted is None:
-        return most
+        return spectrum.most_components
     if isinstance(wanted, str):
         return _most_likely(spectrum)
     if 0 < wanted < 1:
         return count_explaining(float(wanted), spectrum.total, spectrum.values, spectrum.max_rank)
-    require_count(int(wanted), most)
     return int(wanted)
 
 
@@ -58,7 +50,7 @@ def count_explaining(
 
 def _most_likely(spectrum: Spectrum) -> int:
     n, d = spectrum.marginals.weight, len(spectrum.units.scale)
-    if most_components(spectrum) < d:
+    if spectrum.most_components < d:
         raise ValueError(
             "n_components='mle' is only supported if n_samples >= n_features. "
             "Pass a count or a fraction."

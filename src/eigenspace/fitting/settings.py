@@ -65,19 +65,19 @@ class Settings(NamedTuple):
         wanted = self.n_components
         return None if wanted is None or isinstance(wanted, str) or 0 < wanted < 1 else int(wanted)
 
-    def units(self, marginals: Marginals) -> Units:
+    def units(self, marginals: Marginals, ddof: float | None = None) -> Units:
         """The standardization of a whole data set, or an error if it is too small to have one."""
-        weight = marginals.weight
+        weight, ddof = marginals.weight, self.ddof if ddof is None else ddof
         if weight == 0:
             raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
         if marginals.n_rows == 1 and weight <= 1:
             raise ValueError("The data has 1 sample, and a variance needs two. Pass more rows.")
-        if weight - self.ddof <= 1e-9 * weight:
+        if weight - ddof <= 1e-9 * weight:
             raise ValueError(
                 f"The rows weigh {weight:g} in all, which is too little for ddof={self.ddof}. "
                 "Weights are frequencies; for relative weights use ddof=0."
             )
-        return Units.of(marginals, center=self.center, scale=self.scale, divisor=weight - self.ddof)
+        return Units.of(marginals, center=self.center, scale=self.scale, divisor=weight - ddof)
 
 
 def invalid(name: str, value: object, expected: str) -> ValueError:

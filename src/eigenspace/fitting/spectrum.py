@@ -25,6 +25,8 @@ class Spectrum(ABC):
         self.total = float(units.variances.sum())
         self.n_varying = int(np.count_nonzero(units.variances))
         self.max_rank = min(marginals.n_rows - units.centered, self.n_varying)
+        # One for each row, where a row of weight 2 is the row twice.
+        self.most_components = min(max(marginals.n_rows, int(marginals.weight)), len(units.scale))
 
     def values(self, count: int) -> Floats:
         """The `count` leading eigenvalues or more, accurate enough to choose a rank."""

@@ -42,6 +42,16 @@ def like(reference: Array, values: Array, precision: Precision = "float64") -> A
     return xp.asarray(values, dtype=getattr(xp, precision), device=reference.device)
 
 
+def owned(x: Array) -> Array:
+    """A dense float64 copy of `x`."""
+    if type(x) is np.ndarray:
+        return x.astype(np.float64)
+    if is_sparse(x):
+        return to_host(x)
+    xp = namespace(x)
+    return xp.astype(x, xp.float64)
+
+
 def to_host(x: Array) -> Floats:
     """`x` as a dense NumPy float64 array, copied only if need be."""
     if type(x) is not np.ndarray:

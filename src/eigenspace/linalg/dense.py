@@ -21,9 +21,12 @@ from eigenspace.linalg.arrays import (
 from eigenspace.linalg.basis import project_out
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
+from eigenspace.linalg.products import dot, gram
 from eigenspace.linalg.threads import quiet_blas
 
-_TIGHT = Tolerance(value=1e-10, angle=1e-8)
+TIGHT = Tolerance(value=1e-12, angle=1e-8)
+"""For matrices at hand, whose products are cheap."""
+
 _MOST_CORRECTIONS = 30
 
 
@@ -94,7 +97,7 @@ class Eigensystem:
         trace = float(diagonal(matrix).sum())
         if iterating_pays(size, count):
             nothing, width = Pairs(np.empty(0), matrix[:0, :]), 4 if count < 16 else 8
-            solver = Krylov(lambda rows: rows @ matrix, nothing, trace, _TIGHT, width, size / 20)
+            solver = Krylov(lambda rows: rows @ matrix, nothing, trace, TIGHT, width, size / 20)
             with suppress(StalledError):
                 pairs = solver.leading(count).part(0, count)
                 return pairs if pairs.size == count else None
@@ -161,6 +164,30 @@ def singular_pairs(rows: Array, strong: int) -> Pairs:
         if values[0] < np.finfo(float).tiny:
             return joined(*levels)
         rows, strong = rotation @ rows, count_resolved(values)
+
+
+def strongest_rows(rows: Array, count: int, scale: Floats | None = None) -> tuple[Array, float]:
+    """The best F of `count` rows or fewer with FᵀF ≈ rowsᵀ rows, and the largest eigenvalue lost.
+
+    The rows of F are orthogonal. All of that holds for the columns divided by `scale`.
+    """
+    if scale is not None:
+        scale = np.where(scale > 0, scale, np.inf)
+    scaled = rows if scale is None else rows / like(rows, scale)
+    values, rotation = eigh(gram(scaled.T))
+    kept = min(count, *rows.shape)
+    if not values[0] > np.finfo(float).tiny:
+        return rows[:0, :], 0.0
+    if values[kept - 1] >= RESOLVED["float64"] * values[0]:
+        lost = values[kept] if kept < len(values) and values[kept] > NULL * values[0] else 0
+        return dot(rotation[:kept, :], rows), float(lost)
+    pairs = singular_pairs(rotation @ scaled, count_resolved(values))
+    values, vectors = pairs.where(pairs.values > NULL * pairs.along(row_squares(scaled.T)))
+    kept = min(kept, len(values))
+    factor = vectors[:kept, :] * like(rows, np.sqrt(values[:kept, None]))
+    if scale is not None:
+        factor *= like(rows, np.where(scale < np.inf, scale, 0))
+    return factor, float(values[kept:].max(initial=0))
 
 
 def count_resolved(values: Floats) -> int:

@@ -126,15 +126,20 @@ class Krylov:
         )
 
 
-def _excess(ritz: Ritz, count: int, tolerance: Tolerance) -> float:
-    """The worst ratio of a residual to what is allowed.
+def allowed_residuals(values: Floats, residuals: Floats, tolerance: Tolerance) -> Floats:
+    """For each Ritz value but the last, the residual that meets the tolerance.
 
     A residual r bounds the eigenvalue's error by r and the angle by r over the gap.
     """
-    values = ritz.values[: count + 1]
-    below = values[:-1] - values[1:] - ritz.residuals[1 : count + 1]
+    below = values[:-1] - values[1:] - residuals[1:]
     gaps = np.minimum(below, np.concatenate([[np.inf], below])[:-1])
-    allowed = _SAFETY * np.maximum(tolerance.value * values[:-1], tolerance.angle * gaps)
+    allowed: Floats = np.maximum(tolerance.value * values[:-1], tolerance.angle * gaps)
+    return _SAFETY * allowed
+
+
+def _excess(ritz: Ritz, count: int, tolerance: Tolerance) -> float:
+    """The worst ratio of a residual to what is allowed."""
+    allowed = allowed_residuals(ritz.values[: count + 1], ritz.residuals[: count + 1], tolerance)
     return float(np.max(ritz.residuals[:count] / allowed, initial=0))
 
 

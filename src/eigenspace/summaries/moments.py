@@ -2,12 +2,17 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source
-from eigenspace.linalg.arrays import Array, Floats, like
+from eigenspace.linalg.arrays import Array, Floats, like, owned, row_squares
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING
-from eigenspace.linalg.products import add_outer
+from eigenspace.linalg.products import add_outer, dot, gram_height
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts, Sums, product_sums
+
+_FEW_ROWS = 32
 
 
 class Moments(NamedTuple):
@@ -16,6 +21,11 @@ class Moments(NamedTuple):
     marginals: Marginals
     scatter: Array  # Σ w (x − mean)(x − mean)ᵀ
     rounding: Floats
+
+    @classmethod
+    def empty(cls, prototype: Array, n_columns: int) -> "Moments":
+        scatter = like(prototype, np.zeros((n_columns, n_columns)))
+        return cls(Marginals.empty(n_columns), scatter, np.zeros(n_columns))
 
     @classmethod
     def of(cls, block: Block, shortcuts: Shortcuts = NO_SHORTCUTS) -> "Moments":
@@ -32,16 +42,38 @@ class Moments(NamedTuple):
     def of_source(cls, source: Source, shortcuts: Shortcuts = NO_SHORTCUTS) -> "Moments":
         return source.reduce(lambda b: cls.of(b, shortcuts), cls.merge, 4 * source.n_columns)
 
+    @property
+    def batch_rows(self) -> int:
+        """How many rows are worth collecting for one update."""
+        return min(4096, gram_height(len(self.rounding)))
+
+    def updated(self, block: Block) -> "Moments":
+        if block.values.shape[0] > _FEW_ROWS:
+            later = Moments.of_source(MatrixSource(block.values, "float64", None, block.weights))
+            return self.merge(later)
+        marginals, rows = self.marginals.extended(block)
+        scatter = dot(owned(rows).T, rows)  # a copy keeps it from SYRK, which is slow for few rows
+        scatter += self.scatter
+        return self._grown(marginals, scatter, row_squares(rows.T) * PRODUCT_ROUNDING["float64"])
+
     def merge(self, other: "Moments") -> "Moments":
-        gap = self.marginals.gap(other.marginals)
+        marginals, gap = self.marginals.joined(other.marginals)
         scatter = self.scatter + other.scatter
         add_outer(scatter, like(scatter, gap), like(scatter, gap))
-        rounding = self.rounding + other.rounding + PRODUCT_ROUNDING["float64"] * gap**2
-        return Moments(self.marginals.merge(other.marginals), scatter, rounding)
+        return self._grown(
+            marginals, scatter, other.rounding + PRODUCT_ROUNDING["float64"] * gap**2
+        )
+
+    def faded(self, decay: float) -> "Moments":
+        return Moments(self.marginals.faded(decay), self.scatter * decay, self.rounding * decay)
 
     def about_zero(self) -> tuple[Array, Floats]:
         """Σ w x xᵀ, and its rounding."""
-        marginals = self.marginals
-        gap = (marginals.origin + marginals.offset) * marginals.weight**0.5
+        gap = self.marginals.mean * self.marginals.weight**0.5
         products = self.scatter + like(self.scatter, gap[:, None]) * like(self.scatter, gap)
         return products, self.rounding + PRODUCT_ROUNDING["float64"] * gap**2
+
+    def _grown(self, marginals: Marginals, scatter: Array, rounding: Floats) -> "Moments":
+        """The addition rounds too, and over a long stream those errors add up as a random walk."""
+        addition = np.finfo(float).eps * marginals.squares
+        return Moments(marginals, scatter, np.hypot(self.rounding + rounding, addition))

@@ -4,6 +4,7 @@ With Y = X − origin, the scatter is YᵀY − ssᵀ/n. That subtraction cancel
 is from the mean, and a NaN or an infinity anywhere shows in the squares.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -31,7 +32,7 @@ _FEW_ROWS = 256
 _NEAR_ZERO = 1000.0
 _NEAR_ZERO_STRICT = 16.0
 _EXACT_FLOAT32 = 2.0**24
-_SMALLEST_SQUARE = {"float32": 1e-28, "float64": 1e-304}
+SMALLEST_SQUARE = {"float32": 1e-28, "float64": 1e-304}
 
 
 class Sums(NamedTuple):
@@ -178,18 +179,34 @@ def _or_zero(origin: Floats | None, first: Floats) -> Floats:
 def _in_range(sums: Sums, varies: np.ndarray | bool = False) -> np.ndarray:
     """For each column, whether its squares neither overflowed nor vanished."""
     constant = (sums.squares == 0) & (sums.first == 0) & ~np.asarray(varies)
-    moderate = (sums.squares > _SMALLEST_SQUARE[sums.precision]) & (sums.squares < np.inf)
+    moderate = (sums.squares > SMALLEST_SQUARE[sums.precision]) & (sums.squares < np.inf)
     return np.asarray(constant | moderate)
 
 
 def _checked(block: Block, sums: Sums) -> Sums:
-    if _SMALLEST_SQUARE["float64"] < sums.squares.min() and sums.squares.max() < np.inf:
+    """Squares that vanished are marked, and judged when those of all rows are known."""
+    if SMALLEST_SQUARE["float64"] < sums.squares.min() and sums.squares.max() < np.inf:
         return sums
-    for column in np.flatnonzero(~_in_range(sums))[:1]:
+    for column in np.flatnonzero(~np.isfinite(sums.squares))[:1]:
         block.require_finite()
-        size = "small" if sums.squares[column] < 1 else "large"
-        raise ValueError(
-            f"The values of {column_label(column, block.names)} are too {size} to be squared in "
-            "float64. Change their units, so that they lie between 1e-150 and 1e150."
-        )
+        raise out_of_range(column_label(column, block.names), "large")
+    sums.squares[~_in_range(sums)] += np.finfo(float).tiny
     return sums
+
+
+def out_of_range(what: str, size: str) -> ValueError:
+    return ValueError(
+        f"The values of {what} are too {size} to be squared in float64. Change their units, so "
+        "that they lie between 1e-150 and 1e150."
+    )
+
+
+def require_squarable(block: Block) -> None:
+    """Raise now what summarizing the block later would."""
+    cells = block.values.data if is_sparse(block.values) else block.values
+    if type(cells) is np.ndarray and cells.flags.forc and cells.itemsize > 2:
+        cells = cells.ravel(order="K")
+        if cells.dtype.kind != "f" or math.isfinite(np.vdot(cells, cells)):
+            return
+    with np.errstate(all="ignore"):
+        column_sums(block)

@@ -28,7 +28,7 @@ class Units(NamedTuple):
         """Without centring the mean counts as 0, so a scale is a root mean square, as in R."""
         origin, offset, squares = marginals.origin, marginals.offset, marginals.squares
         if not center:
-            squares = squares + marginals.weight * (origin + offset) ** 2
+            squares = squares + marginals.weight * marginals.mean**2
             origin = offset = np.zeros_like(origin)
         variances = squares / divisor
         if not scale:

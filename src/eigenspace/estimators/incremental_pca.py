@@ -1,0 +1,172 @@
+"""`IncrementalPCA`, the online estimator."""
+
+from typing import Any, Self
+
+from eigenspace.data.inputs import as_source
+from eigenspace.data.source import Source
+from eigenspace.estimators.base import Fitted
+from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.fitting.resuming import fit_stream, unpack_stream, with_stream
+from eigenspace.fitting.settings import Settings
+from eigenspace.fitting.stream import Stream
+from eigenspace.fitting.stream_settings import StreamSettings
+from eigenspace.linalg.arrays import Array
+from eigenspace.models.file import Archive, pack_linear
+from eigenspace.models.linear import LinearModel
+
+
+class IncrementalPCA(LinearEstimator):
+    """Principal component analysis that learns from a stream, merges, forgets and resumes.
+
+    Up to 4,096 columns it keeps their whole scatter matrix, so any batching, order or merge tree
+    gives the model of `PCA` on all rows. For wider rows, or with `max_rank`, it keeps the strongest
+    directions, and `diagnostics_.error_bound` says how much variance each may have lost. Nothing
+    is solved until an attribute or a score is read. `fit` starts afresh, and is exact at any width.
+
+    Parameters
+    ----------
+    n_components, whiten, center, scale, ddof
+        As for `PCA`.
+    missing : {"error", "drop", "impute"}
+        As for `PCA`, but only `fit` can impute.
+    max_rank : int or None
+        Keep just so many directions. By default wide rows keep 80 more than `n_components`.
+    half_life : float or None
+        The number of rows after which a row's weight has halved.
+    copy, batch_size
+        Accepted as in scikit-learn, and without effect.
+
+    Attributes
+    ----------
+    Those of `PCA`, with `n_samples_seen_` (the sum of the weights) for `n_samples_`, and `var_`
+    (the variance of each column, with ddof=0).
+
+    Examples
+    --------
+    >>> online = IncrementalPCA(1, ddof=0).partial_fit([[3, 1]])
+    >>> online.partial_fit([[3, -1], [-3, 1], [-3, -1]]).explained_variance_
+    array([9.])
+    """
+
+    _stream: Stream | None = None
+
+    var_ = Fitted(lambda model: _column_variances(model))
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        whiten: bool = False,
+        copy: bool = True,
+        batch_size: int | None = None,
+        center: bool = True,
+        scale: bool = False,
+        ddof: float = 1,
+        missing: str = "error",
+        max_rank: int | None = None,
+        half_life: float | None = None,
+    ):
+        self.n_components = n_components
+        self.whiten = whiten
+        self.copy = copy
+        self.batch_size = batch_size
+        self.center = center
+        self.scale = scale
+        self.ddof = ddof
+        self.missing = missing
+        self.max_rank = max_rank
+        self.half_life = half_life
+
+    def partial_fit(
+        self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
+    ) -> Self:
+        """Learn from one row or many. A bad batch is refused whole. `X` is free for reuse."""
+        settings, options = self._settings()
+        stream = self._stream
+        if stream is None:
+            source = as_source(X, sample_weight)
+            stream = Stream.for_source(source, settings.checked(), options.checked())
+        else:
+            source = self._matching_source(X, sample_weight)
+            if settings != stream.settings or options != stream.options:
+                stream = stream.configured(settings.checked(), options.checked())
+        stream.add(source)
+        self._stream = stream
+        return self
+
+    def merge(self, other: "IncrementalPCA") -> Self:
+        """Learn the rows that `other` has seen, in place. `other` is unchanged."""
+        if not isinstance(other, IncrementalPCA):
+            raise TypeError(
+                f"These models cannot be merged: a {type(other).__name__} keeps no summary of its "
+                "rows. Fit both as IncrementalPCA."
+            )
+        if (theirs := other._stream) is not None:
+            settings, options = self._settings()
+            stream = self._stream or theirs.emptied(settings.checked(), options.checked())
+            stream.merge(theirs)
+            self._stream = stream
+        return self
+
+    @property
+    def n_samples_seen_(self) -> float:
+        seen = self._require_stream().seen
+        return int(seen) if seen.is_integer() else seen
+
+    @property
+    def batch_size_(self) -> int:
+        return self.batch_size or 5 * self._columns().n_columns
+
+    def _fit(self, X: Any, sample_weight: Any) -> Source:
+        settings, options = self._settings()
+        source = as_source(X, sample_weight).at_hand()
+        stream = fit_stream(source, settings.checked(), options.checked())
+        stream.model()
+        self._stream = stream
+        return source
+
+    def _settings(self) -> tuple[Settings, StreamSettings]:
+        settings = Settings(
+            self.n_components, self.center, self.scale, self.whiten, self.ddof, "auto", self.missing
+        )
+        return settings, StreamSettings(self.max_rank, self.half_life)
+
+    def _require_stream(self) -> Stream:
+        if self._stream is None:
+            raise self._not_fitted()
+        return self._stream
+
+    def _require_model(self) -> LinearModel:
+        return self._require_stream().model()
+
+    def _columns(self) -> Any:
+        return self._require_stream().columns
+
+    def _truncate(self, count: int) -> None:
+        self._stream = self._require_stream().truncated(count)
+
+    def _pack(self) -> Archive:
+        stream = self._require_stream()
+        stream.model()
+        stream = stream.copy()  # so that the model and the summary are of the same rows
+        archive = pack_linear(stream.model(), "IncrementalPCA", self._stored_parameters())
+        return with_stream(archive, stream)
+
+    @classmethod
+    def _unpack(cls, archive: Archive) -> Self:
+        estimator = cls(**archive.header["parameters"])
+        estimator._stream = unpack_stream(archive)
+        return estimator
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Even a shallow copy has a stream of its own."""
+        state: dict[str, Any] = super().__getstate__()
+        return state if self._stream is None else state | {"_stream": self._stream.copy()}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._stream is not None
+
+
+def _column_variances(model: LinearModel) -> Array:
+    units = model.units
+    return units.variances * units.scale**2 * (units.divisor / model.weight)

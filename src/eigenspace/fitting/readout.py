@@ -1,0 +1,120 @@
+"""The spectrum of a summary, whose rows are gone."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.fitting.covariance import CovarianceSpectrum
+from eigenspace.fitting.spectrum import Spectrum
+from eigenspace.linalg.arrays import Array, Floats, like, row_squares, stack
+from eigenspace.linalg.dense import TIGHT, strongest_rows
+from eigenspace.linalg.following import follow
+from eigenspace.linalg.pairs import RESOLVED, Pairs
+from eigenspace.summaries.low_rank import LowRank
+from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.moments import Moments
+from eigenspace.summaries.units import Units
+
+_FOLLOWED_FROM = 128  # columns. With fewer, solving afresh is as quick.
+
+
+class KnownSpectrum(Spectrum):
+    """Orthogonal rows, each as long as the root of its eigenvalue, are all there is."""
+
+    def __init__(self, marginals: Marginals, units: Units, rows: Array):
+        super().__init__(marginals, units)
+        self._rows = rows
+
+    def values(self, count: int) -> Floats:
+        return row_squares(self._rows)
+
+    def pairs(self, count: int) -> Pairs:
+        rows = self._rows[: min(count, self._rows.shape[0]), :]
+        values = row_squares(rows)
+        return Pairs(values, rows * like(rows, values[:, None] ** -0.5))
+
+    def dropped(self, kept: Pairs) -> float:
+        held = self.values(0)
+        if not self.error_bound:
+            return float(held[kept.size :].sum())
+        return max(
+            float(held[kept.size :].sum()) + self.error_bound, self.total - kept.values.sum()
+        )
+
+
+def low_rank_spectrum(summary: LowRank, units: Units) -> Spectrum:
+    marginals, factors = summary.marginals, _factors(units)
+    rows = summary.factor
+    if not units.centered:
+        rows = stack([rows, like(rows, marginals.mean[None, :] * marginals.weight**0.5)])
+    rows = rows * like(rows, factors)
+    if not units.centered:
+        rows = strongest_rows(rows, rows.shape[0])[0]
+    spectrum = KnownSpectrum(marginals, units, rows)
+    spectrum.error_bound = float((summary.lost * factors * factors).max())
+    return spectrum
+
+
+class Trail(NamedTuple):
+    """What one read of exact moments leaves to the next: leading vectors, and some to spare.
+
+    Rows only add variance, so the sum of the eigenvalues beyond these vectors cannot fall below
+    `tail`, but for forgetting and new scales.
+    """
+
+    vectors: Array
+    tail: float
+    factors: Floats  # from raw scatter to covariance, when the tail was measured
+
+    def faded(self, decay: float) -> "Trail":
+        return self._replace(tail=self.tail * decay)
+
+
+def exact_spectrum(
+    moments: Moments, units: Units, count: int | None, trail: Trail | None
+) -> tuple[Spectrum, Trail | None]:
+    """With a `count`, more reads are expected soon: this one uses a trail, and leaves one."""
+    size = len(units.scale)
+    spare = (count or 0) * 2 + 16
+    if not count or not units.centered or size < max(_FOLLOWED_FROM, 4 * spare):
+        return CovarianceSpectrum(moments, units, None), None
+    if (
+        trail
+        and trail.vectors.shape[0] == spare
+        and (found := _followed(moments, units, count, trail))
+    ):
+        return found
+    spectrum = CovarianceSpectrum(moments, units, None)
+    if spectrum.max_rank <= spare:
+        return spectrum, None
+    values, vectors = spectrum.pairs(spare)
+    if values[-1] < RESOLVED["float64"] * values[0]:
+        return spectrum, None
+    return spectrum, Trail(vectors, spectrum.total - values.sum(), _factors(units))
+
+
+def _followed(
+    moments: Moments, units: Units, count: int, trail: Trail
+) -> tuple[Spectrum, Trail] | None:
+    factors = _factors(units)
+    both_sides = like(moments.scatter, factors)
+    pairs = follow(
+        lambda rows: (rows * both_sides) @ moments.scatter * both_sides, trail.vectors, count, TIGHT
+    )
+    if pairs is None or pairs.values[-1] < RESOLVED["float64"] * pairs.values[0]:
+        return None
+    # An eigenvalue that was missed would add at least `margin` to the sum of the leading ones.
+    known = trail.factors > 0
+    least_tail = trail.tail * np.min(factors[known] / trail.factors[known]) ** 2
+    margin = pairs.values[count - 1] - pairs.values[-1]
+    if units.variances.sum() - pairs.values.sum() - least_tail >= margin:
+        return None
+    rows = pairs.vectors * like(pairs.vectors, np.sqrt(pairs.values)[:, None])
+    spectrum = KnownSpectrum(moments.marginals, units, rows)
+    spectrum.note = "followed from the last read"
+    return spectrum, trail._replace(vectors=pairs.vectors)
+
+
+def _factors(units: Units) -> Floats:
+    return units.inverse_scale / math.sqrt(units.divisor)

@@ -1,0 +1,144 @@
+"""Streams that go on from a batch fit, or from a model file."""
+
+import copy
+
+import numpy as np
+
+from eigenspace.data.matrix import MatrixSource
+from eigenspace.data.source import Source
+from eigenspace.fitting.covariance import CovarianceSpectrum
+from eigenspace.fitting.fit import Fit, fit, prepared
+from eigenspace.fitting.settings import Settings
+from eigenspace.fitting.stream import Columns, Past, Stream
+from eigenspace.fitting.stream_settings import WIDEST_EXACT, StreamSettings
+from eigenspace.linalg.arrays import like, to_host
+from eigenspace.models.file import Archive, unpack_linear
+from eigenspace.models.linear import LinearModel
+from eigenspace.summaries.forgetting import Forgetting
+from eigenspace.summaries.low_rank import LowRank
+from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.moments import Moments
+
+
+def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> Stream:
+    """A stream that has seen `source`. Its model is exact if the rows can be read again."""
+    source = source.at_hand()
+    if not source.rereadable or (options.half_life and not isinstance(source, MatrixSource)):
+        stream = Stream.for_source(source, settings, options)
+        stream.add(source)
+        return stream
+    summary = options.empty_summary(settings, source.n_columns, source.prototype)
+    source, batch, forgetting = _aged(prepared(source, settings), settings, options)
+    if isinstance(summary, Moments):
+        model, spectrum = fit(source, batch, resumable=True)
+        is_kept = isinstance(spectrum, CovarianceSpectrum)
+        summary = spectrum.moments if is_kept else Moments.of_source(source)  # type: ignore[attr-defined]
+    else:
+        model, summary = _exact_low_rank(source, batch, summary)
+    return _stream(model, summary, settings, options, forgetting)
+
+
+def stream_after(result: Fit, settings: Settings) -> Stream | None:
+    """The stream that goes on from a resumable fit, if that left a summary."""
+    model, spectrum = result
+    if not isinstance(spectrum, CovarianceSpectrum) or model.n_columns > WIDEST_EXACT:
+        return None
+    return _stream(model, spectrum.moments, settings, StreamSettings(), None)
+
+
+def _stream(
+    model: LinearModel,
+    summary: Moments | LowRank,
+    settings: Settings,
+    options: StreamSettings,
+    forgetting: Forgetting | None,
+) -> Stream:
+    past = Past(summary, forgetting or Forgetting(None, model.weight, model.weight))
+    columns = Columns(model.n_columns, model.names, model.image_shape)
+    return Stream(settings, options, columns, model.precision, past, model)
+
+
+def _aged(
+    source: Source, settings: Settings, options: StreamSettings
+) -> tuple[Source, Settings, Forgetting | None]:
+    """Forgetting as a weighted batch fit."""
+    settings = settings._replace(missing="error")
+    if options.half_life is None or not isinstance(source, MatrixSource):
+        return source, settings, None
+    forgetting, weights = Forgetting(options.half_life).weigh(source.n_rows, source.weights)
+    source = copy.copy(source)
+    source.weights = weights
+    total = source.n_rows if weights is None else float(weights.sum())
+    return source, settings._replace(ddof=forgetting.ddof(settings.ddof, total)), forgetting
+
+
+def _exact_low_rank(
+    source: Source, settings: Settings, empty: LowRank
+) -> tuple[LinearModel, LowRank]:
+    """The summary holds the exact leading directions of the scatter, and bounds the rest."""
+    n_rows = source.n_rows
+    if isinstance(source, MatrixSource) and source.weights is not None:
+        n_rows = max(1, int(np.count_nonzero(source.weights)))
+    rank = min(empty.rank, n_rows)
+    leading, spectrum = fit(source, settings._replace(n_components=rank, center=True))
+    units, marginals = leading.units, spectrum.marginals
+    held = leading.variances > 0
+    lengths = np.sqrt(leading.variances[held] * units.divisor)
+    factor = leading.components[held] * lengths[:, None] * units.scale
+    largest_lost = min(leading.variances[-1], leading.dropped_variance)
+    lost = largest_lost * units.divisor * units.scale**2
+    summary = empty._replace(marginals=marginals, factor=like(empty.factor, factor), lost=lost)
+    count = rank if settings.n_components is None else settings.fixed_count
+    if settings.center and count is not None and count <= rank:
+        return leading.truncated(count), summary
+    wanted = settings.n_components if count is None else count
+    return fit(source, settings._replace(n_components=wanted)).model, summary
+
+
+def with_stream(archive: Archive, stream: Stream) -> Archive:
+    """A packed model, with what it needs to go on learning."""
+    summary, forgetting, _ = stream.past
+    marginals = summary.marginals
+    state = {
+        "seen": forgetting.seen,
+        "echo": forgetting.echo,
+        "n_incomplete": stream.n_incomplete,
+        "rank": summary.rank if isinstance(summary, LowRank) else None,
+        **stream.options._asdict(),
+        "settings": {name: _plain(value) for name, value in stream.settings._asdict().items()},
+    }
+    arrays = {
+        "stream_origin": marginals.origin,
+        "stream_offset": marginals.offset,
+        "stream_squares": marginals.squares,
+    }
+    if isinstance(summary, LowRank):
+        arrays |= {"stream_factor": to_host(summary.factor), "stream_lost": summary.lost}
+    else:
+        arrays |= {"stream_scatter": to_host(summary.scatter), "stream_rounding": summary.rounding}
+    return Archive({**archive.header, "stream": state}, {**archive.arrays, **arrays})
+
+
+def unpack_stream(archive: Archive) -> Stream:
+    model, state, floats = unpack_linear(archive), archive.header["stream"], archive.floats
+    d = model.n_columns
+    settings = Settings(**state["settings"]).checked()
+    options = StreamSettings(state["max_rank"], state["half_life"]).checked()
+    vectors = (floats(f"stream_{name}", d) for name in ("origin", "offset", "squares"))
+    marginals = Marginals(model.n_rows, model.weight, *vectors)
+    summary: Moments | LowRank
+    if state["rank"] is None:
+        summary = Moments(marginals, floats("stream_scatter", d, d), floats("stream_rounding", d))
+    else:
+        factor = floats("stream_factor", len(archive.arrays["stream_factor"]), d)
+        summary = LowRank(
+            marginals, factor, floats("stream_lost", d), int(state["rank"]), settings.scale
+        )
+    forgetting = Forgetting(options.half_life, float(state["seen"]), float(state["echo"]))
+    stream = _stream(model, summary, settings, options, forgetting)
+    stream.n_incomplete = int(state["n_incomplete"])
+    return stream
+
+
+def _plain(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,276 @@
+"""Online PCA: rows are buffered and summarized as they come, and solved for only when read."""
+
+import copy
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenspace.data.gaps import complete_rows
+from eigenspace.data.source import Block, Source
+from eigenspace.fitting.finish import finish
+from eigenspace.fitting.readout import Trail, exact_spectrum, low_rank_spectrum
+from eigenspace.fitting.settings import Settings
+from eigenspace.fitting.stream_settings import StreamSettings
+from eigenspace.linalg.arrays import Array, Floats, Precision, owned, stack
+from eigenspace.linalg.tiles import rows_of
+from eigenspace.models.linear import LinearModel
+from eigenspace.summaries.forgetting import Forgetting
+from eigenspace.summaries.low_rank import LowRank
+from eigenspace.summaries.moments import Moments
+from eigenspace.summaries.sums import require_squarable
+from eigenspace.summaries.units import Units
+
+_LITTLE = 0.01  # the share of new weight under which more reads are expected to follow
+
+
+class Columns(NamedTuple):
+    n_columns: int
+    names: tuple[str, ...] | None
+    image_shape: tuple[int, ...] | None = None
+
+
+class Past(NamedTuple):
+    """All rows but the buffered ones. It is replaced whole, so a failure leaves it as it was."""
+
+    summary: Moments | LowRank
+    forgetting: Forgetting
+    trail: Trail | None = None
+
+    def updated(self, block: Block) -> "Past":
+        new, weights = self.forgetting.weigh(block.values.shape[0], block.weights)
+        summary, forgetting, trail = self._followed_by(new)
+        return Past(summary.updated(Block(block.values, weights)), forgetting, trail)
+
+    def merge(self, other: "Past", *, later: bool) -> "Past":
+        """Both pasts, which end now unless `other` comes `later`."""
+        summary, forgetting, trail = self._followed_by(other.forgetting, later)
+        return Past(summary.merge(other.summary), forgetting, trail)  # type: ignore[arg-type]
+
+    def _followed_by(self, new: Forgetting, later: bool = True) -> "Past":
+        decay = self.forgetting.decay(new.seen) if later else 1
+        forgetting = self.forgetting.merge(new, decay)
+        if decay == 1:
+            return Past(self.summary, forgetting, self.trail)
+        return Past(self.summary.faded(decay), forgetting, self.trail and self.trail.faded(decay))
+
+
+class Stream:
+    """One thread may read it while another adds to it."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        options: StreamSettings,
+        columns: Columns,
+        precision: Precision,
+        past: Past,
+        model: LinearModel | None = None,
+    ):
+        self.settings, self.options, self.columns = settings, options, columns
+        self.precision = precision
+        self.n_incomplete = 0  # rows dropped for their gaps
+        self._past = past
+        self._buffer: list[tuple[Array, Floats | None]] = []
+        self._n_buffered = 0
+        self._model, self._is_current = model, model is not None
+        self._seen_when_read = past.forgetting.seen
+        self._lock = threading.RLock()
+
+    @classmethod
+    def for_source(cls, source: Source, settings: Settings, options: StreamSettings) -> "Stream":
+        """An empty stream with the columns of `source`."""
+        summary = options.empty_summary(settings, source.n_columns, source.prototype)
+        columns = Columns(source.n_columns, source.names, source.image_shape)
+        past = Past(summary, Forgetting(options.half_life))
+        return cls(settings, options, columns, source.precision, past)
+
+    @property
+    def past(self) -> Past:
+        """Every row so far."""
+        with self._lock:
+            if self._buffer:
+                block = _joined(self._buffer)
+                self._past, self._buffer, self._n_buffered = self._past.updated(block), [], 0
+            return self._past
+
+    @property
+    def seen(self) -> float:
+        with self._lock:
+            buffered = (len(rows) if f is None else f.sum() for rows, f in self._buffer)
+            return self._past.forgetting.seen + float(sum(buffered))
+
+    def emptied(self, settings: Settings, options: StreamSettings) -> "Stream":
+        """An empty stream with the same columns."""
+        summary = options.empty_summary(settings, self.columns.n_columns, np.empty(0))
+        past = Past(summary, Forgetting(options.half_life))
+        return Stream(settings, options, self.columns, self.precision, past)
+
+    def configured(self, settings: Settings, options: StreamSettings) -> "Stream":
+        """A copy that is read in another way. What shaped the summary cannot change."""
+        options.require_able_to_continue(self.options, settings, self._past.summary)
+        stream = self.copy()
+        stream.settings, stream._is_current = settings, False
+        return stream
+
+    def truncated(self, count: int) -> "Stream":
+        with self._lock:
+            model = self.model().truncated(count)
+            stream = self.configured(self.settings._replace(n_components=count), self.options)
+        stream._model, stream._is_current = model, True
+        return stream
+
+    def add(self, source: Source) -> None:
+        """Learn from all rows of `source`, or from none if any is bad."""
+        with self._lock:
+            before = vars(self).copy()
+            n_entries = len(self._buffer)
+            try:
+                for block in source.blocks():
+                    self.add_block(block)
+            except BaseException:
+                vars(self).update(before)
+                del self._buffer[n_entries:]
+                raise
+            if source.precision == "float64":
+                self.precision = "float64"
+
+    def add_block(self, block: Block) -> None:
+        """Learn from rows that the caller is free to overwrite afterwards."""
+        if self.settings.missing == "drop":
+            gaps, complete = complete_rows(block)
+            self.n_incomplete += gaps.n_incomplete
+            if complete is None:
+                return
+            block = complete
+        elif self.settings.missing == "impute":
+            raise ValueError(
+                "missing='impute' needs all rows at once. Use fit, or missing='drop' in a stream."
+            )
+        require_squarable(block)
+        with self._lock:
+            self._is_current = False
+            self._take(block.values, block.weights)
+
+    def merge(self, other: "Stream", *, later: bool = False) -> None:
+        """Learn the rows of `other`. Both streams end now, unless `other` comes `later`."""
+        self._require_mergeable(other)
+        theirs = other.copy().past
+        with self._lock:
+            self._past, self._is_current = self.past.merge(theirs, later=later), False
+            self.n_incomplete += other.n_incomplete
+            if other.precision == "float64":
+                self.precision = "float64"
+
+    def model(self) -> LinearModel:
+        with self._lock:
+            if self._model is None or not self._is_current:
+                self._model, self._is_current = self._solve(), True
+            return self._model
+
+    def copy(self) -> "Stream":
+        return copy.copy(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        with self._lock:
+            return vars(self) | {"_lock": None, "_buffer": list(self._buffer)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def _take(self, values: Array, weights: Floats | None) -> None:
+        """Fill the buffer and empty it, as often as need be. Whole loads go past it."""
+        summary, start, n_rows = self._past.summary, 0, values.shape[0]
+        capacity = summary.batch_rows
+        while start < n_rows:
+            stop = min(n_rows, start + capacity - self._n_buffered)
+            is_load = stop - start == capacity
+            if is_load and isinstance(summary, Moments):
+                stop = n_rows
+            part = values if stop - start == n_rows else rows_of(values, slice(start, stop))
+            frequencies = None if weights is None else weights[start:stop].copy()
+            if is_load:
+                self._past = self._past.updated(Block(part, frequencies))
+            else:
+                self._buffer.append((owned(part), frequencies))
+                self._n_buffered += stop - start
+                if self._n_buffered == capacity:
+                    self._past = self.past
+            start = stop
+
+    @np.errstate(all="ignore")
+    def _solve(self) -> LinearModel:
+        summary, forgetting, trail = self.past
+        settings, units = self.settings, self._units(summary, forgetting)
+        if isinstance(summary, LowRank):
+            spectrum = low_rank_spectrum(summary, units)
+            solver, reason = "low-rank", f"a stream keeps its {summary.rank} strongest directions"
+            if settings.n_components is None:
+                spectrum.most_components = min(spectrum.most_components, summary.rank)
+        else:
+            soon = forgetting.seen - self._seen_when_read <= _LITTLE * summary.marginals.weight
+            count = settings.fixed_count if soon else None
+            spectrum, trail = exact_spectrum(summary, units, count, trail)
+            self._past = Past(summary, forgetting, trail)
+            solver, reason = "covariance", "a stream keeps its whole covariance matrix"
+        self._seen_when_read = forgetting.seen
+        dropped = (
+            f"{self.n_incomplete:,} rows had gaps, and were dropped." if self.n_incomplete else ""
+        )
+        last = self._model if forgetting.half_life else None
+        return finish(
+            spectrum,
+            settings,
+            solver=solver,
+            reason=reason,
+            precision=self.precision,
+            names=self.columns.names,
+            image_shape=self.columns.image_shape,
+            missing=dropped,
+            signs_of=None if last is None else last.components,
+        )
+
+    def _units(self, summary: Moments | LowRank, forgetting: Forgetting) -> Units:
+        settings, marginals = self.settings, summary.marginals
+        if not marginals.weight:
+            raise ValueError("No row with a positive weight, and without gaps, has been seen yet.")
+        ddof = forgetting.ddof(settings.ddof, marginals.weight)
+        if marginals.n_rows == 1 and marginals.weight <= max(1, ddof):  # it has no variance yet
+            divisor = marginals.weight
+            return Units.of(
+                marginals, center=settings.center, scale=settings.scale, divisor=divisor
+            )
+        return settings.units(marginals, ddof)
+
+    def _require_mergeable(self, other: "Stream") -> None:
+        mine, theirs = self.columns, other.columns
+        if mine.n_columns != theirs.n_columns:
+            raise _unmergeable(
+                f"one has {mine.n_columns:,} columns and the other {theirs.n_columns:,}"
+            )
+        for place, pair in enumerate(zip(mine.names or (), theirs.names or (), strict=False)):
+            if pair[0] != pair[1]:
+                raise _unmergeable(
+                    "column {} is {!r} in one and {!r} in the other".format(place, *pair)
+                )
+        for name, first, second in (
+            ("half_life", self.options.half_life, other.options.half_life),
+            ("scale", self.settings.scale, other.settings.scale),
+            ("center", self.settings.center, other.settings.center),
+        ):
+            if first != second:
+                raise _unmergeable(f"one has {name}={first} and the other {name}={second}")
+        if type(self._past.summary) is not type(other._past.summary):
+            raise _unmergeable("one is exact and the other low-rank. Give both the same max_rank")
+
+
+def _unmergeable(reason: str) -> ValueError:
+    return ValueError(f"These models cannot be merged: {reason}.")
+
+
+def _joined(buffer: list[tuple[Array, Floats | None]]) -> Block:
+    values = stack([rows for rows, _ in buffer])
+    if all(frequencies is None for _, frequencies in buffer):
+        return Block(values)
+    weights = [np.ones(rows.shape[0]) if f is None else f for rows, f in buffer]
+    return Block(values, np.concatenate(weights))

@@ -1,0 +1,58 @@
+"""The approximate summary: marginals and the strongest directions of the scatter.
+
+The scatter is FᵀF + E. The few rows of F are orthogonal, and as long as the roots of their
+eigenvalues. E is what was dropped, so it is positive semidefinite, and the truth is never less.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.data.source import Block
+from eigenspace.linalg.arrays import Array, Floats, like, stack
+from eigenspace.linalg.dense import strongest_rows
+from eigenspace.summaries.marginals import Marginals
+
+
+class LowRank(NamedTuple):
+    """F is kept in raw units. If `scaled`, it is orthogonal, and drops, in the current scales."""
+
+    marginals: Marginals
+    factor: Array  # F
+    lost: Floats  # E is at most the diagonal matrix of these
+    rank: int
+    scaled: bool
+
+    @classmethod
+    def empty(cls, prototype: Array, n_columns: int, rank: int, scaled: bool) -> "LowRank":
+        factor = like(prototype, np.empty((0, n_columns)))
+        return cls(Marginals.empty(n_columns), factor, np.zeros(n_columns), rank, scaled)
+
+    @property
+    def batch_rows(self) -> int:
+        """How many rows to collect for one step. More cost more each, but drop less often."""
+        return max(64, 2 * self.rank)
+
+    def updated(self, block: Block) -> "LowRank":
+        return self._absorb(*self.marginals.extended(block), self.lost)
+
+    def merge(self, other: "LowRank") -> "LowRank":
+        marginals, gap = self.marginals.joined(other.marginals)
+        rows = stack([other.factor, like(self.factor, gap[None, :])])
+        return self._absorb(marginals, rows, self.lost + other.lost)
+
+    def faded(self, decay: float) -> "LowRank":
+        marginals, factor = self.marginals.faded(decay), self.factor * decay**0.5
+        return LowRank(marginals, factor, self.lost * decay, self.rank, self.scaled)
+
+    def _absorb(self, marginals: Marginals, rows: Array, lost: Floats) -> "LowRank":
+        """The one step behind a row, a block and a merge, which add `rows`ᵀ `rows` to the scatter.
+
+        The Gram matrix of F and the new rows has the eigenvalues of the small matrix that their
+        coordinates and residuals would give. It is formed afresh, so no error builds up in F.
+        """
+        scale = np.sqrt(marginals.squares) if self.scaled else None
+        factor, dropped = strongest_rows(stack([self.factor, rows]), self.rank, scale)
+        if dropped:
+            lost = lost + (dropped * marginals.squares if self.scaled else dropped)
+        return LowRank(marginals, factor, lost, self.rank, self.scaled)
