@@ -176,3 +176,42 @@ def test_only_the_weak_part_is_refined():
     model = PCA().fit(X)
     assert "second pass resolved 1 weak" in model.diagnostics_.reason
     assert_contract(model, X)
+
+
+@every_route
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_without_weight_beside_a_timestamp(solver, seed):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.standard_normal((100, 200)), 2 * (rng.random(100) < 0.5)
+    X[:, 0] = 1.7e9 + 1e7 * np.random.default_rng(100).random(100)
+    found = PCA(12, svd_solver=solver).fit(X, sample_weight=weights).explained_variance_
+    np.testing.assert_allclose(found, reference(X, weights)[0][:12], rtol=1e-9)
+
+
+@every_route
+def test_data_from_a_common_seed_is_no_special_case(solver):
+    X = np.tile(np.random.default_rng(0).standard_normal((20, 50)), (2, 1))
+    assert_contract(PCA(svd_solver=solver).fit(X), X)
+    directions = np.linalg.qr(np.random.default_rng(0).standard_normal((400, 400)).T)[0].T
+    widths = np.diag(np.select([np.arange(400) < 8, np.arange(400) == 100], [1, 1.3], 0.3))
+    widths[:8, :8] *= np.linspace(1, 0.6, 8)
+    X = np.vstack([widths, -widths]) @ directions
+    assert_contract(PCA(2, svd_solver=solver).fit(X), X)
+
+
+@every_route
+@pytest.mark.parametrize(("dtype", "center"), [("f4", True), ("f8", False)])
+def test_a_tiny_noise_variance(solver, dtype, center):
+    rng = np.random.default_rng(1)
+    signal = np.outer(rng.standard_normal(700), rng.standard_normal(260)) if center else 0.3
+    X = (signal + 3e-4 * rng.standard_normal((700, 260))).astype(dtype)
+    model = PCA(1, svd_solver=solver, center=center).fit(X)
+    assert model.noise_variance_ == pytest.approx(reference(X, center=center)[0][1:].mean(), 1e-3)
+
+
+def test_float32_scores_of_an_outlier():
+    X = np.random.default_rng(0).standard_normal((400_000, 6), dtype="f4")
+    X[5] = [6e4, -4e4, 2e4, 3e4, 1e4, 5e4]
+    model = PCA().fit(X)
+    errors = model.transform(X)[5] - model.transform(X.astype("f8"))[5]
+    assert np.abs(errors[1:]).max() < 1e-4

@@ -42,7 +42,8 @@ FORMS = {
     "pandas, mixed": lambda X: frame(X).astype({"c0": int, "c1": "f4", "c2": object}),
     "pandas, nullable": lambda X: frame(X).astype({"c0": "Int64", "c1": "double[pyarrow]"}),
     "polars": lambda X: pl.from_pandas(frame(X)).cast({"c0": pl.Int16, "c1": pl.Decimal(9, 2)}),
-    "arrow": lambda X: pa.Table.from_pandas(frame(X)),
+    "pandas, categories": lambda X: frame(X).astype({"c0": "category", "c1": str}),
+    "arrow": lambda X: pa.Table.from_pandas(frame(X).set_axis(np.arange(len(X)) ** 2)),
 }
 
 
@@ -100,10 +101,10 @@ def test_float32_in_gives_float32_out(form):
     ("solver", "n", "d"),
     [("covariance_eigh", 400_000, 40), ("dual", 200, 80_000), ("krylov", 16_000, 1000)],
 )
-@pytest.mark.parametrize("dtype", ["f8", "f4"])
-def test_the_data_is_neither_changed_nor_copied(solver, n, d, dtype):
+@pytest.mark.parametrize(("dtype", "unit"), [("f8", 100), ("f4", 100), ("f8", 1e8)])
+def test_the_data_is_neither_changed_nor_copied(solver, n, d, dtype, unit):
     X = np.random.default_rng(0).random((n, d), dtype=dtype) + 500
-    X[:, :2] *= 100
+    X[:, :2] *= [unit, 100]
     X.flags.writeable = False
     with threadpool_limits(2):
         tracemalloc.start()
@@ -149,13 +150,14 @@ ROWS = planted(20, 3)
         (pd.DataFrame({"a": [1.0, 2], "b": pd.array([1, None])}), "NaN.* row 1, column 'b'"),
         (pl.DataFrame({"a": [1.0, 2], "b": [None, 1]}), "NaN.* row 0, column 'b'"),
         (np.ma.masked_equal([[1, 2], [3, 4]], 3), "NaN.* row 1, column 0"),
-        (pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}), "Column 'b' is not numeric"),
+        (pd.DataFrame({"a": [1, 2], "b": ["1.5", "y"]}), "row 1, column 'b'.* not a number"),
         (pa.table({"a": [1, 2], "b": ["x", "y"]}), "Column 'b' is not numeric"),
         (pd.DataFrame({"a": [1, 2], "b": [3, "y"]}), "row 1, column 'b'.* not a number"),
         (pd.DataFrame({"t": pd.to_datetime([0, 1])}), "Column 't' is not numeric"),
         ([[1, 2], [3, "four"]], "row 1, column 1.* not a number"),
         ([[1, 2], [3]], "same length"),
         (np.empty((0, 3)), "no rows"),
+        ([[1, 2], [3, 10**400]], "row 1, column 1"),
         (ROWS[:1], "1 sample"),
         (ROWS[0], "Reshape your data"),
         (ROWS * 1j, "Complex"),
@@ -180,6 +182,7 @@ def test_bad_data(X, message):
         ({"ddof": -1}, None, "'ddof'"),
         ({}, np.ones(19), "each of the 20 rows"),
         ({}, 1 - 2 * np.eye(20)[5], "-1.0 at row 5"),
+        ({}, np.full(20, 1e307), "largest sample_weight"),
         ({}, np.zeros(20), "zero"),
         ({}, np.full(20, 0.05), "ddof=0"),
     ],
@@ -187,6 +190,11 @@ def test_bad_data(X, message):
 def test_bad_arguments(options, weights, message):
     with pytest.raises(ValueError, match=message):
         PCA(**options).fit(ROWS, sample_weight=weights)
+
+
+def test_mixed_column_names_are_refused():
+    with pytest.raises(TypeError, match="Some column names are strings"):
+        PCA().fit(pd.DataFrame(ROWS, columns=["a", "b", 0]))
 
 
 def test_other_columns_than_at_fit():

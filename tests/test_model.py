@@ -50,6 +50,10 @@ def test_agreement_with_scikit_learn(k):
     ours, theirs = PCA(k).fit(X), SklearnPCA(k, svd_solver="full").fit(X)
     for name in ("components", "explained_variance", "singular_values", "noise_variance", "mean"):
         assert_allclose(getattr(ours, name + "_"), getattr(theirs, name + "_"), atol=1e-10)
+    assert_allclose(
+        ours.inverse_transform(ours.transform(NEW)),
+        theirs.transform(NEW) @ theirs.components_ + theirs.mean_,
+    )
     assert_allclose(ours.get_covariance(), theirs.get_covariance(), atol=1e-10)
     assert_allclose(ours.get_precision(), theirs.get_precision(), atol=1e-10)
     assert_allclose(ours.score_samples(NEW), theirs.score_samples(NEW))

@@ -37,12 +37,12 @@ def to_numbers(cells: Array, names: Sequence[Any] | None = None, first_row: int 
     """A matrix of Python objects as float64, or an error that names the cell in the way."""
     try:
         return cells.astype(np.float64)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         for (row, column), cell in np.ndenumerate(cells):
             try:
-                np.float64(cell)
-            except (TypeError, ValueError) as error:
-                raise type(error)(
+                float(np.nan if cell is None else cell)
+            except (TypeError, ValueError, OverflowError) as error:
+                raise (TypeError if isinstance(error, TypeError) else ValueError)(
                     f"The value at {cell_label(first_row + row, column, names)} is not a number: "
                     f"{error}. Correct it, or leave the column out."
                 ) from None
@@ -65,36 +65,40 @@ def _precision(item_sizes: set[tuple[bool, int]]) -> Precision:
 def _open_pandas(frame: Any) -> Opened:
     labels, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
     kinds = set(dtypes)
-    if unfit := {dtype for dtype in kinds if dtype.kind not in "biuf" and dtype != np.object_}:
+    if unfit := {dtype for dtype in kinds if dtype.kind not in "biufOU"}:
         column = next(i for i, dtype in enumerate(dtypes) if dtype in unfit)
         raise _not_numeric(labels[column], dtypes[column], next(iter(frame.iloc[:, column]), None))
-    names = tuple(labels) if all(isinstance(label, str) for label in labels) else None
+    n_named = sum(isinstance(label, str) for label in labels)
+    if 0 < n_named < len(labels):
+        raise TypeError(
+            "Some column names are strings and some are not, so they cannot be checked later. "
+            "Convert them with X.columns = X.columns.astype(str)."
+        )
+    names = tuple(labels) if n_named else None
     precision = _precision({(dtype.kind == "f", getattr(dtype, "itemsize", 8)) for dtype in kinds})
-    has_objects = any(dtype == np.object_ for dtype in kinds)
-    if len(kinds) == 1 and isinstance(dtypes[0], np.dtype) and not has_objects:
+    has_objects = any(dtype.kind in "OU" for dtype in kinds)
+    is_plain = not has_objects and all(isinstance(dtype, np.dtype) for dtype in kinds)
+    if is_plain and len(kinds) == 1:
         # pandas gives the same memory twice only if it holds the frame as one array.
         head = frame.iloc[:1] if frame.size > 1 << 16 else None
         if head is None or np.shares_memory(head.to_numpy(), head.to_numpy()):
             return frame.to_numpy(), precision, names
+    gaps = {} if is_plain else {"na_value": np.nan}
 
     def convert(rows: slice, columns: slice) -> Array:
-        part = frame.iloc[rows, columns]
-        if has_objects:
-            cells = part.to_numpy(dtype=object, na_value=np.nan)
-            return to_numbers(cells, labels[columns], rows.start or 0)
-        return part.to_numpy(dtype=precision)
+        cells = frame.iloc[rows, columns].to_numpy(object if has_objects else precision, **gaps)
+        return to_numbers(cells, labels[columns], rows.start or 0) if has_objects else cells
 
-    def convert_nullable(rows: slice, columns: slice) -> Array:
-        return frame.iloc[rows, columns].to_numpy(dtype=precision, na_value=np.nan)
-
-    plain = has_objects or all(isinstance(dtype, np.dtype) for dtype in kinds)
-    return Table(frame.shape, convert if plain else convert_nullable), precision, names
+    return Table(frame.shape, convert), precision, names
 
 
 def _open_polars(table: Any) -> Opened:
     import polars as pl
 
     frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
+    if frame is not table and (from_pandas := getattr(table.schema, "pandas_metadata", None)):
+        index = [name for name in from_pandas["index_columns"] if name in frame.columns]
+        frame = frame.drop(index)  # Arrow holds it as columns, but it is no feature
     kinds = set(frame.dtypes)
     if unfit := {dtype for dtype in kinds if not dtype.is_numeric() and dtype != pl.Boolean}:
         name = next(name for name, dtype in frame.schema.items() if dtype in unfit)

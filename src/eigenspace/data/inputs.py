@@ -48,6 +48,11 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
             f"sample_weight is {weights[row]} at row {row}. Weights are frequencies, so they must "
             "be finite and not negative."
         )
+    if (largest := weights.max()) and not 1e-100 < largest < 1e100:
+        raise ValueError(
+            f"The largest sample_weight is {largest:g}, which would overflow or vanish in "
+            "products. Scale the weights so that it lies between 1e-100 and 1e100."
+        )
     return weights
 
 

@@ -1,7 +1,7 @@
 """A source whose rows and columns can all be reached at will: an array, sparse matrix or table."""
 
-import functools
 import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -119,13 +119,12 @@ class MatrixSource(Source):
         if self.n_stored is None:
             return split(self.n_rows, count), workers
         # Sparse rows are shared out by their entries, and a little by their number.
-        cuts = np.searchsorted(self._sparse_work, np.linspace(0, self._sparse_work[-1], count + 1))
-        cuts = np.unique(cuts).tolist()
+        pointers, rows = self.matrix.indptr, range(self.n_rows)
+        work = np.linspace(0, self.n_stored + self.n_rows, count + 1)
+        cuts = sorted(
+            {bisect_left(rows, w, key=lambda row: int(pointers[row]) + row) for w in work}
+        )
         return list(map(slice, cuts[:-1], cuts[1:])), workers
-
-    @functools.cached_property
-    def _sparse_work(self) -> Floats:
-        return np.asarray(self.matrix.indptr + np.arange(self.n_rows + 1.0))
 
     def _workers(self, most: int, cells_each: int) -> int:
         if not self.threaded:

@@ -94,6 +94,8 @@ class LinearEstimator(Estimator):
         if sample_weight is None:
             return float(scores.mean())
         weights = checked_weights(sample_weight, len(scores))
+        if not weights.any():
+            raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
         return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
 
     def get_covariance(self) -> Array:

@@ -3,8 +3,9 @@
 import numpy as np
 
 from eigenspace.data.source import Source
+from eigenspace.fitting.residual import residual_variance
 from eigenspace.fitting.settings import TOLERANCES, Settings
-from eigenspace.fitting.spectrum import Spectrum, spared
+from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.fitting.standardized import Standardized
 from eigenspace.linalg.arrays import Floats, Precision, like, take
 from eigenspace.linalg.dense import Eigensystem
@@ -32,6 +33,7 @@ class CovarianceSpectrum(Spectrum):
         super().__init__(moments.marginals, units)
         self._source = source
         self._precision: Precision = source.precision if source else "float64"
+        self._may_redo = self._precision == "float32"  # whether float64 products would do better
         self._varying = units.variances.nonzero()[0]
         self._adopt(moments)
 
@@ -42,12 +44,14 @@ class CovarianceSpectrum(Spectrum):
         pairs = self._system.leading(count)
         if self._rounding.max() > TOLERANCES[self._precision].value * pairs.values[count - 1]:
             pairs = self._checked(count)
-        self._all = pairs
         return self._widened(pairs.part(0, count))
 
     def dropped(self, kept: Pairs) -> float:
-        pairs = self._all if self._all.size == self.n_varying else self._checked(kept.size)
-        return float(pairs.values[kept.size : self.max_rank].sum())
+        rest = self._system.leading(self.n_varying).part(kept.size, self.max_rank)
+        total = float(rest.values.sum())
+        if self._source is None or rest.along(self._rounding).sum() <= 1e-6 * total:
+            return total
+        return residual_variance(self._source, self.units, kept)
 
     def _adopt(self, moments: Moments) -> None:
         self.moments = moments
@@ -78,12 +82,16 @@ class CovarianceSpectrum(Spectrum):
             return pairs
         worst = noise[doubtful].max()
         start = min(int(np.count_nonzero(values * tolerance.value > worst)), int(doubtful.argmax()))
-        stop = spared(values, count, worst / tolerance.angle)
+        # Pairs just beyond those wanted may be mixed up with them.
+        stop = max(
+            count, int(np.count_nonzero(values >= values[count - 1] - worst / tolerance.angle))
+        )
         return self._refined(self._source, pairs, start, stop, count)
 
     def _refined(self, source: Source, pairs: Pairs, start: int, stop: int, count: int) -> Pairs:
-        if source.precision == "float32" and not self.note and stop - start > 0.4 * pairs.size:
+        if self._may_redo and stop - start > 0.4 * pairs.size:
             self.note = "a second pass, in float64, resolved the weak components"
+            self._may_redo = False
             self._adopt(Moments.of_source(source))
             return self._checked(count)
         self.note = f"a second pass resolved {stop - start} weak components"

@@ -7,11 +7,22 @@ from operator import iadd
 import numpy as np
 
 from eigenspace.data.matrix import MatrixSource
+from eigenspace.fitting.residual import residual_variance
 from eigenspace.fitting.settings import TOLERANCES, Settings
-from eigenspace.fitting.spectrum import Spectrum, spared
+from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.fitting.standardized import Standardized
-from eigenspace.linalg.arrays import Array, Floats, diagonal, is_sparse, like, to_host
-from eigenspace.linalg.dense import Eigensystem, singular_pairs
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    diagonal,
+    is_sparse,
+    like,
+    row_squares,
+    stack,
+    to_host,
+)
+from eigenspace.linalg.basis import project_out
+from eigenspace.linalg.dense import Eigensystem, count_resolved, singular_pairs
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, RESOLVED, Pairs
 from eigenspace.linalg.products import gram, gram_height
@@ -19,8 +30,8 @@ from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.units import Units
 
 # Rows whose mean has a squared length within so many total variances need no shift.
-_NEAR_ZERO = {"float32": 2.0, "float64": 50.0}
-_SPARE_CELLS = 1 << 23  # of the directions that are computed only to separate the weak ones
+_SHIFTLESS_VARIANCES = {"float32": 2.0, "float64": 50.0}
+_EXPLAINED = 1e-20  # the share of a column's variance under which nothing is left of it
 
 
 class DualSpectrum(Spectrum):
@@ -35,29 +46,53 @@ class DualSpectrum(Spectrum):
         self._multiply(careful=False)
 
     def values(self, count: int) -> Floats:
-        return self._system.leading(count).values
+        return self._system.roughly(count).values
 
     def pairs(self, count: int) -> Pairs:
-        mixtures, tolerance = self._system.leading(count), TOLERANCES[self._source.precision]
-        floor = max(RESOLVED["float64"] * mixtures.values[0], self._rounding / tolerance.value)
-        strong = stop = count
-        if mixtures.values[count - 1] < floor:
+        pairs, tolerance = self._system.roughly(count), TOLERANCES[self._source.precision]
+        floor = max(RESOLVED["float64"] * pairs.values[0], self._rounding / tolerance.value)
+        strong = max(1, int(np.count_nonzero(pairs.values[:count] >= floor)))
+        mixtures = pairs.vectors[:strong, :]
+        if strong < count:
             self.note = "the weak components were resolved apart from the strong ones"
             if self._z.precision == "float32":
                 self._multiply(careful=True)
                 return self.pairs(count)
             self._z = Standardized(self._source, self.units, careful=True)
-            mixtures = self._system.leading(self._system.size)
-            noise = max(self._rounding, 1e-15 * mixtures.values[0])
-            strong = max(1, int(np.count_nonzero(mixtures.values >= floor)))
-            stop = spared(mixtures.values, count, noise / tolerance.angle)
-            if stop > 2 * count and stop * self._source.n_columns > _SPARE_CELLS:
-                raise StalledError("the weak components are lost in the Gram matrix of the rows")
-        rows = self._z.combination(mixtures.vectors[:stop, :] / self.units.divisor**0.5)
-        return singular_pairs(rows, strong).part(0, count)
+            mixtures = self._extended(mixtures, count)
+        return singular_pairs(self._z.combination(mixtures / self.units.divisor**0.5), strong)
 
     def dropped(self, kept: Pairs) -> float:
-        return Standardized(self._source, self.units, careful=True).residual_variance(kept)
+        return residual_variance(self._source, self.units, kept)
+
+    def _extended(self, mixtures: Array, count: int) -> Array:
+        """Up to `count` eigenvectors, from Gram matrices of what the known ones leave of Z."""
+        source = self._source
+        if source.n_stored is not None and 10 * count < source.n_rows:
+            raise StalledError("the weak components are lost in the Gram matrix of the rows")
+        while (wanted := count - mixtures.shape[0]) > 0:
+            matrix = self._deflated_gram(mixtures)
+            if not diagonal(matrix).max() > 0:
+                break
+            pairs = Eigensystem(matrix).roughly(wanted)
+            found = pairs.vectors[: min(wanted, count_resolved(pairs.values)), :]
+            mixtures = stack([mixtures, found])
+        return mixtures
+
+    def _deflated_gram(self, mixtures: Array) -> Array:
+        units = self.units
+
+        def product(place: slice, tile: Array) -> Array:
+            rest = project_out(tile.T, mixtures)
+            # What rounding leaves of a column in huge units could outweigh all the others.
+            is_real = row_squares(rest) > _EXPLAINED * units.divisor * units.variances[place]
+            return gram(rest * like(rest, is_real[:, None]))
+
+        def summarize(columns: slice, slab: Array) -> Array:
+            tiles = self._z.explicit_columns(columns, slab, self._source.weights)
+            return reduce(iadd, starmap(product, tiles))
+
+        return self._source.reduce_columns(summarize, iadd, min_columns=2 * self._source.n_rows)
 
     def _multiply(self, *, careful: bool) -> None:
         self._z, matrix, self._rounding = row_gram(self._source, self.units, careful=careful)
@@ -69,7 +104,7 @@ def row_gram(
 ) -> tuple[Standardized, Array, float]:
     """Z, then ZZᵀ / divisor from slabs of columns, and the rounding error of its entries."""
     n_rows, scaled = source.n_rows, bool((units.scale != 1).any())
-    far = np.sum(units.mean**2) > _NEAR_ZERO[source.precision] * units.variances.sum()
+    far = np.sum(units.mean**2) > _SHIFTLESS_VARIANCES[source.precision] * units.variances.sum()
     z = Standardized(source, units, careful=careful, shift=scaled or bool(far))
     precision, width = z.precision, min(gram_height(n_rows), 8192)
 

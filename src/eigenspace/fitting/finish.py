@@ -8,7 +8,7 @@ from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.linalg.arrays import Floats, Precision, to_host
 from eigenspace.linalg.basis import completion
-from eigenspace.linalg.memory import memory_for, require_memory
+from eigenspace.linalg.memory import ALWAYS_FITS, require_memory
 from eigenspace.linalg.pairs import NULL, Pairs
 from eigenspace.linalg.tiles import runs, tile_height
 from eigenspace.models.base import Diagnostics
@@ -75,8 +75,7 @@ def finish(
 
 
 def require_room_for(count: int, n_columns: int) -> None:
-    needed = 3 * 8 * count * n_columns
-    if needed > memory_for(needed):
+    if (needed := 3 * 8 * count * n_columns) > ALWAYS_FITS:  # a tiny fit would feel the wording
         what = f"Computing {count:,} components of {n_columns:,} columns"
         require_memory(needed, what, "Ask for fewer with n_components.")
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from eigenspace.data.source import Source
 from eigenspace.fitting.plan import Plan
+from eigenspace.fitting.residual import residual_variance
 from eigenspace.fitting.settings import TOLERANCES, Settings
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.fitting.standardized import Standardized
@@ -41,7 +42,7 @@ class KrylovSpectrum(Spectrum):
         return Pairs(values, normalized(self._z.combination(vectors)) if self._on_rows else vectors)
 
     def dropped(self, kept: Pairs) -> float:
-        return Standardized(self._source, self.units, careful=True).residual_variance(kept)
+        return residual_variance(self._source, self.units, kept)
 
     def _leading(self, count: int) -> Pairs:
         size = self._solver.found.vectors.shape[1]

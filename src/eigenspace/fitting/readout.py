@@ -7,7 +7,7 @@ import numpy as np
 
 from eigenspace.fitting.covariance import CovarianceSpectrum
 from eigenspace.fitting.spectrum import Spectrum
-from eigenspace.linalg.arrays import Array, Floats, like, row_squares, stack
+from eigenspace.linalg.arrays import Array, Floats, like, owned, row_squares, stack
 from eigenspace.linalg.dense import TIGHT, strongest_rows
 from eigenspace.linalg.following import follow
 from eigenspace.linalg.pairs import RESOLVED, Pairs
@@ -22,36 +22,39 @@ _FOLLOWED_FROM = 128  # columns. With fewer, solving afresh is as quick.
 class KnownSpectrum(Spectrum):
     """Orthogonal rows, each as long as the root of its eigenvalue, are all there is."""
 
-    def __init__(self, marginals: Marginals, units: Units, rows: Array):
+    def __init__(
+        self, marginals: Marginals, units: Units, rows: Array, factors: Floats | None = None
+    ):
+        """The columns of `rows` have yet to be multiplied by the `factors`, if there are any."""
         super().__init__(marginals, units)
-        self._rows = rows
+        self._rows, self._factors = rows, factors
 
     def values(self, count: int) -> Floats:
-        return row_squares(self._rows)
+        return row_squares(self._leading(self._rows.shape[0]))
 
     def pairs(self, count: int) -> Pairs:
-        rows = self._rows[: min(count, self._rows.shape[0]), :]
+        rows = self._leading(min(count, self._rows.shape[0]))
         values = row_squares(rows)
-        return Pairs(values, rows * like(rows, values[:, None] ** -0.5))
+        rows *= like(rows, values[:, None] ** -0.5)
+        return Pairs(values, rows)
 
     def dropped(self, kept: Pairs) -> float:
-        held = self.values(0)
-        if not self.error_bound:
-            return float(held[kept.size :].sum())
-        return max(
-            float(held[kept.size :].sum()) + self.error_bound, self.total - kept.values.sum()
-        )
+        held = float(self.values(0)[kept.size :].sum())
+        return max(held, self.total - float(kept.values.sum())) if self.error_bound else held
+
+    def _leading(self, count: int) -> Array:
+        rows = self._rows[:count, :]
+        return owned(rows) if self._factors is None else rows * like(rows, self._factors)
 
 
 def low_rank_spectrum(summary: LowRank, units: Units) -> Spectrum:
-    marginals, factors = summary.marginals, _factors(units)
-    rows = summary.factor
-    if not units.centered:
-        rows = stack([rows, like(rows, marginals.mean[None, :] * marginals.weight**0.5)])
-    rows = rows * like(rows, factors)
-    if not units.centered:
-        rows = strongest_rows(rows, rows.shape[0])[0]
-    spectrum = KnownSpectrum(marginals, units, rows)
+    marginals, rows, factors = summary.marginals, summary.factor, _factors(units)
+    if units.centered:
+        spectrum = KnownSpectrum(marginals, units, rows, factors)
+    else:
+        mean = like(rows, marginals.mean[None, :] * math.sqrt(marginals.weight))
+        rows = stack([rows, mean]) * like(rows, factors)
+        spectrum = KnownSpectrum(marginals, units, strongest_rows(rows, rows.shape[0])[0])
     spectrum.error_bound = float((summary.lost * factors * factors).max())
     return spectrum
 

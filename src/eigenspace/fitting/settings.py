@@ -75,7 +75,7 @@ class Settings(NamedTuple):
         if weight - ddof <= 1e-9 * weight:
             raise ValueError(
                 f"The rows weigh {weight:g} in all, which is too little for ddof={self.ddof}. "
-                "Weights are frequencies; for relative weights use ddof=0."
+                "Pass more rows or a smaller ddof; for relative weights use ddof=0."
             )
         return Units.of(marginals, center=self.center, scale=self.scale, divisor=weight - ddof)
 

@@ -7,6 +7,7 @@ import numpy as np
 from eigenspace.linalg.arrays import Floats
 from eigenspace.linalg.pairs import Pairs
 from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.sums import out_of_range
 from eigenspace.summaries.units import Units
 
 
@@ -23,6 +24,8 @@ class Spectrum(ABC):
         self.marginals = marginals
         self.units = units
         self.total = float(units.variances.sum())
+        if not self.total < np.inf:
+            raise out_of_range("the data", "large")
         self.n_varying = int(np.count_nonzero(units.variances))
         self.max_rank = min(marginals.n_rows - units.centered, self.n_varying)
         # One for each row, where a row of weight 2 is the row twice.
@@ -39,8 +42,3 @@ class Spectrum(ABC):
     @abstractmethod
     def dropped(self, kept: Pairs) -> float:
         """The variance beyond the kept pairs, where it is too small to get by subtraction."""
-
-
-def spared(values: Floats, count: int, margin: float) -> int:
-    """`count`, and as many more pairs as lie within `margin`, and so may be mixed up with them."""
-    return max(count, int(np.count_nonzero(values >= values[count - 1] - margin)))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from operator import add
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source
@@ -15,17 +16,15 @@ from eigenspace.linalg.arrays import (
     like,
     namespace,
     ones,
-    row_squares,
     stack,
     take,
 )
-from eigenspace.linalg.pairs import NULL, Pairs
 from eigenspace.linalg.products import dot, thin_height
 from eigenspace.linalg.tiles import dense, runs, scale_rows, shifted, tile_height, tiles
 from eigenspace.summaries.units import Units
 
 # A mean within so many deviations of zero may be taken from the products instead of the rows.
-_NEAR_ZERO = {"float32": 30.0, "float64": 100.0}
+_SHIFTLESS_DEVIATIONS = {"float32": 30.0, "float64": 100.0}
 
 
 class Standardized:
@@ -37,7 +36,7 @@ class Standardized:
         sparse = source.n_stored is not None
         single = not (careful or sparse) and source.precision == "float32" and units.suit_float32
         self.precision: Precision = "float32" if single else "float64"
-        needed = careful or shift or not units.within(_NEAR_ZERO[self.precision]).all()
+        needed = careful or shift or not units.within(_SHIFTLESS_DEVIATIONS[self.precision]).all()
         self.shift = units.shift(self.precision, sparse=sparse, needed=needed)
 
     def covariance_times(self, vectors: Array) -> Array:
@@ -94,35 +93,34 @@ class Standardized:
             part = slab if is_sparse(slab) else slab[:, run]
             yield place, shifted(part, None if origin is None else origin[place], self.precision)
 
-    def explicit_tiles(self, block: Block, height: int) -> Iterator[Array]:
+    def explicit_rows(self, block: Block, height: int) -> Iterator[Array]:
         """The rows of Z themselves, dense."""
         for rows, tile in tiles(block.values, self.shift.origin, self.precision, height):
-            yield self._root_weighted(block, rows, self._finished(tile))
+            yield self._root_weighted(block, rows, self._finished(tile, slice(None)))
 
-    def residual_variance(self, kept: Pairs) -> float:
-        """The variance outside `kept`. Columns where subtraction cancels are measured instead."""
-        variances, vectors = self.units.variances, kept.vectors
-        left = variances - row_squares(vectors.T * like(vectors, np.sqrt(kept.values)))
-        cancelled = np.flatnonzero(left < 1e-6 * variances)
-        score, part = self._scorer(vectors), take(vectors, cancelled, axis=1)
+    def explicit_columns(
+        self, columns: slice, slab: Array, weights: Floats | None
+    ) -> Iterator[tuple[slice, Array]]:
+        """The columns of Z themselves, dense, each tile with its place in the source."""
+        width = tile_height(slab.shape[0], at_least=min(slab.shape[0], 1024))
+        slab = slab.tocsc() if is_sparse(slab) else slab
+        for run in runs(slab.shape[1], width):
+            place = slice(columns.start + run.start, columns.start + run.stop)
+            _, tile = next(self.column_tiles(place, dense(slab[:, run]), width))
+            tile = self._finished(tile, place)
+            yield place, tile if weights is None else scale_rows(tile, np.sqrt(weights), "float64")
 
-        def residuals(tile: Array) -> Array:
-            return self._finished(tile, cancelled) - score(tile) @ part
+    def residuals(self, block: Block, vectors: Array, columns: NDArray[np.intp]) -> Iterator[Array]:
+        """Some columns of Z − ZVᵀV."""
+        score, part = self._scorer(vectors), take(vectors, columns, axis=1)
+        height = tile_height(len(columns), at_least=1 + vectors.shape[0] // 4)
+        for rows, tile in tiles(block.values, self.shift.origin, self.precision, height):
+            residual = self._finished(take(tile, columns, axis=1), columns) - score(tile) @ part
+            yield self._root_weighted(block, rows, residual)
 
-        def summarize(block: Block) -> Floats:
-            parts = self._rooted(block, residuals, kept.size + len(cancelled))
-            return sum((row_squares(part.T) for part in parts), np.zeros(len(cancelled)))
-
-        if len(cancelled):
-            measured = self.source.reduce(summarize, add) / self.units.divisor
-            left[cancelled] = np.where(measured > NULL * variances[cancelled], measured, 0)
-        return float(left.sum())
-
-    def _finished(self, tile: Array, columns: np.ndarray | None = None) -> Array:
-        """Columns of a shifted tile, dense and fully standardized."""
-        remainder, factors = self.shift.remainder, self._inverse_scale
-        if columns is not None:
-            tile, remainder, factors = take(tile, columns, 1), remainder[columns], factors[columns]
+    def _finished(self, tile: Array, columns: slice | NDArray[np.intp]) -> Array:
+        """A shifted tile of these columns, dense and fully standardized."""
+        remainder, factors = self.shift.remainder[columns], self._inverse_scale[columns]
         return (dense(tile) - like(tile, remainder)) * like(tile, factors)
 
     def _scorer(self, vectors: Array) -> Callable[[Array], Array]:

@@ -23,7 +23,7 @@ class SvdSpectrum(Spectrum):
             return triangular_factor(stack([upper, lower]))
 
         def summarize(block: Block) -> Array:
-            parts = z.explicit_tiles(block, height)
+            parts = z.explicit_rows(block, height)
             factor = triangular_factor(next(parts))
             for part in parts:
                 factor = merge(factor, part)

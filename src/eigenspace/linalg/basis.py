@@ -5,6 +5,11 @@ import numpy as np
 from eigenspace.linalg.arrays import Array, like, namespace, row_squares, to_host
 
 
+def fixed_generator(stream: int = 0) -> np.random.Generator:
+    """The same numbers in every run, from a seed that nobody has made their data with."""
+    return np.random.default_rng([0x9E3779B97F4A7C15, stream])
+
+
 def project_out(rows: Array, basis: Array) -> Array:
     """`rows` without their part in the span of the orthonormal `basis`.
 
@@ -37,7 +42,7 @@ def orthonormalized(rows: Array) -> Array:
 
 def completion(basis: Array, count: int) -> Array:
     """`count` more orthonormal rows, which depend on nothing but the span of `basis`."""
-    fixed = np.random.default_rng(0).standard_normal((count, basis.shape[1]))
+    fixed = fixed_generator().standard_normal((count, basis.shape[1]))
     rows = project_out(like(basis, fixed), basis)
     return namespace(basis).linalg.qr(rows.T)[0].T
 

@@ -68,28 +68,29 @@ class Eigensystem:
     def __init__(self, matrix: Array, precision: Precision = "float64"):
         self.matrix, self.precision = matrix, precision
         self.size: int = matrix.shape[0]
-        self._accurate: Pairs | None = None
-        self._rough: Pairs | None = None
+        self._few: Pairs | None = None
+        self._all: Pairs | None = None
+        self._peeled: Pairs | None = None
+
+    def roughly(self, count: int) -> Pairs:
+        """The `count` leading pairs, or all, with errors relative to the largest eigenvalue."""
+        if self._all is None and (self._few is None or self._few.size < count):
+            small = 64 < self.size <= (1100 if 2 * count <= self.size else 600)
+            with quiet_blas(small and type(self.matrix) is np.ndarray):
+                self._few = self._only_leading(count) if self.size >= 128 else None
+                self._all = None if self._few else eigh(self.matrix)
+        return self._all or self._few  # type: ignore[return-value]
 
     def leading(self, count: int) -> Pairs:
         """The `count` leading pairs, or more."""
-        if self._accurate is None or self._accurate.size < count:
-            small = 64 < self.size <= (1100 if 2 * count <= self.size else 600)
-            with quiet_blas(small and type(self.matrix) is np.ndarray):
-                self._accurate = self._solve(count)
-        return self._accurate
-
-    def _solve(self, count: int) -> Pairs:
-        if self._rough is None:
-            if self.size >= 128 and (pairs := self._only_leading(count)):
-                return pairs
-            self._rough = eigh(self.matrix)
-        values = self._rough.values
-        if values[-1] >= RESOLVED["float64"] * values[0]:
-            return self._rough
-        if (resolved := count_resolved(values)) >= count:
-            return self._rough.part(0, resolved)
-        return _peel(self.matrix, self._rough, count)
+        pairs = self.roughly(count)
+        if pairs.values[-1] >= RESOLVED["float64"] * pairs.values[0]:
+            return pairs
+        if (resolved := count_resolved(pairs.values)) >= count:
+            return pairs.part(0, resolved)
+        if self._peeled is None or self._peeled.size < count:
+            self._peeled = _peel(self.matrix, pairs, count)
+        return self._peeled
 
     def _only_leading(self, count: int) -> Pairs | None:
         """Just `count` pairs, if that is cheaper than all and none of them is weak."""
@@ -113,6 +114,7 @@ class Eigensystem:
 def _peel(matrix: Array, rest: Pairs, count: int) -> Pairs:
     """Solve again for the weak pairs, level by level. Rounding noise comes back as 0."""
     entries = diagonal(matrix)
+    entries = np.maximum(entries, entries[entries > 0].min())  # a zero row has noise too
     done = rest.part(0, 0)
     while True:
         sizes, noise = np.abs(rest.values), NULL * rest.along(entries)
@@ -140,9 +142,9 @@ def _decoupled(matrix: Array, weak: Pairs, strong: Pairs, entries: Floats) -> tu
         image = weak.vectors @ matrix
         leak = (image @ strong.vectors.T) / roots
         if (row_squares(leak) <= NULL * weak.along(entries)).all():
-            break
+            return weak.vectors, image
         weak = Pairs(weak.values, weak.vectors - (leak / roots) @ strong.vectors)
-    return weak.vectors, image
+    raise StalledError("its weak eigenvectors could not be told from the strong ones")
 
 
 def singular_pairs(rows: Array, strong: int) -> Pairs:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigenspace.linalg.arrays import Array, Floats, like, namespace, to_host
-from eigenspace.linalg.basis import normalized, orthonormalized, project_out
+from eigenspace.linalg.basis import fixed_generator, normalized, orthonormalized, project_out
 from eigenspace.linalg.lanczos import Lanczos, Operator, Ritz
 from eigenspace.linalg.pairs import RESOLVED, Pairs, Tolerance, joined
 
@@ -75,7 +75,7 @@ class Krylov:
         size, capacity = known.shape[1], basis_capacity(count, self.width)
         if size <= capacity + self.width + self.found.size:
             return self._small_round(floor), True
-        rng = np.random.default_rng(self.found.size)
+        rng = fixed_generator(self.found.size + 1)
         start = project_out(like(known, rng.standard_normal((self.width, size))), known)
         lanczos = Lanczos(self._deflated, start, capacity, rng)
         ritz, count = self._converge(lanczos, count, floor)

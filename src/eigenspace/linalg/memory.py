@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-_ALWAYS_FITS = 256 << 20
+ALWAYS_FITS = 256 << 20
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
@@ -19,11 +19,11 @@ def memory_limit() -> int:
 
 def memory_for(n_bytes: float) -> int:
     """The limit to hold a need of `n_bytes` against. For a small one, the system is not asked."""
-    return _ALWAYS_FITS if n_bytes <= _ALWAYS_FITS else memory_limit()
+    return ALWAYS_FITS if n_bytes <= ALWAYS_FITS else memory_limit()
 
 
 def require_memory(n_bytes: float, what: str, advice: str) -> None:
-    if n_bytes > _ALWAYS_FITS and n_bytes > memory_limit():
+    if n_bytes > ALWAYS_FITS and n_bytes > memory_limit():
         raise MemoryError(
             f"{what} would take {n_bytes / 2**30:,.1f} GiB of memory, and there are "
             f"{memory_limit() / 2**30:,.1f} GiB. {advice}"

@@ -44,6 +44,8 @@ def gram(tile: Array) -> Array:
     """tileᵀ tile, dense."""
     n_rows, n_columns = tile.shape
     if type(tile) is np.ndarray:
+        if n_rows * n_columns**2 <= _UNPACKED_TERMS and n_columns >= 8 and tile.flags.f_contiguous:
+            return np.dot(tile.T, tile.copy(order="K"))  # a copy keeps it from SYRK
         suits_panels = 4 <= n_columns <= 160 and n_rows >= 1024 and tile.flags.c_contiguous
         if suits_panels and _multiplies_unpacked():
             whole = n_rows - n_rows % _BATCH_ROWS

@@ -12,7 +12,7 @@ _LONG_ROW = 4096
 
 
 def tile_height(n_columns: int, at_least: int = 16) -> int:
-    return max(at_least, TILE_CELLS // n_columns)
+    return max(at_least, TILE_CELLS // (n_columns or 1))
 
 
 def runs(length: int, step: int) -> Iterator[slice]:

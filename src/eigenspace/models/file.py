@@ -143,6 +143,8 @@ def unpack_linear(archive: Archive) -> LinearModel:
         raise ValueError(f"it names {len(names)} of {d} columns")
     if model.precision not in ("float32", "float64"):
         raise ValueError(f"its precision is {model.precision!r}")
+    if not (model.dropped_variance >= 0 and model.units.divisor > 0 and model.weight > 0):
+        raise ValueError("its totals are negative or missing")
     if (scale <= 0).any() or (variances < 0).any() or (model.variances < 0).any():
         raise ValueError("it has a negative variance or scale")
     return model

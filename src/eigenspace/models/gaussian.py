@@ -12,7 +12,7 @@ from eigenspace.linalg.arrays import Array, Floats, like
 from eigenspace.linalg.memory import require_memory
 from eigenspace.models.linear import LinearModel
 
-_OFF_SUBSPACE = 1e-10  # of the total variance
+_OFF_SUBSPACE = 1e-10
 
 
 def covariance(model: LinearModel) -> Floats:
@@ -26,17 +26,20 @@ def precision(model: LinearModel) -> Floats:
 
 def log_likelihood(model: LinearModel, block: Block) -> Array:
     """The log density of each row, as one column."""
-    scores, residuals = model.split(block, np.ones(model.n_columns))
-    null = model.variances == 0
+    noise, sizes, weights = model.noise_variance, model.units.variances, np.ones(model.n_columns)
+    if not noise:  # then residuals only tell whether a row is off, in each column's own units
+        weights = np.maximum(sizes, sizes[sizes > 0].min(initial=1)) ** -0.5
+    if not model.variances.all():
+        model = model.truncated(int(np.count_nonzero(model.variances)))
+    scores, residuals = model.split(block, weights)
     distances = ((scores * model.inverse_deviations) ** 2).sum(axis=1)
-    log_volume = np.log(2 * np.pi * model.variances[~null]).sum()
+    log_volume = np.log(2 * np.pi * model.variances).sum()
     log_volume += 2 * np.log(model.units.scale).sum()
-    if noise := model.noise_variance:
+    if noise:
         distances += residuals / noise
         log_volume += (model.n_columns - model.n_components) * np.log(2 * np.pi * noise)
     else:
-        outside = residuals + (scores[:, null] ** 2).sum(axis=1)
-        distances[outside > _OFF_SUBSPACE * model.variances.sum()] = np.inf
+        distances[residuals > _OFF_SUBSPACE * model.n_columns] = np.inf
     return like(block.values, -0.5 * (distances + log_volume)[:, None])
 
 

@@ -33,6 +33,7 @@ class _Encoder(NamedTuple):
     matrix: Array
     bias: Array
     precision: Precision
+    reach: Array  # scores beyond these are of rows too far out for float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +83,23 @@ class LinearModel(Model):
             dropped_variance=self.dropped_variance + float(self.variances[count:].sum()),
         )
 
+    @np.errstate(invalid="ignore", over="ignore")
     def encode(self, block: Block, precision: Precision) -> Array:
         """The scores of a block. `precision` is the least that the caller needs."""
         values = block.values
+        if type(values) is np.ndarray and len(values) == 1:  # too little to prepare for
+            return finite_result(self._encode_row(values), block)
         key = (precision, is_sparse(values))
         encoder = self.derived.get(key) or self.derived.setdefault(key, self._encoder(*key))
-        origin, matrix, bias, precision = encoder
+        origin, matrix, bias, precision, reach = encoder
         if type(values) is not np.ndarray:
-            matrix, bias = like(values, matrix, precision), like(values, bias, precision)
-        with np.errstate(invalid="ignore", over="ignore"):
-            scores = dot(shifted(values, origin, precision), matrix)
-            scores -= bias
-        return finite_result(scores, block)
+            matrix, bias, reach = (like(values, part, precision) for part in (matrix, bias, reach))
+        scores = dot(shifted(values, origin, precision), matrix)
+        scores -= bias
+        if precision == "float64" or not self.n_components:
+            return finite_result(scores, block)
+        within_reach = namespace(scores).all(abs(scores) < reach)
+        return scores if within_reach else self.encode(block, "float64")
 
     def decode(self, block: Block, precision: Precision = "float64") -> Array:
         """The rows that a block of scores stands for."""
@@ -113,6 +119,12 @@ class LinearModel(Model):
             split = self._split_sparse if is_sparse(block.values) else self._split_dense
             scores, errors = split(block.values, weights)
         return scores, finite_result(errors, block)
+
+    def _encode_row(self, row: Array) -> Floats:
+        units = self.units
+        z = (to_host(row[0]) - units.origin - units.offset) / units.scale
+        scores: Floats = np.dot(self.components, z)[None, :]
+        return scores * self.inverse_deviations if self.whiten else scores
 
     def _split_dense(self, values: Array, weights: Floats) -> tuple[Floats, Floats]:
         origin, remainder = self.units.shift("float64")
@@ -157,21 +169,24 @@ class LinearModel(Model):
         units = self.units
         squares = (self.components * self.inverse_deviations[:, None]) ** 2
 
-        def affordable(sizes: Floats) -> bool:
-            worst = np.sqrt(np.max(squares @ sizes, initial=0))
-            return bool(worst <= _AFFORDABLE_CANCELLATION[precision])
+        def cancellation(sizes: Floats) -> float:
+            return float(np.sqrt(np.max(squares @ sizes, initial=1)))
 
-        if sparse or not affordable(units.variances) or not self._suits_float32:
+        worst = cancellation(units.variances)
+        if sparse or worst > _AFFORDABLE_CANCELLATION["float32"] or not self._suits_float32:
             precision = "float64"
-        with np.errstate(over="ignore", invalid="ignore"):
-            near_zero = affordable(units.variances + (units.mean / units.scale) ** 2)
+        unshifted = cancellation(units.variances + (units.mean / units.scale) ** 2)
+        near_zero = unshifted <= _AFFORDABLE_CANCELLATION[precision]
         needed = not near_zero or (not self.whiten and not self.variances.all())
         origin, remainder = units.shift(precision, sparse=sparse, needed=needed)
         matrix = np.ascontiguousarray(self.components.T / units.scale[:, None])
         if self.whiten:
             matrix *= self.inverse_deviations
         bias = remainder @ matrix
-        return _Encoder(origin, matrix.astype(precision), bias.astype(precision), precision)
+        deviations = np.where(self.variances > 0, 1 if self.whiten else self.variances**0.5, np.inf)
+        reach = 10 * _AFFORDABLE_CANCELLATION["float32"] / worst * deviations
+        matrix, bias, reach = (part.astype(precision) for part in (matrix, bias, reach))
+        return _Encoder(origin, matrix, bias, precision, reach)
 
 
 def finite_result(result: Array, block: Block) -> Array:

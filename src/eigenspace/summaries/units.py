@@ -44,7 +44,7 @@ class Units(NamedTuple):
     @property
     def inverse_scale(self) -> Floats:
         """1 / scale, with 0 for a constant column, whose rounding must not leak into products."""
-        return np.where(self.variances > 0, 1 / self.scale, 0.0)
+        return (self.variances > 0) / self.scale
 
     @property
     def suit_float32(self) -> bool:
