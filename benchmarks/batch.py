@@ -91,12 +91,13 @@ def peers(X, k):
         from sklearnex.decomposition import PCA as IntelPCA
 
         yield "intelex", partial(variances_from, IntelPCA, X, k)
-    if find_spec("faiss") and counted and not sparse:
+    if find_spec("faiss") and counted and not sparse and min(n, d) <= 2000:
         yield "faiss", partial(faiss_variances, X, k)
 
 
-def run(name, fit, expected):
-    variances, seconds = best_time(fit)
+def run(name, fit, expected, to_beat=np.inf):
+    """A call that takes three times too long is not repeated."""
+    variances, seconds = best_time(fit, patience=min(4, max(0.3, 1.5 * to_beat)))
     return Run(name, seconds, relative_error(variances, expected), fit)
 
 
@@ -104,7 +105,10 @@ def compare(title, X, k, show_all):
     """Prints one row, and returns our speed over that of the fastest accurate peer."""
     expected = data.reference_variances(X, k)
     ours = run("eigenspace", partial(variances_from, PCA, X, k), expected)
-    others = [run(name, fit, expected) for name, fit in peers(X, k)]
+    others = []
+    for name, fit in peers(X, k):
+        to_beat = min((peer.seconds for peer in others if peer.error <= ACCURATE), default=np.inf)
+        others.append(run(name, fit, expected, to_beat))
     best = min((peer for peer in others if peer.error <= ACCURATE), key=lambda peer: peer.seconds)
     ratio = best.seconds / ours.seconds
 

@@ -7,9 +7,11 @@ import typer
 
 from eigenspace.cli.console import reporting_errors
 from eigenspace.cli.fit import fit
+from eigenspace.cli.merge import merge
 from eigenspace.cli.reconstruct import reconstruct
 from eigenspace.cli.show import show
 from eigenspace.cli.transform import transform
+from eigenspace.cli.update import update
 
 app = typer.Typer(
     help="Principal component analysis of files of any size.",
@@ -18,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, transform, reconstruct, show):
+for command in (fit, transform, reconstruct, show, update, merge):
     app.command()(reporting_errors(command))
 
 

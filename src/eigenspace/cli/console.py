@@ -20,6 +20,7 @@ _OPTIONS = {
     r"\bsvd_solver='(\w+)'": r"--solver \1",
     r"\bsvd_solver\b": "--solver",
     r"\bmissing='(\w+)'": r"--missing \1",
+    r"\bmax_rank\b": "--max-rank",
     r"\bddof=": "--ddof ",
     r"\bsample_weight\b": "weight",
     r"min\(n_samples, n_features\)=": "the number of rows or columns, ",

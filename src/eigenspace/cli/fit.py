@@ -31,7 +31,7 @@ def fit(
     ] = "auto",
 ) -> None:
     """Find the principal components of a table."""
-    from eigenspace.cli.model_file import save_model
+    from eigenspace.cli.model_file import save_fit
     from eigenspace.cli.results import check_outputs, write_scores
     from eigenspace.cli.summary import print_summary
     from eigenspace.data.files.writing import table_format
@@ -45,9 +45,10 @@ def fit(
     source = open_data(data, reading, keep=scores is not None)
     check_outputs(source.paths, output, scores)
     with progress(source, "Fitting"):
-        model = fit_model(source, settings).model
+        result = fit_model(source, settings, resumable=output is not None)
+    model = result.model
     if output:
-        save_model(output, model, settings)
+        save_fit(output, result, settings)
     if scores:
         write_scores(model, source, missing, scores)
     print_summary(model, as_json=as_json, set_aside=source.set_aside)

@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from eigenspace.fitting.fit import Fit
+from eigenspace.fitting.resuming import stream_after, unpack_stream, with_stream
 from eigenspace.fitting.settings import Settings
+from eigenspace.fitting.stream import Stream
 from eigenspace.models.file import open_archive, pack_linear, unpack_linear, write_archive
 from eigenspace.models.linear import LinearModel
 
@@ -30,5 +33,33 @@ def open_model(path: Path, count: int | None = None) -> Saved:
     return Saved(model if count is None else model.truncated(count), parameters)
 
 
-def save_model(path: Path, model: LinearModel, settings: Settings) -> None:
-    write_archive(path, pack_linear(model, "PCA", settings._asdict()))
+def save_fit(path: Path, result: Fit, settings: Settings) -> None:
+    """A batch fit, with the summary that `update` and `merge` need if it has one."""
+    archive = pack_linear(result.model, "PCA", settings._asdict())
+    stream = stream_after(result, settings)
+    write_archive(path, with_stream(archive, stream) if stream else archive)
+
+
+def open_stream(path: Path) -> Stream:
+    """The model in a file, able to go on learning."""
+    with open_archive(path) as archive:
+        if "stream" in archive.header:
+            return unpack_stream(archive)
+        estimator, route = archive.header["estimator"], archive.header["diagnostics"]["solver"]
+    if estimator != "PCA":
+        reason = f"it is a {estimator} model"
+    elif route == "covariance":
+        reason = "it was saved without the covariance matrix of its rows"
+    else:
+        reason = f"the {route} route, which fitted it, forms no covariance matrix"
+    raise ValueError(
+        f"{path} cannot go on learning: {reason}. Build such a model with `eigenspace update`, or "
+        "with IncrementalPCA in Python."
+    )
+
+
+def save_stream(path: Path, stream: Stream) -> None:
+    parameters = stream.settings._asdict() | stream.options._asdict()
+    del parameters["svd_solver"]
+    archive = pack_linear(stream.model(), "IncrementalPCA", parameters)
+    write_archive(path, with_stream(archive, stream))

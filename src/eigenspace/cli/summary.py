@@ -54,6 +54,8 @@ def print_summary(
     if model.image_shape is None:
         console.print(_direction_table(model, console.width), "")
     console.print(f"Route: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
+    if bound := model.diagnostics.error_bound:
+        console.print(f"Each variance is low by at most {bound:.3g}, and often by far less.")
     if advice := _swamping(model):
         console.print(printable(advice))
 

@@ -43,7 +43,9 @@ def stream_after(result: Fit, settings: Settings) -> Stream | None:
     model, spectrum = result
     if not isinstance(spectrum, CovarianceSpectrum) or model.n_columns > WIDEST_EXACT:
         return None
-    return _stream(model, spectrum.moments, settings, StreamSettings(), None)
+    return _stream(
+        model, spectrum.moments, settings._replace(svd_solver="auto"), StreamSettings(), None
+    )
 
 
 def _stream(

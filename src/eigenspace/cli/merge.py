@@ -1,0 +1,45 @@
+"""`eigenspace merge`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from eigenspace.cli import options
+
+
+def merge(
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help="Models of separate rows, by fit or update.")
+    ],
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="OUT", help="Save the merged model to this file.")
+    ],
+    components: Annotated[
+        str | None,
+        Option(
+            "--components", "-k", metavar="K", help="How many to keep.", show_default="as the first"
+        ),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Combine models into the model of all their rows."""
+    from eigenspace.cli.model_file import open_stream, save_stream
+    from eigenspace.cli.results import check_outputs
+    from eigenspace.cli.summary import print_summary
+
+    check_outputs(models, output)
+    if len({path.resolve() for path in models}) < len(models):
+        raise ValueError("A model is named twice, and its rows would count twice.")
+    stream = open_stream(models[0])
+    if components:
+        settings = stream.settings._replace(n_components=options.parse_components(components))
+        stream = stream.configured(settings.checked(), stream.options)
+    for path in models[1:]:
+        other = open_stream(path)
+        try:
+            stream.merge(other)
+        except ValueError as error:
+            raise ValueError(f"{models[0]} and {path}: {error}") from None
+    save_stream(output, stream)
+    print_summary(stream.model(), as_json=as_json)

@@ -1,0 +1,91 @@
+"""`eigenspace update`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from eigenspace.cli import options
+from eigenspace.cli.reading import open_data, open_data_for, with_reading_options
+from eigenspace.data.files.options import ReadOptions
+
+_NEW = "For a new model"
+
+
+@with_reading_options
+def update(
+    model_file: Annotated[
+        Path, Argument(metavar="MODEL", help="The model to teach. It is created if there is none.")
+    ],
+    reading: ReadOptions,
+    data: Annotated[
+        list[str] | None,
+        Argument(metavar="[DATA...]", help="The new rows.", show_default="standard input"),
+    ] = None,
+    components: options.Components = None,
+    every: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="How often to save while rows keep coming.")
+    ] = 30,
+    as_json: options.Json = False,
+    missing: options.Missing = options.Policy.drop,
+    scale: Annotated[
+        bool | None, Option(help="Divide each column by its deviation.", rich_help_panel=_NEW)
+    ] = None,
+    center: Annotated[
+        bool | None, Option(help="Subtract the column means.", rich_help_panel=_NEW)
+    ] = None,
+    whiten: Annotated[
+        bool | None, Option(help="Divide each score by its deviation.", rich_help_panel=_NEW)
+    ] = None,
+    ddof: Annotated[
+        float | None,
+        Option(min=0, metavar="N", help="Divide by the rows minus N.", rich_help_panel=_NEW),
+    ] = None,
+    half_life: Annotated[
+        float | None,
+        Option(metavar="ROWS", help="Halve a row's weight after so many.", rich_help_panel=_NEW),
+    ] = None,
+    max_rank: Annotated[
+        int | None,
+        Option(min=1, metavar="R", help="Keep only so many directions.", rich_help_panel=_NEW),
+    ] = None,
+) -> None:
+    """Teach a model more rows, from files or from a pipe that may never end."""
+    from eigenspace.cli.checkpoints import learn
+    from eigenspace.cli.model_file import open_stream
+    from eigenspace.cli.results import check_outputs
+    from eigenspace.cli.summary import print_summary
+    from eigenspace.fitting.settings import Settings
+    from eigenspace.fitting.stream import Stream
+    from eigenspace.fitting.stream_settings import StreamSettings
+
+    stored = open_stream(model_file) if model_file.exists() else None
+    settings, shape = Settings(), StreamSettings()
+    fixed_by = model_file if stored else None
+    if stored:
+        settings, shape = stored.settings, stored.options
+    if components:
+        settings = settings._replace(n_components=options.parse_components(components))
+    settings = settings._replace(missing=missing.value)
+    settings = _with(settings, fixed_by, scale=scale, center=center, whiten=whiten, ddof=ddof)
+    shape = _with(shape, fixed_by, half_life=half_life, max_rank=max_rank)
+    if stored:
+        shape.require_able_to_continue(stored.options, settings, stored.past.summary)
+        source = open_data_for(stored.model(), data or ["-"], reading)
+    else:
+        source = open_data(data or ["-"], reading)
+    check_outputs(source.paths, model_file)
+    model = learn(source, Stream.for_source(source, settings, shape), model_file, every)
+    print_summary(model, as_json=as_json, set_aside=source.set_aside)
+
+
+def _with(settings: Any, fixed_by: Path | None, **given: object) -> Any:
+    """`settings` with the options that were given, which must agree with a model that exists."""
+    given = {name: value for name, value in given.items() if value is not None}
+    for name, value in given.items():
+        if fixed_by and value != getattr(settings, name):
+            raise ValueError(
+                f"{fixed_by} was started with {name} = {getattr(settings, name)}. Leave out the "
+                f"option that sets it to {value}, or start a new model."
+            )
+    return settings._replace(**given).checked()
