@@ -114,6 +114,16 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             )
         return source
 
+    def _scores_source(self, X: Any) -> Source:
+        """`X` as a source, if it has a column for each component."""
+        model, source = self._require_model(), as_source(X, min_columns=0)
+        if source.n_columns != model.n_components:
+            raise ValueError(
+                f"X has {source.n_columns} columns of scores, but the model has "
+                f"{model.n_components} components. Pass what transform returned."
+            )
+        return source
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from eigenspace.data.inputs import as_source, checked_weights
+from eigenspace.data.inputs import checked_weights
 from eigenspace.data.source import Block, Source
 from eigenspace.estimators.base import Estimator, Fitted
 from eigenspace.fitting.information import information_ratio
@@ -48,12 +48,7 @@ class LinearEstimator(Estimator):
     def inverse_transform(self, X: Any) -> Array:
         """The rows, in their original units, that the scores `X` stand for."""
         model: LinearModel = self._require_model()
-        source = as_source(X, min_columns=0)
-        if source.n_columns != model.n_components:
-            raise ValueError(
-                f"X has {source.n_columns} columns of scores, but the model has "
-                f"{model.n_components} components. Pass what transform returned."
-            )
+        source = self._scores_source(X)
         decode = functools.partial(model.decode, precision=source.precision)
         return source.map(
             leaving_gaps(decode) if self.missing == "drop" else decode, model.n_columns

@@ -4,10 +4,13 @@ import os
 
 from eigenspace.estimators.base import Estimator
 from eigenspace.estimators.incremental_pca import IncrementalPCA
+from eigenspace.estimators.kernel_pca import KernelPCA
 from eigenspace.estimators.pca import PCA
 from eigenspace.models.file import open_archive
 
-_ESTIMATORS: dict[str, type[Estimator]] = {"PCA": PCA, "IncrementalPCA": IncrementalPCA}
+_ESTIMATORS: dict[str, type[Estimator]] = {
+    kind.__name__: kind for kind in (PCA, IncrementalPCA, KernelPCA)
+}
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:

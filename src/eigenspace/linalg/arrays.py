@@ -62,6 +62,17 @@ def to_host(x: Array) -> Floats:
     return np.asarray(x, dtype=np.float64)
 
 
+def to_local(x: Array) -> Array:
+    """`x` as a NumPy or SciPy array. If it is one already, it keeps its type."""
+    return x if namespace(x) is np else to_host(x)
+
+
+def in_place(function: str, x: Array) -> Array:
+    """An elementwise function of `x`, which may be overwritten."""
+    xp = namespace(x)
+    return getattr(np, function)(x, out=x) if xp is np else getattr(xp, function)(x)
+
+
 @functools.lru_cache(maxsize=8)
 def ones(length: int, precision: Precision = "float64") -> Array:
     """A shared, read-only vector of ones."""

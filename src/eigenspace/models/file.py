@@ -137,14 +137,20 @@ def unpack_linear(archive: Archive) -> LinearModel:
         diagnostics=Diagnostics(**header["diagnostics"]),
         image_shape=header["image_shape"] and tuple(map(int, header["image_shape"])),
     )
+    require_consistent(model)
+    if not (model.dropped_variance >= 0 and model.units.divisor > 0 and model.weight > 0):
+        raise ValueError("its totals are negative or missing")
+    if (scale <= 0).any() or (variances < 0).any() or (model.variances < 0).any():
+        raise ValueError("it has a negative variance or scale")
+    return model
+
+
+def require_consistent(model: Any) -> None:
+    """Check what a model of any kind says of its columns."""
+    d, names = model.n_columns, model.names
     if model.image_shape and math.prod(model.image_shape) != d:
         raise ValueError(f"pictures of shape {model.image_shape} do not have {d} values")
     if names is not None and len(names) != d:
         raise ValueError(f"it names {len(names)} of {d} columns")
     if model.precision not in ("float32", "float64"):
         raise ValueError(f"its precision is {model.precision!r}")
-    if not (model.dropped_variance >= 0 and model.units.divisor > 0 and model.weight > 0):
-        raise ValueError("its totals are negative or missing")
-    if (scale <= 0).any() or (variances < 0).any() or (model.variances < 0).any():
-        raise ValueError("it has a negative variance or scale")
-    return model

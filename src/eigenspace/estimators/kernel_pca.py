@@ -1,0 +1,247 @@
+"""`KernelPCA`, the non-linear estimator."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.metaestimators import available_if
+
+from eigenspace.data.inputs import as_source
+from eigenspace.data.source import Block, Source
+from eigenspace.estimators.base import Estimator, Fitted
+from eigenspace.fitting.kernel import fit_kernel
+from eigenspace.fitting.kernel_settings import KernelSettings
+from eigenspace.fitting.kernel_stream import LandmarkStream
+from eigenspace.linalg.arrays import Array, like
+from eigenspace.models.file import Archive
+from eigenspace.models.gaps import leaving_gaps
+from eigenspace.models.kernel import KernelModel
+from eigenspace.models.kernel_file import pack_kernel, unpack_kernel
+
+
+def _only(exists: Callable[[KernelModel], Any], read: Callable[[Any], Any], case: str) -> Fitted:
+    def read_if_there(model: KernelModel) -> Any:
+        if not exists(model):
+            raise AttributeError(f"This attribute exists only {case}.")
+        return read(model)
+
+    return Fitted(read_if_there)
+
+
+def _is_exact(model: KernelModel) -> bool:
+    return model.eigenvectors is not None
+
+
+def _has_landmarks(estimator: "KernelPCA") -> bool:
+    if estimator.n_landmarks is None:
+        raise AttributeError("partial_fit needs n_landmarks: an exact fit takes all rows at once.")
+    return True
+
+
+def _has_rows(estimator: "KernelPCA") -> bool:
+    if estimator.kernel == "precomputed":
+        raise AttributeError("A precomputed kernel has no rows to decode to.")
+    return True
+
+
+class KernelPCA(Estimator):
+    """PCA in the feature space of a kernel: exact, or with landmarks for any number of rows.
+
+    Finds the leading eigenpairs of the centred kernel matrix HKH. `X` may be whatever `PCA` takes,
+    and is never changed. An exact model contains the training rows.
+
+    Parameters
+    ----------
+    n_components : int, float or None
+        A count; a fraction of the variance to exceed; or None for all that are not null.
+    kernel : {"linear", "rbf", "poly", "sigmoid", "cosine", "laplacian", "precomputed"} or callable
+        A callable takes two rows and `kernel_params`, and returns a number.
+    gamma : float, "median" or None
+        The factor on the distance or product. None is 1/d. "median" is 1 over the median
+        squared distance of the rows for "rbf", and their median Manhattan distance for "laplacian".
+    degree, coef0 : float
+        As in (γ x·y + coef0)^degree and tanh(γ x·y + coef0).
+    scale : bool
+        Give each column mean 0 and deviation 1 first.
+    n_landmarks : int or None
+        Approximate the kernel through so many rows, in time that is linear in the rows.
+    missing : {"error", "drop"}
+        Refuse NaN, or leave out the rows that have any, whose scores are then NaN.
+    alpha : float
+        The ridge of the decoder. More removes more noise.
+    fit_inverse_transform : bool
+        Learn the decoder in `fit`, and not at its first use. With landmarks it then sees more rows.
+    eigen_solver : {"auto", "dense", "krylov", "arpack", "randomized"}
+        The route of an exact fit. All give the same model. The last two select "krylov".
+    remove_zero_eig : bool
+        Leave out null components, even if fewer than `n_components` remain.
+    random_state : int, generator or None
+        Chooses the landmarks. None is the same as 0.
+    copy_X : bool
+        If False, an exact model refers to the rows of `X`, which must then stay as they are.
+    tol, max_iter, iterated_power, n_jobs
+        Accepted as in scikit-learn, and without effect.
+
+    Attributes
+    ----------
+    eigenvalues_ : (k,) of HKH
+    explained_variance_ : (k,) the variances of the scores, `eigenvalues_` over n − 1
+    explained_variance_ratio_ : (k,) shares of the sum of all positive eigenvalues
+    eigenvectors_, X_fit_ : (n, k) and (n, d), of an exact model
+    landmarks_ : (m, d), of a model with landmarks
+    dual_coef_, X_transformed_fit_ : the decoder's weights, and the scores that they belong to
+    gamma_, n_components_, n_samples_, n_features_in_, feature_names_in_
+    diagnostics_ : `.solver`, `.reason` and `.error_bound`, in the units of `eigenvalues_`
+
+    Examples
+    --------
+    >>> corners = [[1, 1], [1, -1], [-1, 1], [-1, -1]]
+    >>> KernelPCA(kernel="poly", degree=2, gamma=1).fit(corners).explained_variance_ratio_.round(3)
+    array([0.333, 0.333, 0.333])
+    """
+
+    _stream: LandmarkStream | None = None
+
+    eigenvalues_ = Fitted(lambda model: model.eigenvalues)
+    explained_variance_ = Fitted(lambda model: model.variances)
+    explained_variance_ratio_ = Fitted(lambda model: model.ratios)
+    gamma_ = Fitted(lambda model: model.kernel.gamma)
+    n_samples_ = Fitted(lambda model: model.n_rows)
+    eigenvectors_ = _only(_is_exact, lambda model: model.eigenvectors, "without n_landmarks")
+    X_fit_ = _only(_is_exact, lambda model: model.rows, "without n_landmarks")
+    landmarks_ = _only(lambda m: not _is_exact(m), lambda model: model.rows, "with n_landmarks")
+    dual_coef_ = _only(
+        lambda model: model.learned_decoder,
+        lambda model: model.decoder.weights[:, :-1],
+        "with fit_inverse_transform=True and a non-linear kernel",
+    )
+    X_transformed_fit_ = _only(
+        lambda model: model.learned_decoder,
+        lambda model: model.decoder.centres,
+        "with fit_inverse_transform=True and a non-linear kernel",
+    )
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        kernel: str | Callable[..., float] = "linear",
+        gamma: float | str | None = None,
+        degree: float = 3,
+        coef0: float = 1,
+        kernel_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        fit_inverse_transform: bool = False,
+        eigen_solver: str = "auto",
+        tol: float = 0,
+        max_iter: int | None = None,
+        iterated_power: int | str = "auto",
+        remove_zero_eig: bool = False,
+        random_state: Any = None,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+        scale: bool = False,
+        n_landmarks: int | None = None,
+        missing: str = "error",
+    ):
+        self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.degree = degree
+        self.coef0 = coef0
+        self.kernel_params = kernel_params
+        self.alpha = alpha
+        self.fit_inverse_transform = fit_inverse_transform
+        self.eigen_solver = eigen_solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.iterated_power = iterated_power
+        self.remove_zero_eig = remove_zero_eig
+        self.random_state = random_state
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+        self.scale = scale
+        self.n_landmarks = n_landmarks
+        self.missing = missing
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Fit the rows of `X`. A failure changes nothing."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Array:
+        """Fit the rows of `X` and return their scores."""
+        source = self._fit(X)
+        model: KernelModel = self._model
+        if model.eigenvectors is None or model.diagnostics.missing:
+            return self._map(source, model.encode, model.n_components)
+        scores = model.eigenvectors * np.sqrt(model.eigenvalues)
+        return like(source.prototype, scores, source.precision)
+
+    @available_if(_has_landmarks)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Add one row or many. The first rows decide the landmarks, the scales and the median."""
+        settings, stream = self._settings(), self._stream
+        if stream is None and self._model is not None:
+            raise ValueError(
+                "This model cannot take more rows: it was loaded from a file, or fitted without "
+                "landmarks. Pickle an estimator to resume it, or start a new one."
+            )
+        if stream is None:
+            source = as_source(X)
+            stream = LandmarkStream.start(source, settings)
+        else:
+            source = self._matching_source(X)
+        self._stream, self._model = stream.asked(settings).added(source), None
+        return self
+
+    def transform(self, X: Any) -> Array:
+        """The scores of each row. A precomputed row holds its values with all training rows."""
+        model: KernelModel = self._require_model()
+        if self.kernel == "precomputed" and (given := as_source(X)).n_columns != model.n_columns:
+            given.reduce(Block.require_finite, lambda *_: None)  # scikit-learn names a NaN first
+        return self._map(self._matching_source(X), model.encode, model.n_components)
+
+    @available_if(_has_rows)  # type: ignore[untyped-decorator]
+    def inverse_transform(self, X: Any) -> Array:
+        """The rows, in their original units, that the scores `X` stand for."""
+        model: KernelModel = self._require_model()
+        return self._map(self._scores_source(X), model.decoding, model.n_columns)
+
+    def _map(self, source: Source, function: Callable[[Block], Array], width: int) -> Array:
+        return source.map(leaving_gaps(function) if self.missing == "drop" else function, width)
+
+    def _settings(self) -> KernelSettings:
+        return KernelSettings(*[getattr(self, name) for name in KernelSettings._fields]).checked()
+
+    def _fit(self, X: Any) -> Source:
+        settings, source = self._settings(), as_source(X).at_hand()
+        self._model, self._stream = fit_kernel(source, settings)
+        return source
+
+    def _require_model(self) -> Any:
+        if self._model is None and self._stream is not None and self._stream.has_rows:
+            self._model = self._stream.model()
+        return super()._require_model()
+
+    def _columns(self) -> Any:
+        return self._stream or self._require_model()
+
+    def _pack(self) -> Archive:
+        parameters = self._stored_parameters() | {"kernel_params": None}  # only callables take any
+        return pack_kernel(self._require_model(), parameters)
+
+    @classmethod
+    def _unpack(cls, archive: Archive) -> Self:
+        estimator = cls(**archive.header["parameters"])
+        estimator._model = unpack_kernel(archive)
+        return estimator
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._model is not None or (self._stream is not None and self._stream.has_rows)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.allow_nan = self.missing == "drop"
+        return tags

@@ -1,0 +1,73 @@
+"""The eigenpairs of a kernel matrix: by Krylov steps over its tiles, or from the whole of it."""
+
+import numpy as np
+
+from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, require_whole
+from eigenspace.linalg.arrays import like, namespace
+from eigenspace.linalg.dense import eigh, iterating_pays, leading_eigh
+from eigenspace.linalg.krylov import Krylov, StalledError
+from eigenspace.linalg.pairs import Pairs, Tolerance
+from eigenspace.linalg.threads import quiet_blas
+
+MOST_ITERATED = 1000  # components
+# Tighter than the contract, so that the scores of the training rows match their eigenvectors.
+_TOLERANCE = Tolerance(value=1e-9, angle=1e-8)
+_MOST_STEPS = 400
+
+
+class KernelSpectrum:
+    """`trace` is the sum of the positive eigenvalues, once it is known."""
+
+    def __init__(self, matrix: KernelMatrix, solver: str):
+        self._matrix, self._solver = matrix, solver
+        self._nothing = Pairs(np.empty(0), like(matrix.points.z, np.empty((0, matrix.size))))
+        self._krylov: Krylov | None = None
+        self._solved = self._nothing
+        self._complete = matrix.noise == 0
+        self.trace = matrix.trace if matrix.kernel.definite or self._complete else None
+        self.route, self.reason = "dense", "all rows are alike"
+
+    def leading(self, count: int) -> Pairs:
+        """The `count` leading pairs or more. There may be fewer where the rest is rounding."""
+        size = self._matrix.size
+        if self._complete or self._solved.size >= count:
+            return self._solved
+        if self._solver == "dense":
+            return self.solve_whole(count, "eigen_solver='dense' asks for it")
+        pays = iterating_pays(size, count) and (count <= MOST_ITERATED or can_solve_whole(size))
+        if not pays and (self._solver == "auto" or count > min(MOST_ITERATED, size / 4)):
+            return self.solve_whole(count, f"{count:,} pairs of {size:,} rows are found fastest so")
+        try:
+            return self._iterate(count)
+        except StalledError as error:
+            return self.solve_whole(count, f"the krylov route gave way, as {error}")
+
+    def solve_whole(self, count: int, reason: str) -> Pairs:
+        matrix = self._matrix
+        require_whole(matrix.size, f"This fit ({reason})", "Try a smaller gamma, or n_landmarks.")
+        self.route, self.reason = "dense", reason
+        with quiet_blas(64 < matrix.size <= 600):
+            if matrix.size >= max(128, 6 * count) and namespace(matrix.points.z) is np:
+                self._solved = leading_eigh(matrix.whole(), count)
+            if self._solved.size < count:
+                self._solved, self._complete = eigh(matrix.whole()), True
+                if self.trace is None:
+                    values = self._solved.values
+                    self.trace = float(values[values > matrix.noise].sum())
+        return self._solved
+
+    def _iterate(self, count: int) -> Pairs:
+        matrix = self._matrix
+        if self._krylov is None:
+            # Where tiles are computed again, more vectors to a step come almost free.
+            width = 32 if matrix.recomputed else 8 if count < 100 else 16
+            budget = matrix.size / 20 if can_solve_whole(matrix.size) else _MOST_STEPS
+            scale = max(matrix.trace, matrix.noise)
+            self._krylov = Krylov(matrix.times, self._nothing, scale, _TOLERANCE, width, budget)
+        with quiet_blas(matrix.size <= 1100 or matrix.threaded):
+            pairs = self._krylov.leading(count, floor=matrix.noise)
+        self.route = "krylov"
+        self.reason = f"{self._krylov.steps} steps over the kernel matrix of {matrix.size:,} rows"
+        if matrix.recomputed:
+            self.reason += f", {matrix.recomputed:.0%} of which was computed anew for each"
+        return pairs

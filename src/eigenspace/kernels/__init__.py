@@ -1,0 +1,1 @@
+"""Kernel functions, the kernel matrix in tiles, and the landmark map."""

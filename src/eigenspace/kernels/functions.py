@@ -1,0 +1,135 @@
+"""The kernels that are no function of an inner product, and all kernels by name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, Tiler
+from eigenspace.kernels.products import Cosine, Gaussian, Linear, Polynomial, Sigmoid
+from eigenspace.linalg.arrays import Array, Floats, in_place, like, namespace, to_host, to_local
+from eigenspace.linalg.distances import manhattan
+from eigenspace.linalg.tiles import runs, shifted
+
+_ASYMMETRY = {"float64": 1e-7, "float32": 1e-4}  # of the largest entry, that rounding explains
+_PROBED_ROWS = 6
+
+
+class Laplacian(Kernel):
+    """exp(−γ Σ|x − y|)"""
+
+    name = "laplacian"
+    constant = 1.0
+    ignores_shift = True
+
+    def _points(self, raw: Array) -> Points:
+        points = super()._points(raw)
+        if self.frame.sparse or (self.frame.scale != 1).any():
+            return points
+        return points._replace(z=shifted(raw, None, "float64"))  # a shift could only round them
+
+    def against(self, rows: Points) -> Tiler:
+        def tiler(columns: Points, out: Array) -> Array:
+            tile = manhattan(rows.z, columns.z)
+            tile *= -self.gamma
+            return in_place("expm1", tile)
+
+        return tiler
+
+    def noise(self, points: Points, norm: float) -> float:
+        sizes = self.gamma * abs(points.z).sum(axis=1) if self.frame.sparse else np.zeros(1)
+        return super().noise(points, norm + float(np.linalg.norm(sizes)))
+
+
+class Given(Kernel):
+    """Values that come from the caller, and so may be anything."""
+
+    @property
+    def definite(self) -> bool:
+        return False
+
+    def require_symmetric(self, points: Points) -> None:
+        """Only one triangle is ever used, so the other must say the same."""
+        worst, largest, place = 0.0, 0.0, (0, 0)
+        panels = [points.part(rows) for rows in runs(points.size, TILE_SIDE)]
+        for i, rows in enumerate(panels):
+            for columns in panels[i:]:
+                tile = to_host(self.between(rows, columns._replace()))  # a copy: no mirroring
+                mirror = tile if columns is rows else to_host(self.between(columns, rows))
+                gaps = np.abs(tile - mirror.T)
+                row, column = np.unravel_index(gaps.argmax(), gaps.shape)
+                largest = max(largest, tile.max(), -tile.min())
+                if gaps[row, column] > worst:
+                    worst = gaps[row, column]
+                    place = (rows.start + int(row), columns.start + int(column))
+        if worst > _ASYMMETRY["float32" if _is_single(points.raw) else "float64"] * largest:
+            raise ValueError(
+                f"The {self.name} kernel is not symmetric: its values at {place} and "
+                f"{place[::-1]} differ by {worst:.3g}. A kernel needs k(x, y) = k(y, x)."
+            )
+
+
+class Precomputed(Given):
+    """Each row holds its kernel values with all training rows."""
+
+    name = "precomputed"
+
+    def against(self, rows: Points) -> Tiler:
+        return lambda columns, out: rows.z[:, columns.start : columns.start + columns.size]
+
+    def noise(self, points: Points, norm: float) -> float:
+        single = float(np.finfo(np.float32).eps) * norm if _is_single(points.raw) else 0.0
+        return super().noise(points, norm) + single
+
+
+@dataclass(frozen=True, eq=False)
+class Custom(Given):
+    """A function of two rows."""
+
+    function: Callable[[Any, Any], float] = field(kw_only=True)
+
+    name = "callable"
+
+    def against(self, rows: Points) -> Tiler:
+        left = self._each(rows)
+
+        def tiler(columns: Points, out: Array) -> Array:
+            right, tile = self._each(columns), np.zeros((rows.size, columns.size))
+            for i, x in enumerate(left):
+                first = i if columns is rows else 0
+                tile[i, first:] = [self._value(x, y) for y in right[first:]]
+            return like(rows.z, tile + np.triu(tile, 1).T if columns is rows else tile)
+
+        return tiler
+
+    def diagonal(self, points: Points) -> Floats:
+        return np.array([self._value(x, x) for x in self._each(points)])
+
+    def require_symmetric(self, points: Points) -> None:
+        super().require_symmetric(points.part(slice(0, min(points.size, _PROBED_ROWS))))
+
+    def _each(self, points: Points) -> list[Array]:
+        z = to_local(points.z).copy()  # the function is free to write to its arguments
+        return [z[[i], :] if self.frame.sparse else z[i] for i in range(points.size)]
+
+    def _value(self, x: Array, y: Array) -> float:
+        value = self.function(x, y)
+        if isinstance(value, float):
+            return value
+        if (values := to_host(value)).size != 1:
+            raise ValueError(
+                f"A callable kernel must give one number for two rows, not shape {values.shape}."
+            )
+        return values.item()
+
+
+def _is_single(values: Array) -> bool:
+    xp = namespace(values)
+    return bool(xp.isdtype(values.dtype, "real floating") and xp.finfo(values.dtype).bits <= 32)
+
+
+KERNELS: dict[str, type[Kernel]] = {
+    kind.name: kind
+    for kind in (Linear, Gaussian, Polynomial, Sigmoid, Cosine, Laplacian, Precomputed)
+}

@@ -1,0 +1,133 @@
+"""The landmark map f(x) = k(x, L) W with WWᵀ = K_LL⁻¹, and the moments of its features."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.data.source import Block
+from eigenspace.kernels.base import Kernel, Points
+from eigenspace.kernels.expansion import over_shares, panels, prepared_like
+from eigenspace.kernels.pivots import indefinite_error
+from eigenspace.linalg.arrays import Array, Floats, diagonal, like, namespace, ones, to_host
+from eigenspace.linalg.pairs import PRODUCT_ROUNDING
+from eigenspace.linalg.products import dot, gram
+from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.moments import Moments
+from eigenspace.summaries.sums import Sums
+
+_AFFORDABLE_AMPLIFICATION = 1e5
+_GRAM_ROWS = 1024
+_PANEL_ROWS = 256
+
+
+class Tally(NamedTuple):
+    """What is remembered of the rows that went through a map."""
+
+    moments: Moments
+    trace: float  # Σ k(x, x)
+
+    def merge(self, other: "Tally") -> "Tally":
+        return Tally(self.moments.merge(other.moments), self.trace + other.trace)
+
+
+class LandmarkMap(NamedTuple):
+    kernel: Kernel
+    landmarks: Array
+    whitener: Floats  # W, upper triangular
+    origin: Floats  # of the kernel values, near their mean
+    postponed: bool  # whether W can wait for the moments, which saves a product for each row
+    noise: float  # what rounding could add to an eigenvalue, for each row
+
+    @classmethod
+    def of(cls, kernel: Kernel, landmarks: Array) -> "LandmarkMap":
+        points = kernel.prepare(Block(landmarks))
+        matrix = kernel.between(points, points)
+        origin, variances = matrix.mean(axis=0), matrix.var(axis=0)
+        spread = float(matrix.diagonal().mean() - origin.mean())
+        matrix += kernel.constant
+        # With rounding outweighed, the features never hold more variance than the kernel does.
+        jitter = kernel.noise(points, float(np.linalg.norm(matrix))) or 1.0
+        matrix.flat[:: points.size + 1] += jitter
+        try:
+            whitener = _inverse_upper(np.linalg.cholesky(matrix, upper=True))
+        except np.linalg.LinAlgError:
+            raise indefinite_error(kernel) from None
+        amplified = np.einsum("i,ij,ij->", variances, whitener, whitener)
+        postponed = bool(amplified <= _AFFORDABLE_AMPLIFICATION * spread)
+        return cls(kernel, landmarks, whitener, origin, postponed, jitter / points.size)
+
+    def tally(self, block: Block, basis: Points) -> Tally:
+        return over_shares(self.kernel, basis, block, lambda b: self._tally(b, basis), Tally.merge)
+
+    def require_finite(self, block: Block) -> None:
+        with np.errstate(over="ignore"):
+            largest = self.kernel.diagonal(self.kernel.prepare(block)).max()
+            self.kernel.require_finite(largest * largest)
+
+    def basis(self, reference: Array) -> Points:
+        return prepared_like(self.kernel, self.landmarks, reference)
+
+    def own_scores(self, directions: Floats) -> Floats:
+        """The features of the landmarks, less those of the origin, along each direction."""
+        from scipy.linalg import solve_triangular
+
+        scores = solve_triangular(self.whitener.T, directions.T, lower=True, check_finite=False).T
+        return np.asarray(scores - (directions @ self._origin_features)[:, None])
+
+    @property
+    def _origin_features(self) -> Floats:
+        return (self.origin + self.kernel.constant) @ self.whitener
+
+    def _tally(self, block: Block, basis: Points) -> Tally:
+        kernel, xp, size = self.kernel, namespace(basis.z), basis.size
+        origin, whitener = like(basis.z, self.origin), like(basis.z, self.whitener)
+        shape = (min(block.values.shape[0], _GRAM_ROWS), size)
+        buffer = xp.empty(shape, dtype=origin.dtype, device=origin.device)
+        first, products, trace = np.zeros(size), xp.zeros_like(whitener), 0.0
+        for part in panels(block, _GRAM_ROWS):
+            features = buffer[: part.values.shape[0], :]
+            for panel in panels(part, _PANEL_ROWS):
+                points = kernel.prepare(panel)
+                rows = slice(panel.start - part.start, panel.rows.stop - part.start)
+                tile = kernel.between(points, basis)
+                tile -= origin
+                features[rows, :] = tile if self.postponed else _times_upper(tile, whitener)
+                trace += float(kernel.diagonal(points).sum()) + kernel.constant * points.size
+            first += to_host(dot(like(origin, ones(features.shape[0])), features))
+            products += gram(features)
+        kernel.require_finite(diagonal(products).sum())
+        sums = Sums(np.zeros(size), first, diagonal(products).copy(), products, "float64")
+        return Tally(Moments.from_sums(block, sums), trace)
+
+    def features(self, tally: Tally) -> tuple[Moments, float]:
+        """The moments of f(x) less f of the origin, and the trace of K that the map misses."""
+        (marginals, scatter, rounding), whitener = tally.moments, self.whitener
+        mean = marginals.mean
+        if self.postponed:
+            moved = like(scatter, whitener)
+            scatter = _times_upper(_times_upper(scatter, moved).T, moved)
+            mean, rounding = mean @ whitener, np.einsum("i,ij,ij->j", rounding, whitener, whitener)
+        squares = np.maximum(diagonal(scatter), 0)
+        marginals = Marginals(marginals.n_rows, marginals.weight, mean, 0 * mean, squares)
+        centre = mean + self._origin_features
+        missed = tally.trace - squares.sum() - marginals.weight * (centre @ centre)
+        slack = rounding.sum() + PRODUCT_ROUNDING["float64"] * tally.trace
+        if missed < -1e-6 * abs(tally.trace):
+            raise indefinite_error(self.kernel)
+        return Moments(marginals, scatter, rounding), float(max(missed, 0) + slack)
+
+
+def _times_upper(rows: Array, upper: Array) -> Array:
+    """`rows @ upper` without most of the zeros."""
+    size = upper.shape[0]
+    product = namespace(rows).empty(rows.shape, dtype=rows.dtype, device=rows.device)
+    for start in range(0, size, _PANEL_ROWS):
+        stop = min(start + _PANEL_ROWS, size)
+        product[:, start:stop] = rows[:, :stop] @ upper[:stop, start:stop]
+    return product
+
+
+def _inverse_upper(upper: Floats) -> Floats:
+    from scipy.linalg.lapack import dtrtri
+
+    return np.asarray(dtrtri(upper.T, lower=True, overwrite_c=True)[0].T)

@@ -1,0 +1,131 @@
+"""A fitted kernel model: y = Σⱼ k(x, rowsⱼ) aⱼ − bias encodes a row."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from eigenspace.data.source import Block
+from eigenspace.kernels.base import Kernel, Points
+from eigenspace.kernels.expansion import expand, prepared_like
+from eigenspace.kernels.functions import Precomputed
+from eigenspace.kernels.matrix import KernelMatrix, require_whole
+from eigenspace.linalg.arrays import Array, Floats, Precision, like, namespace, to_host
+from eigenspace.models.base import Diagnostics, Model
+from eigenspace.models.kernel_decoder import Decoder, LinearDecoder
+from eigenspace.models.linear import finite_result
+
+
+@dataclass(frozen=True, eq=False)
+class KernelModel(Model):
+    kernel: Kernel
+    rows: Array  # all training rows, or the landmarks
+    coefficients: Floats  # a column for each component
+    explicit: bool  # whether they apply to the prepared row itself, and not to its kernel values
+    bias: Floats
+    eigenvalues: Floats  # of the centred kernel matrix
+    eigenvectors: Floats | None  # n × k; landmark models have none
+    trace: float | None  # the sum of all positive eigenvalues, if the fit came to know it
+    mean: Floats
+    n_rows: int
+    alpha: float
+    precision: Precision  # of the training data
+    names: tuple[str, ...] | None
+    diagnostics: Diagnostics
+    image_shape: tuple[int, ...] | None = None
+    learned_decoder: Decoder | None = None
+
+    @property
+    def n_components(self) -> int:
+        return len(self.eigenvalues)
+
+    @property
+    def n_columns(self) -> int:
+        return int(self.rows.shape[1])
+
+    @property
+    def variances(self) -> Floats:
+        return self.eigenvalues / max(self.n_rows - 1, 1)
+
+    @cached_property
+    def ratios(self) -> Floats:
+        trace = self.trace
+        if trace is None:
+            purpose = f"The explained variance ratio of a {self.kernel.name} kernel"
+            require_whole(self.n_rows, purpose, "Compare the eigenvalues themselves.")
+            trace = KernelMatrix(self.kernel, self._basis(self.bias)[0]).positive_trace()
+        return self.eigenvalues / (max(trace, self.eigenvalues.sum()) or 1)
+
+    @cached_property
+    def decoder(self) -> Decoder:
+        """If the fit learned none, it is learned from the rows that the model holds."""
+        return self.learned_decoder or self.learn_decoder()
+
+    def learn_decoder(self, rows: Array = None) -> Decoder:
+        """A decoder learned from `rows`, or from the model's own."""
+        if self.eigenvectors is None:
+            centres = self.encode(Block(self.rows))
+        else:
+            centres = self.eigenvectors * np.sqrt(self.eigenvalues)
+        if rows is None:
+            return Decoder.learn(centres, self.rows, centres, self.mean, self.alpha)
+        return Decoder.learn(self.encode(Block(rows)), rows, centres, self.mean, self.alpha)
+
+    def truncated(self, count: int) -> "KernelModel":
+        if count == self.n_components:
+            return self
+        return dataclasses.replace(
+            self,
+            coefficients=self.coefficients[:, :count].copy(),
+            bias=self.bias[:count],
+            eigenvalues=self.eigenvalues[:count],
+            eigenvectors=None if self.eigenvectors is None else self.eigenvectors[:, :count],
+            learned_decoder=None,
+        )
+
+    def encode(self, block: Block, precision: Precision = "float64") -> Array:
+        """The scores of a block, in float64 whatever `precision` would do."""
+        with np.errstate(all="ignore"):
+            if self.explicit:
+                z = self.kernel.prepare(block).z
+                scores = z @ like(z, self.coefficients)
+            else:
+                scores = expand(self.kernel, *self._basis(block.values), block)
+            scores -= like(scores, self.bias)
+        return like(block.values, finite_result(scores, block))
+
+    def decode(self, block: Block) -> Array:
+        """The rows, in float64, that a block of scores stands for."""
+        return self.decoding(block)
+
+    @property
+    def decoding(self) -> Callable[[Block], Array]:
+        """`decode`, with all learned that it needs, so that threads do not each set about it."""
+        if isinstance(self.kernel, Precomputed):
+            raise ValueError("A precomputed kernel has no rows to decode to.")
+        is_linear = self.kernel.name == "linear" or not self.n_components
+        decoder = self._linear_decoder if is_linear else self.decoder
+
+        def decode(block: Block) -> Array:
+            return like(block.values, decoder.decode(finite_result(to_host(block.values), block)))
+
+        return decode
+
+    @cached_property
+    def _linear_decoder(self) -> LinearDecoder:
+        """The linear kernel needs nothing learned: its components are directions among the rows."""
+        directions = self.coefficients
+        if not self.explicit:
+            z = self.kernel.frame.apply(self.kernel.frame.in_form(self.rows))
+            directions = z.T @ directions
+        return LinearDecoder(directions.T * self.kernel.frame.scale, self.mean)
+
+    def _basis(self, reference: Array) -> tuple[Points, Array]:
+        """The rows and the coefficients, ready for blocks like `reference`."""
+        key = (namespace(reference).__name__, str(getattr(reference, "device", "cpu")))
+        if key not in self.derived:
+            basis = prepared_like(self.kernel, self.rows, reference)
+            self.derived[key] = basis, like(basis.z, self.coefficients)
+        return self.derived[key]  # type: ignore[no-any-return]
