@@ -32,7 +32,7 @@ class MatrixReader(Reader):
 
     def parts(self, selection: Selection) -> Iterator[Part]:
         cells = self.n_rows * self.n_columns if self.n_stored is None else self.n_stored
-        height = max(1, 4 * PART_CELLS * self.n_rows // max(cells, 1))
+        height = max(1, 8 * PART_CELLS * self.n_rows // max(cells, 1))
         return (self._part(rows, selection) for rows in runs(self.n_rows, height))
 
     def whole(self, selection: Selection) -> Part | None:

@@ -10,7 +10,7 @@ import polars as pl
 from eigenspace.data.files.options import name_by_place
 from eigenspace.linalg.arrays import Array
 
-PART_CELLS = 1 << 21
+PART_CELLS = 1 << 20
 PADDING = "padding"  # why a column with neither name nor values is set aside
 
 

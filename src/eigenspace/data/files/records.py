@@ -22,14 +22,18 @@ class Record(NamedTuple):
 
 def find_separator(lines: Sequence[str]) -> str:
     """Judged by the starts of the last lines given, which are the least likely to be titles."""
-    import clevercsv
-
     starts = [line.strip(" ")[:_SNIFFED_LENGTH] for line in lines if line.strip()]
     sample = "\n".join(starts[-_SNIFFED_LINES:])
     # Padding is no evidence, and neither is what stands in quotes.
     sample = re.sub(r" *([,;\t|]) *| +", lambda match: match[1] or " ", sample)
     sample = re.sub(r'"[^"\n]*"', "quoted", sample).replace('"', "").replace("'", "")
-    dialect = clevercsv.Detector().detect(sample, delimiters=_SEPARATORS)
+    rows = sample.split("\n")
+    candidates = [mark for mark in _SEPARATORS if 2 * sum(mark in row for row in rows) >= len(rows)]
+    if len(candidates) == 1:
+        return candidates[0]
+    import clevercsv  # a fifth of the time of a small fit
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=candidates or _SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
 

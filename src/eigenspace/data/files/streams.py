@@ -14,9 +14,12 @@ import time
 import weakref
 import zlib
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+Item = TypeVar("Item")
 
 HEAD_BYTES = 1 << 18
 LONGEST_LINE = 1 << 26
@@ -104,6 +107,15 @@ def line_chunks(file: File, encoding: str) -> Generator[bytes, None, None]:
             )
     if rest:
         yield rest + b"\n"
+
+
+def ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """Make each item while the one before it is in use. Not for pipes, which may never answer."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def _pieces(file: File) -> Iterator[bytes]:

@@ -36,6 +36,7 @@ from eigenspace.data.files.streams import (
     FIRST_WAIT,
     HEAD_BYTES,
     File,
+    ahead,
     line_chunks,
     not_in_encoding,
 )
@@ -204,7 +205,7 @@ class TextReader(Reader):
     def _data_chunks(self) -> Iterator[bytes]:
         chunks = self._unread
         if self.rereadable:
-            chunks = line_chunks(self._file, self._options.encoding)
+            chunks = ahead(line_chunks(self._file, self._options.encoding))
         above = self._start - 1
         for i, chunk in enumerate(chunks):
             if above:
