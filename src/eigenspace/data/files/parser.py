@@ -4,7 +4,9 @@ Polars reads a tidy run straight into numbers. Whatever it refuses, or might mis
 cells of text first, which is slower but knows the line of every cell.
 """
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from eigenspace.data.files.records import Record, decoded, split_records, split_
 from eigenspace.linalg.arrays import Floats
 
 _WIDE = 2000  # columns, from which Polars spends more time on columns than on cells
+_RUNS_AT_ONCE = 2  # Polars leaves cores idle at the start and the end of a run
 
 Lines = NDArray[np.intp]
 
@@ -54,22 +57,42 @@ class Parser:
         self._numeric, self._text = np.array(numeric, dtype=np.intp), text
         self._width = len(dialect.names)
         self._gap_word: str | None = None
-        self.unfinished = b""  # a record whose quote is still open
+        self._unfinished = b""  # a record whose quote is still open
 
-    def parse(self, chunk: bytes) -> Rows:
-        chunk, self.unfinished = self.unfinished + chunk, b""
-        if self._width < _WIDE and (rows := self._typed(chunk)):
-            self.line += len(rows.lines)
-            return rows
+    def parse(self, chunks: Iterable[bytes], *, ahead: bool) -> Iterator[Rows]:
+        """With `ahead`, a run is handed over only after the next ones have been started.
+
+        The first is finished by itself, since it usually shows the decimal mark.
+        """
+        started: deque[tuple[bytes, Future[Rows | None]]] = deque()
+        with ThreadPoolExecutor(_RUNS_AT_ONCE) as pool:
+            for i, chunk in enumerate(chunks):
+                typed = pool.submit(self._typed, chunk, self.spelling.decimal, self._gap_word)
+                started.append((chunk, typed))
+                if not (ahead and i) or len(started) > _RUNS_AT_ONCE:
+                    yield self._finish(*started.popleft())
+            while started:
+                yield self._finish(*started.popleft())
+        if self._unfinished:
+            raise ValueError(
+                f"{self.dialect.name}, line {self.line} opens a quote that is never closed. "
+                "See whether the file is cut off."
+            )
+
+    def _finish(self, chunk: bytes, typed: Future[Rows | None]) -> Rows:
+        if (rows := typed.result()) and not self._unfinished:
+            first, self.line = self.line, self.line + len(rows.lines)
+            return rows._replace(lines=range(first, self.line))
+        chunk, self._unfinished = self._unfinished + chunk, b""
         cells = split_regular(chunk, self.dialect.separator, self._width)
         if cells is not None:
             lines = self.line + np.arange(len(cells) // self._width)
         else:
             cells, lines = self._split(chunk)
-        self.line += chunk.count(b"\n") - self.unfinished.count(b"\n")
-        return self.convert(cells, lines)
+        self.line += chunk.count(b"\n") - self._unfinished.count(b"\n")
+        return self._convert(cells, lines)
 
-    def convert(self, cells: pl.Series, lines: Lines) -> Rows:
+    def _convert(self, cells: pl.Series, lines: Lines) -> Rows:
         """From cells of text, row after row. Blank rows are no rows."""
         width, numeric = self._width, self._numeric
         starts = np.arange(len(lines)) * width
@@ -87,7 +110,8 @@ class Parser:
         gaps = np.isnan(values)
         if gaps.any():
             words = numbers.gather(np.flatnonzero(gaps)[:1000])
-            self._gap_word = next(iter(words.filter(self.spelling.classes(words) == GAP)), None)
+            words = words.filter(self.spelling.classes(words) == GAP)
+            self._gap_word = next(iter(words), self._gap_word)
         if len(empty := np.flatnonzero(gaps.all(axis=1))):
             classes = self.spelling.classes(
                 cells.gather((starts[empty, None] + range(width)).ravel())
@@ -97,8 +121,10 @@ class Parser:
             values, starts, lines = values[kept], starts[kept], lines[kept]
         return Rows(values, {column: cells.gather(starts + column) for column in self._text}, lines)
 
-    def _typed(self, chunk: bytes) -> Rows | None:
-        separator, comma = self.dialect.separator, self.spelling.decimal == ","
+    def _typed(self, chunk: bytes, decimal: str | None, gap_word: str | None) -> Rows | None:
+        if self._width >= _WIDE:
+            return None
+        separator, has_quotes = self.dialect.separator, b'"' in chunk
         numeric = [str(column) for column in self._numeric]
         schema = dict.fromkeys(map(str, range(self._width)), pl.String())
         try:
@@ -106,30 +132,33 @@ class Parser:
                 chunk,
                 has_header=False,
                 separator=separator,
+                quote_char='"' if has_quotes else None,
                 schema=schema | dict.fromkeys(numeric, pl.Float64()),
-                decimal_comma=comma,
-                null_values=dict.fromkeys(numeric, self._gap_word) if self._gap_word else None,
+                decimal_comma=decimal == ",",
+                null_values=dict.fromkeys(numeric, gap_word) if gap_word else None,
             )
         except pl.exceptions.PolarsError:
             return None
         n_rows, nulls = frame.height, np.array(frame.null_count().row(0))
 
+        def count(character: str) -> int:
+            return int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(character)))
+
         def outside_text(character: str) -> int:
             within = pl.col(pl.String).str.count_matches(character, literal=True).sum()
-            total = np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord(character))
-            return int(total) - int(frame.select(within).to_numpy().sum())
+            return count(character) - int(frame.select(within).to_numpy().sum())
 
-        if b'"' in chunk and chunk.count(b"\n") != n_rows:
+        if has_quotes and count("\n") != n_rows:
             return None  # lines are not rows
         if nulls[-1] and outside_text(separator) != n_rows * (self._width - 1):
             return None  # Polars fills up short rows
-        if self.spelling.decimal != "." and outside_text("."):
+        if decimal != "." and outside_text("."):
             return None  # it takes a point for the decimal mark, whatever it is told
         values = frame.select(numeric).to_numpy() if numeric else np.empty((n_rows, 0))
         if nulls[self._numeric].all() and np.isnan(values).all(axis=1).any():
             return None  # perhaps a blank row
         text = {column: frame.to_series(column) for column in self._text}
-        return Rows(values, text, range(self.line, self.line + n_rows))
+        return Rows(values, text, range(n_rows))
 
     def _split(self, chunk: bytes) -> tuple[pl.Series, Lines]:
         name = self.dialect.name
@@ -138,12 +167,12 @@ class Parser:
             records, unfinished = split_records(text, self.dialect.separator, self.line)
         except ValueError as error:
             raise ValueError(f"{name}: {error}.") from None
-        self.unfinished = unfinished.encode()
-        self.require_even(records)
+        self._unfinished = unfinished.encode()
+        self._require_even(records)
         lines = np.array([record.line for record in records], dtype=np.intp)
         return padded_cells(records, self._width), lines
 
-    def require_even(self, records: Sequence[Record]) -> None:
+    def _require_even(self, records: Sequence[Record]) -> None:
         name, unit, _, names, required = self.dialect
         for line, cells in records:
             is_short = len(cells) < required

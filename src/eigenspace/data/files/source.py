@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,7 +16,6 @@ from eigenspace.data.files.formats import find_files, open_readers
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Part, Reader, Selection
 from eigenspace.data.files.selection import align, choose
-from eigenspace.data.files.streams import ahead
 from eigenspace.data.files.transposed import TransposedReader
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.scratch import stacked
@@ -160,7 +160,7 @@ class Files(Source):
             for part in reader.parts(self._selection_in(file, selection))
         )
         start = 0
-        for part in ahead(parts) if self.rereadable else parts:
+        for part in _ahead(parts) if self.rereadable else parts:
             yield self._batch(part, start)
             start += part.values.shape[0]
             self.progress(start)
@@ -223,6 +223,15 @@ def _with_gaps_for(sentinels: list[float], values: Array) -> Array:
     with np.errstate(over="ignore"):
         cells[np.isin(cells, np.array(sentinels).astype(cells.dtype))] = np.nan
     return values
+
+
+def _ahead(parts: Iterator[Part]) -> Iterator[Part]:
+    """Read each part while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, parts, None)
+        while (part := coming.result()) is not None:
+            coming = pool.submit(next, parts, None)
+            yield part
 
 
 def _regrouped(blocks: Iterable[Block], min_rows: int) -> Iterator[Block]:

@@ -14,12 +14,11 @@ import time
 import weakref
 import zlib
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-Item = TypeVar("Item")
+import numpy as np
 
 HEAD_BYTES = 1 << 18
 LONGEST_LINE = 1 << 26
@@ -95,7 +94,7 @@ def line_chunks(file: File, encoding: str) -> Generator[bytes, None, None]:
             piece = piece.removeprefix(b"\n")
         after_return = piece.endswith(b"\r")
         if b"\r" in piece:
-            piece = piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            piece = _with_line_feeds(piece)
         if cut := piece.rfind(b"\n") + 1:
             yield b"".join((rest, memoryview(piece)[:cut]))
             rest = b""
@@ -109,13 +108,12 @@ def line_chunks(file: File, encoding: str) -> Generator[bytes, None, None]:
         yield rest + b"\n"
 
 
-def ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """Make each item while the one before it is in use. Not for pipes, which may never answer."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
+def _with_line_feeds(piece: bytes) -> bytes:
+    codes = np.frombuffer(piece, np.uint8)
+    before_feeds = (codes[np.flatnonzero(codes[:-1] == ord("\r")) + 1] == ord("\n")).all()
+    if before_feeds:  # removing one byte is several times faster than replacing two
+        return piece.replace(b"\r", b"") + b"\n" * piece.endswith(b"\r")
+    return piece.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def _pieces(file: File) -> Iterator[bytes]:

@@ -36,7 +36,6 @@ from eigenspace.data.files.streams import (
     FIRST_WAIT,
     HEAD_BYTES,
     File,
-    ahead,
     line_chunks,
     not_in_encoding,
 )
@@ -190,22 +189,15 @@ class TextReader(Reader):
 
     def _rows(self, numeric: Sequence[int], text: set[int]) -> Generator[Rows, None, None]:
         parser = Parser(self._dialect, self._spelling, numeric, sorted(text), self._start)
-        for chunk in self._data_chunks():
-            rows = parser.parse(
-                single_spaced(chunk) if self._dialect.separator == SPACES else chunk
-            )
-            if len(rows.lines):
-                yield rows
-        if parser.unfinished:
-            raise ValueError(
-                f"{self.name}, line {parser.line} opens a quote that is never closed. "
-                "See whether the file is cut off."
-            )
+        chunks = self._data_chunks()
+        if self._dialect.separator == SPACES:
+            chunks = map(single_spaced, chunks)
+        return (rows for rows in parser.parse(chunks, ahead=self.rereadable) if len(rows.lines))
 
     def _data_chunks(self) -> Iterator[bytes]:
         chunks = self._unread
         if self.rereadable:
-            chunks = ahead(line_chunks(self._file, self._options.encoding))
+            chunks = line_chunks(self._file, self._options.encoding)
         above = self._start - 1
         for i, chunk in enumerate(chunks):
             if above:
