@@ -116,7 +116,7 @@ def test_wide_data_is_spooled_for_the_dual_route(tmp_path, streamed, name):
 
 def test_float32_stays_float32(tmp_path):
     single = X.astype(np.float32)
-    pl.DataFrame({"id": range(600), "year": [2000, 2001] * 300, "v": single}).write_parquet(
+    pl.DataFrame({"id": np.arange(600.0), "year": [2000, 2001] * 300, "v": single}).write_parquet(
         tmp_path / "t.parquet"
     )
     files = read(tmp_path / "t.parquet")
@@ -150,6 +150,12 @@ def test_files_whose_columns_differ_are_refused(tmp_path):
     frame_of(X).write_csv(tmp_path / "a.csv")
     frame_of(X).rename({"x3": "y"}).write_csv(tmp_path / "b.csv")
     assert re.search("b.csv .*a.csv: it lacks 'x3', and has 'y'", refusal("fit", tmp_path))
+
+
+def test_a_column_may_be_empty_in_the_first_file(tmp_path):
+    saved(tmp_path / "a.csv", "x,y,z\n1,2,\n3,5,\n")
+    saved(tmp_path / "b.csv", "x,y,z\n4,1,7\n2,2,9\n")
+    assert_array_equal(cells(read(tmp_path))[:, 2], [np.nan, np.nan, 7, 9])
 
 
 def test_files_of_different_types_lose_nothing(tmp_path, streamed):
@@ -230,6 +236,14 @@ def test_a_workbook_keeps_its_digits_and_row_numbers(tmp_path, monkeypatch):
     assert_allclose(cells(read(path, sheet=2, na="oops")), expected, rtol=1e-15)
     monkeypatch.setattr(sheets, "_LARGEST_WORKBOOK", 100)
     assert "limit for a workbook" in refusal("fit", path)
+
+
+def test_a_stray_cell_far_away_is_refused(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", 1)
+        sheet.write("XFD1048576", 1)
+    assert "XFD1048576" in refusal("fit", tmp_path / "t.xlsx")
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,7 @@ FORMS = {
     "runs of spaces": "  " + CLEAN.replace(",", "   ").replace("\n", " \n "),
     "spaces and tabs": CLEAN.replace(",", "  \t", 7).replace(",", " "),
     "decimal commas": GERMAN,
+    "spaces and decimal commas": GERMAN.replace(";", " "),
     "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', CLEAN),
     "thousands commas": re.sub(r"(\d)(\d{3}\.\d+)", r'"\1,\2"', CLEAN),
     "thousands points": re.sub(r"(\d)(\d{3},)", r"\1.\2", GERMAN),
@@ -87,7 +88,9 @@ def test_each_form_gives_the_clean_table(tmp_path, form, any_chunks):
     assert_array_equal(cells(source), X)
 
 
-@pytest.mark.parametrize("form", ["clean", "decimal commas", "runs of spaces", "quotes"])
+@pytest.mark.parametrize(
+    "form", ["clean", "decimal commas", "runs of spaces", "spaces and decimal commas", "quotes"]
+)
 @pytest.mark.parametrize("start", ["", "\ufeff", "A title\n"])
 def test_without_a_header_no_row_is_lost(tmp_path, form, start):
     source = read(saved(tmp_path / "t.csv", start + FORMS[form].partition("\n")[2]))
@@ -110,12 +113,14 @@ def test_a_header_may_be_numbers(tmp_path, header):
     np.savetxt(tmp_path / "t.csv", values, delimiter=",", header=header, comments="")
     source = read(tmp_path / "t.csv")
     assert source.names[1:] == tuple(header.split(",")[1:])
+    assert "for column names" in source.notes[0]
     assert_array_equal(cells(source), values)
 
 
 def test_a_doubtful_header_is_not_guessed(tmp_path):
     path = saved(tmp_path / "t.csv", "10,20,30\n14,11,35\n9,25,21\n12,18,40\n")
     assert "--header 1" in refusal("fit", path)
+    assert "--header 1" in refusal("fit", saved(tmp_path / "u.csv", "0,1\n0.1,0.99\n0.2,0.98\n"))
     assert facts("fit", path, "--header", 1)["columns"] == ["10", "20", "30"]
     assert facts("fit", path, "--header", 0)["n_rows"] == 4
 

@@ -5,6 +5,8 @@ Commands import NumPy and the rest inside their functions, so that `--help` answ
 
 import atexit
 import gc
+import io
+import sys
 
 import typer
 
@@ -31,4 +33,6 @@ def main() -> None:
     # Collecting among the objects of the libraries would take a fifth of the time of a small fit.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal may lack a character of a name
     app(prog_name="eigenspace")

@@ -16,7 +16,7 @@ class Policy(StrEnum):
 Data = Annotated[
     list[str],
     Argument(
-        metavar="DATA...",
+        metavar="DATA",
         help="Tables, matrices or pictures: files, patterns, folders, or - for standard input.",
     ),
 ]

@@ -40,5 +40,5 @@ def reconstruct(
         source = open_data_for(model, data, reading)
         policy = missing or saved.missing
         function = results.filler(model) if gaps_only else results.rebuilder(model, policy)
-    results.check_outputs([model_file, *source.paths], output)
+    results.check_outputs([model_file, *source.paths], output, folders=True)
     results.write_rows(function, model, source, output)

@@ -18,7 +18,7 @@ from eigenspace.models.linear import LinearModel
 _RESULT_CELLS = 1 << 21
 
 
-def check_outputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
+def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool = False) -> None:
     """Before any work: each output has a folder to go in, and replaces no input."""
     wanted = [path for path in outputs if path is not None]
     if len({path.resolve() for path in wanted}) < len(wanted):
@@ -27,6 +27,8 @@ def check_outputs(inputs: Sequence[Path], *outputs: Path | None) -> None:
     for path in wanted:
         if not path.resolve().parent.is_dir():
             raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+        if path.is_dir() and not folders:
+            raise ValueError(f"Cannot write {path}: it is a folder. Name a file.")
         if path.is_file() and any(other.exists() and path.samefile(other) for other in read):
             raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
 
@@ -82,4 +84,4 @@ def _results(function: Callable[[Block], Array], source: Files, width: int) -> I
             n_empty += int(np.isnan(values[:, 0]).sum())
             yield labels[rows], values
     if n_empty:
-        note(f"{n_empty:,} rows have gaps, and keep their place with empty results.")
+        note(f"Rows with gaps keep their place, with empty results: {n_empty:,} of them.")

@@ -36,7 +36,7 @@ def print_summary(
         print(json.dumps({**_facts(model), "set_aside": dict(set_aside or {})}))
         return
     # Names come from the user's file, so nothing in them may count as markup.
-    console = Console(markup=False, emoji=False, highlight=False)
+    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     steps = ["centred" if model.units.centered else "not centred"]
     steps += ["scaled"] * _is_scaled(model) + ["whitened"] * model.whiten
     shape = f"{model.n_rows:,} rows, {model.n_columns:,} columns"

@@ -9,9 +9,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eigenspace.data.files.ids import identifies_rows
+from eigenspace.data.files.ids import DATE, identifies_rows, sounds_like_id
 from eigenspace.data.files.reader import (
+    EMPTY,
     PART_CELLS,
+    TEXT,
     Part,
     Reader,
     Selection,
@@ -102,12 +104,16 @@ class ArrowReader(Reader):
         types = {field.name: field.type for field in self._schema if field.name not in self._widths}
         reasons = {name: _kind(kind) for name, kind in types.items() if not _is_number(kind)}
         others = self.n_columns - len(reasons) - 1
-        if whole := [name for name, kind in types.items() if pa.types.is_integer(kind)]:
-            for batch in [*zip(range(1), self._checked(whole, _SAMPLE_ROWS), strict=False)]:
-                for name, values in zip(whole, _floats(batch[1], np.float64).T, strict=True):
-                    first = name == self._fields[0]
-                    if reason := identifies_rows(name, values, first=first, others=others):
-                        reasons[name] = reason
+        suspects = [
+            name
+            for name, kind in types.items()
+            if pa.types.is_integer(kind) or (name not in reasons and sounds_like_id(name))
+        ]
+        if suspects and (sample := next(self._checked(suspects, _SAMPLE_ROWS), None)):
+            for name, values in zip(suspects, _floats(sample, np.float64).T, strict=True):
+                first = name == self._fields[0]
+                if reason := identifies_rows(name, values, first=first, others=others):
+                    reasons[name] = reason
         if any(self._widths.values()):
             reasons = dict.fromkeys(types, _BESIDE_VECTORS) | reasons
         return {column: reasons[home] for column, home in enumerate(self._homes) if home in reasons}
@@ -184,5 +190,7 @@ def _is_vector(kind: Any) -> bool:
 
 def _kind(kind: Any) -> str:
     if pa.types.is_temporal(kind):
-        return "date"
-    return "text" if "string" in str(kind) else str(kind).partition("<")[0]
+        return DATE
+    if pa.types.is_null(kind):
+        return EMPTY
+    return TEXT if "string" in str(kind) else str(kind).partition("<")[0]

@@ -21,6 +21,10 @@ _DATE = re.compile(r"(?i)(^|[\W_])(date|datum|day)$")
 _SHORTEST_COUNT = 10
 
 
+def sounds_like_id(name: str) -> bool:
+    return bool(_ALWAYS.search(name) or _IF_DISTINCT.search(name))
+
+
 def identifies_rows(name: str | None, values: Floats, *, first: bool, others: int) -> str | None:
     """Why a column with these first `values` is no measurement, or None if it is one.
 

@@ -10,10 +10,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from eigenspace.data.files.cells import BLANK, NUMBER, WORD, Spelling
-from eigenspace.data.files.reader import PADDING
+from eigenspace.data.files.reader import EMPTY, PADDING, TEXT
 from eigenspace.data.files.records import Record
 
-TEXT, EMPTY = "text", "empty"
 _SURE_SERIES = 8  # numbers in order, too many to be so by chance
 
 Classes = NDArray[np.int8]
@@ -156,15 +155,16 @@ class _Grid:
         series, rest = ordered[0] and not ordered[1:].any(), slice(1, None)
         regular = even[0] and not even[rest].all()
         dated = ordered[0] and whole[0] and years[0] and not years[rest].any()
-        counted = np.array_equal(values[0], np.arange(len(columns))) and not whole[rest].any()
+        stands_out = ordered[0] and not whole[rest].any()
+        counted = stands_out and np.array_equal(values[0], np.arange(len(columns)))
         has_corner = (self.classes[i, self.numeric] == WORD).any() or (
             self.classes[i, 0] == BLANK and self.classes[i + 1 :, 0].all()
         )
         if (series or regular) and len(columns) >= _SURE_SERIES:
             return True
-        if dated or counted or (ordered[0] and has_corner and (whole[0] or regular)):
+        if dated or (counted and regular) or (ordered[0] and has_corner and (whole[0] or regular)):
             return True
-        if whole[0] and (regular or (ordered[0] and not whole[rest].any() and len(columns) > 2)):
+        if counted or (whole[0] and (regular or (stands_out and len(columns) > 2))):
             line = self.records[i].line
             raise ValueError(
                 f"line {line} could be column names or data. Pass --header {line} if it holds "

@@ -11,7 +11,7 @@ from eigenspace.data.files.options import name_by_place
 from eigenspace.linalg.arrays import Array
 
 PART_CELLS = 1 << 20
-PADDING = "padding"  # why a column with neither name nor values is set aside
+TEXT, EMPTY, PADDING = "text", "empty", "padding"  # padding has neither a name nor values
 
 
 class Selection(NamedTuple):

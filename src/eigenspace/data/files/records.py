@@ -13,6 +13,7 @@ SPACES = " "  # as a separator, any run of spaces and tabs
 _SEPARATORS = [",", ";", "\t", "|", SPACES]
 _SNIFFED_LINES = 30
 _SNIFFED_LENGTH = 300
+_DECIMAL_COMMA = re.compile(r"(?<![^\s;|])[-+]?[0-9.]+,[0-9]*([eE][-+]?[0-9]*)?(?![^\s;|])")
 
 
 class Record(NamedTuple):
@@ -29,6 +30,8 @@ def find_separator(lines: Sequence[str]) -> str:
     sample = re.sub(r'"[^"\n]*"', "quoted", sample).replace('"', "").replace("'", "")
     rows = sample.split("\n")
     candidates = [mark for mark in _SEPARATORS if 2 * sum(mark in row for row in rows) >= len(rows)]
+    if len(candidates) > 1 and "," not in _DECIMAL_COMMA.sub("", sample):
+        candidates = [mark for mark in candidates if mark != ","]
     if len(candidates) == 1:
         return candidates[0]
     import clevercsv  # a fifth of the time of a small fit

@@ -2,13 +2,13 @@
 
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from eigenspace.data.files.options import ReadOptions
-from eigenspace.data.files.reader import PADDING, Reader, Selection, listed
+from eigenspace.data.files.reader import EMPTY, PADDING, Reader, Selection, listed
 
-_MOST_NAMED = 10_000  # columns set aside, beyond which a matrix's are not listed
+_MOST_COMPARED = 10_000  # names, in the search for a misspelled one
 
 
 class Choice(NamedTuple):
@@ -73,6 +73,11 @@ def align(reader: Reader, first: Reader) -> Sequence[int | None]:
     return [theirs.get(first.column_name(column)) for column in range(first.n_columns)]
 
 
+def without_filled(first: Reader, other: Reader, places: Sequence[int | None]) -> dict[int, str]:
+    """The columns to set aside, less those that are empty in one file and numeric in the other."""
+    return {c: why for c, why in first.aside.items() if why != EMPTY or places[c] in other.aside}
+
+
 class Finder:
     """Columns by name, by place from 1, as a range `first:last` of either, or as a pattern `x*`."""
 
@@ -81,7 +86,7 @@ class Finder:
         self._names = [reader.column_name(column) for column in range(reader.n_columns)]
         self._places = {name: column for column, name in enumerate(self._names)}
 
-    def find(self, terms: Sequence[str], patterns_skip: object = ()) -> list[int]:
+    def find(self, terms: Sequence[str], patterns_skip: Container[int] = ()) -> list[int]:
         """A term may also list several, with commas."""
         pieces = [
             p for term in terms for p in ([term] if term in self._places else term.split(","))
@@ -91,7 +96,7 @@ class Finder:
             columns = self.matches(piece)
             if not columns:
                 raise self._unknown(piece)
-            found += [c for c in columns if len(columns) == 1 or c not in patterns_skip]  # type: ignore[operator]
+            found += [c for c in columns if len(columns) == 1 or c not in patterns_skip]
         return list(dict.fromkeys(found))
 
     def find_one(self, term: str) -> int:
@@ -127,6 +132,6 @@ class Finder:
         return self._places.get(term)
 
     def _unknown(self, term: str) -> ValueError:
-        near = difflib.get_close_matches(term, self._names[:_MOST_NAMED], n=1)
+        near = difflib.get_close_matches(term, self._names[:_MOST_COMPARED], n=1)
         hint = f"Did you mean {near[0]!r}?" if near else f"It has {listed(self._names, 20)}."
         return ValueError(f"{self._reader.name} has no column {term!r}. {hint}")

@@ -1,7 +1,10 @@
 """A sheet of a workbook, which has the same titles, headers and stray words as a table in text."""
 
+import fnmatch
 import io
+import re
 import zipfile
+import zlib
 from pathlib import Path
 
 import fastexcel
@@ -12,6 +15,7 @@ from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Reader, listed
 from eigenspace.data.files.streams import File, damaged
 from eigenspace.data.files.text import TextReader
+from eigenspace.linalg.memory import require_memory
 
 _LARGEST_WORKBOOK = 1 << 30  # unpacked. It is held in memory, several times over.
 
@@ -26,7 +30,7 @@ def open_sheet(path: Path, options: ReadOptions) -> Reader:
             book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
             for dtype in ("string", "float")
         )
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged(str(path), error) from None
     cells = pl.DataFrame(map(_exact, text, numbers))
     content = cells.write_csv(include_header=False).encode() if cells.width else b""
@@ -64,8 +68,20 @@ def _require_modest(path: Path) -> None:
         return  # not an archive, and of 65,536 rows at most
     with zipfile.ZipFile(path) as archive:
         size = sum(entry.file_size for entry in archive.infolist())
+        for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+            with archive.open(name) as sheet:
+                _require_compact(path, sheet.read(4096))
     if size > _LARGEST_WORKBOOK:
         raise ValueError(
             f"{path} unpacks to {size / 2**30:,.1f} GiB, and the limit for a workbook is "
             f"{_LARGEST_WORKBOOK >> 30} GiB. Save the sheet as CSV."
         )
+
+
+def _require_compact(path: Path, start: bytes) -> None:
+    """A sheet is loaded as a full rectangle, even if one stray cell is all that spans it."""
+    if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)([0-9]+)"', start):
+        width = sum(26**i * (letter - ord("A") + 1) for i, letter in enumerate(corner[1][::-1]))
+        cell = (corner[1] + corner[2]).decode()
+        what = f"A sheet of {path} that reaches to the cell {cell}"
+        require_memory(32 * width * int(corner[2]), what, "Clear the cells beyond the table.")

@@ -15,13 +15,15 @@ import polars as pl
 from eigenspace.data.files.formats import find_files, open_readers
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Part, Reader, Selection
-from eigenspace.data.files.selection import align, choose
+from eigenspace.data.files.selection import align, choose, without_filled
 from eigenspace.data.files.transposed import TransposedReader
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.scratch import stacked
 from eigenspace.data.source import Block, Source, Summary
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, to_host
+from eigenspace.linalg.threads import quiet_blas
 
+_READING_BOUND = 600  # columns, up to which reading needs the cores more than BLAS does
 _SMALL_CELLS = 1 << 22
 _WIDEST_STREAM = 4096  # columns. Beyond, a covariance matrix is seldom the way.
 
@@ -45,6 +47,8 @@ class Files(Source):
             options = turned[0].remaining
         self._readers, self._options = readers, options
         self._places = [align(reader, readers[0]) for reader in readers]
+        for reader, places in self._aligned_readers():
+            readers[0].aside = without_filled(readers[0], reader, places)
         self.notes += [note for reader in readers for note in reader.notes]
         self.n_rows = sum(reader.n_rows for reader in readers)
         self.rereadable = all(reader.rereadable for reader in readers)
@@ -76,7 +80,8 @@ class Files(Source):
         min_rows: int = 1,
     ) -> Summary:
         sources = map(self._in_memory, _regrouped(self.blocks(), min_rows))
-        return functools.reduce(merge, (s.reduce(summarize, merge, min_rows) for s in sources))
+        with quiet_blas(self.n_columns <= _READING_BOUND):
+            return functools.reduce(merge, (s.reduce(summarize, merge, min_rows) for s in sources))
 
     def at_hand(self) -> Source:
         """Tall files are streamed. Small, wide and sparse ones become one matrix."""

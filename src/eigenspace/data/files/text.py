@@ -13,8 +13,6 @@ import polars as pl
 from eigenspace.data.files.cells import BLANK, NUMBER, WORD, Spelling
 from eigenspace.data.files.ids import COUNTER, identifies_rows
 from eigenspace.data.files.layout import (
-    EMPTY,
-    TEXT,
     Layout,
     NoTableError,
     find_layout,
@@ -23,7 +21,16 @@ from eigenspace.data.files.layout import (
 )
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.parser import Dialect, Parser, Rows
-from eigenspace.data.files.reader import PADDING, Part, Reader, Selection, distinct_names
+from eigenspace.data.files.reader import (
+    EMPTY,
+    PADDING,
+    TEXT,
+    Part,
+    Reader,
+    Selection,
+    distinct_names,
+    listed,
+)
 from eigenspace.data.files.records import (
     SPACES,
     decoded,
@@ -64,6 +71,8 @@ class TextReader(Reader):
         self.notes = [
             f"{self.name}: passed over {_numbered(unit, layout.skipped)}, above the data."
         ] * bool(layout.skipped)
+        if options.header is None and layout.names and _is_numeral(layout.names[-1]):
+            self.notes += [f"{self.name}: took {listed(layout.names, 3)} for column names."]
         if self.rereadable and len(head) > HEAD_BYTES:
             self._look_further()
 
@@ -225,6 +234,10 @@ def _sample(head: bytes, options: ReadOptions) -> bytes:
         if not (end := head.find(b"\n", end) + 1):
             return head
     return head[: head.find(b"\n", max(end - 1, HEAD_BYTES)) + 1 or len(head)]
+
+
+def _is_numeral(name: str) -> bool:
+    return name.replace(".", "").replace(",", "").isdecimal()
 
 
 def _label(cells: pl.Series, name: str) -> pl.Series:
