@@ -31,9 +31,11 @@ class Dialect(NamedTuple):
     names: Sequence[str]
     required: int  # the cells that a row must have. The rest is padding.
 
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.unit} {line}"
+
     def cell_error(self, line: int, column: int, complaint: object) -> ValueError:
-        place = f"{self.name}, {self.unit} {line}, column {self.names[column]!r}"
-        return ValueError(f"{place}: {complaint}")
+        return ValueError(f"{self.place(line)}, column {self.names[column]!r}: {complaint}")
 
 
 class Rows(NamedTuple):
@@ -75,7 +77,7 @@ class Parser:
                 yield self._finish(*started.popleft())
         if self._unfinished:
             raise ValueError(
-                f"{self.dialect.name}, line {self.line} opens a quote that is never closed. "
+                f"{self.dialect.place(self.line)} opens a quote that is never closed. "
                 "See whether the file is cut off."
             )
 
@@ -84,9 +86,8 @@ class Parser:
             first, self.line = self.line, self.line + len(rows.lines)
             return rows._replace(lines=range(first, self.line))
         chunk, self._unfinished = self._unfinished + chunk, b""
-        cells = split_regular(chunk, self.dialect.separator, self._width)
-        if cells is not None:
-            lines = self.line + np.arange(len(cells) // self._width)
+        if regular := split_regular(chunk, self.dialect.separator, self._width):
+            cells, lines = regular[0], self.line + np.array(regular[1], dtype=np.intp)
         else:
             cells, lines = self._split(chunk)
         self.line += chunk.count(b"\n") - self._unfinished.count(b"\n")
@@ -173,14 +174,14 @@ class Parser:
         return padded_cells(records, self._width), lines
 
     def _require_even(self, records: Sequence[Record]) -> None:
-        name, unit, _, names, required = self.dialect
+        names, required = self.dialect.names, self.dialect.required
         for line, cells in records:
             is_short = len(cells) < required
             if "".join(cells if is_short else cells[self._width :]).strip(" \t,;"):
                 fault = "ends before" if is_short else "goes on after"
                 column = names[len(cells) if is_short else required - 1]
                 raise ValueError(
-                    f"{name}, {unit} {line} has {len(cells)} cells instead of {required}: it "
-                    f"{fault} column {column!r}. Correct or remove it"
+                    f"{self.dialect.place(line)} has {len(cells)} cells, not {required}: it {fault} "
+                    f"column {column!r}. Correct or remove it"
                     + (", and see whether the file is cut off." if is_short else ".")
                 )

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -12,7 +11,9 @@ from eigenspace.data.files.streams import not_in_encoding
 SPACES = " "  # as a separator, any run of spaces and tabs
 _SEPARATORS = [",", ";", "\t", "|", SPACES]
 _SNIFFED_LINES = 30
-_SNIFFED_LENGTH = 300
+_SEARCHED_LENGTH, _SNIFFED_LENGTH = 10_000, 300  # of a line
+_QUOTED = re.compile(r'"(?<![^,;|\s]")[^"]*(?:""[^"]*)*"')
+_PROSE = re.compile(r"[^\W\d]+(?:[.!?:]? [^\W\d]+)+")
 _DECIMAL_COMMA = re.compile(r"(?<![^\s;|])[-+]?[0-9.]+,[0-9]*([eE][-+]?[0-9]*)?(?![^\s;|])")
 
 
@@ -21,13 +22,13 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def find_separator(lines: Sequence[str]) -> str:
-    """Judged by the starts of the last lines given, which are the least likely to be titles."""
-    starts = [line.strip(" ")[:_SNIFFED_LENGTH] for line in lines if line.strip()]
-    sample = "\n".join(starts[-_SNIFFED_LINES:])
-    # Padding is no evidence, and neither is what stands in quotes.
-    sample = re.sub(r" *([,;\t|]) *| +", lambda match: match[1] or " ", sample)
-    sample = re.sub(r'"[^"\n]*"', "quoted", sample).replace('"', "").replace("'", "")
+def find_separator(text: str) -> str:
+    """Judged by the last lines of `text`, which are the least likely to be titles."""
+    # What stands in quotes is no evidence, and neither is padding.
+    lines = [line for line in _QUOTED.sub("text", text).split("\n") if line.strip()]
+    sample = "\n".join(line.strip(" ")[:_SEARCHED_LENGTH] for line in lines[-_SNIFFED_LINES:])
+    if " " in sample:
+        sample = re.sub(r" *([,;\t|]) *| +", lambda match: match[1] or " ", sample)
     rows = sample.split("\n")
     candidates = [mark for mark in _SEPARATORS if 2 * sum(mark in row for row in rows) >= len(rows)]
     if len(candidates) > 1 and "," not in _DECIMAL_COMMA.sub("", sample):
@@ -36,7 +37,8 @@ def find_separator(lines: Sequence[str]) -> str:
         return candidates[0]
     import clevercsv  # a fifth of the time of a small fit
 
-    dialect = clevercsv.Detector().detect(sample, delimiters=candidates or _SEPARATORS)
+    starts = (_PROSE.sub("text", re.sub("[\"']", "", row))[:_SNIFFED_LENGTH] for row in rows)
+    dialect = clevercsv.Detector().detect("\n".join(starts), delimiters=candidates or _SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
 
@@ -75,14 +77,18 @@ def split_records(
     return records, "".join(lines[done:])
 
 
-def split_regular(chunk: bytes, separator: str, width: int) -> pl.Series | None:
-    """All cells, row after row, if each line is a record of `width` cells. Quick at any width."""
-    mark, lines = separator.encode(), chunk.split(b"\n")[:-1]
-    if any(line.count(mark) != width - 1 for line in lines) or mark + b' "' in chunk:
+def split_regular(chunk: bytes, separator: str, width: int) -> tuple[pl.Series, list[int]] | None:
+    """All cells and the places of their lines, if each line is empty or has `width` cells.
+
+    They are read as one column, which is quick at any width.
+    """
+    mark, lines = separator.encode(), chunk.split(b"\n")
+    places = [place for place, line in enumerate(lines) if line]
+    if any(line and line.count(mark) != width - 1 for line in lines) or mark + b' "' in chunk:
         return None
     try:
         cells = pl.read_csv(
-            mark.join([*lines, b""]),
+            mark.join([*filter(None, lines), b""]),
             has_header=False,
             separator="\n",
             eol_char=separator,
@@ -90,4 +96,4 @@ def split_regular(chunk: bytes, separator: str, width: int) -> pl.Series | None:
         ).to_series()
     except pl.exceptions.PolarsError:
         return None
-    return cells if len(cells) == len(lines) * width else None
+    return (cells, places) if len(cells) == len(places) * width else None

@@ -46,10 +46,9 @@ from eigenspace.data.files.streams import (
     line_chunks,
     not_in_encoding,
 )
-from eigenspace.linalg.arrays import Floats
+from eigenspace.data.files.totals import TotalsCheck
 
 _HEAD_LINES = 8  # at least, however wide
-_TOTAL = r"(?i)^\s*(grand )?(totals?|sum|summe|mean|average)\s*:?\s*$"
 _COMPRESSION_RATIO = 3
 
 
@@ -79,19 +78,17 @@ class TextReader(Reader):
     def parts(self, selection: Selection) -> Iterator[Part]:
         watched = [column for column in selection.guessed if column in self._unsure]
         texts = [column for column in selection.guessed if self.aside[column] == TEXT][:2]
-        last, count, sums = None, 0, np.zeros(len(selection.numeric))
+        totals = TotalsCheck(texts)
         for rows in self._rows(selection.numeric, {*selection.labels, *watched, *texts}):
             for column in watched:
                 self._require_no_numbers(column, rows)
+            totals.add(rows)
             labels = [_label(rows.text[c], self.column_name(c)) for c in selection.labels]
             yield Part(rows.values, pl.DataFrame(labels), self._placer(rows.lines))
-            last, count, sums = rows, count + len(rows.lines), _added(sums, rows.values)
-        if last is not None and (
-            _is_called_total(last, texts) or (count > 5 and _sums_up(last, sums))
-        ):
+        if line := totals.line():
             raise ValueError(
-                f"{self.name}, {self._unit} {last.lines[-1]} is a row of totals, which would "
-                "swamp the data. Remove it."
+                f"{self._dialect.place(line)} is a row of totals, which would swamp the data. "
+                "Remove it."
             )
 
     def _read_head(self, chunks: Iterator[bytes]) -> tuple[bytes, Layout, str]:
@@ -115,7 +112,7 @@ class TextReader(Reader):
             raise not_in_encoding(self.name, options.encoding)
         if not text.strip():
             raise NoTableError(f"{self.name} is empty.")
-        separator = options.separator or find_separator(text.split("\n"))
+        separator = options.separator or find_separator(text)
         if separator == SPACES:
             text = single_spaced(sample).decode()
         text = re.sub(r"(?m)^# +", "", text, count=20)  # NumPy writes its header as a comment
@@ -149,9 +146,9 @@ class TextReader(Reader):
         whole = ((plain == np.rint(plain)) | (classes != NUMBER)).all(axis=0)
         first = min(c for c in range(width) if aside.get(c) != PADDING)
         for column in (column for column in numeric if whole[column]):
-            name, others = layout.names and layout.names[column], len(numeric) - 1
+            name, others = layout.names[column] if layout.names else None, len(numeric) - 1
             values = plain[:, column]
-            if reason := identifies_rows(name, values, first=column == first, others=others):  # type: ignore[arg-type]
+            if reason := identifies_rows(name, values, first=column == first, others=others):
                 aside[column] = reason
                 self._unsure |= {column} if reason == COUNTER else set()
         self.aside, self._spelling = aside, spelling
@@ -216,7 +213,7 @@ class TextReader(Reader):
                 yield chunk if i else chunk.removeprefix(codecs.BOM_UTF8)
 
     def _placer(self, lines: Sequence[int] | np.ndarray) -> Callable[[int], str]:
-        return lambda row: f"{self.name}, {self._unit} {lines[row]}"
+        return lambda row: self._dialect.place(lines[row])
 
     def _estimate_rows(self, head: bytes) -> int:
         lines = head.count(b"\n") - self._start + 1
@@ -242,26 +239,6 @@ def _is_numeral(name: str) -> bool:
 
 def _label(cells: pl.Series, name: str) -> pl.Series:
     return cells.str.strip_chars(" ").replace("", None).alias(name)
-
-
-def _is_called_total(rows: Rows, columns: Sequence[int]) -> bool:
-    """Whether the last row, and no other, has such a name."""
-    called = (rows.text[column].str.contains(_TOTAL) for column in columns)
-    return any(is_total[-1] and is_total.sum() == 1 for is_total in called)
-
-
-@np.errstate(all="ignore")
-def _added(sums: Floats, values: Floats) -> Floats:
-    quick = values.sum(axis=0)
-    return np.asarray(sums + (np.nansum(values, axis=0) if np.isnan(quick).any() else quick))
-
-
-def _sums_up(rows: Rows, sums: Floats) -> bool:
-    """Whether the last row is the sum of the others, and so half of the `sums` of all."""
-    last = rows.values[-1]
-    given = np.isfinite(last) & (last != 0)
-    agree = np.isclose(last[given], sums[given] / 2, rtol=1e-4, atol=0)
-    return bool(given.sum() >= 2 and agree.all())
 
 
 def _numbered(unit: str, lines: Sequence[int]) -> str:
