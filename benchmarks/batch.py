@@ -3,6 +3,7 @@
 import argparse
 import logging
 import statistics
+import sys
 import warnings
 from functools import partial
 from importlib.util import find_spec
@@ -101,16 +102,23 @@ def run(name, fit, expected, to_beat=np.inf):
     return Run(name, seconds, relative_error(variances, expected), fit)
 
 
+def fastest(runs):
+    accurate = (run for run in runs if run.error <= ACCURATE)
+    return min(accurate, key=lambda run: run.seconds, default=Run("none", np.inf, np.nan, None))
+
+
 def compare(title, X, k, show_all):
-    """Prints one row, and returns our speed over that of the fastest accurate peer."""
+    """Prints one row. Returns our speed over the fastest accurate peer's, and scikit-learn's."""
     expected = data.reference_variances(X, k)
-    ours = run("eigenspace", partial(variances_from, PCA, X, k), expected)
-    others = []
+    ours, others = run("eigenspace", partial(variances_from, PCA, X, k), expected), []
     for name, fit in peers(X, k):
-        to_beat = min((peer.seconds for peer in others if peer.error <= ACCURATE), default=np.inf)
-        others.append(run(name, fit, expected, to_beat))
-    best = min((peer for peer in others if peer.error <= ACCURATE), key=lambda peer: peer.seconds)
-    ratio = best.seconds / ours.seconds
+        try:
+            others.append(run(name, fit, expected, fastest(others).seconds))
+        except RuntimeError as error:
+            print(f"{name} failed on {title}: {error}", file=sys.stderr)
+    best = fastest(others)
+    best_of_sklearn = fastest(peer for peer in others if peer.name not in ("faiss", "intelex"))
+    ratios = best.seconds / ours.seconds, best_of_sklearn.seconds / ours.seconds
 
     def figures(run):
         return f"{duration(run.seconds)}, {run.error:.0e}"
@@ -120,12 +128,13 @@ def compare(title, X, k, show_all):
         PCA(k).fit(X).diagnostics_.solver,
         f"{figures(ours)}, {peak_megabytes(ours.fit):.0f} MB",
         f"{best.name}: {figures(best)}, {peak_megabytes(best.fit):.0f} MB",
-        f"**{ratio:.2f}×**",
+        f"**{ratios[0]:.2f}×**",
+        f"{ratios[1]:.2f}×",
         "; ".join(f"{peer.name}: {figures(peer)}" for peer in others)
         if show_all
         else figures(others[0]),
     )
-    return ratio
+    return ratios
 
 
 def main():
@@ -142,13 +151,15 @@ def main():
         "eigenspace: time, error, memory",
         "Fastest accurate peer",
         "Ratio",
+        "Over scikit-learn's fastest accurate solver",
         "All peers" if arguments.all_peers else "scikit-learn's default",
     )
     ratios = []
     for name in arguments.names or WORKLOADS:
         title, make, k = WORKLOADS[name]
         ratios.append(compare(title, make(), k, arguments.all_peers))
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.2f}×")
+    over_all, over_sklearn = map(statistics.geometric_mean, zip(*ratios, strict=True))
+    print(f"\nGeometric means: {over_all:.2f}× all peers, {over_sklearn:.2f}× scikit-learn")
 
 
 if __name__ == "__main__":

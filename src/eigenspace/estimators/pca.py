@@ -1,5 +1,6 @@
 """`PCA`, the batch estimator."""
 
+from operator import attrgetter
 from typing import Any, Self
 
 from eigenspace.data.inputs import as_source
@@ -9,6 +10,8 @@ from eigenspace.estimators.linear import LinearEstimator
 from eigenspace.fitting.fit import fit
 from eigenspace.fitting.settings import Settings
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
+
+_read_settings = attrgetter(*Settings._fields)
 
 
 class PCA(LinearEstimator):
@@ -87,7 +90,7 @@ class PCA(LinearEstimator):
         self.missing = missing
 
     def _fit(self, X: Any, sample_weight: Any) -> Source:
-        settings = Settings(*[getattr(self, name) for name in Settings._fields]).checked()
+        settings = Settings(*_read_settings(self)).checked()
         source = as_source(X, sample_weight).at_hand()
         self._model = fit(source, settings).model
         return source

@@ -7,7 +7,7 @@ from eigenspace.fitting.residual import residual_variance
 from eigenspace.fitting.settings import TOLERANCES, Settings
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.fitting.standardized import Standardized
-from eigenspace.linalg.arrays import Floats, Precision, like, take
+from eigenspace.linalg.arrays import Floats, Precision, largest, like, take
 from eigenspace.linalg.dense import Eigensystem
 from eigenspace.linalg.pairs import NULL, Pairs, joined
 from eigenspace.summaries.moments import Moments
@@ -42,7 +42,7 @@ class CovarianceSpectrum(Spectrum):
 
     def pairs(self, count: int) -> Pairs:
         pairs = self._system.leading(count)
-        if self._rounding.max() > TOLERANCES[self._precision].value * pairs.values[count - 1]:
+        if largest(self._rounding) > TOLERANCES[self._precision].value * pairs.values[count - 1]:
             pairs = self._checked(count)
         return self._widened(pairs.part(0, count))
 
@@ -58,7 +58,7 @@ class CovarianceSpectrum(Spectrum):
         scatter, rounding = moments.scatter, moments.rounding
         if not self.units.centered:
             scatter, rounding = moments.about_zero()
-        factors = 1 / (self.units.scale * self.units.divisor**0.5)
+        factors = self.units.divisor**-0.5 / self.units.scale
         if self.n_varying < len(factors):  # a constant column would pass rounding off as variance
             scatter = take(take(scatter, self._varying), self._varying, axis=1)
             factors, rounding = factors[self._varying], rounding[self._varying]

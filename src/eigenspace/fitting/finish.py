@@ -10,7 +10,7 @@ from eigenspace.linalg.arrays import Floats, Precision, to_host
 from eigenspace.linalg.basis import completion
 from eigenspace.linalg.memory import ALWAYS_FITS, require_memory
 from eigenspace.linalg.pairs import NULL, Pairs
-from eigenspace.linalg.tiles import runs, tile_height
+from eigenspace.linalg.tiles import tile_height
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.sums import SMALLEST_SQUARE, out_of_range
@@ -39,16 +39,17 @@ def finish(
             raise out_of_range(column_label(column, names), "small")
     count, n_columns = choose_count(spectrum, settings.n_components), len(units.scale)
     require_room_for(count, n_columns)
-    variances, components = np.zeros(0), np.zeros((0, n_columns))
     dropped = spectrum.total
     if wanted := min(count, spectrum.max_rank):
         pairs = _without_nulls(spectrum.pairs(wanted), units.variances)
         variances, components = pairs.values, to_host(pairs.vectors)
-        dropped -= float(variances.sum())
+        dropped -= sum(variances.tolist())
         if (pairs.size < count or count == spectrum.max_rank) and not spectrum.error_bound:
             dropped = 0.0
         elif dropped < _CANCELLED[precision] * spectrum.total:
             dropped = spectrum.dropped(pairs)
+    else:
+        variances, components = np.zeros(0), np.zeros((0, n_columns))
     if spectrum.n_varying < n_columns:
         components = components * (units.variances > 0)
     if n_null := count - len(variances):
@@ -90,13 +91,17 @@ def _without_nulls(pairs: Pairs, variances: Floats) -> Pairs:
 def _with_fixed_signs(components: Floats) -> Floats:
     if not (components.flags.owndata and components.flags.c_contiguous):
         components = components.copy()
-    for rows in runs(len(components), tile_height(4 * components.shape[1], at_least=1)):
-        components[rows] *= leading_signs(components[rows])[:, None]
+    height = tile_height(4 * components.shape[1], at_least=1)
+    for start in range(0, len(components), height):
+        part = components[start : start + height]
+        part *= leading_signs(part)[:, None]
     return components
 
 
 def leading_signs(rows: Floats) -> Floats:
     """For each row, the sign of its first entry that nearly ties with the largest."""
     sizes = np.abs(rows)
-    leaders = (sizes >= (1 - _SIGN_TIE) * sizes.max(axis=1, keepdims=True)).argmax(axis=1)
-    return np.where(rows[np.arange(len(rows)), leaders] < 0, -1.0, 1.0)
+    each = np.arange(len(rows))
+    ties = (1 - _SIGN_TIE) * sizes[each, sizes.argmax(axis=1)]
+    signs: Floats = np.copysign(1.0, rows[each, (sizes >= ties[:, None]).argmax(axis=1)])
+    return signs

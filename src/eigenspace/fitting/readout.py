@@ -7,7 +7,7 @@ import numpy as np
 
 from eigenspace.fitting.covariance import CovarianceSpectrum
 from eigenspace.fitting.spectrum import Spectrum
-from eigenspace.linalg.arrays import Array, Floats, like, owned, row_squares, stack
+from eigenspace.linalg.arrays import Array, Floats, largest, like, owned, row_squares, stack
 from eigenspace.linalg.dense import TIGHT, strongest_rows
 from eigenspace.linalg.following import follow
 from eigenspace.linalg.pairs import RESOLVED, Pairs
@@ -55,7 +55,7 @@ def low_rank_spectrum(summary: LowRank, units: Units) -> Spectrum:
         mean = like(rows, marginals.mean[None, :] * math.sqrt(marginals.weight))
         rows = stack([rows, mean]) * like(rows, factors)
         spectrum = KnownSpectrum(marginals, units, strongest_rows(rows, rows.shape[0])[0])
-    spectrum.error_bound = float((summary.lost * factors * factors).max())
+    spectrum.error_bound = largest(summary.lost * factors * factors)
     return spectrum
 
 

@@ -16,6 +16,10 @@ Array: TypeAlias = Any
 
 Floats: TypeAlias = NDArray[np.float64]
 Precision: TypeAlias = Literal["float32", "float64"]
+_DTYPES: dict[str, np.dtype[Any]] = {
+    "float32": np.dtype(np.float32),
+    "float64": np.dtype(np.float64),
+}
 
 
 def is_sparse(x: object) -> bool:
@@ -38,7 +42,7 @@ def namespace(x: Array) -> Any:
 def like(reference: Array, values: Array, precision: Precision = "float64") -> Array:
     """`values` in the library and on the device of `reference`, copied only if need be."""
     if type(reference) is np.ndarray or (xp := namespace(reference)) is np:
-        return np.asarray(values, dtype=precision)
+        return np.asarray(values, _DTYPES[precision])
     return xp.asarray(values, dtype=getattr(xp, precision), device=reference.device)
 
 
@@ -59,7 +63,7 @@ def to_host(x: Array) -> Floats:
             x = x.toarray()
         elif namespace(x) is not np:
             x = np.from_dlpack(like(x, x), device="cpu")
-    return np.asarray(x, dtype=np.float64)
+    return np.asarray(x, np.float64)
 
 
 def to_local(x: Array) -> Array:
@@ -107,7 +111,14 @@ def row_squares(x: Array) -> Floats:
     if is_sparse(x):
         return to_host(x.multiply(x) @ np.ones(x.shape[1]))
     xp = namespace(x)
+    if xp is np and x.flags.c_contiguous and 32 <= x.shape[1] <= 8192:  # longer wakes BLAS threads
+        return to_host(np.vecdot(x, x))
     return to_host(np.einsum("ij,ij->i", x, x) if xp is np else xp.sum(x * x, axis=1))
+
+
+def largest(x: Floats) -> float:
+    """`x.max()` at a third of its fixed cost, which a fit of a small table would feel."""
+    return float(x[x.argmax()])
 
 
 def all_finite(x: Array) -> bool:

@@ -28,6 +28,7 @@ TIGHT = Tolerance(value=1e-12, angle=1e-8)
 """For matrices at hand, whose products are cheap."""
 
 _MOST_CORRECTIONS = 30
+_NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
 
 
 def eigh(matrix: Array) -> Pairs:
@@ -75,7 +76,7 @@ class Eigensystem:
     def roughly(self, count: int) -> Pairs:
         """The `count` leading pairs, or all, with errors relative to the largest eigenvalue."""
         if self._all is None and (self._few is None or self._few.size < count):
-            small = 64 < self.size <= (1100 if 2 * count <= self.size else 600)
+            small = _NEVER_THREADED < self.size <= (1100 if 2 * count <= self.size else 600)
             with quiet_blas(small and type(self.matrix) is np.ndarray):
                 self._few = self._only_leading(count) if self.size >= 128 else None
                 self._all = None if self._few else eigh(self.matrix)

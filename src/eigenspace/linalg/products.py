@@ -46,7 +46,7 @@ def gram(tile: Array) -> Array:
     if type(tile) is np.ndarray:
         if n_rows * n_columns**2 <= _UNPACKED_TERMS and n_columns >= 8 and tile.flags.f_contiguous:
             return np.dot(tile.T, tile.copy(order="K"))  # a copy keeps it from SYRK
-        suits_panels = 4 <= n_columns <= 160 and n_rows >= 1024 and tile.flags.c_contiguous
+        suits_panels = n_rows >= 1024 and 4 <= n_columns <= 160 and tile.flags.c_contiguous
         if suits_panels and _multiplies_unpacked():
             whole = n_rows - n_rows % _BATCH_ROWS
             product = _gram_by_panels(tile[:whole])
@@ -80,12 +80,12 @@ def _gram_by_panels(tile: Array) -> Array:
     """The upper triangle as stacks of small products. SYRK always packs, and is slower here."""
     size = tile.shape[1]
     batches = tile.reshape(-1, _BATCH_ROWS, size)
-    *panels, last = runs(size, _PANEL_BYTES // tile.itemsize)
     product = np.empty((size, size), tile.dtype)
-    # NumPy would hand a square panel to SYRK, so the last one goes in halves.
-    middle = (last.start + last.stop + 1) // 2
-    for panel in (*panels, slice(last.start, middle), slice(middle, size)):
-        start = min(panel.start, last.start)
+    # NumPy would hand a square product to SYRK, so none may be square: the last panel reaches back
+    # a little, and there are always two.
+    width = _PANEL_BYTES // tile.itemsize
+    for panel in runs(size, width if width < size else (size + 1) // 2):
+        start = panel.start if panel.stop < size else max(0, panel.start - 8)
         part = (batches[:, :, panel].mT @ batches[:, :, start:]).sum(axis=0)
         product[panel, start:], product[start:, panel] = part, part.T
     return product

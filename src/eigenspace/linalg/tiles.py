@@ -37,6 +37,8 @@ def shifted(values: Array, origin: Floats | None, precision: Precision, out: Arr
     if origin is None and values.dtype == precision and _suits_blas(values):
         return values
     if out is None:
+        if origin is not None and values.size < _LONG_ROW:
+            return np.subtract(values, origin, dtype=precision, casting="same_kind")
         out = np.empty_like(values, dtype=precision)
     if origin is None or values.dtype != precision:
         np.copyto(out, values, casting="same_kind")

@@ -16,6 +16,7 @@ from eigenspace.linalg.arrays import (
     Precision,
     diagonal,
     is_sparse,
+    largest,
     like,
     ones,
     row_squares,
@@ -79,8 +80,9 @@ def column_sums(block: Block) -> Sums:
 def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     """Sums and sums of products. Whatever tiles are multiplied in, they are added in float64."""
     values, sample = block.values, _sample(block)
-    height = values.shape[0] if is_sparse(values) else gram_height(values.shape[1])
-    if sample.variance is not None and not is_sparse(values):
+    height = values.shape[0]
+    if sample.variance is not None and not is_sparse(values):  # there are many dense rows
+        height = gram_height(values.shape[1])
         if exact_height := _exact_height(block, sample.variance, height):
             return _accumulate(block, np.rint(sample.mean), "float32", exact_height, exact=True)
         if shortcuts.precision == "float32":
@@ -173,7 +175,7 @@ def _sample(block: Block) -> _Sample:
 
 
 def _or_zero(origin: Floats | None, first: Floats) -> Floats:
-    return np.zeros_like(first) if origin is None else origin
+    return np.zeros(len(first)) if origin is None else origin
 
 
 def _in_range(sums: Sums, varies: np.ndarray | bool = False) -> np.ndarray:
@@ -185,7 +187,10 @@ def _in_range(sums: Sums, varies: np.ndarray | bool = False) -> np.ndarray:
 
 def _checked(block: Block, sums: Sums) -> Sums:
     """Squares that vanished are marked, and judged when those of all rows are known."""
-    if SMALLEST_SQUARE["float64"] < sums.squares.min() and sums.squares.max() < np.inf:
+    if (
+        SMALLEST_SQUARE["float64"] < sums.squares[sums.squares.argmin()]
+        and largest(sums.squares) < np.inf
+    ):
         return sums
     for column in np.flatnonzero(~np.isfinite(sums.squares))[:1]:
         block.require_finite()
