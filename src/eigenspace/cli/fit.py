@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from eigenspace.cli import kernel as kernels
 from eigenspace.cli import options
 from eigenspace.cli.console import progress
 from eigenspace.cli.reading import open_data, with_reading_options
@@ -29,9 +30,14 @@ def fit(
     solver: Annotated[
         str, Option(metavar="ROUTE", help="auto, covariance, dual, krylov or svd.")
     ] = "auto",
+    kernel: kernels.Kernel = None,
+    gamma: kernels.Gamma = None,
+    degree: kernels.Degree = None,
+    coef0: kernels.Coef0 = None,
+    landmarks: kernels.Landmarks = None,
 ) -> None:
     """Find the principal components of a table."""
-    from eigenspace.cli.model_file import save_fit
+    from eigenspace.cli.model_file import AnyModel, save_fit
     from eigenspace.cli.results import check_outputs, write_scores
     from eigenspace.cli.summary import print_summary
     from eigenspace.data.files.writing import table_format
@@ -40,15 +46,21 @@ def fit(
 
     wanted = options.parse_components(components)
     settings = Settings(wanted, center, scale, whiten, ddof, solver, missing.value).checked()
+    shape = {"gamma": gamma, "degree": degree, "coef0": coef0, "n_landmarks": landmarks}
+    nonlinear = kernels.kernel_settings(settings, kernel, decodes=output is not None, **shape)
     if scores:
         table_format(scores)
-    source = open_data(data, reading, keep=scores is not None)
+    source = open_data(data, reading, keep=scores is not None or landmarks is not None)
     check_outputs(source.paths, output, scores)
+    model: AnyModel
     with progress(source, "Fitting"):
-        result = fit_model(source, settings, resumable=output is not None)
-    model = result.model
-    if output:
-        save_fit(output, result, settings)
+        if nonlinear:
+            model = kernels.fit_and_save(source, nonlinear, output)
+        else:
+            result = fit_model(source, settings, resumable=output is not None)
+            model = result.model
+            if output:
+                save_fit(output, result, settings)
     if scores:
         write_scores(model, source, missing, scores)
     print_summary(model, as_json=as_json, set_aside=source.set_aside)

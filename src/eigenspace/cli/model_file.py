@@ -1,18 +1,22 @@
 """The one place where commands open and save a model."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from eigenspace.fitting.fit import Fit
 from eigenspace.fitting.resuming import stream_after, unpack_stream, with_stream
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
 from eigenspace.models.file import open_archive, pack_linear, unpack_linear, write_archive
+from eigenspace.models.kernel import KernelModel
+from eigenspace.models.kernel_file import ESTIMATOR, unpack_kernel
 from eigenspace.models.linear import LinearModel
+
+AnyModel: TypeAlias = LinearModel | KernelModel
 
 
 class Saved(NamedTuple):
-    model: LinearModel
+    model: AnyModel
     parameters: dict[str, Any]  # of the estimator that `eigenspace.load` would give
 
     @property
@@ -24,7 +28,8 @@ class Saved(NamedTuple):
 def open_model(path: Path, count: int | None = None) -> Saved:
     """The model in a file, cut to its first `count` components."""
     with open_archive(path) as archive:
-        model, parameters = unpack_linear(archive), dict(archive.header["parameters"])
+        unpack = unpack_kernel if archive.header["estimator"] == ESTIMATOR else unpack_linear
+        model, parameters = unpack(archive), dict(archive.header["parameters"])
     if count is not None and count > model.n_components:
         raise ValueError(
             f"-k {count} is more than the {model.n_components} components in {path}. "
@@ -47,8 +52,8 @@ def open_stream(path: Path) -> Stream:
             return unpack_stream(archive)
         estimator, route = archive.header["estimator"], archive.header["diagnostics"]["solver"]
     if estimator != "PCA":
-        reason = f"it is a {estimator} model"
-    elif route == "covariance":
+        raise ValueError(f"{path} cannot go on learning: it is a {estimator} model. Fit it again.")
+    if route == "covariance":
         reason = "it was saved without the covariance matrix of its rows"
     else:
         reason = f"the {route} route, which fitted it, forms no covariance matrix"

@@ -11,8 +11,8 @@ from eigenspace.cli.console import note
 from eigenspace.data.files.options import ReadOptions
 
 if TYPE_CHECKING:
+    from eigenspace.cli.model_file import AnyModel
     from eigenspace.data.files.source import Files
-    from eigenspace.models.linear import LinearModel
 
 _column = functools.partial(Option, metavar="NAMES", rich_help_panel="Columns")
 _format = functools.partial(Option, rich_help_panel="Format")
@@ -76,7 +76,7 @@ def open_data(data: Sequence[str], reading: ReadOptions, *, keep: bool = False) 
     return source
 
 
-def open_data_for(model: "LinearModel", data: Sequence[str], reading: ReadOptions) -> "Files":
+def open_data_for(model: "AnyModel", data: Sequence[str], reading: ReadOptions) -> "Files":
     """The model's columns of the files."""
     source = open_data(data, reading).with_columns(model.names)
     if source.image_shape and model.image_shape and source.image_shape != model.image_shape:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from eigenspace.cli.console import note, progress
+from eigenspace.cli.model_file import AnyModel
 from eigenspace.cli.summary import column_names, component_names
 from eigenspace.data.files.source import Files
 from eigenspace.data.files.writing import Result, write_table
@@ -33,14 +34,14 @@ def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool =
             raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
 
 
-def write_scores(model: LinearModel, source: Files, missing: str, path: Path | None) -> None:
-    encode = across_gaps(lambda block: model.encode(block, source.precision), model, missing)
+def write_scores(model: AnyModel, source: Files, missing: str, path: Path | None) -> None:
+    encode = _across_gaps(lambda block: model.encode(block, source.precision), model, missing)
     names = component_names(model.n_components)
     write_results(encode, names, source, path)
 
 
 def write_rows(
-    function: Callable[[Block], Array], model: LinearModel, source: Files, path: Path | None
+    function: Callable[[Block], Array], model: AnyModel, source: Files, path: Path | None
 ) -> None:
     """Rows like those of the model's data: as pictures, if those were and `path` is a folder."""
     if model.image_shape is None or path is None or (path.suffix and not path.is_dir()):
@@ -50,19 +51,34 @@ def write_rows(
 
     with progress(source, "Writing"):
         results = _results(function, source, model.n_columns)
-        write_images(path, results, model.image_shape, deep=model.units.mean.max() > 255)
+        write_images(path, results, model.image_shape, deep=model.mean.max() > 255)
 
 
-def rebuilder(model: LinearModel, missing: str) -> Callable[[Block], Array]:
-    return across_gaps(lambda b: model.decode(Block(model.encode(b, "float64"))), model, missing)
+def rebuilder(model: AnyModel, missing: str) -> Callable[[Block], Array]:
+    return _across_gaps(lambda b: model.decode(Block(model.encode(b, "float64"))), model, missing)
 
 
-def decoder(model: LinearModel) -> Callable[[Block], Array]:
+def decoder(model: AnyModel) -> Callable[[Block], Array]:
     return leaving_gaps(model.decode)
 
 
-def filler(model: LinearModel) -> Callable[[Block], Array]:
-    return lambda block: to_host(completed(model, block).values)
+def filler(model: AnyModel) -> Callable[[Block], Array]:
+    linear = _imputer(model)
+    return lambda block: to_host(completed(linear, block).values)
+
+
+def _across_gaps(
+    function: Callable[[Block], Array], model: AnyModel, missing: str
+) -> Callable[[Block], Array]:
+    if missing == "impute":
+        return across_gaps(function, _imputer(model), missing)
+    return leaving_gaps(function) if missing == "drop" else function
+
+
+def _imputer(model: AnyModel) -> LinearModel:
+    if not isinstance(model, LinearModel):
+        raise ValueError("A kernel model cannot fill gaps. Fit one without --kernel for that.")
+    return model
 
 
 def write_results(

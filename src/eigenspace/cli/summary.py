@@ -10,7 +10,10 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from eigenspace.cli.console import in_options, printable
+from eigenspace.cli.model_file import AnyModel
 from eigenspace.data.files.options import name_by_place
+from eigenspace.linalg.arrays import Floats
+from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
 
 _MOST_COMPONENTS = 20
@@ -23,27 +26,27 @@ def component_names(count: int) -> list[str]:
     return [f"PC{number}" for number in range(1, count + 1)]
 
 
-def column_names(model: LinearModel) -> list[str]:
+def column_names(model: AnyModel) -> list[str]:
     """Columns without names go by their place."""
     return list(model.names or map(name_by_place, range(model.n_columns)))
 
 
 def print_summary(
-    model: LinearModel, *, as_json: bool, set_aside: Mapping[str, str] | None = None
+    model: AnyModel, *, as_json: bool, set_aside: Mapping[str, str] | None = None
 ) -> None:
     """`set_aside` gives, for each column that was not analysed, the reason."""
+    if isinstance(model, KernelModel):
+        model = model.with_trace()
     if as_json:
         print(json.dumps({**_facts(model), "set_aside": dict(set_aside or {})}))
         return
     # Names come from the user's file, so nothing in them may count as markup.
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-    steps = ["centred" if model.units.centered else "not centred"]
-    steps += ["scaled"] * _is_scaled(model) + ["whitened"] * model.whiten
     shape = f"{model.n_rows:,} rows, {model.n_columns:,} columns"
     if model.image_shape:
         height, width, *channels = model.image_shape
         shape += f" ({' × '.join(map(str, [width, height, *channels]))} pictures)"
-    console.print(printable(f"{shape}, {', '.join(steps)}"))
+    console.print(printable(f"{shape}, {', '.join(_steps(model))}"))
     if set_aside:
         named = [f"{name} ({reason})" for name, reason in set_aside.items()]
         more = f" and {len(named) - _MOST_COLUMNS:,} more" * (len(named) > _MOST_COLUMNS)
@@ -51,30 +54,53 @@ def print_summary(
     if model.diagnostics.missing:
         console.print(printable(model.diagnostics.missing))
     console.print("", _variance_table(model), "")
-    if model.image_shape is None:
+    if model.image_shape is None and isinstance(model, LinearModel):
         console.print(_direction_table(model, console.width), "")
     console.print(f"Route: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
     if bound := model.diagnostics.error_bound:
+        bound /= max(model.n_rows - 1, 1) if isinstance(model, KernelModel) else 1
         console.print(f"Each variance is low by at most {bound:.3g}, and often by far less.")
     if advice := _swamping(model):
         console.print(printable(advice))
 
 
-def _facts(model: LinearModel) -> dict[str, Any]:
-    return {
+def _steps(model: AnyModel) -> list[str]:
+    scaled = ["scaled"] * bool((_scale(model) != 1).any())
+    if isinstance(model, LinearModel):
+        centred = "centred" if model.units.centered else "not centred"
+        return [centred, *scaled, *["whitened"] * model.whiten]
+    parameters = (f"{name} {value:.6g}" for name, value in model.kernel.parameters.items())
+    return [*scaled, f"{model.kernel.name} kernel", *parameters]
+
+
+def _facts(model: AnyModel) -> dict[str, Any]:
+    ratios = _ratios(model)
+    facts = {
         "n_rows": model.n_rows,
         "columns": column_names(model),
         "n_components": model.n_components,
         "explained_variance": model.variances.tolist(),
-        "explained_variance_ratio": model.ratios.tolist(),
-        "components": model.components.tolist(),
-        "mean": model.units.mean.tolist(),
-        "scale": model.units.scale.tolist(),
-        "noise_variance": model.noise_variance,
+        "explained_variance_ratio": None if ratios is None else ratios.tolist(),
+        "mean": model.mean.tolist(),
+        "scale": _scale(model).tolist(),
         "image_shape": model.image_shape,
         "diagnostics": dataclasses.asdict(model.diagnostics),
         "advice": _swamping(model),
     }
+    if isinstance(model, LinearModel):
+        own = {"components": model.components.tolist(), "noise_variance": model.noise_variance}
+        return facts | own
+    return facts | {
+        "kernel": model.kernel.name,
+        **model.kernel.parameters,
+        "eigenvalues": model.eigenvalues.tolist(),
+        "n_landmarks": model.rows.shape[0] if model.eigenvectors is None else None,
+    }
+
+
+def _ratios(model: AnyModel) -> Floats | None:
+    """None for an indefinite kernel of too many rows."""
+    return None if isinstance(model, KernelModel) and model.trace is None else model.ratios
 
 
 def _table(title: str, headers: Iterable[str]) -> Table:
@@ -82,12 +108,13 @@ def _table(title: str, headers: Iterable[str]) -> Table:
     return Table(Column(title, overflow="fold"), *numbers, box=None, pad_edge=False)
 
 
-def _variance_table(model: LinearModel) -> Table:
+def _variance_table(model: AnyModel) -> Table:
     table = _table("Component", ["Variance", "Deviation", "Share", "Cumulative"])
-    count, ratios = model.n_components, model.ratios
+    count, ratios = model.n_components, _ratios(model)
     for i, name in enumerate(component_names(count)):
         if i < _MOST_COMPONENTS - 1 or i == count - 1:
-            variance, shares = model.variances[i], (ratios[i], ratios[: i + 1].sum())
+            variance = model.variances[i]
+            shares = () if ratios is None else (ratios[i], ratios[: i + 1].sum())
             sizes = (f"{variance:#.7g}".rstrip("."), f"{variance**0.5:#.7g}".rstrip("."))
             table.add_row(name, *sizes, *(f"{share:.2%}" for share in shares))
         elif i == _MOST_COMPONENTS - 1:
@@ -107,11 +134,13 @@ def _direction_table(model: LinearModel, width: int) -> Table:
     return table
 
 
-def _is_scaled(model: LinearModel) -> bool:
-    return bool((model.units.scale != 1).any())
+def _scale(model: AnyModel) -> Floats:
+    return model.units.scale if isinstance(model, LinearModel) else model.kernel.frame.scale
 
 
-def _swamping(model: LinearModel) -> str | None:
+def _swamping(model: AnyModel) -> str | None:
+    if isinstance(model, KernelModel):
+        return None
     variances = model.units.variances
     largest = int(variances.argmax())
     share = variances[largest] / (variances.sum() or 1)

@@ -18,7 +18,7 @@ from eigenspace.fitting.kernel_spectrum import MOST_ITERATED, KernelSpectrum
 from eigenspace.fitting.settings import Settings
 from eigenspace.kernels.base import EPSILON, Kernel, Points
 from eigenspace.kernels.functions import Given
-from eigenspace.kernels.matrix import MOST_ROWS_WHOLE, KernelMatrix, require_whole
+from eigenspace.kernels.matrix import MOST_ROWS_WHOLE, KernelMatrix, can_solve_whole, whole_error
 from eigenspace.kernels.products import Linear
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, like, namespace, to_host, to_local
 from eigenspace.linalg.memory import require_memory
@@ -115,13 +115,16 @@ def refuse_the_impossible(source: Source, settings: KernelSettings, doubt: int =
         )
     if source.n_stored is None:
         require_memory(16 * n * d, f"An exact model of {d:,} columns", _LANDMARKS)
-    if not by_matrix or doubt > 1:
+    if not by_matrix or can_solve_whole(n):
         return
     if settings.eigen_solver == "dense":
-        require_whole(n, "eigen_solver='dense'", f"Leave it out. {_LANDMARKS}")
-    elif settings.n_components is None or (settings.fixed_count or 0) > MOST_ITERATED:
+        raise whole_error(source.n_rows, "eigen_solver='dense'", "Leave it out.")
+    if settings.n_components is None or (settings.fixed_count or 0) > MOST_ITERATED:
         advice = f"Ask for at most {MOST_ITERATED:,} with n_components, or use n_landmarks."
-        require_whole(n, "Finding so many components", advice)
+        raise whole_error(source.n_rows, "Finding so many components", advice)
+    if settings.fixed_count is None and not settings.is_definite:
+        purpose = "A share of the variance of a kernel that may be indefinite"
+        raise whole_error(source.n_rows, purpose, "Pass a count as n_components.")
 
 
 def _by_matrix(kernel: Kernel, points: Points, settings: KernelSettings) -> _Solution:

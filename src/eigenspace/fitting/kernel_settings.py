@@ -102,10 +102,8 @@ class KernelSettings(NamedTuple):
                     )
         if not self.n_landmarks:
             return
-        if not callable(self.kernel):
-            kernel = KERNELS[self.kernel](Frame.identity(0), 1.0, self.degree, self.coef0)
-            if not kernel.definite:
-                raise indefinite_error(kernel)
+        if not (callable(self.kernel) or self.is_definite):
+            raise indefinite_error(self.kernel)
         if (self.fixed_count or 0) > self.n_landmarks:
             raise ValueError(
                 f"n_components={self.n_components} is more than n_landmarks={self.n_landmarks} "
@@ -115,6 +113,12 @@ class KernelSettings(NamedTuple):
     @property
     def fixed_count(self) -> int | None:
         return int(self.n_components) if is_count(self.n_components) else None  # type: ignore[arg-type]
+
+    @property
+    def is_definite(self) -> bool:
+        if callable(self.kernel):
+            return False
+        return KERNELS[self.kernel](Frame.identity(0), 1.0, self.degree, self.coef0).definite
 
     def kernel_for(self, rows: Array, marginals: Marginals) -> Kernel:
         """The kernel for data with these marginals, of which `rows` are all or a sample."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, require_whole
+from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
 from eigenspace.linalg.arrays import like, namespace
 from eigenspace.linalg.dense import eigh, iterating_pays, leading_eigh
 from eigenspace.linalg.krylov import Krylov, StalledError
@@ -36,7 +36,9 @@ class KernelSpectrum:
             return self.solve_whole(count, "eigen_solver='dense' asks for it")
         pays = iterating_pays(size, count) and (count <= MOST_ITERATED or can_solve_whole(size))
         if not pays and (self._solver == "auto" or count > min(MOST_ITERATED, size / 4)):
-            return self.solve_whole(count, f"{count:,} pairs of {size:,} rows are found fastest so")
+            return self.solve_whole(
+                count, f"iterating would not pay for {count:,} of {size:,} pairs"
+            )
         try:
             return self._iterate(count)
         except StalledError as error:
@@ -44,7 +46,9 @@ class KernelSpectrum:
 
     def solve_whole(self, count: int, reason: str) -> Pairs:
         matrix = self._matrix
-        require_whole(matrix.size, f"This fit ({reason})", "Try a smaller gamma, or n_landmarks.")
+        if not can_solve_whole(matrix.size):
+            advice = "Try fewer components, a smaller gamma, or n_landmarks."
+            raise whole_error(matrix.size, f"This fit ({reason})", advice)
         self.route, self.reason = "dense", reason
         with quiet_blas(64 < matrix.size <= 600):
             if matrix.size >= max(128, 6 * count) and namespace(matrix.points.z) is np:

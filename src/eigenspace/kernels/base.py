@@ -53,6 +53,7 @@ class Kernel(ABC):
     coef0: float = 1.0
 
     name: ClassVar[str]
+    takes: ClassVar[tuple[str, ...]] = ()
     constant: ClassVar[float] = 0.0
     ignores_shift: ClassVar[bool] = False  # whether the centred matrix does
 
@@ -60,6 +61,11 @@ class Kernel(ABC):
     def definite(self) -> bool:
         """Whether the kernel is known to be positive semidefinite."""
         return True
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """Those of gamma, degree and coef0 that play a part."""
+        return {name: getattr(self, name) for name in self.takes}
 
     def prepare(self, block: Block) -> Points:
         raw = self.frame.in_form(block.values)

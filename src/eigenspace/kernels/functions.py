@@ -20,6 +20,7 @@ class Laplacian(Kernel):
     """exp(−γ Σ|x − y|)"""
 
     name = "laplacian"
+    takes = ("gamma",)
     constant = 1.0
     ignores_shift = True
 

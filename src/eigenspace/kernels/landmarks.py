@@ -51,7 +51,7 @@ class LandmarkMap(NamedTuple):
         try:
             whitener = _inverse_upper(np.linalg.cholesky(matrix, upper=True))
         except np.linalg.LinAlgError:
-            raise indefinite_error(kernel) from None
+            raise indefinite_error(kernel.name) from None
         amplified = np.einsum("i,ij,ij->", variances, whitener, whitener)
         postponed = bool(amplified <= _AFFORDABLE_AMPLIFICATION * spread)
         return cls(kernel, landmarks, whitener, origin, postponed, jitter / points.size)
@@ -113,7 +113,7 @@ class LandmarkMap(NamedTuple):
         missed = tally.trace - squares.sum() - marginals.weight * (centre @ centre)
         slack = rounding.sum() + PRODUCT_ROUNDING["float64"] * tally.trace
         if missed < -1e-6 * abs(tally.trace):
-            raise indefinite_error(self.kernel)
+            raise indefinite_error(self.kernel.name)
         return Moments(marginals, scatter, rounding), float(max(missed, 0) + slack)
 
 

@@ -12,7 +12,7 @@ from eigenspace.kernels.base import TILE_SIDE, Kernel, Points
 from eigenspace.kernels.functions import Custom, Precomputed
 from eigenspace.linalg.arrays import Array, diagonal, like, namespace, to_host
 from eigenspace.linalg.distances import entries_per_row
-from eigenspace.linalg.memory import memory_for, require_memory
+from eigenspace.linalg.memory import memory_for, memory_limit
 from eigenspace.linalg.products import dot
 from eigenspace.linalg.threads import map_reduce, split, thread_budget
 from eigenspace.linalg.tiles import runs
@@ -165,11 +165,9 @@ def can_solve_whole(n_rows: int) -> bool:
     return n_rows <= MOST_ROWS_WHOLE and needed <= memory_for(needed)
 
 
-def require_whole(n_rows: int, purpose: str, advice: str) -> None:
-    """Refuse to solve a kernel matrix whole where that would take too long, or not fit."""
-    if n_rows > MOST_ROWS_WHOLE:
-        raise ValueError(
-            f"{purpose} takes the whole spectrum of the kernel matrix, which is limited to "
-            f"{MOST_ROWS_WHOLE:,} rows, and there are {n_rows:,}. {advice}"
-        )
-    require_memory(8 * _WHOLE_COPIES * n_rows**2, f"{purpose} for {n_rows:,} rows", advice)
+def whole_error(n_rows: int, purpose: str, advice: str) -> ValueError:
+    most = min(MOST_ROWS_WHOLE, math.isqrt(memory_limit() // (8 * _WHOLE_COPIES)))
+    return ValueError(
+        f"{purpose} takes the whole spectrum of the kernel matrix, which is limited to {most:,} "
+        f"rows, and there are {n_rows:,}. {advice}"
+    )

@@ -17,9 +17,9 @@ _PROPOSALS = 128
 _INDEFINITE = -1e-6  # a residual below this share of the diagonal is not rounding
 
 
-def indefinite_error(kernel: Kernel) -> ValueError:
+def indefinite_error(name: str) -> ValueError:
     return ValueError(
-        f"Landmarks need a positive semidefinite kernel, and this {kernel.name} kernel is not. "
+        f"Landmarks need a positive semidefinite kernel, and this {name} kernel is not. "
         "Fit without n_landmarks."
     )
 
@@ -51,7 +51,7 @@ def choose_pivots(kernel: Kernel, points: Points, count: int, seed: int) -> NDAr
     with quiet_blas(threaded):
         while len(pivots) < count:
             if residuals.min() < _INDEFINITE * largest and not kernel.definite:
-                raise indefinite_error(kernel)
+                raise indefinite_error(kernel.name)
             chances = np.where(residuals > NULL * largest, residuals, 0)
             if not chances.any():
                 break

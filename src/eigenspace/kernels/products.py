@@ -116,6 +116,7 @@ class Polynomial(_OfProduct):
     """(γ x·y + coef0)^degree"""
 
     name = "poly"
+    takes = ("gamma", "degree", "coef0")
 
     @property
     def definite(self) -> bool:
@@ -141,6 +142,7 @@ class Sigmoid(_OfProduct):
     """tanh(γ x·y + coef0)"""
 
     name = "sigmoid"
+    takes = ("gamma", "coef0")
 
     @property
     def definite(self) -> bool:
@@ -154,6 +156,7 @@ class Gaussian(_OfProduct):
     """exp(−γ ‖x − y‖²)"""
 
     name = "rbf"
+    takes = ("gamma",)
     constant = 1.0
     ignores_shift = True
 

@@ -11,7 +11,7 @@ from eigenspace.data.source import Block
 from eigenspace.kernels.base import Kernel, Points
 from eigenspace.kernels.expansion import expand, prepared_like
 from eigenspace.kernels.functions import Precomputed
-from eigenspace.kernels.matrix import KernelMatrix, require_whole
+from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
 from eigenspace.linalg.arrays import Array, Floats, Precision, like, namespace, to_host
 from eigenspace.models.base import Diagnostics, Model
 from eigenspace.models.kernel_decoder import Decoder, LinearDecoder
@@ -51,12 +51,17 @@ class KernelModel(Model):
 
     @cached_property
     def ratios(self) -> Floats:
-        trace = self.trace
-        if trace is None:
-            purpose = f"The explained variance ratio of a {self.kernel.name} kernel"
-            require_whole(self.n_rows, purpose, "Compare the eigenvalues themselves.")
-            trace = KernelMatrix(self.kernel, self._basis(self.bias)[0]).positive_trace()
+        purpose = f"The explained variance ratio of a {self.kernel.name} kernel"
+        if (trace := self.with_trace().trace) is None:
+            raise whole_error(self.n_rows, purpose, "Compare the eigenvalues themselves.")
         return self.eigenvalues / (max(trace, self.eigenvalues.sum()) or 1)
+
+    def with_trace(self) -> "KernelModel":
+        """With the trace known, if that can be. It may take far longer than the fit did."""
+        if self.trace is not None or not can_solve_whole(self.n_rows):
+            return self
+        matrix = KernelMatrix(self.kernel, self._basis(self.bias)[0])
+        return dataclasses.replace(self, trace=matrix.positive_trace())
 
     @cached_property
     def decoder(self) -> Decoder:

@@ -59,6 +59,10 @@ class LinearModel(Model):
         return int(self.components.shape[1])
 
     @property
+    def mean(self) -> Floats:
+        return self.units.mean
+
+    @property
     def ratios(self) -> Floats:
         return self.variances / (self.variances.sum() + self.dropped_variance or 1)
 

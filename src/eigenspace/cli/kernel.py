@@ -1,0 +1,89 @@
+"""The options of `eigenspace fit` that make it kernel PCA, and the fit that they ask for."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import BadParameter, Option
+
+if TYPE_CHECKING:
+    from eigenspace.data.source import Source
+    from eigenspace.fitting.kernel_settings import KernelSettings
+    from eigenspace.fitting.settings import Settings
+    from eigenspace.models.kernel import KernelModel
+
+_LINEAR_ONLY = {
+    "center": "--no-center",
+    "whiten": "--whiten",
+    "ddof": "--ddof",
+    "svd_solver": "--solver",
+}
+
+
+def _option(metavar: str, text: str, default: str | bool = False) -> Any:
+    return Option(metavar=metavar, help=text, show_default=default, rich_help_panel="Kernel PCA")
+
+
+Kernel = Annotated[
+    str | None, _option("NAME", "rbf, laplacian, poly, sigmoid, cosine, linear or precomputed.")
+]
+Gamma = Annotated[
+    str | None, _option("G", "The factor on distances or products, or median.", "1/columns")
+]
+Degree = Annotated[float | None, _option("D", "The power of the poly kernel.", "3")]
+Coef0 = Annotated[float | None, _option("C", "The constant in poly and sigmoid kernels.", "1")]
+Landmarks = Annotated[
+    int | None, _option("M", "Approximate through M rows, for data of any length.", "exact")
+]
+
+
+def kernel_settings(
+    linear: "Settings", kernel: str | None, *, decodes: bool, **options: Any
+) -> "KernelSettings | None":
+    """What the options ask for, or None without a kernel. No option is ignored."""
+    from eigenspace.fitting.kernel_settings import KernelSettings
+    from eigenspace.kernels.functions import KERNELS
+
+    given = {name: value for name, value in options.items() if value is not None}
+    if kernel is None:
+        for name in given:
+            raise BadParameter("it needs --kernel.", param_hint=f"--{name.removeprefix('n_')}")
+        return None
+    for name, option in _LINEAR_ONLY.items():
+        if getattr(linear, name) != linear._field_defaults[name]:
+            raise BadParameter("it does not go with --kernel.", param_hint=option)
+    if "gamma" in given:
+        given["gamma"] = _number_or_word(given["gamma"])
+    settings = KernelSettings(
+        linear.n_components,  # type: ignore[arg-type]
+        kernel,
+        scale=linear.scale,
+        missing="error" if kernel == "precomputed" else linear.missing,
+        fit_inverse_transform=decodes and "n_landmarks" in given,  # exact models can learn later
+        **given,
+    ).checked()
+    for name in given:
+        if name not in (*KERNELS[kernel].takes, "n_landmarks"):
+            raise BadParameter(f"the {kernel} kernel has none.", param_hint=f"--{name}")
+    return settings
+
+
+def fit_and_save(
+    source: "Source", settings: "KernelSettings", output: Path | None
+) -> "KernelModel":
+    from eigenspace.fitting.kernel import fit_kernel
+    from eigenspace.models.file import write_archive
+    from eigenspace.models.kernel_file import pack_kernel
+
+    model = fit_kernel(source, settings._replace(copy_X=False)).model.with_trace()
+    if not model.n_components:
+        raise ValueError("All rows are alike to this kernel, so there are no components.")
+    if output:
+        write_archive(output, pack_kernel(model, settings._asdict()))
+    return model
+
+
+def _number_or_word(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
