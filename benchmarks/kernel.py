@@ -1,6 +1,7 @@
 """Kernel PCA beside scikit-learn: python -m benchmarks.kernel [NAME...]"""
 
 import argparse
+import time
 import warnings
 from functools import partial
 
@@ -90,20 +91,30 @@ def others():
     exact("RBF, sparse 4,000 × 20,000, k=5", sparse, 5, gamma=0.01)
     for kernel in ("poly", "sigmoid", "cosine"):
         exact(f"{kernel}, 4,000 × 16, k=5", narrow, 5, kernel, solvers=("auto", "arpack"))
+    exact("linear, 500 × 784, all", fashion(500), None, "linear", solvers=("auto",))
     exact("precomputed, 4,000, k=5", rbf_kernel(narrow), 5, "precomputed")
 
 
 def transform():
-    print_header("`transform`, RBF, k=10", "eigenspace", "scikit-learn", "Ratio")
+    print_header(
+        "`transform`, RBF, 4,000 training rows, k=10", "eigenspace", "scikit-learn", "Ratio"
+    )
     pixels, narrow = fashion(24_000), data.synthetic(24_000, 16)
-    for X, count in [(pixels, 20_000), (narrow, 20_000), (pixels, 1), (narrow, 1)]:
+    sparse = scipy.sparse.csr_matrix(data.sparse_counts(24_000, 20_000, 1_680_000))
+    for X, count in [
+        (pixels, 20_000),
+        (narrow, 20_000),
+        (sparse, 20_000),
+        (pixels, 1),
+        (narrow, 1),
+    ]:
         cells, times = [], []
         for kind in (KernelPCA, SklearnKernelPCA):
             model = kind(10, kernel="rbf", eigen_solver="arpack").fit(X[:4000])
             call = partial(model.transform, X[4000 : 4000 + count])
             times.append(timed(call)[1])
             cells.append(f"{duration(times[-1])}, {peak_megabytes(call):.0f} MB")
-        title = f"{count:,} × {X.shape[1]} against 4,000 rows"
+        title = f"{'sparse ' * (X is sparse)}{count:,} × {X.shape[1]:,}"
         print_row(title, *cells, f"**{times[1] / times[0]:.1f}×**")
 
 
@@ -130,19 +141,33 @@ def landmarks():
         print_row(f"{m:,} of {len(X):,} × {X.shape[1]}", *cells, f"**{times[1] / times[0]:.1f}×**")
 
 
-def million():
-    print_header("1,000 landmarks, k=10", "Time", "Memory beyond the data", "Missed")
+def large():
+    """One run each, as nothing is left to warm up."""
+    print_header("Large fit, RBF, k=10", "Time", "Memory beyond the data", "Route")
     X = data.synthetic(1_000_000, 32)
-    for gamma in (None, "median"):
-        model, seconds = KernelPCA(10, kernel="rbf", gamma=gamma, n_landmarks=1000), []
+    fits = {
+        "1,000,000 × 32, 1,000 landmarks": (X, {"n_landmarks": 1000}),
+        "the same with `gamma=0.001`": (X, {"n_landmarks": 1000, "gamma": 0.001}),
+        "60,000 × 32, exact": (X[:60_000], {}),
+    }
+    for title, (rows, options) in fits.items():
+        model, started = KernelPCA(10, kernel="rbf", **options), time.perf_counter()
+        memory = peak_megabytes(partial(model.fit, rows))
+        seconds = time.perf_counter() - started
+        print_row(title, duration(seconds), f"{memory:,.0f} MB", model.diagnostics_.reason)
 
-        def fit(model=model, seconds=seconds):
-            seconds.append(best_time(partial(model.fit, X), patience=0)[1])
 
-        memory = peak_megabytes(fit)
-        missed = model.diagnostics_.error_bound / model.eigenvalues_[0]
-        title = f"1,000,000 × 32, `gamma={gamma!r}`"
-        print_row(title, duration(seconds[0]), f"{memory:.0f} MB", f"{missed:.1e} λ₁")
+def approximation():
+    print_header("Landmarks of 10,000 × 784, k=10", "Worst eigenvalue", "Largest error", "Bound")
+    X = fashion(10_000)
+    truth = KernelPCA(10, kernel="rbf", gamma="median").fit(X)
+    for m in (100, 300, 1000):
+        model = KernelPCA(10, kernel="rbf", gamma=truth.gamma_, n_landmarks=m).fit(X)
+        worst = relative_error(model.eigenvalues_, truth.eigenvalues_)
+        largest = (truth.eigenvalues_ - model.eigenvalues_).max()
+        print_row(
+            f"{m:,}", f"{worst:.2%} low", f"{largest:.3g}", f"{model.diagnostics_.error_bound:,.0f}"
+        )
 
 
 def clusters():
@@ -159,7 +184,9 @@ def clusters():
         print_row(f"{m} landmarks", f"{ours:.2%}", f"{uniform:.2%}", f"**{ours / uniform:.2f}**")
 
 
-TABLES = {t.__name__: t for t in (targets, others, transform, landmarks, million, clusters)}
+TABLES = {
+    t.__name__: t for t in (targets, others, transform, landmarks, approximation, clusters, large)
+}
 
 
 def main():

@@ -200,6 +200,14 @@ def test_steep_and_flat_spectra(gamma, count):
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
 
 
+def test_a_flat_spectrum_gives_way_to_the_dense_route():
+    rotation = np.linalg.qr(np.c_[np.ones(500), cloud(500, 499)])[0][:, 1:]
+    values = np.sqrt(np.linspace(4, 1, 499))
+    model = KernelPCA(3, kernel="precomputed").fit((rotation * values) @ rotation.T)
+    assert "gave way" in model.diagnostics_.reason
+    np.testing.assert_allclose(model.eigenvalues_, values[:3], rtol=1e-12)
+
+
 def test_a_circle_has_its_known_pairs_of_equal_eigenvalues():
     from scipy.special import ive
 

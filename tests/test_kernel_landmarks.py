@@ -64,6 +64,15 @@ def test_the_bound_holds(kernel, seed):
         assert (truth <= found + model.diagnostics_.error_bound + rounding).all()
 
 
+@pytest.mark.parametrize("d", [2, 3, 10, 60])
+def test_an_outlier_that_drowns_the_other_rows(d):
+    X = cloud(20, d)
+    X[0] *= 1e4
+    found = KernelPCA(kernel="poly", gamma=1, n_landmarks=20).fit(X).eigenvalues_
+    truth = Reference("poly", X, gamma=1).values
+    np.testing.assert_allclose(found, truth[: len(found)], atol=1e-12 * truth[0])
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_small_clusters_get_their_landmarks(seed):
     X = unequal_clusters(20_000, seed)

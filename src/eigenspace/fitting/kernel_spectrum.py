@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
-from eigenspace.linalg.arrays import like, namespace
+from eigenspace.linalg.arrays import Array, like, namespace
 from eigenspace.linalg.dense import eigh, iterating_pays, leading_eigh
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import Pairs, Tolerance
@@ -12,7 +12,8 @@ from eigenspace.linalg.threads import quiet_blas
 MOST_ITERATED = 1000  # components
 # Tighter than the contract, so that the scores of the training rows match their eigenvectors.
 _TOLERANCE = Tolerance(value=1e-9, angle=1e-8)
-_MOST_STEPS = 400
+_MOST_STEPS = 600
+_ROWS_PER_STEP = 12  # the whole matrix is solved in the time of a step for each so many rows
 
 
 class KernelSpectrum:
@@ -65,9 +66,8 @@ class KernelSpectrum:
         if self._krylov is None:
             # Where tiles are computed again, more vectors to a step come almost free.
             width = 32 if matrix.recomputed else 8 if count < 100 else 16
-            budget = matrix.size / 20 if can_solve_whole(matrix.size) else _MOST_STEPS
             scale = max(matrix.trace, matrix.noise)
-            self._krylov = Krylov(matrix.times, self._nothing, scale, _TOLERANCE, width, budget)
+            self._krylov = Krylov(self._step, self._nothing, scale, _TOLERANCE, width)
         with quiet_blas(matrix.size <= 1100 or matrix.threaded):
             pairs = self._krylov.leading(count, floor=matrix.noise)
         self.route = "krylov"
@@ -75,3 +75,10 @@ class KernelSpectrum:
         if matrix.recomputed:
             self.reason += f", {matrix.recomputed:.0%} of which was computed anew for each"
         return pairs
+
+    def _step(self, vectors: Array) -> Array:
+        """Steps are counted, not forecast: a narrow kernel looks flat, yet converges quickly."""
+        size, steps = self._matrix.size, self._krylov.steps if self._krylov else 0
+        if steps > (size / _ROWS_PER_STEP if can_solve_whole(size) else _MOST_STEPS):
+            raise StalledError(f"the spectrum is too flat: no convergence in {steps} Krylov steps")
+        return self._matrix.times(vectors)

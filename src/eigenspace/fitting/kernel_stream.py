@@ -15,12 +15,15 @@ from eigenspace.kernels.functions import Given
 from eigenspace.kernels.landmarks import LandmarkMap, Tally
 from eigenspace.kernels.pivots import choose_pivots
 from eigenspace.linalg.arrays import Array, Floats, Precision, stack, to_local
+from eigenspace.linalg.dense import eigh
+from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.pairs import Pairs
 from eigenspace.linalg.threads import quiet_blas
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.kernel import KernelModel
 from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sample import Sample
 from eigenspace.summaries.units import Units
 
@@ -125,16 +128,12 @@ class LandmarkStream(NamedTuple):
         size, n_rows = landmarks.landmarks.shape[0], columns.n_rows
         with quiet_blas(size <= 600):
             moments, missed = landmarks.features(tally)
-        units = Units.of(moments.marginals, center=True, scale=False, divisor=1)
-        spectrum = CovarianceSpectrum(moments, units, None)
-        trace, noise = spectrum.total + missed, landmarks.noise * n_rows
-        pairs = Pairs(np.empty(0), np.empty((0, size)))
-        if spectrum.max_rank:
-            pairs = kept_pairs(spectrum.pairs, self.settings, spectrum.max_rank, trace, noise)
+        mean, trace = moments.marginals.mean, float(moments.marginals.squares.sum()) + missed
+        pairs = _leading_pairs(moments, self.settings, trace, landmarks.noise * n_rows)
         coefficients = landmarks.whitener @ pairs.vectors.T
-        bias = landmarks.origin @ coefficients + pairs.vectors @ units.mean
+        bias = landmarks.origin @ coefficients + pairs.vectors @ mean
         with quiet_blas(size > 64):
-            signs = _signs(landmarks, pairs.vectors, units.mean)
+            signs = _signs(landmarks, pairs.vectors, mean)
         reason = f"{size:,} landmarks miss {missed / (trace or 1):.2%} of the variance"
         model = KernelModel(
             kernel=landmarks.kernel,
@@ -192,6 +191,19 @@ class LandmarkStream(NamedTuple):
         del points
         with quiet_blas(rows.shape[0] <= 1100):
             return LandmarkMap.of(kernel, rows)
+
+
+def _leading_pairs(moments: Moments, settings: KernelSettings, trace: float, noise: float) -> Pairs:
+    """The principal components of the features, with the eigenvalues of their scatter."""
+    units = Units.of(moments.marginals, center=True, scale=False, divisor=1)
+    spectrum = CovarianceSpectrum(moments, units, None)
+    if not spectrum.max_rank:
+        return Pairs(np.empty(0), np.empty((0, len(units.scale))))
+    try:
+        return kept_pairs(spectrum.pairs, settings, spectrum.max_rank, trace, noise)
+    except StalledError:  # it went after weak pairs that the rounding of the kernel has drowned
+        pairs, noise = eigh(moments.scatter), noise + moments.rounding.sum()
+        return kept_pairs(lambda _: pairs, settings, spectrum.max_rank, trace, noise)
 
 
 def _signs(landmarks: LandmarkMap, directions: Floats, mean: Floats) -> Floats:

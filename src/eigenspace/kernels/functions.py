@@ -1,5 +1,6 @@
 """The kernels that are no function of an inner product, and all kernels by name."""
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,6 +11,7 @@ from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, Tiler
 from eigenspace.kernels.products import Cosine, Gaussian, Linear, Polynomial, Sigmoid
 from eigenspace.linalg.arrays import Array, Floats, in_place, like, namespace, to_host, to_local
 from eigenspace.linalg.distances import manhattan
+from eigenspace.linalg.threads import map_reduce, thread_budget
 from eigenspace.linalg.tiles import runs, shifted
 
 _ASYMMETRY = {"float64": 1e-7, "float32": 1e-4}  # of the largest entry, that rounding explains
@@ -52,23 +54,28 @@ class Given(Kernel):
 
     def require_symmetric(self, points: Points) -> None:
         """Only one triangle is ever used, so the other must say the same."""
-        worst, largest, place = 0.0, 0.0, (0, 0)
         panels = [points.part(rows) for rows in runs(points.size, TILE_SIDE)]
-        for i, rows in enumerate(panels):
-            for columns in panels[i:]:
-                tile = to_host(self.between(rows, columns._replace()))  # a copy: no mirroring
-                mirror = tile if columns is rows else to_host(self.between(columns, rows))
-                gaps = np.abs(tile - mirror.T)
-                row, column = np.unravel_index(gaps.argmax(), gaps.shape)
-                largest = max(largest, tile.max(), -tile.min())
-                if gaps[row, column] > worst:
-                    worst = gaps[row, column]
-                    place = (rows.start + int(row), columns.start + int(column))
+
+        def asymmetry(pair: tuple[Points, ...]) -> tuple[float, tuple[int, int]]:
+            rows, columns = pair
+            gaps = in_place("abs", self._both_ways(rows, columns))
+            row, column = divmod(int(gaps.argmax()), columns.size)
+            return gaps[row, column], (rows.start + row, columns.start + column)
+
+        pairs = list(itertools.combinations_with_replacement(panels, 2))
+        workers = thread_budget() if len(panels) > 2 and namespace(points.z) is np else 1
+        worst, place = map_reduce(asymmetry, pairs, max, workers)
+        largest = max(np.abs(to_host(self.between(rows, rows))).max() for rows in panels)
         if worst > _ASYMMETRY["float32" if _is_single(points.raw) else "float64"] * largest:
             raise ValueError(
                 f"The {self.name} kernel is not symmetric: its values at {place} and "
                 f"{place[::-1]} differ by {worst:.3g}. A kernel needs k(x, y) = k(y, x)."
             )
+
+    def _both_ways(self, rows: Points, columns: Points) -> Floats:
+        """k(x, y) − k(y, x). The copy keeps a tile of rows with themselves from being mirrored."""
+        columns = columns._replace()
+        return to_host(self.between(rows, columns) - self.between(columns, rows).T)
 
 
 class Precomputed(Given):

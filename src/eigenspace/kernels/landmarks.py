@@ -15,7 +15,7 @@ from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import Sums
 
-_AFFORDABLE_AMPLIFICATION = 1e5
+_AFFORDABLE_AMPLIFICATION = 2e4  # of the rounding of the moments, by W
 _GRAM_ROWS = 1024
 _PANEL_ROWS = 256
 

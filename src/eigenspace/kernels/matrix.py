@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from eigenspace.kernels.base import TILE_SIDE, Kernel, Points
-from eigenspace.kernels.functions import Custom, Precomputed
+from eigenspace.kernels.functions import Custom
 from eigenspace.linalg.arrays import Array, diagonal, like, namespace, to_host
 from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.memory import memory_for, memory_limit
@@ -44,10 +44,8 @@ class KernelMatrix:
         if xp is np and len(places) >= 2 * _TILES_PER_THREAD and not isinstance(kernel, Custom):
             workers = min(thread_budget(), len(places) // _TILES_PER_THREAD)
         self._shares = [places[share] for share in split(len(places), workers)]
-        self._kept = self._room_for([] if isinstance(kernel, Precomputed) else places)
-        self.recomputed = (
-            0.0 if isinstance(kernel, Precomputed) else 1 - len(self._kept) / len(places)
-        )
+        self._kept = self._room_for(places)
+        self.recomputed = 1 - len(self._kept) / len(places)
         self._filled = False
         with np.errstate(all="ignore"):
             totals = self._over_tiles(self._survey, add)

@@ -18,6 +18,7 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.distances import paired_distances
+from eigenspace.linalg.sparse import sparse_multiplier
 from eigenspace.linalg.tiles import scale_rows
 
 _WIDEST_FOLDED = 1024
@@ -27,8 +28,8 @@ _AFFORDABLE_CANCELLATION = 512.0  # of γ‖z‖², the size of the terms of a s
 def _multiplier(rows: Array) -> Callable[[Array, Array], Array]:
     """(columns, out) ↦ rows columnsᵀ, dense."""
     if is_sparse(rows):
-        turned = rows.T.tocsr()
-        return lambda columns, out: (columns @ turned).toarray().T
+        multiply = sparse_multiplier(rows)
+        return lambda columns, out: multiply(columns)
     if namespace(rows) is np:
         return lambda columns, out: np.matmul(rows, columns.T, out=out)
     return lambda columns, out: rows @ columns.T

@@ -1,8 +1,14 @@
 """Operations on CSR arrays that SciPy would do by copying or by making them dense."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from eigenspace.linalg.arrays import Array, Floats
+
+_POPULAR = 0.035  # the share of rows from which a column is better multiplied by BLAS
+_LEAST_POPULAR = 4  # rows
+_MOST_POPULAR = 1024  # columns
 
 
 def row_view(matrix: Array, rows: slice) -> Array:
@@ -26,3 +32,34 @@ def shift_sparse(matrix: Array, origin: Floats | None) -> Array:
     if origin is None or not origin.any():
         return matrix
     return matrix - csr_array(np.ones((matrix.shape[0], 1))) @ csr_array(origin[None, :])
+
+
+def sparse_multiplier(rows: Array) -> Callable[[Array], Floats]:
+    """others ↦ rows othersᵀ, dense, for CSR arrays without duplicate entries.
+
+    As with words in texts, a few popular columns often make nearly all of the work.
+    """
+    counts = np.bincount(rows.indices, minlength=rows.shape[1])
+    popular = np.flatnonzero(counts >= max(_POPULAR * rows.shape[0], _LEAST_POPULAR))
+    popular = popular[np.argsort(-counts[popular], kind="stable")[:_MOST_POPULAR]]
+    slots = np.full(rows.shape[1], len(popular), dtype=rows.indices.dtype)  # the rest share one
+    slots[popular] = np.arange(len(popular))
+    rare = rows.copy()
+    rare.data[slots[rare.indices] < len(popular)] = 0
+    rare.eliminate_zeros()
+    turned = rare.T.tocsr()
+
+    def popular_part(matrix: Array) -> Floats:
+        parts = (matrix.data, slots[matrix.indices], matrix.indptr)
+        narrow = type(matrix)(parts, shape=(matrix.shape[0], len(popular) + 1))
+        return np.asarray(narrow.toarray()[:, :-1])
+
+    own = popular_part(rows)
+
+    def multiply(others: Array) -> Floats:
+        product: Floats = (others @ turned).toarray()
+        if len(popular):
+            product += popular_part(others) @ own.T
+        return product.T
+
+    return multiply

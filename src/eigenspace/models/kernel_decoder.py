@@ -19,11 +19,12 @@ from eigenspace.kernels.products import Gaussian
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, row_squares
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.products import gram
-from eigenspace.linalg.tiles import shifted
+from eigenspace.linalg.tiles import dense, shifted
 from eigenspace.summaries.sample import evenly_spread
 
 _MOST_CENTRES = 2000
-_NEIGHBOURS = 0.1  # a bump falls to e⁻² at the distance within which this share of pairs lies
+_NEIGHBOURS = 0.1  # a bump falls to e⁻³ at the distance within which this share of pairs lies
+_LEAST_NEIGHBOURS = 10
 _LEAST_SUPPORT = 0.1  # of that at a lone training row. With less, a row fades to the mean.
 
 
@@ -47,27 +48,35 @@ class Decoder(NamedTuple):
         cls, scores: Floats, rows: Array, centres: Floats, mean: Floats, alpha: float
     ) -> "Decoder":
         """The decoder for `rows` with these `scores`. Its bumps sit on some of the `centres`."""
+        on_every_row = centres is scores and len(centres) <= _MOST_CENTRES
         centres = centres[evenly_spread(len(centres), _MOST_CENTRES)]
         size, n_columns = len(centres), rows.shape[1]
         require_memory(32 * size * n_columns, f"Decoding to {n_columns:,} columns", "Use PCA.")
         decoder = cls(centres, _bandwidth(centres), np.zeros((size, n_columns + 1)), mean, alpha)
         kernel, basis = decoder._bumps()
+        bumps, targets = kernel.between(basis, basis) + 1, decoder.weights
         origin = np.zeros(n_columns) if is_sparse(rows) else mean
 
         def tiles() -> Iterator[tuple[slice, Floats]]:
             for panel in panels(Block(scores), 1024):
                 yield panel.rows, kernel.between(kernel.prepare(panel), basis) + 1
 
-        system, targets = alpha * (kernel.between(basis, basis) + 1), decoder.weights
-        for place, tile in tiles():
-            system += gram(tile)
-            targets[:, :-1] += tile.T @ shifted(rows[place], origin, "float64")
-            targets[:, -1] += tile.sum(axis=0)
-        targets[:, :-1] -= np.outer(targets[:, -1], mean - origin)
+        if on_every_row:  # both sides of the normal equations have the factor `bumps`
+            system = bumps + alpha * np.eye(size)
+            targets[:, :-1], targets[:, -1] = dense(shifted(rows, origin, "float64")), 1
+        else:
+            system = alpha * bumps
+            for place, tile in tiles():
+                system += gram(tile)
+                targets[:, :-1] += tile.T @ shifted(rows[place], origin, "float64")
+                targets[:, -1] += tile.sum(axis=0)
+        if is_sparse(rows):
+            targets[:, :-1] -= np.outer(targets[:, -1], mean)
         system.flat[:: size + 1] += 16 * EPSILON * np.linalg.norm(system)
         weights = np.linalg.solve(system, targets)
         # The training rows are to decode to exactly their own mean.
-        shares = sum(tile.T @ (1 / decoder._support(tile @ weights[:, -1])) for _, tile in tiles())
+        seen = [bumps] if on_every_row else (tile for _, tile in tiles())
+        shares = sum(tile.T @ (1 / decoder._support(tile @ weights[:, -1])) for tile in seen)
         drift = (shares @ weights[:, :-1] - _total(rows, origin)) / len(scores) + (mean - origin)
         return decoder._replace(weights=weights, mean=mean - drift)
 
@@ -93,4 +102,5 @@ def _bandwidth(centres: Floats) -> float:
     squares = row_squares(few)
     distances = (squares[:, None] + squares - 2 * few @ few.T)[np.triu_indices(len(few), 1)]
     apart = distances[distances > 1e-6 * squares.mean()]
-    return 2 / float(np.quantile(apart, _NEIGHBOURS)) if len(apart) else 1.0
+    share = np.clip(_LEAST_NEIGHBOURS / len(centres), _NEIGHBOURS, 0.5)
+    return 3 / float(np.quantile(apart, share)) if len(apart) else 1.0
