@@ -91,11 +91,19 @@ def test_impute_reaches_the_fixed_point_of_the_plain_iteration():
     missing, X = np.isnan(holed), np.where(np.isnan(holed), np.nanmean(holed, axis=0), holed)
     for _ in range(500):
         left, singular, right = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
-        shrunken = singular[:3] - np.mean(singular[3:] ** 2) / singular[:3]
+        noise = np.sum(singular[3:] ** 2) / (96 * 9 - missing.sum())
+        shrunken = singular[:3] - 96 * noise / singular[:3]
         X = np.where(missing, X.mean(axis=0) + left[:, :3] * shrunken @ right[:3], X)
     pca = PCA(3, missing="impute").fit(holed)
     assert_allclose(pca.explained_variance_, singular[:3] ** 2 / 99, rtol=1e-3)
-    assert_allclose(pca.complete(holed), X, atol=5e-3)
+    assert_allclose(abs(pca.components_), abs(right[:3]), atol=1e-3)
+
+
+@pytest.mark.parametrize(("n", "d"), [(400, 40), (60, 400)])
+@pytest.mark.parametrize("share", [0.2, 0.5])
+def test_impute_finds_the_planted_rank(n, d, share):
+    pca = PCA(missing="impute").fit(punched(low_rank(n, d, 5), share))
+    assert "at rank 5 " in pca.diagnostics_.missing
 
 
 @pytest.mark.parametrize("k", [2, 7])

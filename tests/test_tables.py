@@ -66,6 +66,7 @@ FORMS = {
     "quotes": re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),
     "quotes after spaces": re.sub(r"[^,\n]+", r' "\g<0>" ', CLEAN).replace('"b"', '"b,c"'),
     "line breaks in text": CLEAN.replace("\nb,", '\n"b\n1,2,3,4\n",'),
+    "NUL after text": GERMAN.replace("\nb;", "\nb, c\0;"),
     "inches": CLEAN.replace("\nb,", '\n5" disk,'),
     "words with spaces": CLEAN.replace("\nb,", "\nitem 12 of 3456 in all,"),
     "R with row names": "length width mass\n"

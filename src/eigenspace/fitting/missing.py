@@ -16,8 +16,9 @@ from eigenspace.data.source import Block, Source, column_label
 from eigenspace.fitting.settings import Settings
 from eigenspace.linalg.arrays import Array, Floats, to_host
 from eigenspace.linalg.tiles import runs, tile_height
-from eigenspace.models.gaps import noise_variance, refill
+from eigenspace.models.gaps import noise_level, refill, shrunken_basis
 from eigenspace.models.linear import LinearModel
+from eigenspace.summaries.marginals import Marginals
 
 _MOST_ROUNDS = 500
 _ROUNDS_OF_CHOICE = 12  # in which the rank may still change
@@ -44,23 +45,21 @@ def _imputed(source: MatrixSource, gaps: Gaps, settings: Settings, fit: Fitter) 
     _require_imputable(source, gaps)
     work, missing, weights = _mean_filled(source)
     table = MatrixSource(work, "float64", source.names, weights)
-    n_missing, wanted = int(gaps.by_column.sum()), settings.fixed_count
-    spare = _spare_cells(table, n_missing)
-    is_given = (
-        wanted is not None and wanted < len(spare) and spare[wanted] > _SPARE_SHARE * spare[0]
-    )
-    rank = wanted if is_given else None
+    n_missing, rank = int(gaps.by_column.sum()), settings.fixed_count
+    settings.units(Marginals.of_source(table))  # which refuses too few rows
+    free, spare = _degrees_of_freedom(missing, weights)
+    is_given = rank is not None and rank < len(spare) and spare[rank] > _SPARE_SHARE * spare[0]
     plain = settings._replace(missing="error")
     for rounds in range(1, _MOST_ROUNDS + 1):
         if is_given or rounds > _ROUNDS_OF_CHOICE:
             model = fit(table, plain._replace(n_components=rank))
         else:
             model = fit(table, plain._replace(n_components=None))
-            model = model.truncated(rank := _cross_validated_rank(model, spare))
-        settled = _refill_all(model, table, missing) <= (
-            _SETTLED**2 * noise_variance(model) * n_missing
-        )
-        if settled:
+            model = model.truncated(_cross_validated_rank(model, spare))
+        rank = model.n_components
+        # Filled cells have no residual, so the completed table understates its noise.
+        noise = noise_level(model) * free[rank] / max(spare[rank], 1)
+        if settled := _refill_all(table, missing, model, noise) <= _SETTLED**2 * noise * n_missing:
             break
     result = MatrixSource(work, source.precision, source.names, weights)
     ending = "" if settled else ", after which they were still moving"
@@ -101,20 +100,25 @@ def _mean_filled(source: MatrixSource) -> tuple[Floats, Array, Floats | None]:
     return work, missing, weights
 
 
-def _refill_all(model: LinearModel, table: MatrixSource, missing: Array) -> float:
+def _refill_all(table: MatrixSource, missing: Array, model: LinearModel, noise: float) -> float:
+    basis = shrunken_basis(model, noise)
+    height = tile_height(4 * table.n_columns, at_least=model.n_components + 16)
+
     def refill_block(block: Block) -> float:
         rows, mask = block.values, missing[block.rows]
-        tiles = runs(len(rows), tile_height(4 * table.n_columns, at_least=model.n_components + 16))
-        return sum(refill(model, rows[tile], mask[tile], _STEP_ACCURACY) for tile in tiles)
+        tiles = runs(len(rows), height)
+        return sum(refill(rows[t], mask[t], model.units, basis, _STEP_ACCURACY) for t in tiles)
 
     return float(table.reduce(refill_block, add))
 
 
-def _spare_cells(table: MatrixSource, n_missing: int) -> Floats:
-    """For each rank from 0, how many more cells are observed than the model has parameters."""
-    n, d = table.n_rows, table.n_columns
-    ranks = np.arange(min(n, d), dtype=np.float64)
-    return n * d - n_missing - d - ranks * (n - 1 + d - ranks)
+def _degrees_of_freedom(missing: Array, weights: Floats | None) -> tuple[Floats, Floats]:
+    """For each rank from 0, the cells beyond the model's parameters: of all, and of the observed."""
+    n_rows, d = missing.shape
+    n = n_rows if weights is None else max(np.count_nonzero(weights), weights.sum())
+    ranks = np.arange(min(n, d) // 1, dtype=np.float64)
+    free = (n - 1 - ranks) * (d - ranks)
+    return free, free - n * np.average(missing.sum(axis=1), weights=weights)
 
 
 def _cross_validated_rank(model: LinearModel, spare: Floats) -> int:

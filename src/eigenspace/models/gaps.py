@@ -14,6 +14,7 @@ from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, like, to_host
 from eigenspace.linalg.tiles import dense, runs, tile_height
 from eigenspace.models.linear import LinearModel
+from eigenspace.summaries.units import Units
 
 _LEAST_NOISE = 1e-12  # as a share of the first variance: without any, a fill need not be unique
 _EXACT = 1e-12
@@ -46,23 +47,27 @@ def completed(model: LinearModel, block: Block) -> Block:
     gaps, incomplete = find_gaps(block)
     if not gaps.n_incomplete:
         return block
+    if "shrunken" not in model.derived:
+        model.derived["shrunken"] = shrunken_basis(model, noise_level(model))
     values, rows = np.array(to_host(dense(block.values))), np.flatnonzero(incomplete)
     for run in runs(len(rows), tile_height(model.n_columns)):
         tile = values[rows[run]]
         missing = np.isnan(tile)
         tile = np.where(missing, model.units.mean, tile)
-        refill(model, tile, missing, _EXACT)
+        refill(tile, missing, model.units, model.derived["shrunken"], _EXACT)
         values[rows[run]] = tile
     return block._replace(values=values if is_sparse(block.values) else like(block.values, values))
 
 
-def refill(model: LinearModel, rows: Floats, missing: NDArray[np.bool_], accuracy: float) -> float:
+def refill(
+    rows: Floats, missing: NDArray[np.bool_], units: Units, basis: Floats, accuracy: float
+) -> float:
     """Improve the guesses in the `missing` cells in place. Gives the squared change of z."""
-    units, basis, mask = model.units, _shrunken(model), missing.astype(np.float64)
+    mask = missing.astype(np.float64)
     z = rows - units.origin
     z -= units.offset
     z /= units.scale
-    # With B the basis and M a row's mask, the step δ of its scores solves (I − BMBᵀ)δ = BM(ẑ − z).
+    # With M a row's mask, the step δ of its scores solves (I − BMBᵀ)δ = BM(ẑ − z).
     change = (z @ basis.T) @ basis
     change -= z
     change *= mask
@@ -81,21 +86,19 @@ def refill(model: LinearModel, rows: Floats, missing: NDArray[np.bool_], accurac
     return squares
 
 
-def noise_variance(model: LinearModel) -> float:
-    """σ². A model with every component is that with one fewer, and the last for its noise."""
+def noise_level(model: LinearModel) -> float:
+    """σ²: the mean of the dropped variances that the rows leave room for, or else the last one."""
+    room = min(model.n_columns, model.n_rows - model.units.centered) - model.n_components
     if not model.n_components:
-        return model.noise_variance
-    is_full = model.n_components == model.n_columns
-    noise = model.variances[-1] if is_full else model.noise_variance
-    return float(max(noise, _LEAST_NOISE * model.variances[0]))
+        return model.dropped_variance / max(room, 1)
+    level = model.dropped_variance / room if room > 0 else model.variances[room - 1]
+    return float(max(level, _LEAST_NOISE * model.variances[0]))
 
 
-def _shrunken(model: LinearModel) -> Floats:
-    if "shrunken" not in model.derived:
-        signal = np.maximum(model.variances - noise_variance(model), 0)
-        gains = np.sqrt(signal) * model.inverse_deviations
-        model.derived["shrunken"] = (model.components * gains[:, None])[gains > 0]
-    return np.asarray(model.derived["shrunken"])
+def shrunken_basis(model: LinearModel, noise: float) -> Floats:
+    """B, with ẑ = BᵀBz."""
+    gains = np.sqrt(np.maximum(model.variances - noise, 0)) * model.inverse_deviations
+    return np.asarray((model.components * gains[:, None])[gains > 0])
 
 
 def _conjugate_gradients(

@@ -148,7 +148,8 @@ class _Grid:
         values = cells.cast(pl.Float64, strict=False).to_numpy().reshape(-1, self.width)[:, columns]
         with np.errstate(all="ignore"):
             steps = np.diff(values, axis=1)
-            ordered = abs(np.sign(steps).sum(axis=1)) == len(columns) - 1
+            order = abs(np.sign(steps).mean(axis=1))
+            ordered = order == 1
             even = ordered & (np.ptp(steps, axis=1) <= 1e-3 * np.abs(steps[:, 0]))
         even &= len(columns) > 2
         whole, years = (values == np.rint(values)).all(axis=1), (abs(values - 2000) < 200).all(1)
@@ -160,11 +161,13 @@ class _Grid:
         has_corner = (self.classes[i, self.numeric] == WORD).any() or (
             self.classes[i, 0] == BLANK and self.classes[i + 1 :, 0].all()
         )
-        if (series or regular) and len(columns) >= _SURE_SERIES:
+        is_long = len(columns) >= _SURE_SERIES
+        if is_long and (regular or (series and order[rest].mean() < 0.5)):
             return True
         if dated or (counted and regular) or (ordered[0] and has_corner and (whole[0] or regular)):
             return True
-        if counted or (whole[0] and (regular or (stands_out and len(columns) > 2))):
+        is_odd = whole[0] and (regular or (stands_out and len(columns) > 2))
+        if counted or is_odd or (is_long and series):
             line = self.records[i].line
             raise ValueError(
                 f"line {line} could be column names or data. Pass --header {line} if it holds "

@@ -37,7 +37,7 @@ def find_separator(text: str) -> str:
         return candidates[0]
     import clevercsv  # a fifth of the time of a small fit
 
-    starts = (_PROSE.sub("text", re.sub("[\"']", "", row))[:_SNIFFED_LENGTH] for row in rows)
+    starts = (_PROSE.sub("text", re.sub("[\"'\0]", "", row))[:_SNIFFED_LENGTH] for row in rows)
     dialect = clevercsv.Detector().detect("\n".join(starts), delimiters=candidates or _SEPARATORS)
     return (dialect and dialect.delimiter) or ","
 
