@@ -22,6 +22,7 @@ wheel-check: $(VENV)/.group-lint
 bench: $(VENV)/.group-bench
 	$(BIN)/python -m benchmarks.batch
 	$(BIN)/python -m benchmarks.transform
+	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.stream
 
 $(VENV)/.installed: pyproject.toml

@@ -252,6 +252,11 @@ def test_bad_input_gets_one_message(tmp_path, content, message, any_chunks):
     assert re.search(message, refusal("fit", saved(tmp_path / "t.csv", content)))
 
 
+def test_a_rare_row_that_comes_twice_is_no_total(tmp_path):
+    text = "a,b,c\n1,1,0\n" + "0,0,1\n" * 6 + "1,1,0\n"
+    assert facts("fit", saved(tmp_path / "t.csv", text))["n_rows"] == 8
+
+
 def test_the_decimal_mark_can_be_named(tmp_path):
     path = saved(tmp_path / "t.csv", "a;b\n1,234;5\n2,500;7\n")
     assert_array_equal(cells(read(path, decimal="."))[:, 0], [1234, 2500])

@@ -113,7 +113,7 @@ def _refill_all(table: MatrixSource, missing: Array, model: LinearModel, noise: 
 
 
 def _degrees_of_freedom(missing: Array, weights: Floats | None) -> tuple[Floats, Floats]:
-    """For each rank from 0, the cells beyond the model's parameters: of all, and of the observed."""
+    """For each rank from 0, how many cells the parameters leave: of all, and of the observed."""
     n_rows, d = missing.shape
     n = n_rows if weights is None else max(np.count_nonzero(weights), weights.sum())
     ranks = np.arange(min(n, d) // 1, dtype=np.float64)

@@ -181,7 +181,7 @@ class Parser:
                 fault = "ends before" if is_short else "goes on after"
                 column = names[len(cells) if is_short else required - 1]
                 raise ValueError(
-                    f"{self.dialect.place(line)} has {len(cells)} cells, not {required}: it {fault} "
-                    f"column {column!r}. Correct or remove it"
+                    f"{self.dialect.place(line)} has {len(cells)} cells, not {required}: it "
+                    f"{fault} column {column!r}. Correct or remove it"
                     + (", and see whether the file is cut off." if is_short else ".")
                 )

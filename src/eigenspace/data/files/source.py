@@ -107,13 +107,11 @@ class Files(Source):
 
     def with_columns(self, names: Sequence[str] | None) -> Self:
         """The columns of a model: by name if both have names, and otherwise in their order."""
-        first = self._readers[0]
-        if names is None or (first.names is None and self.n_columns == len(names)):
-            found = copy.copy(self)
-            found.names = None if names is None else tuple(names)
-            return found
         found = copy.copy(self)
-        found._choose(names)
+        if names is None or (self._readers[0].names is None and self.n_columns == len(names)):
+            found.names = None if names is None else tuple(names)
+        else:
+            found._choose(names)
         return found
 
     @property

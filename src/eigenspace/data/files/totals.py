@@ -35,6 +35,7 @@ class TotalsCheck:
 
     def _sums_up(self, rows: Rows) -> bool:
         last = rows.values[-1]
-        given = np.isfinite(last) & (last != 0)
+        given = np.isfinite(last)
         agree = np.isclose(2 * last, self._sums, rtol=1e-4, atol=0)[given]
-        return self._count >= _FEWEST_ROWS and len(agree) >= 2 and bool(agree.all())
+        telling = self._count >= _FEWEST_ROWS and np.count_nonzero(last[given]) >= 2
+        return bool(telling and agree.all())
