@@ -30,6 +30,7 @@ ACCURATE = 1e-3  # a peer counts if its variances are this close
 
 
 def fashion_float64():
+    """Divided by 255: whole numbers would be multiplied in float32, as the bytes are."""
     return data.fashion_mnist() / 255
 
 

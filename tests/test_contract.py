@@ -129,6 +129,20 @@ def test_integers_stay_exact(dtype):
     assert_contract(PCA().fit(X), X)
 
 
+def test_large_integers_after_a_small_first_row():
+    X = np.random.default_rng(3).integers(0, 50, (200_000, 3)) + np.array([0, 10**9 + 1, 0])
+    X[0] = 0
+    assert_contract(PCA(scale=True).fit(X), X, scale=True)
+
+
+@pytest.mark.parametrize("stray", [7, 0.5 + 2**-30, 1e-12, 1e9 + 1])
+def test_whole_numbers_in_float64(stray):
+    X = np.rint(planted(6000, 300) * 200)
+    X[:, 4] = 0
+    X[4001, 4] = stray
+    assert_contract(PCA(scale=True).fit(X), X, scale=True)
+
+
 @pytest.mark.parametrize("values", ["sorted", "two-valued", "outlier"])
 def test_float32_rounding_that_does_not_average_out(values):
     rng = np.random.default_rng(4)

@@ -30,7 +30,7 @@ class IncrementalPCA(LinearEstimator):
     missing : {"error", "drop", "impute"}
         As for `PCA`, but only `fit` can impute.
     max_rank : int or None
-        Keep just so many directions. By default wide rows keep 80 more than `n_components`.
+        Keep just so many directions. By default wide rows keep 64 more than `n_components`.
     half_life : float or None
         The number of rows after which a row's weight has halved.
     copy, batch_size

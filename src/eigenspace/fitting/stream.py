@@ -185,7 +185,7 @@ class Stream:
         while start < n_rows:
             stop = min(n_rows, start + capacity - self._n_buffered)
             is_load = stop - start == capacity
-            if is_load and isinstance(summary, Moments):
+            if is_load and (isinstance(summary, Moments) or n_rows - stop < capacity / 2):
                 stop = n_rows
             part = values if stop - start == n_rows else rows_of(values, slice(start, stop))
             frequencies = None if weights is None else weights[start:stop].copy()

@@ -11,7 +11,7 @@ from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
 
 WIDEST_EXACT = 4096  # columns, whose scatter matrix takes 134 MB
-_GUARDS = 80  # directions kept beyond those asked for, at least
+_GUARDS = 64  # directions kept beyond those asked for, at least
 _OPEN_RANK = 256  # kept when the number of components is not given
 
 

@@ -24,7 +24,7 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.products import dot, gram, gram_height
-from eigenspace.linalg.tiles import TILE_CELLS, scale_rows, shifted, tile_height, tiles
+from eigenspace.linalg.tiles import TILE_CELLS, runs, scale_rows, shifted, tile_height, tiles
 
 _SAMPLE_ROWS = 64
 _FEW_ROWS = 256
@@ -83,8 +83,9 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     height = values.shape[0]
     if sample.variance is not None and not is_sparse(values):  # there are many dense rows
         height = gram_height(values.shape[1])
-        if exact_height := _exact_height(block, sample.variance, height):
-            return _accumulate(block, np.rint(sample.mean), "float32", exact_height, exact=True)
+        if exact_height := min(height, _exact_height(block, sample.mean, sample.variance)):
+            sums = _accumulate(block, np.rint(sample.mean), "float32", exact_height, exact=True)
+            return _checked(block, sums)
         if shortcuts.precision == "float32":
             rounded = sample.mean.astype(np.float32).astype(np.float64)
             sums = _accumulate(block, rounded, "float32", min(height, 8192))
@@ -103,7 +104,7 @@ def _accumulate(
         tile, roots = _weighted(block, rows, tile, precision)
         sums = dot(roots, tile)  # first, as it streams the tile into the cache
         product = gram(tile)
-        if exact and diagonal(product).max() >= _EXACT_FLOAT32:
+        if exact and not (largest(diagonal(product)) < _EXACT_FLOAT32 and _is_whole(values[rows])):
             tile = shifted(values[rows, :], origin, "float64")
             sums, product = dot(roots, tile), gram(tile)
         if products is None:
@@ -124,18 +125,31 @@ def _weighted(block: Block, rows: slice, tile: Array, precision: Precision) -> t
     return scale_rows(tile, roots, precision), like(tile, roots, precision)
 
 
-def _exact_height(block: Block, variance: Floats, height: int) -> int:
-    """How many rows of small integers float32 can multiply without rounding, or 0 if too few.
+def _exact_height(block: Block, mean: Floats, variance: Floats) -> int:
+    """How many rows of small whole numbers float32 can multiply without rounding, or 0 if too few.
 
-    Every partial sum is an integer, and no larger than the largest sum of squares.
+    Every partial sum is whole, and no larger than the largest sum of squares. The sample is only a
+    guess, so each tile is checked.
     """
     values = block.values
-    if type(values) is not np.ndarray or values.dtype.kind == "f" or block.weights is not None:
+    if type(values) is not np.ndarray or block.weights is not None:
         return 0
-    if values.itemsize > 2 and np.abs(values[0], dtype=np.float64).max() >= _EXACT_FLOAT32 / 2:
+    if values.dtype.kind == "f":  # checking them pays only if the products are long
+        is_wide = values.itemsize == 8 and values.shape[1] >= 300
+        if not (is_wide and _is_whole(values[:: 1 + len(values) // 16])):
+            return 0
+    if not np.abs(mean).max() + variance.max() < _EXACT_FLOAT32 / 2:
         return 0
     rows = int(_EXACT_FLOAT32 / (1.2 * variance.max() + 1))
-    return min(rows, height) if rows >= max(512, values.shape[1] // 2) else 0
+    return rows if rows >= max(512, values.shape[1] // 2) else 0
+
+
+@np.errstate(invalid="ignore")
+def _is_whole(values: Array) -> bool:
+    if values.dtype.kind != "f":
+        return True
+    parts = (values[rows] for rows in runs(len(values), tile_height(4 * values.shape[1])))
+    return all((part == np.rint(part)).all() for part in parts)
 
 
 def _sample(block: Block) -> _Sample:
