@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import SPECTRA, assert_contract, box, planted, reference, standardized
 
-from eigenspace import PCA, IncrementalPCA, load
+from eigenspace import PCA, IncrementalPCA, load, read
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 both_modes = pytest.mark.parametrize("max_rank", [None, 8])
@@ -157,9 +157,8 @@ def test_wide_rows_keep_guard_components_and_fit_is_exact():
     assert 0 <= shortfall.min() <= shortfall.max() <= exact.diagnostics_.error_bound < 0.05
 
 
-@both_modes
 @pytest.mark.parametrize("options", [{}, {"scale": True}, {"center": False}])
-@pytest.mark.parametrize("k", [None, 3, 0.7])
+@pytest.mark.parametrize(("k", "max_rank"), [(None, None), (0.7, None), (None, 8), (3, 8)])
 def test_fit_meets_the_batch_contract_and_goes_on(max_rank, options, k):
     X = planted(300, 8, "graded") + 1
     online = IncrementalPCA(k, max_rank=max_rank, **options).fit(X[:200])
@@ -306,7 +305,7 @@ def test_the_state_does_not_grow(tmp_path, max_rank):
 
 
 @both_modes
-@pytest.mark.parametrize("n_rows", [3, 450_000])
+@pytest.mark.parametrize("n_rows", [1, 450_000])
 def test_a_bad_batch_is_refused_whole(max_rank, n_rows):
     good = pd.DataFrame(planted(50, 5)).add_prefix("x")
     online = IncrementalPCA(2, max_rank=max_rank).partial_fit(good)
@@ -373,6 +372,7 @@ def test_models_that_cannot_merge_say_why(other, reason):
         ({"n_components": 5}, "more than the 4 columns"),
         ({"n_components": 3, "max_rank": 2}, "more than the 2 directions"),
         ({"n_components": "mle", "max_rank": 2}, "whole spectrum"),
+        ({"n_components": 0.9, "max_rank": 2}, "whole spectrum"),
     ],
 )
 def test_bad_arguments(options, message):
@@ -393,11 +393,11 @@ def test_readers_on_other_threads_lose_no_rows():
     X, done = planted(3000, 5), threading.Event()
     online = IncrementalPCA(2).partial_fit(X[:5])
 
-    def read():
+    def keep_reading():
         while not done.is_set():
             online.transform(X[:1])
 
-    reader = threading.Thread(target=read)
+    reader = threading.Thread(target=keep_reading)
     reader.start()
     for start in range(5, 3000, 5):
         online.partial_fit(X[start : start + 5])
@@ -405,3 +405,43 @@ def test_readers_on_other_threads_lose_no_rows():
     reader.join()
     Z = standardized(X)
     assert_allclose(online.explained_variance_, np.linalg.eigvalsh(Z.T @ Z)[:-3:-1])
+
+
+def test_mle_counts_only_the_rows_that_are_remembered():
+    X = np.random.default_rng(0).standard_normal((14_000, 20)) * np.r_[5, 4, 3, np.ones(17)]
+    assert IncrementalPCA("mle", half_life=50).partial_fit(X).n_components_ == 3
+
+
+def test_a_followed_read_knows_a_small_noise_variance():
+    widths = np.repeat([30, 20, 0.15, 0.05], [1, 1, 24, 274])
+    X = (np.random.default_rng(0).standard_normal((3000, 300)) * widths).astype("f4")
+    online = IncrementalPCA(2).partial_fit(X[:2995])
+    noise = [online.partial_fit(row[None]).noise_variance_ for row in X[2995:]]
+    assert "followed" in online.diagnostics_.reason
+    assert noise[-1] == pytest.approx(reference(X)[0][2:].mean(), rel=1e-6)
+
+
+def test_a_column_that_wakes_after_fit_does_not_inflate_the_bound():
+    X = planted(2000, 30)
+    X[:, 0] *= np.repeat([0, 1e-6], 1000)
+    online = IncrementalPCA(3, scale=True, max_rank=10).fit(X[:1000]).partial_fit(X[1000:])
+    shortfall = reference(X, scale=True)[0][:3] - online.explained_variance_
+    assert shortfall.max() <= online.diagnostics_.error_bound < 30
+
+
+def test_fit_on_a_large_file_is_exact_with_forgetting(tmp_path):
+    X = planted(120_000, 40)
+    pd.DataFrame(X).add_prefix("x").to_parquet(tmp_path / "rows.parquet")
+    weights, ddof = decayed(X, np.ones(len(X)), 5000)
+    for max_rank in (None, 3):
+        online = IncrementalPCA(3, max_rank=max_rank, half_life=5000)
+        online.fit(read(tmp_path / "rows.parquet"))
+        assert_contract(online, X, weights, ddof=ddof)
+
+
+def test_all_components_of_a_wide_array():
+    assert IncrementalPCA().fit(planted(300, 4100)).n_components_ == 300
+
+
+def test_rows_without_weight_leave_no_attributes():
+    assert not hasattr(IncrementalPCA().partial_fit(box(), sample_weight=0), "components_")

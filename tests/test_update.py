@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -131,9 +132,12 @@ def test_a_quiet_pipe_is_checkpointed_and_survives_a_kill(start):
     process.wait()
     n_rows = load("m.npz").n_samples_seen_
     assert_model_of("m.npz", TABLE[:n_rows])
+    (draft := Path(".m.npz.0123abcd.tmp")).touch()
+    run("update", "m.npz", "0.csv")
+    assert not draft.exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_all_whole_rows(start, number):
     process = start("--every", "3")
     send(process, TABLE[:100], header=True)
@@ -176,3 +180,20 @@ def test_rows_are_rescued_if_the_model_is_replaced(start, tmp_path):
     errors = process.communicate(TABLE[100:120].to_csv(index=False, header=False), timeout=60)[1]
     assert "was replaced" in errors
     assert_model_of(next(tmp_path.glob("m.unsaved-*.npz")), TABLE[100:120])
+
+
+def test_a_checkpoint_waits_until_there_are_rows_enough(start):
+    process = start("--every", "0", "--ddof", "50")
+    send(process, TABLE[:20], header=True)
+    time.sleep(2.5)
+    process.communicate(TABLE[20:].to_csv(index=False, header=False), timeout=60)
+    assert_model_of("m.npz", TABLE, ddof=50)
+
+
+def test_the_model_keeps_its_way_with_gaps():
+    TABLE.mask(TABLE.iloc[0, 3] == TABLE).to_csv("gap.csv", index=False)
+    run("fit", "gap.csv", "-k", 2, "--missing", "impute", "-o", "m.npz")
+    assert facts("update", "m.npz", "gap.csv")["n_rows"] == 599
+    assert load("m.npz").missing == "impute"
+    run("update", "strict.npz", "0.csv", "--missing", "error")
+    assert "NaN" in refusal("update", "strict.npz", "gap.csv")

@@ -19,9 +19,12 @@ from filelock import FileLock
 
 from eigenspace.cli.console import note, progress
 from eigenspace.cli.model_file import open_stream, save_stream
+from eigenspace.data.atomic import remove_drafts
 from eigenspace.data.files.source import Files
 from eigenspace.data.source import Block
+from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
+from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.models.linear import LinearModel
 
 _TICK = 0.05  # seconds between looks at the clock while a pipe is quiet
@@ -29,21 +32,38 @@ _LAST_CALL = 0.3  # seconds after a signal for rows that are already on their wa
 
 
 class _Writer:
-    def __init__(self, path: Path, empty: Stream):
+    def __init__(self, path: Path, source: Files, settings: Settings, options: StreamSettings):
         self.path, self.n_saved, self.n_unsaved = path, 0, 0
-        self._empty, self._unsaved = empty, empty.copy()
+        self._settings = settings
+        if settings.missing == "impute":  # the model goes on imputing the rows that it scores
+            settings = settings._replace(missing="drop")
+        self._empty = Stream.for_source(source, settings, options)
+        self._unsaved = self._empty.copy()
 
     def add(self, block: Block) -> None:
         self._unsaved.add_block(block)
         self.n_unsaved += block.values.shape[0]
 
-    def checkpoint(self) -> None:
-        stream, target = self._unsaved, self.path.resolve()
-        if not (stream.seen or (self.n_unsaved and target.exists())):
+    def require_most_rows(self) -> None:
+        if 2 * (dropped := self._unsaved.n_incomplete) > self.n_saved + self.n_unsaved:
+            raise ValueError(
+                f"{dropped:,} rows have gaps, which is over half of the data. Check the columns."
+            )
+
+    def checkpoint(self, *, last: bool) -> None:
+        """Rows that are still too few for a model wait for the next one, if there is one."""
+        if not self.n_unsaved:
             return
+        stream, target = self._unsaved, self.path.resolve()
         with FileLock(target.with_name(f".{target.name}.lock")):
             if target.exists():
                 stream = self._merged_into_file()
+            elif not last:
+                try:
+                    stream.model()
+                except ValueError:
+                    return
+            remove_drafts(target)
             save_stream(target, stream)
         self._unsaved = self._empty.copy()
         self.n_saved, self.n_unsaved = self.n_saved + self.n_unsaved, 0
@@ -52,7 +72,7 @@ class _Writer:
         try:
             stream = open_stream(self.path)
             stream.merge(self._unsaved, later=True)
-            return stream.configured(self._empty.settings, self._empty.options)
+            return stream.configured(self._settings, self._empty.options)
         except ValueError as error:
             rescue = self.path.with_name(f"{self.path.stem}.unsaved-{os.getpid()}.npz")
             save_stream(rescue, self._unsaved)
@@ -63,9 +83,11 @@ class _Writer:
             ) from None
 
 
-def learn(source: Files, empty: Stream, path: Path, every: float) -> LinearModel:
+def learn(
+    source: Files, settings: Settings, options: StreamSettings, path: Path, every: float
+) -> LinearModel:
     """Add the rows of `source` to the model at `path`, saving it every so many seconds."""
-    writer, due = _Writer(path, empty), time.monotonic() + every
+    writer, due = _Writer(path, source, settings, options), time.monotonic() + every
     with _signals_noted() as signals:
         try:
             with progress(source, "Learning"):
@@ -73,21 +95,21 @@ def learn(source: Files, empty: Stream, path: Path, every: float) -> LinearModel
                     if block is not None:
                         writer.add(block)
                     if time.monotonic() >= due:
-                        writer.checkpoint()
+                        writer.checkpoint(last=False)
                         due = time.monotonic() + every
+            if source.rereadable:
+                writer.require_most_rows()
         except (ValueError, OSError):
             # A file can be mended and read again, but what a pipe gave is gone.
             if not source.rereadable:
-                writer.checkpoint()
+                writer.checkpoint(last=False)
             note(_account(writer))
             raise
-        writer.checkpoint()
+        writer.checkpoint(last=True)
     if signals:
         note(f"Stopped. {_account(writer)}")
         if source.rereadable or not path.exists():
             raise typer.Exit(128 + signals[0])
-    if not path.exists():
-        raise ValueError("There is no row with a positive weight and without gaps to learn from.")
     return open_stream(path).model()
 
 
@@ -99,12 +121,12 @@ def _account(writer: _Writer) -> str:
 
 @contextmanager
 def _signals_noted() -> Iterator[list[int]]:
-    """Ctrl-C and SIGTERM are only noted, so that they never land in the middle of an update."""
+    """Requests to stop are only noted, so that they never land in the middle of an update."""
     signals: list[int] = []
-    earlier = {
-        number: signal.signal(number, lambda number, _: signals.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
+    numbers = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        numbers.append(signal.SIGHUP)
+    earlier = {n: signal.signal(n, lambda number, _: signals.append(number)) for n in numbers}
     try:
         yield signals
     finally:
@@ -123,12 +145,12 @@ def _until_signalled(source: Files, signals: list[int]) -> Iterator[Block | None
     arrivals = _arrivals(source)
     for arrival in arrivals:
         if signals:
-            yield from _last_arrivals(chain([arrival], arrivals))
+            yield from _last_arrivals(chain([arrival], arrivals), source)
             return
         yield arrival
 
 
-def _last_arrivals(arrivals: Iterator[Block | None]) -> Iterator[Block | None]:
+def _last_arrivals(arrivals: Iterator[Block | None], source: Files) -> Iterator[Block | None]:
     """The rows that were on their way when the signal came.
 
     It may have stopped the sender too, in the middle of a line. What is left of that comes last and
@@ -143,7 +165,7 @@ def _last_arrivals(arrivals: Iterator[Block | None]) -> Iterator[Block | None]:
             if time.monotonic() > deadline:
                 break
         else:
-            held = held if held and held.values.shape[0] > 1 else None
+            held = None if source.ended_in_mid_line else held
     yield held
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 from eigenspace.fitting.fit import Fit
-from eigenspace.fitting.resuming import stream_after, unpack_stream, with_stream
+from eigenspace.fitting.resuming import pack_stream, stream_after, unpack_stream, with_stream
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
 from eigenspace.models.file import open_archive, pack_linear, unpack_linear, write_archive
@@ -64,7 +64,4 @@ def open_stream(path: Path) -> Stream:
 
 
 def save_stream(path: Path, stream: Stream) -> None:
-    parameters = stream.settings._asdict() | stream.options._asdict()
-    del parameters["svd_solver"]
-    archive = pack_linear(stream.model(), "IncrementalPCA", parameters)
-    write_archive(path, with_stream(archive, stream))
+    write_archive(path, pack_stream(stream))

@@ -27,7 +27,10 @@ def update(
         float, Option(min=0, metavar="SECONDS", help="How often to save while rows keep coming.")
     ] = 30,
     as_json: options.Json = False,
-    missing: options.Missing = options.Policy.drop,
+    missing: Annotated[
+        options.Policy | None,
+        Option(help="What to do about rows with gaps.", show_default="as the model does, or drop"),
+    ] = None,
     scale: Annotated[
         bool | None, Option(help="Divide each column by its deviation.", rich_help_panel=_NEW)
     ] = None,
@@ -56,26 +59,27 @@ def update(
     from eigenspace.cli.results import check_outputs
     from eigenspace.cli.summary import print_summary
     from eigenspace.fitting.settings import Settings
-    from eigenspace.fitting.stream import Stream
     from eigenspace.fitting.stream_settings import StreamSettings
 
     stored = open_stream(model_file) if model_file.exists() else None
-    settings, shape = Settings(), StreamSettings()
+    settings, shape = Settings(missing="drop"), StreamSettings()
     fixed_by = model_file if stored else None
     if stored:
         settings, shape = stored.settings, stored.options
     if components:
         settings = settings._replace(n_components=options.parse_components(components))
-    settings = settings._replace(missing=missing.value)
+    if missing == options.Policy.impute:
+        raise ValueError("--missing impute needs all rows at once. Use `eigenspace fit`, or drop.")
+    settings = settings._replace(missing=missing.value if missing else settings.missing)
     settings = _with(settings, fixed_by, scale=scale, center=center, whiten=whiten, ddof=ddof)
     shape = _with(shape, fixed_by, half_life=half_life, max_rank=max_rank)
     if stored:
-        shape.require_able_to_continue(stored.options, settings, stored.past.summary)
+        shape.require_able_to_continue(stored.options, settings, stored.flushed().summary)
         source = open_data_for(stored.model(), data or ["-"], reading)
     else:
         source = open_data(data or ["-"], reading)
     check_outputs(source.paths, model_file)
-    model = learn(source, Stream.for_source(source, settings, shape), model_file, every)
+    model = learn(source, settings, shape, model_file, every)
     print_summary(model, as_json=as_json, set_aside=source.set_aside)
 
 

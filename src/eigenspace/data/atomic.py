@@ -1,5 +1,6 @@
 """Files that appear whole or not at all."""
 
+import glob
 import os
 import secrets
 import shutil
@@ -7,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+_LONGEST_STEM = 50  # characters, so that the name of a draft is never too long
 
 
 @contextmanager
@@ -47,5 +50,12 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
+def remove_drafts(target: Path) -> None:
+    """Delete what killed writers of `target` left. Only for one who knows that none is alive."""
+    if len(target.name) < _LONGEST_STEM:
+        for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
+            draft.unlink(missing_ok=True)
+
+
 def _draft_of(target: Path) -> Path:
-    return target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
+    return target.with_name(f".{target.name[:_LONGEST_STEM]}.{secrets.token_hex(4)}.tmp")

@@ -3,15 +3,15 @@
 from typing import Any, Self
 
 from eigenspace.data.inputs import as_source
+from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Source
-from eigenspace.estimators.base import Fitted
 from eigenspace.estimators.linear import LinearEstimator
-from eigenspace.fitting.resuming import fit_stream, unpack_stream, with_stream
+from eigenspace.fitting.resuming import fit_stream, pack_stream, unpack_stream
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
 from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.linalg.arrays import Array
-from eigenspace.models.file import Archive, pack_linear
+from eigenspace.models.file import Archive
 from eigenspace.models.linear import LinearModel
 
 
@@ -50,8 +50,6 @@ class IncrementalPCA(LinearEstimator):
 
     _stream: Stream | None = None
 
-    var_ = Fitted(lambda model: _column_variances(model))
-
     def __init__(
         self,
         n_components: int | float | str | None = None,
@@ -81,15 +79,12 @@ class IncrementalPCA(LinearEstimator):
         self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
     ) -> Self:
         """Learn from one row or many. A bad batch is refused whole. `X` is free for reuse."""
-        settings, options = self._settings()
-        stream = self._stream
-        if stream is None:
-            source = as_source(X, sample_weight)
-            stream = Stream.for_source(source, settings.checked(), options.checked())
+        if self._stream is None:
+            source, (settings, options) = as_source(X, sample_weight), self._settings()
+            n_rows = source.n_rows if isinstance(source, MatrixSource) else 0
+            stream = Stream.for_source(source, settings.checked(), options.checked(), n_rows)
         else:
-            source = self._matching_source(X, sample_weight)
-            if settings != stream.settings or options != stream.options:
-                stream = stream.configured(settings.checked(), options.checked())
+            source, stream = self._matching_source(X, sample_weight), self._as_set(self._stream)
         stream.add(source)
         self._stream = stream
         return self
@@ -101,17 +96,26 @@ class IncrementalPCA(LinearEstimator):
                 f"These models cannot be merged: a {type(other).__name__} keeps no summary of its "
                 "rows. Fit both as IncrementalPCA."
             )
-        if (theirs := other._stream) is not None:
-            settings, options = self._settings()
-            stream = self._stream or theirs.emptied(settings.checked(), options.checked())
-            stream.merge(theirs)
-            self._stream = stream
+        if other._stream is None:
+            return self
+        if self._stream is None:
+            stream = self._as_set(other._stream.copy())
+        else:
+            stream = self._as_set(self._stream)
+            stream.merge(other._stream)
+        self._stream = stream
         return self
 
     @property
     def n_samples_seen_(self) -> float:
         seen = self._require_stream().seen
         return int(seen) if seen.is_integer() else seen
+
+    @property
+    def var_(self) -> Array:
+        stream = self._require_stream()
+        marginals = stream.flushed().summary.marginals
+        return (marginals.squares / (marginals.weight or 1)).astype(stream.precision)
 
     @property
     def batch_size_(self) -> int:
@@ -131,6 +135,13 @@ class IncrementalPCA(LinearEstimator):
         )
         return settings, StreamSettings(self.max_rank, self.half_life)
 
+    def _as_set(self, stream: Stream) -> Stream:
+        """`stream`, or a copy of it under the parameters that have been set since."""
+        settings, options = self._settings()
+        if settings == stream.settings and options == stream.options:
+            return stream
+        return stream.configured(settings.checked(), options.checked())
+
     def _require_stream(self) -> Stream:
         if self._stream is None:
             raise self._not_fitted()
@@ -146,11 +157,7 @@ class IncrementalPCA(LinearEstimator):
         self._stream = self._require_stream().truncated(count)
 
     def _pack(self) -> Archive:
-        stream = self._require_stream()
-        stream.model()
-        stream = stream.copy()  # so that the model and the summary are of the same rows
-        archive = pack_linear(stream.model(), "IncrementalPCA", self._stored_parameters())
-        return with_stream(archive, stream)
+        return pack_stream(self._require_stream(), copy=self.copy, batch_size=self.batch_size)
 
     @classmethod
     def _unpack(cls, archive: Archive) -> Self:
@@ -165,8 +172,3 @@ class IncrementalPCA(LinearEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._stream is not None
-
-
-def _column_variances(model: LinearModel) -> Array:
-    units = model.units
-    return units.variances * units.scale**2 * (units.divisor / model.weight)

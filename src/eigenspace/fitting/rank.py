@@ -49,7 +49,7 @@ def count_explaining(
 
 
 def _most_likely(spectrum: Spectrum) -> int:
-    n, d = spectrum.marginals.weight, len(spectrum.units.scale)
+    weight, d = spectrum.marginals.weight, len(spectrum.units.scale)
     if spectrum.most_components < d:
         raise ValueError(
             "n_components='mle' is only supported if n_samples >= n_features. "
@@ -61,7 +61,8 @@ def _most_likely(spectrum: Spectrum) -> int:
     values = pairs.values[pairs.values > NULL * pairs.along(spectrum.units.variances)]
     if len(values) < d:  # no noise is left beyond the rank, so the evidence for it is unbounded
         return len(values)
-    return int(np.argmax(_log_evidence(values / values[0], max(n, spectrum.marginals.n_rows)))) + 1
+    n = weight if weight > 2 else spectrum.marginals.n_rows  # so little is a sum of shares
+    return int(np.argmax(_log_evidence(values / values[0], n))) + 1
 
 
 def _log_evidence(values: Floats, n: float) -> Floats:

@@ -20,12 +20,16 @@ _FOLLOWED_FROM = 128  # columns. With fewer, solving afresh is as quick.
 
 
 class KnownSpectrum(Spectrum):
-    """Orthogonal rows, each as long as the root of its eigenvalue, are all there is."""
+    """Leading pairs that are at hand: orthogonal rows, each as long as the root of its eigenvalue.
+
+    Their columns have yet to be multiplied by the `factors`, if there are any.
+    """
+
+    is_whole = False  # whether there is no variance beyond these pairs
 
     def __init__(
         self, marginals: Marginals, units: Units, rows: Array, factors: Floats | None = None
     ):
-        """The columns of `rows` have yet to be multiplied by the `factors`, if there are any."""
         super().__init__(marginals, units)
         self._rows, self._factors = rows, factors
 
@@ -40,7 +44,7 @@ class KnownSpectrum(Spectrum):
 
     def dropped(self, kept: Pairs) -> float:
         held = float(self.values(0)[kept.size :].sum())
-        return max(held, self.total - float(kept.values.sum())) if self.error_bound else held
+        return held if self.is_whole else max(held, self.total - float(kept.values.sum()))
 
     def _leading(self, count: int) -> Array:
         rows = self._rows[:count, :]
@@ -56,6 +60,7 @@ def low_rank_spectrum(summary: LowRank, units: Units) -> Spectrum:
         rows = stack([rows, mean]) * like(rows, factors)
         spectrum = KnownSpectrum(marginals, units, strongest_rows(rows, rows.shape[0])[0])
     spectrum.error_bound = largest(summary.lost * factors * factors)
+    spectrum.is_whole = not spectrum.error_bound
     return spectrum
 
 

@@ -12,7 +12,7 @@ from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Columns, Past, Stream
 from eigenspace.fitting.stream_settings import WIDEST_EXACT, StreamSettings
 from eigenspace.linalg.arrays import like, to_host
-from eigenspace.models.file import Archive, unpack_linear
+from eigenspace.models.file import Archive, pack_linear, unpack_linear
 from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.forgetting import Forgetting
 from eigenspace.summaries.low_rank import LowRank
@@ -23,12 +23,15 @@ from eigenspace.summaries.moments import Moments
 def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> Stream:
     """A stream that has seen `source`. Its model is exact if the rows can be read again."""
     source = source.at_hand()
-    if not source.rereadable or (options.half_life and not isinstance(source, MatrixSource)):
-        stream = Stream.for_source(source, settings, options)
+    stream = Stream.for_source(source, settings, options, source.n_rows * source.rereadable)
+    summary = stream.flushed().summary
+    one_pass_will_do = isinstance(summary, Moments) and settings.missing != "impute"
+    is_streamed = options.half_life and one_pass_will_do and not isinstance(source, MatrixSource)
+    if is_streamed or not source.rereadable:
         stream.add(source)
         return stream
-    summary = options.empty_summary(settings, source.n_columns, source.prototype)
-    source, batch, forgetting = _aged(prepared(source, settings), settings, options)
+    source = prepared(source.gathered() if options.half_life else source, settings)
+    source, batch, forgetting = _aged(source, settings._replace(missing="error"), options)
     if isinstance(summary, Moments):
         model, spectrum = fit(source, batch, resumable=True)
         is_kept = isinstance(spectrum, CovarianceSpectrum)
@@ -64,7 +67,6 @@ def _aged(
     source: Source, settings: Settings, options: StreamSettings
 ) -> tuple[Source, Settings, Forgetting | None]:
     """Forgetting as a weighted batch fit."""
-    settings = settings._replace(missing="error")
     if options.half_life is None or not isinstance(source, MatrixSource):
         return source, settings, None
     forgetting, weights = Forgetting(options.half_life).weigh(source.n_rows, source.weights)
@@ -88,18 +90,26 @@ def _exact_low_rank(
     lengths = np.sqrt(leading.variances[held] * units.divisor)
     factor = leading.components[held] * lengths[:, None] * units.scale
     largest_lost = min(leading.variances[-1], leading.dropped_variance)
-    lost = largest_lost * units.divisor * units.scale**2
+    lost = largest_lost * units.divisor * units.scale**2 * (units.variances > 0)
     summary = empty._replace(marginals=marginals, factor=like(empty.factor, factor), lost=lost)
-    count = rank if settings.n_components is None else settings.fixed_count
-    if settings.center and count is not None and count <= rank:
+    count = rank if settings.fixed_count is None else settings.fixed_count
+    if settings.center and count <= rank:
         return leading.truncated(count), summary
-    wanted = settings.n_components if count is None else count
-    return fit(source, settings._replace(n_components=wanted)).model, summary
+    return fit(source, settings._replace(n_components=count)).model, summary
+
+
+def pack_stream(stream: Stream, **more_parameters: object) -> Archive:
+    """A stream as the file of an `IncrementalPCA`."""
+    stream = stream.snapshot()
+    parameters = stream.settings._asdict() | stream.options._asdict() | more_parameters
+    del parameters["svd_solver"]
+    parameters = {name: _plain(value) for name, value in parameters.items()}
+    return with_stream(pack_linear(stream.model(), "IncrementalPCA", parameters), stream)
 
 
 def with_stream(archive: Archive, stream: Stream) -> Archive:
     """A packed model, with what it needs to go on learning."""
-    summary, forgetting, _ = stream.past
+    summary, forgetting, _ = stream.flushed()
     marginals = summary.marginals
     state = {
         "seen": forgetting.seen,

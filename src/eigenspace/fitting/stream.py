@@ -24,6 +24,10 @@ from eigenspace.summaries.units import Units
 _LITTLE = 0.01  # the share of new weight under which more reads are expected to follow
 
 
+class NothingSeenError(ValueError, AttributeError):
+    """As for an estimator that is not fitted, `hasattr` finds none of the model's attributes."""
+
+
 class Columns(NamedTuple):
     n_columns: int
     names: tuple[str, ...] | None
@@ -78,16 +82,17 @@ class Stream:
         self._lock = threading.RLock()
 
     @classmethod
-    def for_source(cls, source: Source, settings: Settings, options: StreamSettings) -> "Stream":
-        """An empty stream with the columns of `source`."""
-        summary = options.empty_summary(settings, source.n_columns, source.prototype)
+    def for_source(
+        cls, source: Source, settings: Settings, options: StreamSettings, n_rows: int = 0
+    ) -> "Stream":
+        """An empty stream with the columns of `source`, of which `n_rows` are at hand."""
+        summary = options.empty_summary(settings, source.n_columns, source.prototype, n_rows)
         columns = Columns(source.n_columns, source.names, source.image_shape)
         past = Past(summary, Forgetting(options.half_life))
         return cls(settings, options, columns, source.precision, past)
 
-    @property
-    def past(self) -> Past:
-        """Every row so far."""
+    def flushed(self) -> Past:
+        """Every row so far, once the buffered ones are summarized too."""
         with self._lock:
             if self._buffer:
                 block = _joined(self._buffer)
@@ -100,12 +105,6 @@ class Stream:
             buffered = (len(rows) if f is None else f.sum() for rows, f in self._buffer)
             return self._past.forgetting.seen + float(sum(buffered))
 
-    def emptied(self, settings: Settings, options: StreamSettings) -> "Stream":
-        """An empty stream with the same columns."""
-        summary = options.empty_summary(settings, self.columns.n_columns, np.empty(0))
-        past = Past(summary, Forgetting(options.half_life))
-        return Stream(settings, options, self.columns, self.precision, past)
-
     def configured(self, settings: Settings, options: StreamSettings) -> "Stream":
         """A copy that is read in another way. What shaped the summary cannot change."""
         options.require_able_to_continue(self.options, settings, self._past.summary)
@@ -114,11 +113,16 @@ class Stream:
         return stream
 
     def truncated(self, count: int) -> "Stream":
-        with self._lock:
-            model = self.model().truncated(count)
-            stream = self.configured(self.settings._replace(n_components=count), self.options)
-        stream._model, stream._is_current = model, True
+        whole = self.snapshot()
+        stream = whole.configured(self.settings._replace(n_components=count), self.options)
+        stream._model, stream._is_current = whole.model().truncated(count), True
         return stream
+
+    def snapshot(self) -> "Stream":
+        """A copy whose model and summary are of the same rows. It counts as a read of this one."""
+        with self._lock:
+            self.model()
+            return self.copy()
 
     def add(self, source: Source) -> None:
         """Learn from all rows of `source`, or from none if any is bad."""
@@ -155,9 +159,10 @@ class Stream:
     def merge(self, other: "Stream", *, later: bool = False) -> None:
         """Learn the rows of `other`. Both streams end now, unless `other` comes `later`."""
         self._require_mergeable(other)
-        theirs = other.copy().past
+        theirs = other.copy().flushed()
         with self._lock:
-            self._past, self._is_current = self.past.merge(theirs, later=later), False
+            self._past, self._is_current = self.flushed().merge(theirs, later=later), False
+            self.columns = self.columns._replace(names=self.columns.names or other.columns.names)
             self.n_incomplete += other.n_incomplete
             if other.precision == "float64":
                 self.precision = "float64"
@@ -195,12 +200,12 @@ class Stream:
                 self._buffer.append((owned(part), frequencies))
                 self._n_buffered += stop - start
                 if self._n_buffered == capacity:
-                    self._past = self.past
+                    self.flushed()
             start = stop
 
     @np.errstate(all="ignore")
     def _solve(self) -> LinearModel:
-        summary, forgetting, trail = self.past
+        summary, forgetting, trail = self.flushed()
         settings, units = self.settings, self._units(summary, forgetting)
         if isinstance(summary, LowRank):
             spectrum = low_rank_spectrum(summary, units)
@@ -233,7 +238,9 @@ class Stream:
     def _units(self, summary: Moments | LowRank, forgetting: Forgetting) -> Units:
         settings, marginals = self.settings, summary.marginals
         if not marginals.weight:
-            raise ValueError("No row with a positive weight, and without gaps, has been seen yet.")
+            raise NothingSeenError(
+                "No row with a positive weight, and without gaps, has been seen yet."
+            )
         ddof = forgetting.ddof(settings.ddof, marginals.weight)
         if marginals.n_rows == 1 and marginals.weight <= max(1, ddof):  # it has no variance yet
             divisor = marginals.weight
@@ -262,6 +269,11 @@ class Stream:
                 raise _unmergeable(f"one has {name}={first} and the other {name}={second}")
         if type(self._past.summary) is not type(other._past.summary):
             raise _unmergeable("one is exact and the other low-rank. Give both the same max_rank")
+        kept, count = other._past.summary, self.settings.fixed_count or 0
+        if isinstance(kept, LowRank) and kept.rank < count:
+            raise _unmergeable(
+                f"one reports {count} components and the other keeps only {kept.rank}"
+            )
 
 
 def _unmergeable(reason: str) -> ValueError:

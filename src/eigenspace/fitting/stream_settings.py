@@ -12,7 +12,7 @@ from eigenspace.summaries.moments import Moments
 
 WIDEST_EXACT = 4096  # columns, whose scatter matrix takes 134 MB
 _GUARDS = 64  # directions kept beyond those asked for, at least
-_OPEN_RANK = 256  # kept when the number of components is not given
+_OPEN_RANK = 256  # kept at least when the number of components is not given
 
 
 class StreamSettings(NamedTuple):
@@ -28,13 +28,14 @@ class StreamSettings(NamedTuple):
         return StreamSettings(rank and int(rank), half_life and float(half_life))
 
     def empty_summary(
-        self, settings: Settings, n_columns: int, prototype: Array
+        self, settings: Settings, n_columns: int, prototype: Array, n_rows: int = 0
     ) -> Moments | LowRank:
+        """If all components are wanted, there is room for those of the `n_rows` at hand."""
         if self.max_rank is None and n_columns <= WIDEST_EXACT:
             summary: Moments | LowRank = Moments.empty(prototype, n_columns)
         else:
             count = settings.fixed_count
-            guarded = _OPEN_RANK if count is None else count + max(_GUARDS, count // 2)
+            guarded = max(_OPEN_RANK, n_rows) if count is None else count + max(_GUARDS, count // 2)
             rank = min(self.max_rank or guarded, n_columns)
             summary = LowRank.empty(prototype, n_columns, rank, bool(settings.scale))
             require_memory(
@@ -76,7 +77,7 @@ def _require_readable(summary: Moments | LowRank, settings: Settings) -> None:
             f"n_components={count} is more than the {summary.rank} directions that this stream "
             "keeps. Ask for fewer, or start a new model with a larger max_rank."
         )
-    if isinstance(settings.n_components, str):
+    if settings.n_components is not None and settings.fixed_count is None:
         raise ValueError(
             f"n_components={settings.n_components!r} needs the whole spectrum, which a low-rank "
             "stream does not keep. Pass a count."

@@ -4,7 +4,6 @@ With Y = X − origin, the scatter is YᵀY − ssᵀ/n. That subtraction cancel
 is from the mean, and a NaN or an infinity anywhere shows in the squares.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +31,7 @@ _FEW_ROWS = 256
 # rounding below that of a null direction.
 _NEAR_ZERO = 1000.0
 _NEAR_ZERO_STRICT = 16.0
+_LARGEST_VALUE = 1e150
 _EXACT_FLOAT32 = 2.0**24
 SMALLEST_SQUARE = {"float32": 1e-28, "float64": 1e-304}
 
@@ -221,11 +221,16 @@ def out_of_range(what: str, size: str) -> ValueError:
 
 
 def require_squarable(block: Block) -> None:
-    """Raise now what summarizing the block later would."""
+    """Raise now for what would overflow later, whatever it is summarized with."""
     cells = block.values.data if is_sparse(block.values) else block.values
-    if type(cells) is np.ndarray and cells.flags.forc and cells.itemsize > 2:
+    if type(cells) is np.ndarray and cells.flags.forc:
         cells = cells.ravel(order="K")
-        if cells.dtype.kind != "f" or math.isfinite(np.vdot(cells, cells)):
+        if cells.dtype.kind != "f" or float(np.vdot(cells, cells)) < _LARGEST_VALUE**2:
             return
-    with np.errstate(all="ignore"):
-        column_sums(block)
+    for _, tile in tiles(block.values, None, "float64", tile_height(block.values.shape[1], 1)):
+        is_wild = ~(np.abs(to_host(tile)) < _LARGEST_VALUE)
+        if is_wild.any():
+            block.require_finite()
+            raise out_of_range(
+                column_label(int(is_wild.any(axis=0).argmax()), block.names), "large"
+            )

@@ -35,6 +35,7 @@ class Reader(ABC):
     names: tuple[str, ...] | None = None
     aside: Mapping[int, str] = {}  # the columns that are no measurements, and why
     notes: Sequence[str] = ()  # what was assumed, or passed over
+    ended_in_mid_line: bool = False
     rereadable: bool = True
     n_stored: int | None = None
     image_shape: tuple[int, ...] | None = None

@@ -115,6 +115,11 @@ class Files(Source):
         return found
 
     @property
+    def ended_in_mid_line(self) -> bool:
+        """Whether the last block was a line without an end, once all have been read."""
+        return self._readers[-1].ended_in_mid_line
+
+    @property
     def small_integers(self) -> bool:
         return self._dtype.itemsize == 1
 

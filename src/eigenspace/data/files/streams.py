@@ -83,8 +83,11 @@ def not_in_encoding(place: str, encoding: str) -> ValueError:
     )
 
 
-def line_chunks(file: File, encoding: str) -> Generator[bytes, None, None]:
-    """Runs of lines that each end in a line feed. Those of a pipe come soon after they arrive."""
+def line_chunks(file: File, encoding: str) -> Generator[bytes, None, bool]:
+    """Runs of lines that each end in a line feed. Those of a pipe come soon after they arrive.
+
+    Returns whether the last line had no end of its own. It then comes alone.
+    """
     pieces = _pieces(file) if file.size is not None else _arrivals(_pieces(file))
     if codecs.lookup(encoding).name != "utf-8":
         pieces = _recoded(pieces, encoding, file.name)
@@ -106,6 +109,7 @@ def line_chunks(file: File, encoding: str) -> Generator[bytes, None, None]:
             )
     if rest:
         yield rest + b"\n"
+    return bool(rest)
 
 
 def _with_line_feeds(piece: bytes) -> bytes:

@@ -56,7 +56,7 @@ class TextReader(Reader):
     def __init__(self, file: File, options: ReadOptions, unit: str = "line"):
         self.name, self.rereadable = file.name, file.size is not None
         self._file, self._options, self._unit = file, options, unit
-        chunks = line_chunks(file, options.encoding)
+        chunks = self._chunks()
         head, layout, separator = self._read_head(chunks)
         self._unread: Iterator[bytes] = iter(())
         if self.rereadable:
@@ -90,6 +90,9 @@ class TextReader(Reader):
                 f"{self._dialect.place(line)} is a row of totals, which would swamp the data. "
                 "Remove it."
             )
+
+    def _chunks(self) -> Generator[bytes, None, None]:
+        self.ended_in_mid_line = yield from line_chunks(self._file, self._options.encoding)
 
     def _read_head(self, chunks: Iterator[bytes]) -> tuple[bytes, Layout, str]:
         """Enough lines to lay the table out. A slow pipe is judged by those that it has sent."""
@@ -203,7 +206,7 @@ class TextReader(Reader):
     def _data_chunks(self) -> Iterator[bytes]:
         chunks = self._unread
         if self.rereadable:
-            chunks = line_chunks(self._file, self._options.encoding)
+            chunks = self._chunks()
         above = self._start - 1
         for i, chunk in enumerate(chunks):
             if above:
