@@ -99,7 +99,7 @@ def line_chunks(file: File, encoding: str) -> Generator[bytes, None, bool]:
         if b"\r" in piece:
             piece = _with_line_feeds(piece)
         if cut := piece.rfind(b"\n") + 1:
-            yield b"".join((rest, memoryview(piece)[:cut]))
+            yield rest + piece[:cut]  # no copy, if the piece is whole lines
             rest = b""
         rest += piece[cut:]
         if len(rest) > LONGEST_LINE:
@@ -126,7 +126,18 @@ def _pieces(file: File) -> Iterator[bytes]:
             yield from iter(lambda: stream.read1(_PIPE_BYTES), b"")
         else:
             yield stream.read(2 * HEAD_BYTES)
-            yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
+            yield from iter(lambda: stream.read(_next_length(stream)), b"")
+
+
+def _next_length(stream: Any) -> int:
+    """Where it costs nothing to look ahead, a piece ends with a line."""
+    if not isinstance(stream, io.BufferedReader):
+        return _CHUNK_BYTES
+    start = stream.tell()
+    stream.seek(start + _CHUNK_BYTES)
+    rest_of_line = stream.readline(_CHUNK_BYTES)
+    stream.seek(start)
+    return _CHUNK_BYTES + len(rest_of_line)
 
 
 def _arrivals(pieces: Iterator[bytes]) -> Iterator[bytes]:
