@@ -158,16 +158,17 @@ def large():
 
 
 def approximation():
-    print_header("Landmarks of 10,000 × 784, k=10", "Worst eigenvalue", "Largest error", "Bound")
+    print_header(
+        "Landmarks of 10,000 × 784, k=10", "Worst eigenvalue", "Largest error", "Estimate", "Bound"
+    )
     X = fashion(10_000)
     truth = KernelPCA(10, kernel="rbf", gamma="median").fit(X)
     for m in (100, 300, 1000):
         model = KernelPCA(10, kernel="rbf", gamma=truth.gamma_, n_landmarks=m).fit(X)
         worst = relative_error(model.eigenvalues_, truth.eigenvalues_)
         largest = (truth.eigenvalues_ - model.eigenvalues_).max()
-        print_row(
-            f"{m:,}", f"{worst:.2%} low", f"{largest:.3g}", f"{model.diagnostics_.error_bound:,.0f}"
-        )
+        errors = (largest, model.diagnostics_.error_estimate, model.diagnostics_.error_bound)
+        print_row(f"{m:,}", f"{worst:.2%} low", *(f"{error:,.1f}" for error in errors))
 
 
 def clusters():

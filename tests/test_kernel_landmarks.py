@@ -64,6 +64,15 @@ def test_the_bound_holds(kernel, seed):
         assert (truth <= found + model.diagnostics_.error_bound + rounding).all()
 
 
+@pytest.mark.parametrize("m", [100, 300])
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
+def test_the_estimate_is_realistic(kernel, m):
+    X = cloud(2000, 12)
+    exact, model = (KernelPCA(5, kernel=kernel, n_landmarks=size).fit(X) for size in (None, m))
+    error = (exact.eigenvalues_ - model.eigenvalues_).max()
+    assert error / 4 < model.diagnostics_.error_estimate < 4 * error
+
+
 @pytest.mark.parametrize("d", [2, 3, 10, 60])
 def test_an_outlier_that_drowns_the_other_rows(d):
     X = cloud(20, d)

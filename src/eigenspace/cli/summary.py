@@ -57,9 +57,8 @@ def print_summary(
     if model.image_shape is None and isinstance(model, LinearModel):
         console.print(_direction_table(model, console.width), "")
     console.print(f"Route: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
-    if bound := model.diagnostics.error_bound:
-        bound /= max(model.n_rows - 1, 1) if isinstance(model, KernelModel) else 1
-        console.print(f"Each variance is low by at most {bound:.3g}, and often by far less.")
+    if model.diagnostics.error_bound:
+        console.print(_shortfall(model))
     if advice := _swamping(model):
         console.print(printable(advice))
 
@@ -71,6 +70,16 @@ def _steps(model: AnyModel) -> list[str]:
         return [centred, *scaled, *["whitened"] * model.whiten]
     parameters = (f"{name} {value:.6g}" for name, value in model.kernel.parameters.items())
     return [*scaled, f"{model.kernel.name} kernel", *parameters]
+
+
+def _shortfall(model: AnyModel) -> str:
+    """A kernel model has its errors in the units of its eigenvalues."""
+    divisor = max(model.n_rows - 1, 1) if isinstance(model, KernelModel) else 1
+    bound, estimate = model.diagnostics.error_bound / divisor, model.diagnostics.error_estimate
+    likely = (
+        "often by far less" if estimate is None else f"likely by about {estimate / divisor:.1g}"
+    )
+    return f"Each variance is low by at most {bound:.3g}, and {likely}."
 
 
 def _facts(model: AnyModel) -> dict[str, Any]:

@@ -91,7 +91,7 @@ class KernelPCA(Estimator):
     landmarks_ : (m, d), of a model with landmarks
     dual_coef_, X_transformed_fit_ : the decoder's weights, and the scores that they belong to
     gamma_, n_components_, n_samples_, n_features_in_, feature_names_in_
-    diagnostics_ : `.solver`, `.reason` and `.error_bound`, in the units of `eigenvalues_`
+    diagnostics_ : `.solver`, `.reason`, and the `.error_bound` and `.error_estimate` of eigenvalues
 
     Examples
     --------

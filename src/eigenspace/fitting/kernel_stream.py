@@ -29,6 +29,7 @@ from eigenspace.summaries.units import Units
 
 _SAMPLE_CELLS = 1 << 22  # of the sample and its Cholesky factor
 _SAMPLE_PER_LANDMARK = (3, 50)
+_PROBE_ROWS = (100, 300)  # from which the error is estimated
 _SQUARE_COPIES = 12  # of an m × m matrix, at the peak of a fit
 _LEAST_BATCH = 512  # rows, that make it worth adding to the summary
 _SHAPING = ("kernel", "gamma", "degree", "coef0", "scale", "n_landmarks", "fit_inverse_transform")
@@ -113,8 +114,7 @@ class LandmarkStream(NamedTuple):
         survey = self._survey(source)
         landmarks = self._choose(survey) if before is None else before.map
         if not self.settings.fit_inverse_transform:
-            empty = Sample(0, survey.sample.keys[:0], survey.sample.rows[:0].copy())
-            survey = survey._replace(sample=empty)
+            survey = survey._replace(sample=survey.sample.thinned(self._probe_size))
         basis = landmarks.basis(source.prototype)
         tally = source.reduce(lambda b: landmarks.tally(b, basis), Tally.merge, 4 * basis.size)
         if before is not None:
@@ -132,8 +132,10 @@ class LandmarkStream(NamedTuple):
         pairs = _leading_pairs(moments, self.settings, trace, landmarks.noise * n_rows)
         coefficients = landmarks.whitener @ pairs.vectors.T
         bias = landmarks.origin @ coefficients + pairs.vectors @ mean
+        probe = sample.thinned(self._probe_size).rows
         with quiet_blas(size > 64):
             signs = _signs(landmarks, pairs.vectors, mean)
+            estimate = min(landmarks.shortfall(probe, pairs, mean, n_rows), missed)
         reason = f"{size:,} landmarks miss {missed / (trace or 1):.2%} of the variance"
         model = KernelModel(
             kernel=landmarks.kernel,
@@ -149,7 +151,7 @@ class LandmarkStream(NamedTuple):
             alpha=float(self.settings.alpha),
             precision=self.precision,
             names=self.names,
-            diagnostics=Diagnostics("landmarks", reason, missed, missing=note),
+            diagnostics=Diagnostics("landmarks", reason, missed, note, estimate),
             image_shape=self.image_shape,
         )
         return finished(model, self.settings, sample.rows)
@@ -159,6 +161,10 @@ class LandmarkStream(NamedTuple):
             return self
         source = MatrixSource(stack(list(self.waiting)), self.precision, self.names)
         return self._replace(waiting=(), n_waiting=0).absorbing(source)
+
+    @property
+    def _probe_size(self) -> int:
+        return int(np.clip(self.settings.n_landmarks or 0, *_PROBE_ROWS))
 
     def _sample_size(self, source: Source) -> int:
         count = self.settings.n_landmarks or 0

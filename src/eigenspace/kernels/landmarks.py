@@ -9,7 +9,7 @@ from eigenspace.kernels.base import Kernel, Points
 from eigenspace.kernels.expansion import over_shares, panels, prepared_like
 from eigenspace.kernels.pivots import indefinite_error
 from eigenspace.linalg.arrays import Array, Floats, diagonal, like, namespace, ones, to_host
-from eigenspace.linalg.pairs import PRODUCT_ROUNDING
+from eigenspace.linalg.pairs import PRODUCT_ROUNDING, Pairs
 from eigenspace.linalg.products import dot, gram
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.moments import Moments
@@ -73,6 +73,25 @@ class LandmarkMap(NamedTuple):
 
         scores = solve_triangular(self.whitener.T, directions.T, lower=True, check_finite=False).T
         return np.asarray(scores - (directions @ self._origin_features)[:, None])
+
+    def shortfall(self, sample: Array, pairs: Pairs, mean: Floats, n_rows: int) -> float:
+        """An estimate, from a sample of the rows, of the most that any eigenvalue is too low.
+
+        To first order that is uᵀRu, for its unit scores u and the residual kernel R = K − FFᵀ.
+        """
+        kernel, points = self.kernel, self.kernel.prepare(Block(sample))
+        tile = kernel.between(points, self.basis(self.origin)) + kernel.constant
+        features = _times_upper(tile, self.whitener)
+        residual = kernel.between(points, points) + kernel.constant - features @ features.T
+        is_other = residual.diagonal() > 2 * self.noise * len(self.origin)  # than a landmark
+        count, others = int(is_other.sum()), n_rows - len(self.origin)
+        if count < 2:
+            return 0.0
+        scores = (features - self._origin_features - mean) @ pairs.vectors.T * is_other[:, None]
+        own = residual.diagonal() @ scores**2
+        shared = (residual @ scores * scores).sum(axis=0) - own
+        totals = (own + np.maximum(shared, 0) * (others - 1) / (count - 1)) * others / count
+        return float(np.max(totals / pairs.values, initial=0))
 
     @property
     def _origin_features(self) -> Floats:

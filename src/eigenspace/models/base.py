@@ -14,6 +14,7 @@ class Diagnostics:
     reason: str
     error_bound: float = 0.0
     missing: str = ""  # what became of the missing values
+    error_estimate: float | None = None  # a realistic size for that excess, where there is one
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,10 @@ class Sample(NamedTuple):
         picks = likely[_smallest(keys[likely], size)]
         return cls(size, keys[picks], to_local(take(block.values, picks)))
 
+    def thinned(self, size: int) -> "Sample":
+        picks = _smallest(self.keys, size)
+        return Sample(size, self.keys[picks], self.rows[picks])
+
     def merge(self, other: "Sample") -> "Sample":
         keys, count = np.concatenate([self.keys, other.keys]), len(self.keys)
         picks = _smallest(keys, self.size)
