@@ -26,7 +26,7 @@ from benchmarks.measure import (
 from eigenspace import KernelPCA
 
 ACCURATE = 1e-3  # a peer counts if its eigenvalues are this close
-timed = partial(best_time, repeats=3, patience=3)
+timed = partial(best_time, repeats=12, patience=6)  # the cost of fresh memory varies widely
 
 
 def fashion(n):

@@ -37,9 +37,7 @@ class KernelSpectrum:
             return self.solve_whole(count, "eigen_solver='dense' asks for it")
         pays = iterating_pays(size, count) and (count <= MOST_ITERATED or can_solve_whole(size))
         if not pays and (self._solver == "auto" or count > min(MOST_ITERATED, size / 4)):
-            return self.solve_whole(
-                count, f"iterating would not pay for {count:,} of {size:,} pairs"
-            )
+            return self.solve_whole(count, f"{count:,} of {size:,} pairs are too many to iterate")
         try:
             return self._iterate(count)
         except StalledError as error:

@@ -84,10 +84,9 @@ def _damage_reported(path: object) -> Iterator[None]:
         ) from error
 
 
-def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any]) -> Archive:
-    """A model, with the name and the constructor arguments of the estimator that loads it."""
-    units = model.units
-    header = {
+def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """What the file says of a model of any kind."""
+    return {
         "estimator": estimator,
         "parameters": dict(parameters),
         "n_components": model.n_components,
@@ -95,13 +94,21 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
         "columns": model.names,
         "image_shape": model.image_shape,
         "n_rows": model.n_rows,
+        "precision": model.precision,
+        "diagnostics": dataclasses.asdict(model.diagnostics),
+    }
+
+
+def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any]) -> Archive:
+    """A model, with the name and the constructor arguments of the estimator that loads it."""
+    units = model.units
+    header = {
+        **common_header(model, estimator, parameters),
         "weight": model.weight,
         "centered": units.centered,
         "divisor": units.divisor,
         "dropped_variance": model.dropped_variance,
         "whiten": model.whiten,
-        "precision": model.precision,
-        "diagnostics": dataclasses.asdict(model.diagnostics),
     }
     origin, remainder = units.shift("float64")
     arrays = {

@@ -1,6 +1,5 @@
 """Kernel models in the model file."""
 
-import dataclasses
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -11,7 +10,7 @@ from eigenspace.kernels.frame import Frame
 from eigenspace.kernels.functions import KERNELS, Custom
 from eigenspace.linalg.arrays import Array, is_sparse
 from eigenspace.models.base import Diagnostics
-from eigenspace.models.file import Archive, require_consistent
+from eigenspace.models.file import Archive, common_header, require_consistent
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.kernel_decoder import Decoder
 
@@ -29,13 +28,7 @@ def pack_kernel(model: KernelModel, parameters: Mapping[str, Any]) -> Archive:
             "Use a named kernel or kernel='precomputed', or pickle the estimator."
         )
     header = {
-        "estimator": ESTIMATOR,
-        "parameters": dict(parameters),
-        "n_components": model.n_components,
-        "n_columns": model.n_columns,
-        "columns": model.names,
-        "image_shape": model.image_shape,
-        "n_rows": model.n_rows,
+        **common_header(model, ESTIMATOR, parameters),
         "n_stored_rows": rows.shape[0],
         "kernel": kernel.name,
         "kernel_parameters": [kernel.gamma, kernel.degree, kernel.coef0],
@@ -44,8 +37,6 @@ def pack_kernel(model: KernelModel, parameters: Mapping[str, Any]) -> Archive:
         "trace": model.trace,
         "alpha": model.alpha,
         "decoder_gamma": decoder and decoder.gamma,
-        "precision": model.precision,
-        "diagnostics": dataclasses.asdict(model.diagnostics),
     }
     arrays = {name: getattr(kernel.frame, name) for name in _FRAME_PARTS}
     for name in ("coefficients", "bias", "eigenvalues", "eigenvectors", "mean"):
