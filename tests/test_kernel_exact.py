@@ -262,3 +262,15 @@ def test_many_new_rows_go_through_threads():
     model = KernelPCA(3, kernel="rbf").fit(X)
     assert_same_scores(model.transform(new), Reference("rbf", X).scores(new, 3))
     np.testing.assert_allclose(model.transform(new[:1]), model.transform(new)[:1], atol=1e-13)
+
+
+@pytest.mark.parametrize("given", [False, True])
+def test_weak_components_of_an_indefinite_kernel_transform_as_they_were_fitted(given):
+    X = np.random.default_rng(8).normal(size=(1100, 1))
+    rows = Reference("sigmoid", X, gamma=0.1).K if given else X
+    model = KernelPCA(20, kernel="precomputed" if given else "sigmoid", gamma=0.1)
+    fitted = model.fit_transform(rows)
+    assert model.diagnostics_.solver == "krylov"
+    errors, values = np.linalg.norm(model.transform(rows) - fitted, axis=0), model.eigenvalues_
+    # Times √λ, an error is the residual of its eigenpair.
+    assert (errors * np.sqrt(values) <= 1e-8 * values + 1e-13 * values[0]).all()

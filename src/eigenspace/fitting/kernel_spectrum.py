@@ -65,7 +65,9 @@ class KernelSpectrum:
             # Where tiles are computed again, more vectors to a step come almost free.
             width = 32 if matrix.recomputed else 8 if count < 100 else 16
             scale = max(matrix.trace, matrix.noise)
-            self._krylov = Krylov(self._step, self._nothing, scale, _TOLERANCE, width)
+            self._krylov = Krylov(
+                self._step, self._nothing, scale, _TOLERANCE, width, definite=matrix.kernel.definite
+            )
         with quiet_blas(matrix.size <= 1100 or matrix.threaded):
             pairs = self._krylov.leading(count, floor=matrix.noise)
         self.route = "krylov"

@@ -38,6 +38,7 @@ class Krylov:
     width: int
     budget: float = math.inf  # the products that a direct method would cost
     resolved: float = RESOLVED["float64"]
+    definite: bool = True  # whether A is known to be positive semidefinite
     steps: int = 0
     _n_pure: int = 0
 
@@ -48,7 +49,8 @@ class Krylov:
         """
         while self.found.size < count:
             lowest = self.resolved * self.found.values.max(initial=0) if floor is None else floor
-            self._purify()
+            if self.definite:  # else a power step would amplify the negative directions
+                self._purify()
             pairs, complete = self._round(count - self.found.size, lowest / self.trace)
             self.found = joined(self.found, Pairs(pairs.values * self.trace, pairs.vectors))
             if not pairs.size or (complete and floor is None):
