@@ -54,6 +54,7 @@ FORMS = {
     "title": 'Results of "run 5", 2024\n\n' + CLEAN,
     "padded title": "Results,,,\n,,,\n" + CLEAN,
     "export details": "Exported by,A. Person\nRows,30\nVersion,1.5\n\n" + CLEAN,
+    "export details with numbers": "Wavelength,450,600,700\nGain,1,2,2\n\n" + CLEAN,
     "separator line": "sep=;\n" + GERMAN,
     "group names": ",size,size,weight\n" + CLEAN,
     "units": HEADER + ",cm,cm,g\n" + BODY,
@@ -291,3 +292,53 @@ def test_whatever_pythons_csv_module_writes(tmp_path_factory, labels, separator,
     (batch,) = read(saved(tmp_path_factory.getbasetemp() / "t.csv", text.getvalue())).batches()
     assert_array_equal(batch.block.values, X[: len(labels)])
     assert batch.labels["kind"].to_list() == labels
+
+
+@pytest.mark.parametrize(
+    ("top", "line"),
+    [
+        (",Sales,Costs,Staff\nname,2019,2020,2021", 2),
+        ("Sample,Absorbance,Absorbance,Absorbance\n,450.5,500,550", 2),
+        ("Instrument,Cary 60,Operator,Bob\nsample,450,500,550", 2),
+        ("Operator,Bob,Site,Lab\nname,a,b,c", 2),
+        ("sample,1007,1003,1012", 1),
+        (",7157,672.5,1956", 1),
+        ("gene,1,1,2", 1),
+    ],
+)
+def test_a_line_that_may_hold_the_names_is_asked_about(tmp_path, top, line):
+    path = saved(tmp_path / "t.csv", f"{top}\n{BODY}")
+    assert f"Pass --header {line} if" in refusal("fit", path)
+    assert_array_equal(cells(read(path, header=line)), X)
+
+
+@pytest.mark.parametrize("header", [HEADER, ""])
+def test_data_may_start_from_zeros(tmp_path, header):
+    source = read(saved(tmp_path / "t.csv", header + "a,0,0,0\n" + BODY))
+    assert len(cells(source)) == 31
+    assert ("found no column names" in "".join(source.notes)) == (not header)
+
+
+@pytest.mark.parametrize("names", ["2020-01,2020-02,2020-03", "0-14,15-64,65+", "# of rooms,b,c"])
+def test_names_are_kept_as_written(tmp_path, names):
+    body = re.sub("(?m)^[abc],", "", BODY)
+    assert read(saved(tmp_path / "t.csv", f"{names}\n{body}")).names == tuple(names.split(","))
+
+
+def test_a_first_row_is_not_taken_for_units(tmp_path):
+    path = saved(tmp_path / "t.csv", with_line(2, "first,<0.1,NA,NA"))
+    assert "line 2, column 'length'" in refusal("fit", path)
+    path = saved(tmp_path / "t.csv", with_line(2, "unit,cm,cm,g"))
+    assert "--header 1 if they are units" in refusal("fit", path)
+    assert_array_equal(cells(read(path, header=1)), X)
+
+
+def test_rows_of_bare_separators_are_named(tmp_path):
+    (note,) = read(saved(tmp_path / "t.csv", FORMS["blank rows"])).notes
+    assert "line 9, where every cell is empty" in note
+
+
+def test_one_column_of_decimal_commas(tmp_path):
+    path = saved(tmp_path / "t.csv", "x\n1,5\n2,7\n3,1\n4,9\n")
+    assert "line 2 could be one number or two" in refusal("fit", path)
+    assert_array_equal(cells(read(path, decimal=",")), [[1.5], [2.7], [3.1], [4.9]])

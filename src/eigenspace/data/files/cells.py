@@ -94,6 +94,11 @@ class Spelling(NamedTuple):
         )
 
 
+def rough_numbers(cells: pl.Series) -> Floats:
+    """Good enough to judge a layout by: either mark is decimal, and all else is NaN."""
+    return _cast(cells.str.strip_chars().str.replace(",", ".", literal=True))
+
+
 def _cast(cells: pl.Series) -> Floats:
     return cells.cast(pl.Float64, strict=False).to_numpy()
 

@@ -9,11 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eigenspace.data.files.cells import BLANK, NUMBER, WORD, Spelling
+from eigenspace.data.files.cells import BLANK, GAP, NUMBER, WORD, Spelling, rough_numbers
 from eigenspace.data.files.reader import EMPTY, PADDING, TEXT
 from eigenspace.data.files.records import Record
 
 _SURE_SERIES = 8  # numbers in order, too many to be so by chance
+_MOST_DETAILS = 20  # lines
+_COMPARED_ROWS = 200
 
 Classes = NDArray[np.int8]
 
@@ -28,6 +30,7 @@ class Layout(NamedTuple):
     body: list[Record]
     width: int
     skipped: list[int]  # lines of text that are neither names nor data
+    bare: list[int]  # lines of nothing but separators, between rows of data
 
 
 def find_layout(records: list[Record], spelling: Spelling, header: int | None) -> Layout:
@@ -38,13 +41,14 @@ def find_layout(records: list[Record], spelling: Spelling, header: int | None) -
     elif header and grid.records[0].line != header:
         raise ValueError(f"--header {header} names a line that holds no column names")
     else:
-        named, first = (0, 1) if header else (None, 0)
+        named, first = (0, 1 + grid.is_wordy(1)) if header else (None, 0)
     body = grid.records[first:]
     if not body:
         raise NoTableError
     skipped = [record.line for i, record in enumerate(grid.records[:first]) if i != named]
+    bare = [line for line in grid.bare if body[0].line < line < body[-1].line]
     if named is None:
-        return Layout(None, body[0].line, body, grid.width, skipped)
+        return Layout(None, body[0].line, body, grid.width, skipped, bare)
     names = [cell.strip() for cell in grid.records[named].cells]
     filled = np.flatnonzero(spelling.classes(pl.Series(names)) != BLANK)
     if grid.names_rows(first, len(names)):
@@ -53,7 +57,8 @@ def find_layout(records: list[Record], spelling: Spelling, header: int | None) -
     has_extras = grid.classes[first:, len(names) :].any()
     width = len(names) if has_extras else max(grid.width, int(filled[-1]) + 1)
     kept = {column: names[column] for column in filled.tolist()}
-    return Layout([kept.get(i, "") for i in range(width)], body[0].line, body, width, skipped)
+    names = [kept.get(column, "") for column in range(width)]
+    return Layout(names, body[0].line, body, width, skipped, bare)
 
 
 def padded_cells(records: Sequence[Record], width: int) -> pl.Series:
@@ -93,7 +98,9 @@ class _Grid:
             raise NoTableError
         self.width = votes.most_common(1)[0][0]
         kept = [i for i, row in enumerate(rows) if row.any()]
-        self.records, self._spelling = [records[i] for i in kept], spelling
+        self.records = [records[i] for i in kept]
+        blank = set(range(len(records))).difference(kept)
+        self.bare = [records[i].line for i in sorted(blank) if lengths[i] > 1]
         self.classes = np.zeros((len(kept), self.width), dtype=np.int8)
         for into, i in zip(self.classes, kept, strict=True):
             into[: lengths[i]] = rows[i][: self.width]
@@ -112,11 +119,17 @@ class _Grid:
         full &= np.count_nonzero(self.classes, axis=1) >= min(2, self.width)
         scores = {i: self._distinct_words(i) for i in above if full[i] and words[i]}
         naming = [i for i, score in scores.items() if score >= 2 or (score and not numbers[i])]
-        if naming:
-            # Group names and units repeat. Details of the export end with a blank line.
-            named = max(naming, key=lambda i: (scores[i], self.records[i].line - i, -i))
-            has_units = named + 1 in above and words[named + 1] and not numbers[named + 1]
-            return named, named + 1 + bool(has_units)
+        # Details of the export end with a blank line, and may hold numbers.
+        blanks = [record.line - i for i, record in enumerate(self.records)]
+        naming = naming or [
+            i
+            for i in range(1, min(_MOST_DETAILS, len(over) // 2))
+            if blanks[i] > blanks[i - 1] and words[i] == count > 1
+            if self._distinct_words(i) == count
+        ]
+        if naming:  # Group names and units repeat.
+            named = max(naming, key=lambda i: (scores.get(i, 0), blanks[i], -i))
+            return named, self._first_below(named)
         wide = np.array([2 * len(record.cells) > self.width for record in self.records])
         first = int(np.argmax((2 * numbers >= count) | (wide & (numbers > 0) & (words == 0))))
         if self._is_series_of_names(first):
@@ -133,44 +146,75 @@ class _Grid:
         is_name = not self.numeric[0] or all(start.isdecimal() for start in starts)
         return is_name and len(set(starts)) == len(starts)
 
+    def is_wordy(self, i: int) -> bool:
+        """Whether a record has words where others have numbers, and neither numbers nor gaps."""
+        kinds = self.classes[i : i + 1, self.numeric]
+        return bool((kinds == WORD).any() and not np.isin(kinds, (GAP, NUMBER)).any())
+
+    def _first_below(self, named: int) -> int:
+        """The first record of data under a header, which may have a row of units."""
+        first, header = named + 1, self.records[named].line
+        if self.is_wordy(first):
+            if self.classes[first, ~self.numeric][:1].any():  # units have no label
+                line = self.records[first].line
+                raise ValueError(
+                    f"line {line} has words where the rows below have numbers. Pass --header "
+                    f"{line} if they are the column names, --header {header} if they are units, "
+                    "and --na if they mean missing"
+                )
+            first += 1
+        self._is_series_of_names(first, header)
+        return first
+
     def _distinct_words(self, i: int) -> int:
+        """Words without letters count only if all columns have their own, as dates do."""
         cells = self.records[i].cells
         words = {cells[c] for c in np.flatnonzero((self.classes[i] == WORD) & self.numeric)}
+        if len(words) == self.numeric.sum() > 1:
+            return len(words)
         return sum(any(map(str.isalpha, word)) for word in words)
 
-    def _is_series_of_names(self, i: int) -> bool:
-        """Whether a first row of numbers is a header, of years, wavelengths or places."""
-        columns = np.flatnonzero((self.classes[i] == NUMBER) & self.numeric)
-        records = self.records[i : i + 10]
-        if len(columns) < 2 or len(records) < 2:
+    def _is_series_of_names(self, i: int, header: int = 0) -> bool:
+        """Whether a first row of numbers is a header, of years, wavelengths or codes.
+
+        Under the line of another `header` that is never sure, and it takes more to raise a doubt.
+        """
+        records = self.records[i : i + _COMPARED_ROWS]
+        if len(records) < 2:
             return False
-        cells = padded_cells(records, self.width).str.strip_chars().str.replace(",", ".")
-        values = cells.cast(pl.Float64, strict=False).to_numpy().reshape(-1, self.width)[:, columns]
+        columns = np.flatnonzero((self.classes[i] == NUMBER) & self.numeric)
+        if len(columns) < 2:
+            return False
+        values = rough_numbers(padded_cells(records, self.width)).reshape(-1, self.width)
+        values, rest = values[:, columns], slice(1, 10)
         with np.errstate(all="ignore"):
             steps = np.diff(values, axis=1)
             order = abs(np.sign(steps).mean(axis=1))
             ordered = order == 1
             even = ordered & (np.ptp(steps, axis=1) <= 1e-3 * np.abs(steps[:, 0]))
-        even &= len(columns) > 2
-        whole, years = (values == np.rint(values)).all(axis=1), (abs(values - 2000) < 200).all(1)
-        series, rest = ordered[0] and not ordered[1:].any(), slice(1, None)
-        regular = even[0] and not even[rest].all()
+            whole, years = ~(values % 1 > 0).any(axis=1), (abs(values - 2000) < 200).all(axis=1)
+        series = ordered[0] and not ordered[rest].any()
+        regular = len(columns) > 2 and even[0] and not even[rest].all()
         dated = ordered[0] and whole[0] and years[0] and not years[rest].any()
-        stands_out = ordered[0] and not whole[rest].any()
+        stands_out = whole[0] and steps[0].any() and not whole[1:].any()
         counted = stands_out and np.array_equal(values[0], np.arange(len(columns)))
-        has_corner = (self.classes[i, self.numeric] == WORD).any() or (
-            self.classes[i, 0] == BLANK and self.classes[i + 1 :, 0].all()
-        )
         is_long = len(columns) >= _SURE_SERIES
-        if is_long and (regular or (series and order[rest].mean() < 0.5)):
+        no_label = self.classes[i, 0] == BLANK and self.classes[i + 1 :, 0].all()
+        has_corner = no_label or (self.classes[i, self.numeric] == WORD).any()
+        sure = dated or (is_long and (regular or (series and order[rest].mean() < 0.5)))
+        stands_out &= len(records) > 5 or (ordered[0] and len(columns) > 2 and not header)
+        if header:  # Data often starts from zeros.
+            doubtful = sure or (no_label and not self.numeric[0])
+            doubtful |= stands_out and values[0].all()
+        elif sure or (counted and regular) or (ordered[0] and has_corner and (whole[0] or regular)):
             return True
-        if dated or (counted and regular) or (ordered[0] and has_corner and (whole[0] or regular)):
-            return True
-        is_odd = whole[0] and (regular or (stands_out and len(columns) > 2))
-        if counted or is_odd or (is_long and series):
+        else:
+            doubtful = counted or stands_out or no_label
+            doubtful |= (whole[0] and regular) or (is_long and series)
+        if doubtful:
             line = self.records[i].line
             raise ValueError(
                 f"line {line} could be column names or data. Pass --header {line} if it holds "
-                "names, and --header 0 if it does not"
+                f"names, and --header {header} if it does not"
             )
         return False

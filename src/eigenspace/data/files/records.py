@@ -1,6 +1,8 @@
 """Lines of text as records of cells."""
 
 import csv
+import io
+import itertools
 import re
 from typing import NamedTuple
 
@@ -44,6 +46,13 @@ def find_separator(text: str) -> str:
 
 def single_spaced(chunk: bytes) -> bytes:
     return b"\n".join([b" ".join(line.split()) for line in chunk.split(b"\n")])
+
+
+def uncommented(text: str, separator: str) -> str:
+    """NumPy writes its header as a comment. `# of rooms`, before a separator, is a name."""
+    comments = "".join(itertools.takewhile(lambda line: line[:1] == "#", io.StringIO(text)))
+    one_word = rf"(?=[^\s{re.escape(separator)}]+ *({re.escape(separator)}|$))"
+    return re.sub(f"(?m)^# +{one_word}", "", comments) + text[len(comments) :]
 
 
 def decoded(chunk: bytes, name: str, first_line: int) -> str:

@@ -37,6 +37,7 @@ from eigenspace.data.files.records import (
     find_separator,
     single_spaced,
     split_records,
+    uncommented,
 )
 from eigenspace.data.files.streams import (
     COMPRESSIONS,
@@ -50,6 +51,7 @@ from eigenspace.data.files.totals import TotalsCheck
 
 _HEAD_LINES = 8  # at least, however wide
 _COMPRESSION_RATIO = 3
+_ONE_COLUMN = re.compile(r"((?:[^,\n]*\n)++)(?:[-+]?[0-9]*(?:,[0-9]+)?\n)++")
 
 
 class TextReader(Reader):
@@ -67,11 +69,7 @@ class TextReader(Reader):
         self.names = None if layout.names is None else distinct_names(layout.names)
         self._describe(layout, separator)
         self.n_rows = self._estimate_rows(head)
-        self.notes = [
-            f"{self.name}: passed over {_numbered(unit, layout.skipped)}, above the data."
-        ] * bool(layout.skipped)
-        if options.header is None and layout.names and _is_numeral(layout.names[-1]):
-            self.notes += [f"{self.name}: took {listed(layout.names, 3)} for column names."]
+        self.notes = [f"{self.name}: {note}." for note in self._assumptions(layout)]
         if self.rereadable and len(head) > HEAD_BYTES:
             self._look_further()
 
@@ -90,6 +88,18 @@ class TextReader(Reader):
                 f"{self._dialect.place(line)} is a row of totals, which would swamp the data. "
                 "Remove it."
             )
+
+    def _assumptions(self, layout: Layout) -> Iterator[str]:
+        unit, names = self._unit, layout.names
+        if layout.skipped:
+            yield f"passed over {_numbered(unit, layout.skipped)}, above the data"
+        if layout.bare:
+            yield f"passed over {_numbered(unit, layout.bare)}, where every cell is empty"
+        if self._options.header is None and names is None:
+            line = layout.start
+            yield f"found no column names. If {unit} {line} holds them, pass --header {line}"
+        elif self._options.header is None and names and _is_numeral(names[-1]):
+            yield f"took {listed(names, 3)} for column names"
 
     def _chunks(self) -> Generator[bytes, None, None]:
         self.ended_in_mid_line = yield from line_chunks(self._file, self._options.encoding)
@@ -115,10 +125,10 @@ class TextReader(Reader):
             raise not_in_encoding(self.name, options.encoding)
         if not text.strip():
             raise NoTableError(f"{self.name} is empty.")
-        separator = options.separator or find_separator(text)
+        separator = options.separator or self._find_separator(text)
         if separator == SPACES:
             text = single_spaced(sample).decode()
-        text = re.sub(r"(?m)^# +", "", text, count=20)  # NumPy writes its header as a comment
+        text = uncommented(text, separator)
         try:
             records, _ = split_records(text, separator, 1, strict=False)
             return find_layout(records, Spelling(options.na), options.header), separator
@@ -129,6 +139,18 @@ class TextReader(Reader):
             ) from None
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}.") from None
+
+    def _find_separator(self, text: str) -> str:
+        separator, decimal = find_separator(text), self._options.decimal
+        if separator != "," or decimal == "." or not (column := _ONE_COLUMN.fullmatch(text)):
+            return separator
+        if decimal is None:
+            line = column[1].count("\n") + 1
+            raise ValueError(
+                f"{self.name}, line {line} could be one number or two. Pass --decimal , if it is "
+                "one, and --separator , if it is two."
+            )
+        return ";"
 
     def _describe(self, layout: Layout, separator: str) -> None:
         """Judge the columns by the first rows."""
