@@ -296,3 +296,13 @@ def test_an_error_ends_the_command_while_its_pipe_is_open():
         process.stdin.flush()
         assert process.wait(timeout=30) == 1
         assert process.stderr.read().decode().startswith("Error: standard input, line 3")
+
+
+@pytest.mark.parametrize("decimal", [None, ","])
+def test_typed_cells_of_a_workbook_keep_their_values(tmp_path, decimal):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for i, row in enumerate([["a", "b"], [1.125, "4,5"], [2.125, "1.250"], [0.5, 7.375]]):
+            sheet.write_row(i, 0, row)
+    found = cells(read(tmp_path / "t.xlsx", decimal=decimal))
+    assert_array_equal(found, [[1.125, 4.5], [2.125, 1250], [0.5, 7.375]])

@@ -342,3 +342,15 @@ def test_one_column_of_decimal_commas(tmp_path):
     path = saved(tmp_path / "t.csv", "x\n1,5\n2,7\n3,1\n4,9\n")
     assert "line 2 could be one number or two" in refusal("fit", path)
     assert_array_equal(cells(read(path, decimal=",")), [[1.5], [2.7], [3.1], [4.9]])
+
+
+def test_the_decimal_mark_does_not_depend_on_the_choice_of_columns(tmp_path):
+    path = saved(tmp_path / "t.tsv", "pop\trate\n1.100\t0,5\n2.250\t1,5\n1.700\t0,25\n")
+    assert_array_equal(cells(read(path, exclude="rate"))[:, 0], [1100, 2250, 1700])
+
+
+def test_a_comma_in_a_number_for_missing(tmp_path):
+    for word in ("99,999", "-99,-999"):
+        assert "Repeat --na" in refusal("fit", saved(tmp_path / "t.csv", CLEAN), "--na", word)
+    path = saved(tmp_path / "t.csv", GERMAN + "a;-99,9;1;2\n")
+    assert_array_equal(cells(read(path, na="-99,9"))[-1], [np.nan, 1, 2])

@@ -87,7 +87,10 @@ class Spelling(NamedTuple):
 
     def _complaint(self, cell: str, mark: str) -> str:
         if self.classes(pl.Series([cell]))[0] == NUMBER:
-            return f"{cell!r} does not have the decimal mark {mark!r} of the table. Correct it."
+            return (
+                f"{cell!r} does not have the decimal mark {mark!r} of the table. Correct it, or "
+                "name the mark with --decimal."
+            )
         return (
             f"{cell[:60]!r} is not a number. Correct it, declare it missing with --na, or set the "
             "column aside with --label."

@@ -31,6 +31,11 @@ class Dialect(NamedTuple):
     names: Sequence[str]
     required: int  # the cells that a row must have. The rest is padding.
 
+    @property
+    def doubts_points(self) -> bool:
+        """Where semicolons separate, a point is as likely to set off thousands."""
+        return self.separator == ";"
+
     def place(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"
 
@@ -101,9 +106,7 @@ class Parser:
         if not np.array_equal(numeric, np.arange(width)):
             numbers = cells.gather((starts[:, None] + numeric).ravel())
         try:
-            # Where semicolons separate, a point is as likely to set off thousands.
-            doubt = self.dialect.separator == ";"
-            self.spelling = self.spelling.informed(numbers, doubt_points=doubt)
+            self.spelling = self.spelling.informed(numbers, doubt_points=self.dialect.doubts_points)
             values = self.spelling.numbers(numbers).reshape(len(lines), len(numeric))
         except CellError as error:
             row, column = divmod(error.index, len(numeric))

@@ -1,7 +1,7 @@
 """What every file format offers: columns to choose from, and their rows in parts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +35,8 @@ class Reader(ABC):
     names: tuple[str, ...] | None = None
     aside: Mapping[int, str] = {}  # the columns that are no measurements, and why
     notes: Sequence[str] = ()  # what was assumed, or passed over
+    integral: Container[int] = ()  # the columns whose first rows hold only whole numbers
+    decimal: str | None = None  # the mark, in a table of text that shows one
     ended_in_mid_line: bool = False
     rereadable: bool = True
     n_stored: int | None = None
@@ -54,8 +56,8 @@ class Reader(ABC):
     def column_name(self, column: int) -> str:
         return name_by_place(column) if self.names is None else self.names[column]
 
-    def counting_rows(self, first: int, unit: str = "row") -> Callable[[int], str]:
-        return lambda row: f"{self.name}, {unit} {first + row}"
+    def counting_rows(self, first: int) -> Callable[[int], str]:
+        return lambda row: f"{self.name}, row {first + row}"
 
 
 def distinct_names(names: Iterable[str | None]) -> tuple[str, ...]:

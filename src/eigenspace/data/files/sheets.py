@@ -5,11 +5,13 @@ import io
 import re
 import zipfile
 import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import fastexcel
 import polars as pl
 
+from eigenspace.data.files.cells import CellError, Spelling
 from eigenspace.data.files.layout import NoTableError
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Reader, listed
@@ -25,26 +27,44 @@ def open_sheet(path: Path, options: ReadOptions) -> Reader:
         _require_modest(path)
         book = fastexcel.read_excel(path)
         sheet = _sheet_name(path, book.sheet_names, options.sheet)
-        # As text, numbers are rounded. As numbers, text is lost.
-        text, numbers = (
-            book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
-            for dtype in ("string", "float")
-        )
+        cells, decimal = _cells(book, sheet, options.decimal)
     except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise damaged(str(path), error) from None
-    cells = pl.DataFrame(map(_exact, text, numbers))
     content = cells.write_csv(include_header=False).encode() if cells.width else b""
     name = f"{path}, sheet {sheet!r}"
     file = File(name, lambda: io.BufferedReader(io.BytesIO(content)), len(content))
     others = [other for other in book.sheet_names if other != sheet]
     advice = f" For {listed(others)}, pass --sheet." * bool(others)
     try:
-        reader = TextReader(file, options._replace(separator=",", encoding="utf-8"), unit="row")
+        as_written = options._replace(separator=",", decimal=decimal, encoding="utf-8")
+        reader = TextReader(file, as_written, unit="row")
     except NoTableError:
         raise ValueError(f"{name} has no rows of numbers.{advice}") from None
     if others and options.sheet is None:
         reader.notes = [f"{path}: read the sheet {sheet!r}.{advice}", *reader.notes]
     return reader
+
+
+def _cells(
+    book: fastexcel.ExcelReader, sheet: str, decimal: str | None
+) -> tuple[pl.DataFrame, str | None]:
+    """The sheet as text, and its decimal mark: typed numbers take that of the cells of text."""
+
+    def load(dtype: fastexcel.DType) -> pl.DataFrame:
+        return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+
+    text, numbers = load("string"), load("float")  # as text, numbers are rounded
+    cells = list(map(_exact, text, numbers))
+    words = [own.filter(parsed.is_null()) for own, parsed in zip(text, numbers, strict=True)]
+    with suppress(CellError):  # the reader tells of it, with its place
+        everything = pl.concat([pl.Series(dtype=pl.String), *words])
+        decimal = Spelling(decimal=decimal).informed(everything, doubt_points=True).decimal
+    if decimal == ",":
+        cells = [
+            own.zip_with(truth.is_null(), own.str.replace(".", ",", literal=True))
+            for own, truth in zip(cells, load("boolean"), strict=True)  # text has no truth value
+        ]
+    return pl.DataFrame(cells), decimal
 
 
 def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:

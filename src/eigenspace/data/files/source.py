@@ -5,8 +5,10 @@ import copy
 import functools
 import itertools
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,6 +44,8 @@ class Files(Source):
         """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
         self.paths, self.notes = find_files(names)
         readers = open_readers(self.paths, options, keep=keep)
+        numbers = (_number(word, {reader.decimal for reader in readers}) for word in options.na)
+        self._sentinels = [number for number in numbers if number is not None]
         if options.transpose:
             readers = turned = [TransposedReader(reader, options) for reader in readers]  # type: ignore[assignment]
             options = turned[0].remaining
@@ -56,7 +60,6 @@ class Files(Source):
             self.n_stored = sum(reader.n_stored or 0 for reader in readers)
         elif any(reader.n_stored is not None for reader in readers):
             raise ValueError("Some of the files are sparse and some are dense. Pass one kind.")
-        self._sentinels = [number for word in options.na if (number := _number(word)) is not None]
         self._spent: list[bool] = []  # shared with copies
         self._peeked: Iterator[Block] | None = None
         self.progress: Callable[[int], None] = lambda n_rows: None  # told how far a pass has come
@@ -218,11 +221,16 @@ def _moved(columns: Sequence[int], places: Sequence[int | None]) -> Sequence[int
     return [place for column in columns if (place := places[column]) is not None]
 
 
-def _number(word: str) -> float | None:
-    try:
-        return float(word.replace(",", "."))
-    except ValueError:
-        return None
+def _number(word: str, marks: set[str | None]) -> float | None:
+    """The number that a word for missing values spells, among tables of these decimal marks."""
+    with suppress(ValueError):
+        return float(word.replace(",", ".") if "," in marks else word)
+    if re.fullmatch(r"[-+0-9. ]+(,[-+0-9. ]+)+", word):
+        raise ValueError(
+            f"--na {word} could be one number or several. Repeat --na for each, and write them "
+            "without commas."
+        )
+    return None
 
 
 def _with_gaps_for(sentinels: list[float], values: Array) -> Array:

@@ -10,7 +10,7 @@ from contextlib import closing, suppress
 import numpy as np
 import polars as pl
 
-from eigenspace.data.files.cells import BLANK, NUMBER, WORD, Spelling
+from eigenspace.data.files.cells import BLANK, NUMBER, WORD, CellError, Spelling, rough_numbers
 from eigenspace.data.files.ids import COUNTER, identifies_rows
 from eigenspace.data.files.layout import (
     Layout,
@@ -167,7 +167,11 @@ class TextReader(Reader):
             for column, reason in aside.items()
             if reason != TEXT or cells.gather_every(width, column).n_unique() <= 2
         }
-        plain = cells.str.strip_chars().cast(pl.Float64, strict=False).to_numpy().reshape(-1, width)
+        # The decimal mark is the table's, whichever columns are chosen.
+        with suppress(CellError):  # the parser tells of it, if the cell is in one of those
+            numbers = cells.filter(np.tile(np.isin(np.arange(width), numeric), len(classes)))
+            spelling = spelling.informed(numbers, doubt_points=self._dialect.doubts_points)
+        plain = rough_numbers(cells).reshape(-1, width)
         whole = ((plain == np.rint(plain)) | (classes != NUMBER)).all(axis=0)
         first = min(c for c in range(width) if aside.get(c) != PADDING)
         for column in (column for column in numeric if whole[column]):
@@ -176,7 +180,8 @@ class TextReader(Reader):
             if reason := identifies_rows(name, values, first=column == first, others=others):
                 aside[column] = reason
                 self._unsure |= {column} if reason == COUNTER else set()
-        self.aside, self._spelling = aside, spelling
+        self.aside, self._spelling, self.decimal = aside, spelling, spelling.decimal
+        self.integral = set(np.flatnonzero(whole).tolist())
 
     def _look_further(self) -> None:
         """Columns that start out empty, or counting, may hold measurements further down."""
