@@ -306,3 +306,23 @@ def test_typed_cells_of_a_workbook_keep_their_values(tmp_path, decimal):
             sheet.write_row(i, 0, row)
     found = cells(read(tmp_path / "t.xlsx", decimal=decimal))
     assert_array_equal(found, [[1.125, 4.5], [2.125, 1250], [0.5, 7.375]])
+
+
+def test_a_column_is_set_aside_only_if_all_files_agree(tmp_path):
+    saved(tmp_path / "b.csv", "x,y,z\n1.5,1,7\n2.5,2,9\n0.5,3,4\n")
+    saved(tmp_path / "a.csv", "x,y,z\nn.d.,2,3\nn.d.,5,1\n")
+    assert "a.csv, line 2, column 'x'" in refusal("fit", tmp_path)
+    saved(tmp_path / "a.csv", "x,y,z\n" + "".join(f"{i},{i % 3}.5,{i % 4}\n" for i in range(12)))
+    assert read(tmp_path).names == ("x", "y", "z")
+    saved(tmp_path / "b.csv", "x,y,z\n12,1.5,7\n13,2.5,9\n")
+    assert read(tmp_path).set_aside == {"x": "row counter"}
+
+
+def test_without_a_header_a_model_keeps_to_its_places(tmp_path):
+    np.savetxt(tmp_path / "t.csv", np.column_stack([np.arange(600), X[:, :3]]), delimiter=",")
+    names = read(tmp_path / "t.csv").names
+    for text in ("13,5.1,5.2,NA\n", "5.1,5.2,NA\n"):
+        files = read(saved(tmp_path / "u.csv", text))
+        assert_array_equal(cells(files.with_columns(names)), [[5.1, 5.2, np.nan]])
+    with pytest.raises(ValueError, match="4 columns without names"):
+        read(saved(tmp_path / "u.csv", "13,5.1,5.2,NA\n")).with_columns(["x", "y", "z"])

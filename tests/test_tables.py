@@ -175,6 +175,11 @@ def test_an_encoding_is_asked_for_and_not_guessed(tmp_path, encoding):
         ("subject", [7, 3, 9, 1]),
         ("date", [20240101, 20240102, 20240102, 20240105]),
         ("t", range(1001, 1013)),
+        ("n", [*range(5), *range(6, 12)]),
+        ("SEQN", [7, 3, 9, 1]),
+        ("employeeid", [7, 3, 9, 1]),
+        ("Unnamed: 0", [0, 1, 0, 1]),
+        ("Sample code number", [40, 40, *range(30, 0, -3)]),
     ],
 )
 def test_a_numeric_id_is_no_feature(tmp_path, name, ids):
@@ -354,3 +359,23 @@ def test_a_comma_in_a_number_for_missing(tmp_path):
         assert "Repeat --na" in refusal("fit", saved(tmp_path / "t.csv", CLEAN), "--na", word)
     path = saved(tmp_path / "t.csv", GERMAN + "a;-99,9;1;2\n")
     assert_array_equal(cells(read(path, na="-99,9"))[-1], [np.nan, 1, 2])
+
+
+@pytest.mark.parametrize("options", [[], ["--label", "kind"], ["--columns", "length:mass"]])
+@pytest.mark.parametrize("foot", ["Total,1,2,3\n", "Mean,5,5,5\nSD,1,1,1\n"])
+@pytest.mark.parametrize("ids", [False, True])
+def test_totals_are_found_however_columns_are_chosen(tmp_path, options, foot, ids, any_chunks):
+    numbered = "".join(f"{7 * i},{a},{b},{c}\n" for i, (a, b, c) in enumerate(X))
+    path = saved(tmp_path / "t.csv", HEADER + (numbered if ids else BODY) + foot)
+    assert "line 32 is a row of totals" in refusal("fit", path, *options)
+    assert facts("fit", path, *options, "--keep-totals")["n_rows"] == 30 + foot.count("\n")
+
+
+def test_average_may_be_a_category(tmp_path):
+    assert facts("fit", saved(tmp_path / "t.csv", CLEAN + "average,5,1,2\n"))["n_rows"] == 31
+
+
+def test_text_that_turns_to_numbers_is_not_dropped(tmp_path):
+    words = "".join(f"{i % 7},{i % 5},{['n.d.', '<0.1', '<0.5'][i % 3]}\n" for i in range(50_000))
+    path = saved(tmp_path / "t.csv", "a,b,c\n" + words + text_of(long_table())[6:])
+    assert re.search("column 'c'.* showed to be text", refusal("fit", path))

@@ -37,6 +37,9 @@ _OPTIONS = {
     ],
     "sheet": Annotated[str | None, _format(metavar="NAME", help="A name, or a place from 1.")],
     "encoding": Annotated[str, _format(metavar="NAME", help="Such as cp1252 or utf-16.")],
+    "keep_totals": Annotated[
+        bool, _format("--keep-totals", help="Last rows that look like totals are data.")
+    ],
 }
 
 

@@ -42,6 +42,8 @@ class ArrowReader(Reader):
         self.names = distinct_names(name for field in self._fields for name in self._spread(field))
         self.n_columns = len(self.names)
         self.aside = self._judge()
+        integers = {field.name for field in self._schema if pa.types.is_integer(field.type)}
+        self.integral = {column for column, home in enumerate(self._homes) if home in integers}
 
     def parts(self, selection: Selection) -> Iterator[Part]:
         numeric = list(dict.fromkeys(self._homes[column] for column in sorted(selection.numeric)))

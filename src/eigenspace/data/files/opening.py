@@ -23,6 +23,7 @@ def read(
     header: int | None = None,
     sheet: str | int | None = None,
     encoding: str = "utf-8",
+    keep_totals: bool = False,
 ) -> Files:
     """The numeric columns of some files, for `fit`, `partial_fit` and `transform`.
 
@@ -42,6 +43,7 @@ def read(
     header : the line of the column names, from 1, or 0 if there is none. By default it is found.
     sheet : of a workbook, by name or place from 1
     encoding : of a text table
+    keep_totals : whether last rows that look like totals are data. By default they are refused.
 
     Examples
     --------
@@ -54,7 +56,7 @@ def read(
     options = ReadOptions(
         columns, exclude, label, weights, na, transpose, separator, decimal, header, sheet, encoding
     )
-    return Files(names, options)
+    return Files(names, options._replace(keep_totals=keep_totals))
 
 
 def _words(given: object) -> list[str]:

@@ -18,6 +18,7 @@ class ReadOptions(NamedTuple):
     header: int | None = None
     sheet: str | None = None
     encoding: str = "utf-8"
+    keep_totals: bool = False
 
 
 def name_by_place(column: int) -> str:

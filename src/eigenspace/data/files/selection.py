@@ -5,8 +5,9 @@ import re
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
+from eigenspace.data.files.ids import COUNTER, DATE, ROW_ID
 from eigenspace.data.files.options import ReadOptions
-from eigenspace.data.files.reader import EMPTY, PADDING, Reader, Selection, listed
+from eigenspace.data.files.reader import PADDING, Reader, Selection, listed
 
 _MOST_COMPARED = 10_000  # names, in the search for a misspelled one
 
@@ -28,10 +29,19 @@ def choose(reader: Reader, options: ReadOptions, exactly: Sequence[str] | None =
     weights = None if options.weights is None else finder.find_one(options.weights)
     if weights is not None:
         given[weights] = "weights"
-    if exactly is not None:
-        numeric, rest = finder.exactly(exactly), "not in the model"
+    wanted = (
+        finder.find(options.columns, patterns_skip=reader.aside)
+        if exactly is None or reader.names is None
+        else []
+    )
+    numeric: Sequence[int]
+    rest = "not in the model"
+    if exactly is not None and reader.names is not None:
+        numeric = finder.exactly(exactly)
+    elif exactly is not None:
+        offered = [c for c in wanted or range(reader.n_columns) if c not in given]
+        numeric = finder.without_header(exactly, offered, in_order=bool(wanted))
     else:
-        wanted = finder.find(options.columns, patterns_skip=reader.aside)
         everything = (column for column in range(reader.n_columns) if column not in reader.aside)
         numeric, rest = [c for c in wanted or everything if c not in given], "not chosen"
     chosen = set(numeric)
@@ -73,9 +83,15 @@ def align(reader: Reader, first: Reader) -> Sequence[int | None]:
     return [theirs.get(first.column_name(column)) for column in range(first.n_columns)]
 
 
-def without_filled(first: Reader, other: Reader, places: Sequence[int | None]) -> dict[int, str]:
-    """The columns to set aside, less those that are empty in one file and numeric in the other."""
-    return {c: why for c, why in first.aside.items() if why != EMPTY or places[c] in other.aside}
+def agreed_aside(first: Reader, other: Reader, places: Sequence[int | None]) -> dict[int, str]:
+    """The columns to set aside, less those that hold measurements in the other file."""
+
+    def agrees(place: int | None, why: str) -> bool:
+        # A file may be too short to show that whole numbers are ids.
+        may_be_id = why in (ROW_ID, COUNTER, DATE) and place in other.integral
+        return place is None or place in other.aside or may_be_id
+
+    return {column: why for column, why in first.aside.items() if agrees(places[column], why)}
 
 
 class Finder:
@@ -86,13 +102,14 @@ class Finder:
         self._names = [reader.column_name(column) for column in range(reader.n_columns)]
         self._places = {name: column for column, name in enumerate(self._names)}
 
+    def split(self, terms: Sequence[str]) -> list[str]:
+        """A term may list several, with commas."""
+        lists = ([term] if term in self._places else term.split(",") for term in terms)
+        return [piece.strip() for pieces in lists for piece in pieces]
+
     def find(self, terms: Sequence[str], patterns_skip: Container[int] = ()) -> list[int]:
-        """A term may also list several, with commas."""
-        pieces = [
-            p for term in terms for p in ([term] if term in self._places else term.split(","))
-        ]
         found = []
-        for piece in map(str.strip, pieces):
+        for piece in self.split(terms):
             columns = self.matches(piece)
             if not columns:
                 raise self._unknown(piece)
@@ -105,8 +122,8 @@ class Finder:
         return column
 
     def exactly(self, names: Sequence[str]) -> list[int]:
-        folded = {name.casefold(): column for column, name in enumerate(self._names)}
-        found = [self._places.get(name, folded.get(name.casefold())) for name in names]
+        folded = {_folded(name): column for column, name in enumerate(self._names)}
+        found = [self._places.get(name, folded.get(_folded(name))) for name in names]
         if None in found or len(set(found)) < len(found):
             lacking = [name for name in names if name not in self._places]
             raise ValueError(
@@ -114,6 +131,22 @@ class Finder:
                 f"It has {listed(self._names)}."
             )
         return found  # type: ignore[return-value]
+
+    def without_header(
+        self, names: Sequence[str], offered: list[int], *, in_order: bool
+    ) -> Sequence[int]:
+        """A model's `column_N`, or else all `offered` columns. What they look like is no guide."""
+        found = [self._places.get(name, -1) for name in names]
+        if in_order or not set(found) <= set(offered):
+            filled = [column for column in offered if self._reader.aside.get(column) != PADDING]
+            found = offered if len(offered) == len(names) else filled
+        if len(found) != len(names):
+            raise ValueError(
+                f"{self._reader.name} has {len(found):,} columns without names, and the model has "
+                f"{len(names):,}: {listed(names)}. Choose those with --columns."
+            )
+        everything = range(len(self._names))
+        return everything if found == list(everything) else found
 
     def matches(self, term: str) -> Sequence[int]:
         if (column := self._single(term)) is not None:
@@ -135,3 +168,8 @@ class Finder:
         near = difflib.get_close_matches(term, self._names[:_MOST_COMPARED], n=1)
         hint = f"Did you mean {near[0]!r}?" if near else f"It has {listed(self._names, 20)}."
         return ValueError(f"{self._reader.name} has no column {term!r}. {hint}")
+
+
+def _folded(name: str) -> str:
+    """Without letter case, or the quotes that keep a spreadsheet from running it."""
+    return name.replace("'", "").casefold()

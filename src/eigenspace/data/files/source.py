@@ -17,7 +17,7 @@ import polars as pl
 from eigenspace.data.files.formats import find_files, open_readers
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Part, Reader, Selection
-from eigenspace.data.files.selection import align, choose, without_filled
+from eigenspace.data.files.selection import agreed_aside, align, choose
 from eigenspace.data.files.transposed import TransposedReader
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.scratch import stacked
@@ -52,7 +52,7 @@ class Files(Source):
         self._readers, self._options = readers, options
         self._places = [align(reader, readers[0]) for reader in readers]
         for reader, places in self._aligned_readers():
-            readers[0].aside = without_filled(readers[0], reader, places)
+            readers[0].aside = agreed_aside(readers[0], reader, places)
         self.notes += [note for reader in readers for note in reader.notes]
         self.n_rows = sum(reader.n_rows for reader in readers)
         self.rereadable = all(reader.rereadable for reader in readers)
@@ -111,8 +111,8 @@ class Files(Source):
     def with_columns(self, names: Sequence[str] | None) -> Self:
         """The columns of a model: by name if both have names, and otherwise in their order."""
         found = copy.copy(self)
-        if names is None or (self._readers[0].names is None and self.n_columns == len(names)):
-            found.names = None if names is None else tuple(names)
+        if names is None:
+            found.names = None
         else:
             found._choose(names)
         return found

@@ -51,6 +51,8 @@ from eigenspace.data.files.totals import TotalsCheck
 
 _HEAD_LINES = 8  # at least, however wide
 _COMPRESSION_RATIO = 3
+_PROBED_CELLS = 256
+_DIGIT_FIRST = "^[^A-Za-z]*[0-9]"
 _ONE_COLUMN = re.compile(r"((?:[^,\n]*\n)++)(?:[-+]?[0-9]*(?:,[0-9]+)?\n)++")
 
 
@@ -74,19 +76,20 @@ class TextReader(Reader):
             self._look_further()
 
     def parts(self, selection: Selection) -> Iterator[Part]:
-        watched = [column for column in selection.guessed if column in self._unsure]
-        texts = [column for column in selection.guessed if self.aside[column] == TEXT][:2]
-        totals = TotalsCheck(texts)
-        for rows in self._rows(selection.numeric, {*selection.labels, *watched, *texts}):
+        watched = [c for c in selection.guessed if c in self._unsure or self.aside[c] == TEXT]
+        naming = {c for c, why in self.aside.items() if why not in (EMPTY, PADDING)}
+        naming = naming.union(selection.labels).difference(selection.numeric)
+        totals = TotalsCheck(naming)
+        for rows in self._rows(selection.numeric, {*selection.labels, *watched, *naming}):
             for column in watched:
                 self._require_no_numbers(column, rows)
             totals.add(rows)
             labels = [_label(rows.text[c], self.column_name(c)) for c in selection.labels]
             yield Part(rows.values, pl.DataFrame(labels), self._placer(rows.lines))
-        if line := totals.line():
+        if not self._options.keep_totals and (line := totals.line()):
             raise ValueError(
                 f"{self._dialect.place(line)} is a row of totals, which would swamp the data. "
-                "Remove it."
+                "Remove it, or pass --keep-totals if it is data."
             )
 
     def _assumptions(self, layout: Layout) -> Iterator[str]:
@@ -202,7 +205,7 @@ class TextReader(Reader):
     def _first_measurement(self, column: int, rows: Rows) -> int | None:
         """The row that shows a column to have been set aside wrongly."""
         cells, reason = rows.text[column], self.aside[column]
-        if reason == TEXT and not cells.str.contains("^[^A-Za-z]*[0-9]").any():
+        if reason == TEXT and not cells.str.contains(_DIGIT_FIRST).any():
             return None
         classes = self._spelling.classes(cells)
         telling = classes == NUMBER
@@ -214,8 +217,23 @@ class TextReader(Reader):
             return None
         return int(telling.argmax()) if telling.any() else None
 
+    def _turn_to_numbers(self, cells: pl.Series) -> int | None:
+        """A row with a number, if a run of a column of text has come to hold little else."""
+        step = len(cells) // _PROBED_CELLS + 1
+        probe = cells.gather_every(step)
+        if not probe.str.contains(_DIGIT_FIRST).any():
+            return None
+        classes = self._spelling.classes(probe)
+        numbers = classes == NUMBER
+        turned = probe.filter(numbers).n_unique() > max(2, 2 * np.count_nonzero(classes == WORD))
+        return step * int(numbers.argmax()) if turned else None
+
     def _require_no_numbers(self, column: int, rows: Rows) -> None:
-        if (row := self._first_measurement(column, rows)) is not None:
+        if column in self._unsure:
+            row = self._first_measurement(column, rows)
+        else:
+            row = self._turn_to_numbers(rows.text[column])
+        if row is not None:
             raise self._dialect.cell_error(
                 rows.lines[row],
                 column,

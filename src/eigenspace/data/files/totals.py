@@ -1,21 +1,26 @@
 """The row of totals that a spreadsheet may have below its data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
+import polars as pl
 
 from eigenspace.data.files.parser import Rows
 from eigenspace.linalg.arrays import Floats
 
 _NAMES = r"(?i)^\s*(grand )?(totals?|sum|summe|mean|average)\s*:?\s*$"
 _FEWEST_ROWS = 6  # with fewer, a row may be the sum of the others by chance
+_FOOT_ROWS = 5  # a mean may be followed by a deviation, and so on
+_KEPT_ROWS = 1000  # to tell the name of a total from a category
 
 
 class TotalsCheck:
-    """Whether the last row is called a total in one of the `text` columns, or is one."""
+    """Whether one of the last rows is called a total in a `text` column, or the last is one."""
 
-    def __init__(self, text: Sequence[int]):
-        self._text, self._count = text, 0
+    def __init__(self, text: Iterable[int]):
+        self._tails = {column: pl.Series(dtype=pl.String) for column in text}
+        self._lines: list[int] = []
+        self._count = 0
         self._sums: Floats | float = 0.0
         self._last: Rows | None = None
 
@@ -24,14 +29,23 @@ class TotalsCheck:
         sums = rows.values.sum(axis=0)
         self._sums += np.nansum(rows.values, axis=0) if np.isnan(sums).any() else sums
         self._last, self._count = rows, self._count + len(rows.lines)
+        self._lines = [*self._lines, *rows.lines[-_FOOT_ROWS:]][-_FOOT_ROWS:]
+        for column, tail in self._tails.items():
+            self._tails[column] = tail.append(rows.text[column].tail(_KEPT_ROWS)).tail(_KEPT_ROWS)
 
     def line(self) -> int | None:
-        rows = self._last
-        return rows.lines[-1] if rows and (self._is_named(rows) or self._sums_up(rows)) else None
+        named = [line for tail in self._tails.values() for line in self._named(tail)]
+        if named and self._count > 2:
+            return min(named)
+        return self._lines[-1] if self._last and self._sums_up(self._last) else None
 
-    def _is_named(self, rows: Rows) -> bool:
-        matches = (rows.text[column].str.contains(_NAMES) for column in self._text)
-        return any(match[-1] and match.sum() == 1 for match in matches)
+    def _named(self, tail: pl.Series) -> list[int]:
+        matches = tail.str.contains(_NAMES) & tail.is_unique()
+        if tail.drop_nulls().is_duplicated().any():
+            matches &= ~tail.str.contains("(?i)average")  # a grade, among categories
+        return [
+            line for line, match in zip(self._lines, matches.tail(_FOOT_ROWS), strict=True) if match
+        ]
 
     def _sums_up(self, rows: Rows) -> bool:
         last = rows.values[-1]

@@ -21,7 +21,7 @@ class TransposedReader(MatrixReader):
         if options.weights is not None:
             raise ValueError("--weights names a column, so it cannot go with --transpose.")
         finder = Finder(reader)
-        terms = [term.strip() for listing in options.exclude for term in listing.split(",")]
+        terms = finder.split(options.exclude)
         own = [term for term in terms if reader.names and finder.matches(term)]
         self.remaining = options._replace(label=(), exclude=[t for t in terms if t not in own])
         selection, _, set_aside = choose(reader, ReadOptions(exclude=own, label=options.label))
