@@ -326,3 +326,33 @@ def test_without_a_header_a_model_keeps_to_its_places(tmp_path):
         assert_array_equal(cells(files.with_columns(names)), [[5.1, 5.2, np.nan]])
     with pytest.raises(ValueError, match="4 columns without names"):
         read(saved(tmp_path / "u.csv", "13,5.1,5.2,NA\n")).with_columns(["x", "y", "z"])
+
+
+def test_each_file_counts_once(tmp_path):
+    (tmp_path / "deep").mkdir()
+    frame_of(X[:300]).write_csv(tmp_path / "_a.csv")
+    frame_of(X[300:]).write_csv(tmp_path / "deep" / "b.csv")
+    frame_of(X[:0]).write_csv(tmp_path / "deep" / "c.csv")
+    for names in (["**"], ["**/*"], [".", "deep/../_a.csv"]):
+        files = read(f"{tmp_path}/{name}" for name in names)
+        assert_array_equal(cells(files), X)
+        assert "c.csv: passed over" in files.notes[0]
+
+
+def test_an_archive_is_to_be_unpacked(tmp_path):
+    assert "Unpack it" in refusal("fit", saved(tmp_path / "t.zip", b"PK\x03\x04\xff"))
+
+
+def test_rare_types_and_names_in_parquet(tmp_path):
+    columns = {
+        "*": [1.5, 2.5, 0.5],
+        "wide": pa.array([7, 1, 4], pa.decimal256(50, 2)),
+        "^a.*$": ["p", "q", "r"],
+        "when": pa.array([0, 1, 2], pa.timestamp("s", "+05:30")),
+        "never": pa.nulls(3, pa.float64()),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet")
+    assert facts("fit", tmp_path / "t.parquet", "--scores", tmp_path / "s.csv")["mean"] == [1.5, 4]
+    header, first, *_ = (tmp_path / "s.csv").read_text().splitlines()
+    assert header == "^a.*$,when,never,PC1,PC2"
+    assert first.startswith("p,1970-01-01T00:00:00")

@@ -117,3 +117,28 @@ def test_an_unknown_output_is_refused_before_the_fit(tmp_path):
     options = ["--scores", tmp_path / "s.xlsx", "-o", tmp_path / "m.npz"]
     assert "must end in" in refusal("fit", WINE, *options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_row_with_gaps_and_no_label_is_still_a_row(tmp_path):
+    data = saved(tmp_path / "t.csv", "1.5,2,4\n2.5,NA,1\n4.5,1,3\n3.5,9,5\n")
+    model, scores = tmp_path / "m.npz", tmp_path / "s.csv"
+    assert "'column_2' (1)" in run("fit", data, "-o", model, "--scores", scores).stdout
+    rebuilt = pd.read_csv(io.StringIO(run("reconstruct", model, scores, "--from-scores").stdout))
+    assert_allclose(rebuilt.iloc[:, 0], [1.5, np.nan, 4.5, 3.5])
+
+
+def test_a_model_does_not_replace_a_table(tmp_path):
+    table = saved(tmp_path / "b.csv", ROWS)
+    assert "--scores" in refusal("fit", WINE, "-o", table)
+    assert table.read_text() == ROWS
+
+
+def test_the_users_words_survive(tmp_path):
+    text = 'name,-log10p,n_components\n"Smith, -x",1,2\n\x1bb,2,1\nc,5,3\n'
+    data, model = saved(tmp_path / "t.csv", text), tmp_path / "m.npz"
+    run("fit", data, "-o", model)
+    run("reconstruct", model, data, "-o", tmp_path / "r.csv")
+    scores = run("transform", model, tmp_path / "r.csv").stdout
+    assert '"Smith, -x"' in scores
+    assert "\x1b" not in scores
+    assert "column 'n_components'" in refusal("fit", saved(data, text + "d,1,x\n"))

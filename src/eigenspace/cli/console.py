@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from eigenspace.data.files.options import CONTROLS
+
 if TYPE_CHECKING:
     from eigenspace.data.files.source import Files
 
-_CONTROLS = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+_QUOTED = r"""((?<![\w=])(?:'(?!n_landmarks')[^']*'|"[^"]*"))"""
 # The core speaks of Python's arguments.
 _OPTIONS = {
     r"\bn_components=": "-k ",
@@ -26,20 +28,22 @@ _OPTIONS = {
     r"\bgamma='(\w+)'": r"--gamma \1",
     r"\buse scale=True": "use --scale",
     r"\bddof=": "--ddof ",
-    r"\bsample_weight\b": "weight",
+    r"\bEvery sample_weight\b": "Every weight",
     r"min\(n_samples, n_features\)=": "the number of rows or columns, ",
 }
 
 
 def printable(text: str) -> str:
     """`text` with the characters that would steer a terminal spelled out."""
-    return re.sub(_CONTROLS, lambda match: ascii(match[0])[1:-1], text)
+    return re.sub(f"[\t\n]|{CONTROLS}", lambda match: ascii(match[0])[1:-1], text)
 
 
 def in_options(text: str) -> str:
+    """What stands in quotes is the user's own, and stays."""
+    pieces = re.split(_QUOTED, text)
     for argument, option in _OPTIONS.items():
-        text = re.sub(argument, option, text)
-    return text
+        pieces[::2] = [re.sub(argument, option, piece) for piece in pieces[::2]]
+    return "".join(pieces)
 
 
 def note(text: str) -> None:

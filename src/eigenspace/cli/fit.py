@@ -38,7 +38,7 @@ def fit(
 ) -> None:
     """Find the principal components of a table."""
     from eigenspace.cli.model_file import AnyModel, save_fit
-    from eigenspace.cli.results import check_outputs, write_scores
+    from eigenspace.cli.results import check_model_name, check_outputs, write_scores
     from eigenspace.cli.summary import print_summary
     from eigenspace.data.files.writing import table_format
     from eigenspace.fitting.fit import fit as fit_model
@@ -52,6 +52,7 @@ def fit(
         table_format(scores)
     source = open_data(data, reading, keep=scores is not None or landmarks is not None)
     check_outputs(source.paths, output, scores)
+    check_model_name(output)
     model: AnyModel
     with progress(source, "Fitting"):
         if nonlinear:

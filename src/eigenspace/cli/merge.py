@@ -25,10 +25,11 @@ def merge(
 ) -> None:
     """Combine models into the model of all their rows."""
     from eigenspace.cli.model_file import open_stream, save_stream
-    from eigenspace.cli.results import check_outputs
+    from eigenspace.cli.results import check_model_name, check_outputs
     from eigenspace.cli.summary import print_summary
 
     check_outputs(models, output)
+    check_model_name(output)
     if len({path.resolve() for path in models}) < len(models):
         raise ValueError("A model is named twice, and its rows would count twice.")
     stream = open_stream(models[0])

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from eigenspace.cli.console import note, progress
 from eigenspace.cli.model_file import AnyModel
 from eigenspace.cli.summary import column_names, component_names
+from eigenspace.data.files.formats import holds_data
 from eigenspace.data.files.source import Files
 from eigenspace.data.files.writing import Result, write_table
 from eigenspace.data.source import Block
@@ -32,6 +34,14 @@ def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool =
             raise ValueError(f"Cannot write {path}: it is a folder. Name a file.")
         if path.is_file() and any(other.exists() and path.samefile(other) for other in read):
             raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
+
+
+def check_model_name(path: Path | None) -> None:
+    if path is not None and holds_data(path):
+        raise ValueError(
+            f"-o saves a model, and {path} is named like data. Name it .npz, and write scores "
+            "with `fit --scores`."
+        )
 
 
 def write_scores(model: AnyModel, source: Files, missing: str, path: Path | None) -> None:
@@ -71,8 +81,8 @@ def _across_gaps(
     function: Callable[[Block], Array], model: AnyModel, missing: str
 ) -> Callable[[Block], Array]:
     if missing == "impute":
-        return across_gaps(function, _imputer(model), missing)
-    return leaving_gaps(function) if missing == "drop" else function
+        _imputer(model)  # the only policy that looks at the model
+    return across_gaps(function, cast(LinearModel, model), missing)
 
 
 def _imputer(model: AnyModel) -> LinearModel:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from eigenspace.data.files.options import name_by_place
 from eigenspace.data.frames import Table
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source, Summary
@@ -28,7 +29,7 @@ class Gaps(NamedTuple):
         """How many rows have gaps, and the columns that are most to blame."""
         blamed = np.argsort(-self.by_column, kind="stable")[: np.count_nonzero(self.by_column)]
         shown = ", ".join(
-            f"{repr(names[c]) if names else f'column {c}'} ({self.by_column[c]:,})"
+            f"{names[c] if names else name_by_place(c)!r} ({self.by_column[c]:,})"
             for c in blamed[:_MOST_BLAMED]
         )
         more = f" and {len(blamed) - _MOST_BLAMED:,} more columns" * (len(blamed) > _MOST_BLAMED)

@@ -55,7 +55,8 @@ class ArrowReader(Reader):
         height = max(256, PART_CELLS // max(1, len(unpacked)))
         for batch in self._checked(list(dict.fromkeys(numeric + labels)), height):
             values = take_columns(self._matrix(batch, numeric, dtype, first), columns)
-            carried = pl.DataFrame(batch.select(labels)) if labels else pl.DataFrame()
+            carried = _frame(batch.select(labels), pa.string()) if labels else pl.DataFrame()
+            carried.columns = labels
             yield Part(values, carried, self.counting_rows(first))
             first += batch.num_rows
 
@@ -84,6 +85,10 @@ class ArrowReader(Reader):
                 chosen = batch.select(fields)
                 yield from (chosen.slice(i, height) for i in range(0, batch.num_rows, height))
 
+    def _unfilled(self) -> list[str]:
+        """The fields that are known to have no value, without reading them."""
+        return []
+
     def _checked(self, fields: list[str], height: int) -> Iterator[Any]:
         try:
             yield from (batch for batch in self._batches(fields, height) if batch.num_rows)
@@ -105,6 +110,7 @@ class ArrowReader(Reader):
     def _judge(self) -> dict[int, str]:
         types = {field.name: field.type for field in self._schema if field.name not in self._widths}
         reasons = {name: _kind(kind) for name, kind in types.items() if not _is_number(kind)}
+        reasons |= {name: EMPTY for name in self._unfilled() if name in types}
         others = self.n_columns - len(reasons) - 1
         suspects = [
             name
@@ -137,7 +143,7 @@ class ArrowReader(Reader):
 
     def _vectors(self, batch: Any, field: str, dtype: np.dtype, first: int) -> Array:
         """A missing list is a row of missing values."""
-        lists, width = pl.DataFrame(batch.select([field])).to_series(), self._widths[field]
+        lists, width = _frame(batch.select([field]), pa.float64()).to_series(), self._widths[field]
         if lists.dtype == pl.List:
             for row in (lists.list.len() != width).arg_true()[:1]:
                 raise ValueError(
@@ -158,6 +164,19 @@ class ParquetReader(ArrowReader):
         with pq.ParquetFile(self._path) as file:
             return file.schema_arrow, file.metadata.num_rows
 
+    def _unfilled(self) -> list[str]:
+        metadata = pq.read_metadata(self._path)
+        groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
+
+        def is_null(chunk: Any) -> bool:
+            return chunk.is_stats_set and bool(chunk.statistics.null_count == chunk.num_values)
+
+        return [
+            groups[0].column(i).path_in_schema
+            for i in range(metadata.num_columns if self.n_rows else 0)
+            if all(is_null(group.column(i)) for group in groups)
+        ]
+
     def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
         # A buffered reader holds a page of each column, where others hold a whole row group.
         with pq.ParquetFile(self._path, buffer_size=1 << 16, pre_buffer=False) as file:
@@ -175,8 +194,22 @@ def _polars_type(dtype: Any) -> pl.DataType:
     return pl.Float32() if dtype == np.float32 else pl.Float64()
 
 
+def _frame(batch: Any, for_decimals: Any) -> pl.DataFrame:
+    """In types that Polars has, and named by place, since it takes some names for patterns."""
+
+    def known(kind: Any) -> Any:
+        if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
+            return pa.timestamp(kind.unit, "UTC")
+        if _is_vector(kind) and pa.types.is_decimal256(kind.value_type):
+            return pa.list_(for_decimals)
+        return for_decimals if pa.types.is_decimal256(kind) else kind
+
+    columns = [c if (kind := known(c.type)) == c.type else c.cast(kind) for c in batch.columns]
+    return pl.DataFrame(pa.record_batch(columns, names=list(map(str, range(len(columns))))))
+
+
 def _floats(batch: Any, dtype: Any) -> Array:
-    frame, wanted = pl.DataFrame(batch), _polars_type(dtype)
+    frame, wanted = _frame(batch, pa.float64()), _polars_type(dtype)
     return (frame if set(frame.dtypes) == {wanted} else frame.cast(wanted)).to_numpy()
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from eigenspace.data.files.arrays import NpyReader, open_matrix_market, open_npz
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Reader
-from eigenspace.data.files.streams import COMPRESSIONS, File
-from eigenspace.data.files.text import TextReader
+from eigenspace.data.files.streams import COMPRESSIONS, File, extension
+from eigenspace.data.files.text import OnlyHeaderError, TextReader
 
 _TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data"}
 _PARQUET = {".parquet", ".pq"}
@@ -19,6 +19,7 @@ _ARROW = {".arrow", ".arrows", ".feather", ".ipc"}
 _SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 _TABLES = _TEXT | _PARQUET | _ARROW | _SHEETS | {".npy", ".npz", ".mtx"}
+_ARCHIVES = {".zip", ".tar", ".tgz", ".7z", ".rar", ".zst"}
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 
 
@@ -26,7 +27,8 @@ def find_files(names: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], lis
     """The files that paths, patterns and folders stand for, and notes on those passed over."""
     if not names:
         raise ValueError("Name at least one file to read.")
-    files, notes = [], []
+    files: dict[Path, Path] = {}  # each once, however often it is matched
+    notes = []
     for name in (os.fspath(name) for name in names):
         exists = name == "-" or Path(name).exists()
         matches = [name] if exists else glob.glob(name, recursive=True)  # noqa: PTH207
@@ -34,31 +36,52 @@ def find_files(names: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], lis
             raise FileNotFoundError(f"There is no file {name}.")
         for path in sorted(map(Path, matches), key=_natural_order):
             found, others = _contents(path) if path.is_dir() else ([path], [])
-            files += found
+            for file in found:
+                files.setdefault(file.resolve(), file)
             if others:
                 notes.append(
                     f"{path}: passed over {len(others):,} other files, such as {others[0]}."
                 )
-    return files, notes
+    return list(files.values()), list(dict.fromkeys(notes))
 
 
 def open_readers(paths: Sequence[Path], options: ReadOptions, *, keep: bool) -> list[Reader]:
     """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
-    pictures = [path for path in paths if _format(path) in _IMAGES]
+    pictures = [path for path in paths if extension(path) in _IMAGES]
     if not pictures:
-        return [_open(path, _checked(options), keep) for path in paths]
+        return _open_tables(paths, _checked(options), keep)
     if len(pictures) < len(paths):
-        table = next(path for path in paths if _format(path) not in _IMAGES)
+        table = next(path for path in paths if extension(path) not in _IMAGES)
         raise ValueError(f"{pictures[0]} is a picture, and {table} is not. Pass one kind.")
     from eigenspace.data.files.images import ImageReader
 
     return [ImageReader(paths)]
 
 
+def holds_data(path: Path) -> bool:
+    """Whether its extension is one of data, and not of a model."""
+    return extension(path) in (_TABLES | _IMAGES) - {".npz"}
+
+
+def _open_tables(paths: Sequence[Path], options: ReadOptions, keep: bool) -> list[Reader]:
+    readers, rowless = [], {}
+    for path in paths:
+        try:
+            readers.append(_open(path, options, keep))
+        except OnlyHeaderError as error:
+            rowless[f"{path}: passed over, as it has only a header."] = error
+    if not readers:
+        raise next(iter(rowless.values()))
+    readers[0].notes = [*rowless, *readers[0].notes]
+    return readers
+
+
 def _open(path: Path, options: ReadOptions, keep: bool) -> Reader:
-    file, kind = File.at(path), _format(path)
+    file, kind = File.at(path), extension(path)
     if file.size == 0:
         raise ValueError(f"{path} is empty.")
+    if kind in _ARCHIVES:
+        raise ValueError(f"{path} is an archive. Unpack it, and pass the files in it.")
     if kind == ".mtx":
         return open_matrix_market(path)
     if kind not in _TABLES - _TEXT:
@@ -91,23 +114,18 @@ def _checked(options: ReadOptions) -> ReadOptions:
     return options._replace(separator=separator)
 
 
-def _format(path: Path) -> str:
-    name = Path(path.name.lower())
-    return (Path(name.stem) if name.suffix in COMPRESSIONS else name).suffix
-
-
 def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
     """The pictures in a folder, or else its tables of the commonest format; and the other files."""
 
     def is_hidden(path: Path) -> bool:
         steps = path.relative_to(folder).parts
-        is_marker = path.name.startswith("_") and _format(path) not in _IMAGES
+        is_marker = path.name.startswith("_") and extension(path) not in _IMAGES | _TABLES
         return is_marker or any(step.startswith((".", "__", "~$")) for step in steps)
 
     files = [path for path in folder.rglob("*") if path.is_file() and not is_hidden(path)]
     files.sort(key=_natural_order)
     kinds = [_IMAGES, *({kind} for kind in sorted(_TABLES))]
-    groups = ([path for path in files if _format(path) in kind] for kind in kinds)
+    groups = ([path for path in files if extension(path) in kind] for kind in kinds)
     found = max(groups, key=len)
     if not found:
         raise ValueError(f"{folder} holds neither pictures nor tables.")

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+# The characters that steer a terminal, but for tabs and line feeds.
+CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
 
 class ReadOptions(NamedTuple):
     """The keywords of `read`, which describes them."""

@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import io
+import itertools
 import lzma
 import queue
 import shutil
@@ -71,6 +72,12 @@ def unpacked(file: File) -> Iterator[Any]:
         raise damaged(file.name, error) from None
 
 
+def extension(path: Path) -> str:
+    """In lower case, and without that of a compression."""
+    name = Path(path.name.lower())
+    return (Path(name.stem) if name.suffix in COMPRESSIONS else name).suffix
+
+
 def damaged(name: str, error: Exception) -> ValueError:
     cause = str(error).strip().partition("\n")[0].rstrip(".")
     return ValueError(f"{name} is cut off or damaged ({cause}). Copy or export it again.")
@@ -92,7 +99,7 @@ def line_chunks(file: File, encoding: str) -> Generator[bytes, None, bool]:
     if codecs.lookup(encoding).name != "utf-8":
         pieces = _recoded(pieces, encoding, file.name)
     rest, after_return = b"", False
-    for piece in pieces:
+    for piece in itertools.chain([next(pieces, b"").removeprefix(codecs.BOM_UTF8)], pieces):
         if after_return:
             piece = piece.removeprefix(b"\n")
         after_return = piece.endswith(b"\r")

@@ -1,6 +1,5 @@
 """Tables in text, as people save them."""
 
-import codecs
 import itertools
 import re
 import time
@@ -45,7 +44,6 @@ from eigenspace.data.files.streams import (
     HEAD_BYTES,
     File,
     line_chunks,
-    not_in_encoding,
 )
 from eigenspace.data.files.totals import TotalsCheck
 
@@ -54,6 +52,10 @@ _COMPRESSION_RATIO = 3
 _PROBED_CELLS = 256
 _DIGIT_FIRST = "^[^A-Za-z]*[0-9]"
 _ONE_COLUMN = re.compile(r"((?:[^,\n]*\n)++)(?:[-+]?[0-9]*(?:,[0-9]+)?\n)++")
+
+
+class OnlyHeaderError(NoTableError):
+    """The file has one line, without numbers."""
 
 
 class TextReader(Reader):
@@ -122,10 +124,8 @@ class TextReader(Reader):
 
     def _lay_out(self, head: bytes) -> tuple[Layout, str]:
         options = self._options
-        sample = _sample(head, options).removeprefix(codecs.BOM_UTF8)
+        sample = _sample(head, options)
         text = decoded(sample, self.name, 1)
-        if text.count("\0") > len(text) // 4:
-            raise not_in_encoding(self.name, options.encoding)
         if not text.strip():
             raise NoTableError(f"{self.name} is empty.")
         separator = options.separator or self._find_separator(text)
@@ -136,9 +136,10 @@ class TextReader(Reader):
             records, _ = split_records(text, separator, 1, strict=False)
             return find_layout(records, Spelling(options.na), options.header), separator
         except NoTableError:
-            raise NoTableError(
+            raise (NoTableError if "\n" in text.strip() else OnlyHeaderError)(
                 f"{self.name} has no rows of numbers. If it should, name its separator with "
-                f"--separator, which was taken to be {separator!r}."
+                f"--separator, which was taken to be {separator!r}, or its encoding with "
+                "--encoding."
             ) from None
         except ValueError as error:
             raise ValueError(f"{self.name}: {error}.") from None
@@ -253,12 +254,12 @@ class TextReader(Reader):
         if self.rereadable:
             chunks = self._chunks()
         above = self._start - 1
-        for i, chunk in enumerate(chunks):
+        for chunk in chunks:
             if above:
                 *passed, chunk = chunk.split(b"\n", above)
                 above -= len(passed)
             if chunk:
-                yield chunk if i else chunk.removeprefix(codecs.BOM_UTF8)
+                yield chunk
 
     def _placer(self, lines: Sequence[int] | np.ndarray) -> Callable[[int], str]:
         return lambda row: self._dialect.place(lines[row])

@@ -10,25 +10,22 @@ import numpy as np
 import polars as pl
 
 from eigenspace.data.atomic import atomic_write
+from eigenspace.data.files.options import CONTROLS
 from eigenspace.data.files.reader import distinct_names
-from eigenspace.data.files.streams import COMPRESSIONS
+from eigenspace.data.files.streams import COMPRESSIONS, extension
 from eigenspace.linalg.arrays import Array
 
 Result = tuple[pl.DataFrame, Array]  # the labels of some rows, and their numbers
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 _BINARY = (".parquet", ".npy")
-# A spreadsheet runs a cell that starts so, also after a separator other than ours.
-_FORMULA = r"(^|[;,\t\r\n])(\s*[-+=@])"
 _PLAIN_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]*([eE][-+]?[0-9]+)?$"
-_CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 def table_format(path: Path) -> str:
     """The extension that decides how a table is written."""
-    name = Path(path.name.lower())
-    kind = Path(name.stem).suffix if name.suffix in COMPRESSIONS else name.suffix
-    if kind not in _SEPARATORS and name.suffix not in _BINARY:
+    kind = extension(path)
+    if kind not in _SEPARATORS and path.suffix.lower() not in _BINARY:
         raise ValueError(
             f"Cannot write {path}: its name must end in .csv, .tsv, .csv.gz, .parquet or .npy."
         )
@@ -38,7 +35,7 @@ def table_format(path: Path) -> str:
 def write_table(path: Path | None, names: Sequence[str], results: Iterable[Result]) -> None:
     """Write in the format that the extension names, or as CSV to standard output."""
     if path is None:
-        _write_text(sys.stdout.buffer, _frames(names, results), ",")
+        _write_text(sys.stdout.buffer, _frames(names, results), ",", shown=True)
         return
     kind, compression = table_format(path), COMPRESSIONS.get(path.suffix.lower())
     with atomic_write(path) as file:
@@ -60,38 +57,49 @@ def _frames(names: Sequence[str], results: Iterable[Result]) -> Iterator[pl.Data
         yield pl.DataFrame([*map(pl.Series.alias, labels, free), *frame]) if free else frame
 
 
-def _write_text(file: BinaryIO, frames: Iterable[pl.DataFrame], separator: str) -> None:
-    on_terminal = file.isatty()
-
-    def write(frame: pl.DataFrame) -> None:
-        texts = [name for name, kind in frame.schema.items() if not _is_plain(kind)]
-        frame = frame.with_columns(_inert(frame[name], on_terminal) for name in texts)
-        file.write(frame.write_csv(include_header=False, separator=separator).encode())
-        file.flush()
-
+def _write_text(
+    file: BinaryIO, frames: Iterable[pl.DataFrame], separator: str, *, shown: bool = False
+) -> None:
+    """`shown` text may reach a terminal, if only through a pipe."""
     for i, frame in enumerate(frames):
         if i == 0:
-            header = _inert(pl.Series(frame.columns), on_terminal).to_frame()
+            header = _inert(pl.Series(frame.columns), separator, shown).to_frame()
             line = header.write_csv(
                 include_header=False, separator=separator, line_terminator=separator
             )
             file.write(f"{line[:-1]}\n".encode())
-        write(frame)
+        frame.columns = list(map(str, range(frame.width)))  # Polars takes some for patterns
+        texts = [name for name, kind in frame.schema.items() if not _is_plain(kind)]
+        cells = frame.with_columns(_inert(frame[name], separator, shown) for name in texts)
+        text = _without_blank_rows(cells).write_csv(include_header=False, separator=separator)
+        file.write(text.encode())
+        file.flush()
+
+
+def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """A row of empty cells would be no row to a reader, so its last one says NA."""
+    if not (last := frame.to_series(-1)).has_nulls():
+        return frame
+    is_blank = pl.all_horizontal(pl.all().is_null())
+    marked = pl.when(is_blank).then(pl.lit("NA")).otherwise(last.cast(pl.String))
+    return frame.with_columns(marked.alias(last.name))
 
 
 def _is_plain(kind: pl.DataType) -> bool:
     return kind.is_numeric() or kind in (pl.Boolean, pl.Date, pl.Datetime, pl.Time)
 
 
-def _inert(cells: pl.Series, on_terminal: bool) -> pl.Series:
+def _inert(cells: pl.Series, separator: str, shown: bool) -> pl.Series:
     """Text that neither a spreadsheet nor a terminal takes for a command."""
     if cells.dtype != pl.String:
         text = [None if cell is None else str(cell) for cell in cells.to_list()]
         cells = pl.Series(cells.name, text, pl.String)
-    if on_terminal:
-        cells = cells.str.replace_all(_CONTROLS, "\ufffd")
+    if shown:
+        cells = cells.str.replace_all(CONTROLS, "\ufffd")
     is_number = cells.str.contains(_PLAIN_NUMBER).fill_null(True)
-    return cells.zip_with(is_number, cells.str.replace_all(_FORMULA, "$1'$2"))
+    # A spreadsheet may split at a separator other than ours, and run what follows it.
+    others = ";,\t\r\n".replace(separator, "")
+    return cells.zip_with(is_number, cells.str.replace_all(rf"(^|[{others}])(\s*[-+=@])", "$1'$2"))
 
 
 def _write_parquet(file: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
