@@ -35,7 +35,11 @@ def test_all_components_give_the_pictures_back(tmp_path, shape, dtype, from_scor
     eigenspace.PCA().fit(eigenspace.read(tmp_path / "faces")).save(model)
     assert facts("show", model)["image_shape"] == list(shape)
     run("transform", model, tmp_path / "faces", "-o", scores)
-    data = [scores, "--from-scores"] if from_scores else [tmp_path / "faces"]
+    data = (
+        [scores, "--from-scores", "--depth", 8 * pictures.itemsize]
+        if from_scores
+        else [tmp_path / "faces"]
+    )
     run("reconstruct", model, *data, "-o", tmp_path / "out")
     for number, pixels in enumerate(pictures):
         with Image.open(tmp_path / "out" / f"face{number}.png") as image:
@@ -83,6 +87,17 @@ def test_pictures_go_only_into_a_new_folder(tmp_path):
     run("fit", faces, "-k", 1, "-o", model)
     assert "not empty" in refusal("reconstruct", model, faces, "-o", faces)
     scores = saved(tmp_path / "s.csv", f"file,PC1\n../a.png,1.5\n{tmp_path}/b.png,2\na.jpg,3\n")
-    run("reconstruct", model, scores, "--from-scores", "-o", tmp_path / "out")
+    run("reconstruct", model, scores, "--from-scores", "--depth", 8, "-o", tmp_path / "out")
     assert {path.name for path in tmp_path.iterdir()} == {"faces", "m.npz", "s.csv", "out"}
     assert len(list((tmp_path / "out").rglob("*.png"))) == 3
+
+
+def test_the_depth_of_pictures_is_not_guessed(tmp_path):
+    dark = (1000 * np.eye(12, dtype=np.uint16)).reshape(12, 3, 4)
+    stack, model = tmp_path / "t.npy", tmp_path / "m.npz"
+    np.save(stack, dark)
+    run("fit", stack, "-o", model)
+    run("reconstruct", model, stack, "-o", tmp_path / "out")
+    assert_array_equal(cells(eigenspace.read(tmp_path / "out")), dark.reshape(12, -1))
+    np.save(stack, dark / 1000)
+    assert "--depth" in refusal("reconstruct", model, stack, "-o", tmp_path / "floats")

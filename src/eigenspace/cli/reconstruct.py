@@ -23,6 +23,10 @@ def reconstruct(
     gaps_only: Annotated[
         bool, Option("--gaps-only", help="Keep the observed values, and fill the gaps.")
     ] = False,
+    depth: Annotated[
+        int | None,
+        Option(metavar="BITS", help="8 or 16, for pictures.", show_default="that of DATA"),
+    ] = None,
 ) -> None:
     """Write rows as a saved model rebuilds them. For pictures, -o may name a new folder."""
     from eigenspace.cli import results
@@ -31,6 +35,8 @@ def reconstruct(
 
     if from_scores and gaps_only:
         raise BadParameter("scores have no observed values to keep.", param_hint="--gaps-only")
+    if depth not in (None, 8, 16):
+        raise BadParameter("a pixel has 8 or 16 bits.", param_hint="--depth")
     saved = open_model(model_file, count)
     model = saved.model
     if from_scores:
@@ -41,4 +47,4 @@ def reconstruct(
         policy = missing or saved.missing
         function = results.filler(model) if gaps_only else results.rebuilder(model, policy)
     results.check_outputs([model_file, *source.paths], output, folders=True)
-    results.write_rows(function, model, source, output)
+    results.write_rows(function, model, source, output, depth)

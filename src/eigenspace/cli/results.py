@@ -51,17 +51,26 @@ def write_scores(model: AnyModel, source: Files, missing: str, path: Path | None
 
 
 def write_rows(
-    function: Callable[[Block], Array], model: AnyModel, source: Files, path: Path | None
+    function: Callable[[Block], Array],
+    model: AnyModel,
+    source: Files,
+    path: Path | None,
+    depth: int | None,
 ) -> None:
     """Rows like those of the model's data: as pictures, if those were and `path` is a folder."""
     if model.image_shape is None or path is None or (path.suffix and not path.is_dir()):
         write_results(function, column_names(model), source, path)
         return
-    from eigenspace.data.files.images import write_images
+    if (depth := depth or source.depth) is None:
+        raise ValueError(
+            "The data does not tell how many bits a pixel has. Pass --depth 8 for values from 0 to "
+            "255 or --depth 16 for up to 65,535, or else write .npy."
+        )
+    from eigenspace.data.files.image_writing import write_images
 
     with progress(source, "Writing"):
         results = _results(function, source, model.n_columns)
-        write_images(path, results, model.image_shape, deep=model.mean.max() > 255)
+        write_images(path, results, model.image_shape, depth)
 
 
 def rebuilder(model: AnyModel, missing: str) -> Callable[[Block], Array]:

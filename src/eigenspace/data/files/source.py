@@ -123,6 +123,11 @@ class Files(Source):
         return self._readers[-1].ended_in_mid_line
 
     @property
+    def depth(self) -> int | None:
+        """The bits of a pixel, if the values are of a type that pictures have."""
+        return {"uint8": 8, "uint16": 16}.get(self._dtype.name)
+
+    @property
     def small_integers(self) -> bool:
         return self._dtype.itemsize == 1
 
