@@ -1,26 +1,24 @@
 """Files as one source of rows."""
 
-import bisect
 import copy
 import functools
 import itertools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
+from eigenspace.data.files.flow import joined, read_ahead, regrouped
 from eigenspace.data.files.formats import find_files, open_readers
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Part, Reader, Selection
 from eigenspace.data.files.selection import agreed_aside, align, choose
 from eigenspace.data.files.transposed import TransposedReader
 from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.scratch import stacked
 from eigenspace.data.source import Block, Source, Summary
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, to_host
 from eigenspace.linalg.threads import quiet_blas
@@ -82,7 +80,7 @@ class Files(Source):
         merge: Callable[[Summary, Summary], Summary],
         min_rows: int = 1,
     ) -> Summary:
-        sources = map(self._in_memory, _regrouped(self.blocks(), min_rows))
+        sources = map(self._in_memory, regrouped(self.blocks(), min_rows))
         with quiet_blas(self.n_columns <= _READING_BOUND):
             return functools.reduce(merge, (s.reduce(summarize, merge, min_rows) for s in sources))
 
@@ -106,7 +104,7 @@ class Files(Source):
         whole = None if others or self._sentinels else first.whole(self._selection_in(0))
         if whole is not None and first.n_rows:
             return self._in_memory(self._batch(whole, 0).block)
-        return self._in_memory(_joined(self.blocks(), self._dtype))
+        return self._in_memory(joined(self.blocks(), self._dtype))
 
     def with_columns(self, names: Sequence[str] | None) -> Self:
         """The columns of a model: by name if both have names, and otherwise in their order."""
@@ -176,7 +174,7 @@ class Files(Source):
             for part in reader.parts(self._selection_in(file, selection))
         )
         start = 0
-        for part in _ahead(parts) if self.rereadable else parts:
+        for part in read_ahead(parts) if self.rereadable else parts:
             yield self._batch(part, start)
             start += part.values.shape[0]
             self.progress(start)
@@ -244,42 +242,3 @@ def _with_gaps_for(sentinels: list[float], values: Array) -> Array:
     with np.errstate(over="ignore"):
         cells[np.isin(cells, np.array(sentinels).astype(cells.dtype))] = np.nan
     return values
-
-
-def _ahead(parts: Iterator[Part]) -> Iterator[Part]:
-    """Read each part while the one before it is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, parts, None)
-        while (part := coming.result()) is not None:
-            coming = pool.submit(next, parts, None)
-            yield part
-
-
-def _regrouped(blocks: Iterable[Block], min_rows: int) -> Iterator[Block]:
-    group: list[Block] = []
-    for block in blocks:
-        group.append(block)
-        if block.rows.stop - group[0].start >= min_rows:
-            yield group[0] if len(group) == 1 else _joined(group)
-            group = []
-    if group:
-        yield _joined(group)
-
-
-def _joined(blocks: Iterable[Block], dtype: np.dtype | None = None) -> Block:
-    """Consecutive blocks as one. With a `dtype`, it may lie in a temporary file."""
-    seen: list[Block] = []
-
-    def values() -> Iterator[Array]:
-        for block in blocks:
-            seen.append(block._replace(values=None))
-            yield block.values
-
-    matrix, first = stacked(values(), dtype), seen[0]
-    weights = None if first.weights is None else np.concatenate([block.weights for block in seen])
-
-    def locate(row: int, column: int) -> str:
-        block = seen[bisect.bisect(seen, row, key=lambda block: block.start) - 1]
-        return block.locate(row, column)  # type: ignore[misc]
-
-    return Block(matrix, weights, first.start, first.names, locate)
