@@ -1,5 +1,6 @@
 """From whatever the caller passed to a source of rows, or to an error that says what is wrong."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,13 @@ def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> 
     return MatrixSource(matrix, precision, names, weights)
 
 
+def require_frequencies(weights: Floats, describe: Callable[[int], str]) -> None:
+    for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
+        raise ValueError(
+            f"{describe(row)}. Weights are frequencies, so they must be finite and not negative."
+        )
+
+
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
     try:
         weights = to_host(
@@ -43,11 +51,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
             f"sample_weight has shape {weights.shape}. Pass one weight for each of the "
             f"{n_rows:,} rows."
         )
-    for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
-        raise ValueError(
-            f"sample_weight is {weights[row]} at row {row}. Weights are frequencies, so they must "
-            "be finite and not negative."
-        )
+    require_frequencies(weights, lambda row: f"sample_weight is {weights[row]} at row {row}")
     if (largest := weights.max()) and not 1e-100 < largest < 1e100:
         raise ValueError(
             f"The largest sample_weight is {largest:g}, which would overflow or vanish in "

@@ -18,9 +18,10 @@ from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Part, Reader, Selection
 from eigenspace.data.files.selection import agreed_aside, align, choose
 from eigenspace.data.files.transposed import TransposedReader
+from eigenspace.data.inputs import require_frequencies
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source, Summary
-from eigenspace.linalg.arrays import Array, Floats, is_sparse, to_host
+from eigenspace.linalg.arrays import Array, is_sparse, to_host
 from eigenspace.linalg.threads import quiet_blas
 
 _READING_BOUND = 600  # columns, up to which reading needs the cores more than BLAS does
@@ -188,19 +189,15 @@ class Files(Source):
             values = _with_gaps_for(self._sentinels, values)
         if self._weights is not None:
             values, weights = values[:, :-1], to_host(values[:, [-1]])[:, 0]
-            self._require_frequencies(weights, place)
+            column = f"column {self._options.weights!r}"
+            require_frequencies(
+                weights, lambda i: f"{place(i)}, {column}: the weight is {weights[i]}"
+            )
 
         def locate(row: int, column: int) -> str:
             return f"{place(row - start)}, column {repr(names[column]) if names else column + 1}"
 
         return Batch(Block(values, weights, start, names, locate), part.labels)
-
-    def _require_frequencies(self, weights: Floats, place: Callable[[int], str]) -> None:
-        for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
-            raise ValueError(
-                f"{place(row)}, column {self._options.weights!r}: the weight is {weights[row]}. "
-                "Weights are frequencies, so they must be present, finite and not negative."
-            )
 
     def _in_memory(self, block: Block) -> MatrixSource:
         source = _BlockSource(block.values, self.precision, self.names, block.weights)
