@@ -183,7 +183,7 @@ class _Grid:
         if len(records) < 2:
             return False
         columns = np.flatnonzero((self.classes[i] == NUMBER) & self.numeric)
-        if len(columns) < 2:
+        if len(columns) < 2 or (header and len(columns) < self.numeric.sum()):
             return False
         values = rough_numbers(padded_cells(records, self.width)).reshape(-1, self.width)
         values, rest = values[:, columns], slice(1, 10)
@@ -192,7 +192,7 @@ class _Grid:
             order = abs(np.sign(steps).mean(axis=1))
             ordered = order == 1
             even = ordered & (np.ptp(steps, axis=1) <= 1e-3 * np.abs(steps[:, 0]))
-            whole, years = ~(values % 1 > 0).any(axis=1), (abs(values - 2000) < 200).all(axis=1)
+            whole, years = (values % 1 > 0).sum(axis=1) == 0, (abs(values - 2000) < 200).min(axis=1)
         series = ordered[0] and not ordered[rest].any()
         regular = len(columns) > 2 and even[0] and not even[rest].all()
         dated = ordered[0] and whole[0] and years[0] and not years[rest].any()

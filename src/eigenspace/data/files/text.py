@@ -226,7 +226,7 @@ class TextReader(Reader):
             return None
         classes = self._spelling.classes(probe)
         numbers = classes == NUMBER
-        turned = probe.filter(numbers).n_unique() > max(2, 2 * np.count_nonzero(classes == WORD))
+        turned = probe.filter(numbers).n_unique() > max(2, 2 * int((classes == WORD).sum()))
         return step * int(numbers.argmax()) if turned else None
 
     def _require_no_numbers(self, column: int, rows: Rows) -> None:
