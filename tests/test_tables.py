@@ -333,6 +333,7 @@ def test_names_are_kept_as_written(tmp_path, names):
 def test_a_first_row_is_not_taken_for_units(tmp_path):
     path = saved(tmp_path / "t.csv", with_line(2, "first,<0.1,NA,NA"))
     assert "line 2, column 'length'" in refusal("fit", path)
+    assert "line 1, column 'column_2'" in refusal("fit", saved(path, "a,?,?,1.5\n" + BODY))
     path = saved(tmp_path / "t.csv", with_line(2, "unit,cm,cm,g"))
     assert "--header 1 if they are units" in refusal("fit", path)
     assert_array_equal(cells(read(path, header=1)), X)

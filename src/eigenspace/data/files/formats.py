@@ -69,7 +69,7 @@ def _open_tables(paths: Sequence[Path], options: ReadOptions, keep: bool) -> lis
         try:
             readers.append(_open(path, options, keep))
         except OnlyHeaderError as error:
-            rowless[f"{path}: passed over, as it has only a header."] = error
+            rowless[f"{path}: passed over, as its one line holds no numbers."] = error
     if not readers:
         raise next(iter(rowless.values()))
     readers[0].notes = [*rowless, *readers[0].notes]

@@ -134,8 +134,10 @@ class _Grid:
         first = int(np.argmax((2 * numbers >= count) | (wide & (numbers > 0) & (words == 0))))
         if self._is_series_of_names(first):
             return first, first + 1
-        while first and not words[first - 1] and (over[first - 1] != BLANK).any():
-            first -= 1  # rows with gaps, or ragged ones
+        while first and (over[first - 1] != BLANK).any():
+            if words[first - 1] and not (numbers[first - 1] and wide[first - 1]):
+                break
+            first -= 1  # rows with gaps or stray words, or ragged ones
         return None, first
 
     def names_rows(self, first: int, n_names: int) -> bool:
