@@ -141,4 +141,5 @@ def test_the_users_words_survive(tmp_path):
     scores = run("transform", model, tmp_path / "r.csv").stdout
     assert '"Smith, -x"' in scores
     assert "\x1b" not in scores
+    assert "--solver" in refusal("fit", data, "--solver", "guess")
     assert "column 'n_components'" in refusal("fit", saved(data, text + "d,1,x\n"))

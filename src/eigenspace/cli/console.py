@@ -14,7 +14,7 @@ from eigenspace.data.files.options import CONTROLS
 if TYPE_CHECKING:
     from eigenspace.data.files.source import Files
 
-_QUOTED = r"""((?<![\w=])(?:'(?!n_landmarks')[^']*'|"[^"]*"))"""
+_QUOTED = r"""((?<![\w=])(?:'[^']*'|"[^"]*")(?! parameter))"""
 # The core speaks of Python's arguments.
 _OPTIONS = {
     r"\bn_components=": "-k ",
