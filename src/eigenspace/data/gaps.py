@@ -40,7 +40,7 @@ class Gaps(NamedTuple):
         if 2 * self.n_incomplete > self.n_rows:
             raise ValueError(
                 f"{self.describe(names)}. Dropping them would lose over half of the data. Leave "
-                "out the columns with most gaps, or use missing='impute'."
+                "out the columns with most gaps, or, without a kernel, use missing='impute'."
             )
         return f"{self.describe(names)}. They were dropped." if self.n_incomplete else ""
 

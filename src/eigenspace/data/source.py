@@ -38,7 +38,8 @@ class Block(NamedTuple):
                 if np.isnan(tile[row, column]):
                     raise ValueError(
                         f"The data contains NaN (a missing value) at {place}. "
-                        "Fill the gap, or use missing='drop' or missing='impute'."
+                        "Fill the gap, or use missing='drop' or, "
+                        "without a kernel, missing='impute'."
                     )
                 raise ValueError(
                     f"The data contains infinity at {place}. Drop that row or replace the value."
