@@ -90,6 +90,7 @@ def test_shares_that_would_take_too_long_are_left_out(tmp_path, monkeypatch):
         ("--kernel rbf --missing impute", "does not impute"),
         ("--kernel rbf --weights alcohol", "takes no weights"),
         ("--kernel sigmoid --landmarks 9", "Fit without --landmarks"),
+        ("--kernel sigmoid -k 2", "All rows are alike to this kernel"),
         ("--kernel precomputed", "square matrix"),
     ],
 )

@@ -274,3 +274,18 @@ def test_weak_components_of_an_indefinite_kernel_transform_as_they_were_fitted(g
     errors, values = np.linalg.norm(model.transform(rows) - fitted, axis=0), model.eigenvalues_
     # Times √λ, an error is the residual of its eigenpair.
     assert (errors * np.sqrt(values) <= 1e-8 * values + 1e-13 * values[0]).all()
+
+
+@pytest.mark.parametrize("n_landmarks", [None, 20, 80])
+def test_the_rounding_of_a_float32_function_is_no_component(n_landmarks):
+    model = KernelPCA(kernel=lambda x, y: np.float32(x @ y), n_landmarks=n_landmarks)
+    assert model.fit(cloud(80, 3)).n_components_ == 3
+
+
+def test_wide_sparse_rows_get_the_signs_of_pca():
+    X = scipy.sparse.random(
+        200, 100_000, 0.001, format="csr", random_state=np.random.default_rng(0)
+    )
+    model = KernelPCA(50)
+    np.testing.assert_allclose(model.fit_transform(X), PCA(50).fit_transform(X), atol=1e-7)
+    assert "needs no kernel matrix" not in model.diagnostics_.reason

@@ -98,6 +98,7 @@ def test_no_more_landmarks_are_taken_than_the_rank():
     assert (len(model.landmarks_), model.n_components_) == (6, 5)
     constant = KernelPCA(2, kernel="rbf", n_landmarks=9).fit(np.ones((50, 2)))
     assert not constant.eigenvalues_.any()
+    assert constant.diagnostics_.reason.startswith("1 landmark misses")
 
 
 def test_a_callable_kernel():
@@ -181,3 +182,51 @@ def test_files_are_streamed_and_give_the_model_of_the_array(tmp_path, monkeypatc
     )
     np.testing.assert_array_equal(streamed.landmarks_, held.landmarks_)
     np.testing.assert_allclose(streamed.transform(X), held.transform(X), atol=1e-10)
+
+
+@pytest.mark.parametrize("height", [1, 1200])
+@pytest.mark.parametrize("n_before", [10, 1100])
+@pytest.mark.parametrize(("kernel", "bad"), [("poly", 1e60), ("rbf", 1e200), ("rbf", 5e153)])
+def test_a_batch_that_would_overflow_later_is_refused_at_once(kernel, bad, n_before, height):
+    X = cloud(1200, 3)
+    model = KernelPCA(2, kernel=kernel, n_landmarks=20).partial_fit(X[:n_before])
+    with pytest.raises(ValueError, match="too large"):
+        model.partial_fit(np.vstack([X[1:height], np.full((1, 3), bad)]))
+    assert model.partial_fit(X).n_samples_ == n_before + len(X)
+    assert np.isfinite(model.transform(X)).all()
+
+
+def test_waiting_rows_have_a_part_in_the_scales():
+    X, outlier = cloud(1200, 3), np.full((1, 3), 1e60)
+    streamed, whole = (KernelPCA(1, kernel="poly", scale=True, n_landmarks=20) for _ in range(2))
+    streamed.partial_fit(outlier).partial_fit(X)
+    np.testing.assert_allclose(streamed.eigenvalues_, whole.fit(np.r_[outlier, X]).eigenvalues_)
+
+
+@pytest.mark.parametrize("height", [100, 3000])
+def test_gaps_are_dropped_from_batches_of_any_size(height):
+    X, model = cloud(3000), KernelPCA(2, kernel="rbf", n_landmarks=20, missing="drop")
+    X[np.arange(3000) % 5 > 0, 1] = np.nan
+    for start in range(0, len(X), height):
+        model.partial_fit(X[start : start + height])
+    expected = KernelPCA(2, kernel="rbf", n_landmarks=20).fit(X[::5])
+    np.testing.assert_allclose(model.eigenvalues_, expected.eigenvalues_)
+
+
+def test_kernel_params_cannot_change_in_a_stream():
+    model = KernelPCA(2, kernel=lambda x, y, w: x * w @ y, n_landmarks=9)
+    model.set_params(kernel_params={"w": np.ones(6)}).partial_fit(cloud(9))
+    model.set_params(kernel_params={"w": np.ones(6)}).partial_fit(cloud(9))
+    model.kernel_params["w"] = np.arange(6)
+    with pytest.raises(ValueError, match="kernel_params has changed"):
+        model.partial_fit(cloud(9))
+
+
+@pytest.mark.parametrize(("m", "rtol"), [(600, 1e-6), (100, 1e-3)])
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+def test_a_large_row_or_column_does_not_hide_the_others(kernel, m, rtol):
+    X = np.random.default_rng(0).normal(size=(600, 3))
+    X[0 if kernel == "poly" else np.s_[:, 0]] *= 1e3 if kernel == "poly" else 1e5
+    exact, ours = (KernelPCA(3, kernel=kernel, n_landmarks=size).fit(X) for size in (None, m))
+    np.testing.assert_allclose(ours.eigenvalues_, exact.eigenvalues_, rtol=rtol)
+    assert len(ours.landmarks_) >= (20 if kernel == "poly" else 3)

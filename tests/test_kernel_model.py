@@ -96,6 +96,24 @@ def test_decoding_restores_the_mean_and_the_units(kernel, n_landmarks, learned):
     assert (errors**2).mean() < lost
 
 
+@pytest.mark.parametrize("count", [2, 5])
+@pytest.mark.parametrize("law", ["lognormal", "normal"])
+def test_the_landmarks_alone_decode_skewed_rows_to_their_mean(tmp_path, law, count):
+    rows = getattr(np.random.default_rng(0), law)(size=(5000, 3))
+    KernelPCA(count, kernel="rbf", n_landmarks=50).fit(rows).save(tmp_path / "model.npz")
+    model = load(tmp_path / "model.npz")
+    errors = (model.inverse_transform(model.transform(rows)) - rows) / rows.std(axis=0)
+    assert np.abs(errors.mean(axis=0)).max() < 0.06
+    assert (errors**2).mean() < (0.75 if law == "lognormal" else 0.55)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-6, 1e-3])
+def test_a_small_alpha_does_not_blow_up(alpha):
+    train, new = np.split(np.random.default_rng(0).normal(size=(600, 3)), [400])
+    model = KernelPCA(2, kernel="rbf", gamma=0.2, alpha=alpha).fit(train)
+    assert np.mean((model.inverse_transform(model.transform(new)) - new) ** 2) < 0.55
+
+
 def test_sparse_rows_decode_as_dense_ones():
     sparse, model = sparse_cloud(80), KernelPCA(5, kernel="rbf")
     found, expected = (
@@ -181,6 +199,14 @@ LOPSIDED[3, 390] += 0.01
         ({"kernel": "precomputed"}, LOPSIDED, r"not symmetric: .* \(3, 390\)"),
         ({"kernel": "precomputed", "n_landmarks": 2}, np.eye(3), "Cannot use n_landmarks"),
         ({"kernel": lambda x, y: x[0] * y[1]}, X, "callable kernel is not symmetric"),
+        ({"kernel": lambda x, y: x @ y + (x[0] == X[40, 0])}, X, r"not symmetric: .*40"),
+        ({"kernel": "precomputed"}, np.zeros((30_000, 2)), "must be a square matrix"),
+        (
+            {"kernel": "precomputed", "fit_inverse_transform": True},
+            np.eye(3),
+            "Cannot fit_inverse_transform with a precomputed kernel",
+        ),
+        ({"kernel": "rbf"}, X * np.nan, "missing='drop' or, without a kernel,"),
         ({"kernel": lambda x, y: x * y}, X, "one number for two rows"),
         ({"kernel": lambda x, y: np.nan}, X, "gives NaN"),
         ({"kernel": lambda x, y: np.tanh(x @ y), "n_landmarks": 20}, X, "positive semidefinite"),

@@ -45,8 +45,9 @@ def kernel_settings(
 
     given = {name: value for name, value in options.items() if value is not None}
     if kernel is None:
-        for name in given:
-            raise BadParameter("it needs --kernel.", param_hint=f"--{name.removeprefix('n_')}")
+        if given:
+            option = "--" + next(iter(given)).removeprefix("n_")
+            raise BadParameter("it needs --kernel.", param_hint=option)
         return None
     for name, option in _LINEAR_ONLY.items():
         if getattr(linear, name) != linear._field_defaults[name]:
@@ -75,8 +76,11 @@ def fit_and_save(
     from eigenspace.models.kernel_file import pack_kernel
 
     model = fit_kernel(source, settings._replace(copy_X=False)).model.with_trace()
-    if not model.n_components:
-        raise ValueError("All rows are alike to this kernel, so there are no components.")
+    if not model.eigenvalues.any():
+        raise ValueError(
+            "All rows are alike to this kernel, so there are no components. "
+            "If the rows do differ, try --scale or another --gamma."
+        )
     if output:
         write_archive(output, pack_kernel(model, settings._asdict()))
     return model

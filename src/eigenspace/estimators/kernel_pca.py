@@ -68,7 +68,7 @@ class KernelPCA(Estimator):
     missing : {"error", "drop"}
         Refuse NaN, or leave out the rows that have any, whose scores are then NaN.
     alpha : float
-        The ridge of the decoder. More removes more noise.
+        The ridge of the decoder. More removes more noise, and less than 0.1 counts as 0.1.
     fit_inverse_transform : bool
         Learn the decoder in `fit`, and not at its first use. With landmarks it then sees more rows.
     eigen_solver : {"auto", "dense", "krylov", "arpack", "randomized"}

@@ -17,7 +17,6 @@ from eigenspace.fitting.kernel_settings import KernelSettings
 from eigenspace.fitting.kernel_spectrum import MOST_ITERATED, KernelSpectrum
 from eigenspace.fitting.settings import Settings
 from eigenspace.kernels.base import EPSILON, Kernel, Points
-from eigenspace.kernels.functions import Given
 from eigenspace.kernels.matrix import MOST_ROWS_WHOLE, KernelMatrix, can_solve_whole, whole_error
 from eigenspace.kernels.products import Linear
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, like, namespace, to_host, to_local
@@ -45,18 +44,11 @@ class _Solution(NamedTuple):
 def fit_exact(source: MatrixSource, settings: KernelSettings) -> KernelModel:
     refuse_the_impossible(source, settings)
     rows, marginals = _taken_in(source, copy=settings.copy_X)
-    if settings.kernel == "precomputed" and source.n_rows != source.n_columns:
-        raise ValueError(
-            f"A precomputed kernel must be a square matrix, and this one is {source.n_rows:,} × "
-            f"{source.n_columns:,}. Pass the kernel values of the training rows with each other."
-        )
     kernel = settings.kernel_for(rows, marginals)
     if not kernel.frame.sparse:
         what = f"Holding {source.n_rows:,} dense rows of {source.n_columns:,} columns"
         require_memory(16 * source.n_rows * source.n_columns, what, _LANDMARKS)
-    points = kernel.prepare(Block(rows))
-    if isinstance(kernel, Given):
-        kernel.require_symmetric(points)
+    points = kernel.prepare_training(rows)
     explicit = _has_explicit_features(source, settings)
     solution = (_by_features if explicit else _by_matrix)(kernel, points, settings)
     model = KernelModel(
@@ -106,12 +98,21 @@ def _has_explicit_features(source: Source, settings: KernelSettings) -> bool:
 def refuse_the_impossible(source: Source, settings: KernelSettings, doubt: int = 1) -> None:
     """Before any pass over the rows, which may be fewer than they seem by the factor `doubt`."""
     n, d = source.n_rows // doubt, source.n_columns
+    about = "about " * (doubt > 1)
+    if settings.kernel == "precomputed" and (n > d or (n < d and not about)):
+        if isinstance(source, MatrixSource):  # scikit-learn names a NaN first
+            source.reduce(Block.require_finite, lambda *_: None)
+        raise ValueError(
+            f"A precomputed kernel must be a square matrix, and this one is {about}"
+            f"{source.n_rows:,} × {d:,}. Pass the kernel values of the training rows with "
+            "each other."
+        )
     most = MOST_ROWS_WHOLE if callable(settings.kernel) else MOST_ROWS
     by_matrix = not _has_explicit_features(source, settings)
     if by_matrix and n > most:
         raise ValueError(
             f"Exact kernel PCA is limited to {most:,} rows, as its cost grows with their square, "
-            f"and there are {'about ' * (doubt > 1)}{source.n_rows:,}. {_LANDMARKS}"
+            f"and there are {about}{source.n_rows:,}. {_LANDMARKS}"
         )
     if source.n_stored is None:
         require_memory(16 * n * d, f"An exact model of {d:,} columns", _LANDMARKS)
@@ -136,7 +137,10 @@ def _by_matrix(kernel: Kernel, points: Points, settings: KernelSettings) -> _Sol
         spectrum.leading, settings, matrix.size - 1, spectrum.trace or 0, matrix.noise
     )
     vectors = pairs.vectors - pairs.vectors.mean(axis=1, keepdims=True)
-    vectors = np.ascontiguousarray(vectors.T) * leading_signs(vectors)
+    signs = leading_signs(vectors)
+    if kernel.name == "linear":  # as in PCA, by the directions, which fit in memory one at a time
+        signs = np.array([leading_signs((vector @ points.z)[None])[0] for vector in vectors])
+    vectors = np.ascontiguousarray(vectors.T) * signs
     coefficients = vectors / np.sqrt(pairs.values)
     bias = matrix.means @ coefficients
     route, reason = spectrum.route, spectrum.reason

@@ -86,7 +86,8 @@ class KernelSettings(NamedTuple):
             if not holds:
                 raise invalid(name, getattr(self, name), expected)
         self._refuse_contradictions()
-        return self
+        # A copy, so that a stream can tell when the caller's dict has changed.
+        return self._replace(kernel_params=dict(self.kernel_params)) if self.kernel_params else self
 
     def _refuse_contradictions(self) -> None:
         if self.gamma == "median" and self.kernel in ("poly", "sigmoid"):
@@ -97,9 +98,8 @@ class KernelSettings(NamedTuple):
         if self.kernel == "precomputed":
             for name in ("scale", "n_landmarks", "fit_inverse_transform", "missing"):
                 if getattr(self, name) != self._field_defaults[name]:
-                    raise ValueError(
-                        f"Cannot use {name} with a precomputed kernel: it needs the rows."
-                    )
+                    what = name if name == "fit_inverse_transform" else f"use {name}"
+                    raise ValueError(f"Cannot {what} with a precomputed kernel. It needs the rows.")
         if not self.n_landmarks:
             return
         if not (callable(self.kernel) or self.is_definite):

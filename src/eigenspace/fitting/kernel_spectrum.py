@@ -55,8 +55,7 @@ class KernelSpectrum:
             if self._solved.size < count:
                 self._solved, self._complete = eigh(matrix.whole()), True
                 if self.trace is None:
-                    values = self._solved.values
-                    self.trace = float(values[values > matrix.noise].sum())
+                    self.trace = matrix.positive_sum(self._solved.values)
         return self._solved
 
     def _iterate(self, count: int) -> Pairs:

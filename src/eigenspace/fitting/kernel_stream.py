@@ -1,6 +1,7 @@
 """Kernel PCA with landmarks: linear PCA of their features, in a summary that takes more rows."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from eigenspace.fitting.covariance import CovarianceSpectrum
 from eigenspace.fitting.finish import leading_signs
 from eigenspace.fitting.kernel_finish import finished, kept_pairs, unweighted_marginals
 from eigenspace.fitting.kernel_settings import KernelSettings
-from eigenspace.kernels.functions import Given
 from eigenspace.kernels.landmarks import LandmarkMap, Tally
 from eigenspace.kernels.pivots import choose_pivots
 from eigenspace.linalg.arrays import Array, Floats, Precision, stack, to_local
@@ -25,6 +25,7 @@ from eigenspace.models.kernel import KernelModel
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sample import Sample
+from eigenspace.summaries.sums import require_squarable
 from eigenspace.summaries.units import Units
 
 _SAMPLE_CELLS = 1 << 22  # of the sample and its Cholesky factor
@@ -32,12 +33,30 @@ _SAMPLE_PER_LANDMARK = (3, 50)
 _PROBE_ROWS = (100, 300)  # from which the error is estimated
 _SQUARE_COPIES = 12  # of an m × m matrix, at the peak of a fit
 _LEAST_BATCH = 512  # rows, that make it worth adding to the summary
-_SHAPING = ("kernel", "gamma", "degree", "coef0", "scale", "n_landmarks", "fit_inverse_transform")
+_SHAPING = (
+    "kernel",
+    "kernel_params",
+    "gamma",
+    "degree",
+    "coef0",
+    "scale",
+    "n_landmarks",
+    "fit_inverse_transform",
+)
 
 
 class _Survey(NamedTuple):
     columns: Marginals
     sample: Sample
+
+    @classmethod
+    def of(cls, source: Source, size: int, first: int) -> "_Survey":
+        known = source.n_rows if isinstance(source, MatrixSource) else 0
+
+        def survey(block: Block) -> _Survey:
+            return cls(unweighted_marginals(block), Sample.of(block, size, first, known))
+
+        return source.reduce(survey, cls.merge, min_rows=64)
 
     def merge(self, other: "_Survey") -> "_Survey":
         return _Survey(self.columns.merge(other.columns), self.sample.merge(other.sample))
@@ -80,7 +99,7 @@ class LandmarkStream(NamedTuple):
     def asked(self, settings: KernelSettings) -> "LandmarkStream":
         """The stream under other settings, which may change only how it is read."""
         for name in _SHAPING:
-            if getattr(settings, name) != getattr(self.settings, name):
+            if not _is_same(getattr(settings, name), getattr(self.settings, name)):
                 raise ValueError(
                     f"{name} has changed since the first rows were added. Set it back to "
                     f"{getattr(self.settings, name)!r}, or start anew with fit."
@@ -89,40 +108,50 @@ class LandmarkStream(NamedTuple):
 
     def added(self, source: Source) -> "LandmarkStream":
         source, drops = source.at_hand(), self.settings.missing == "drop"
-        enough = self._sample_size(source) if self.absorbed is None else _LEAST_BATCH
-        if not isinstance(source, MatrixSource) or source.n_rows >= enough:
+        if not isinstance(source, MatrixSource):
             return self.absorbing(drop_incomplete(source) if drops else source)
-        whole = source.block(slice(0, source.n_rows))
-        if (block := complete_rows(whole)[1] if drops else whole) is None:
-            return self
-        unweighted_marginals(block)
-        if self.absorbed is not None:
-            self.absorbed.map.require_finite(block)
+        if drops:  # however many: a batch is too little to judge the stream by
+            if (block := complete_rows(source.block(slice(0, source.n_rows)))[1]) is None:
+                return self
+            source = MatrixSource(block.values, source.precision, source.names, block.weights)
+        enough = self._sample_size(source) if self.absorbed is None else _LEAST_BATCH
+        if source.n_rows >= enough:
+            return self.absorbing(source)
+        block = source.block(slice(0, source.n_rows))
+        self._require_absorbable(block)
         waiting = (*self.waiting, to_local(block.values).copy())
-        stream = self._replace(waiting=waiting, n_waiting=self.n_waiting + block.values.shape[0])
-        return stream._flushed() if stream.n_waiting >= enough else stream
+        stream = self._replace(waiting=waiting, n_waiting=self.n_waiting + source.n_rows)
+        return stream.absorbing() if stream.n_waiting >= enough else stream
 
     @np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
-    def absorbing(self, source: Source) -> "LandmarkStream":
-        """With the rows of `source` in the summary. The first rows decide the landmarks."""
-        if not source.rereadable:
+    def absorbing(self, *sources: Source) -> "LandmarkStream":
+        """With the waiting rows and these in the summary. The first rows decide the landmarks."""
+        if not all(source.rereadable for source in sources):
             raise ValueError(
                 "Landmarks need two passes, and these rows come only once. Save them to a file, "
                 "or give them to partial_fit in batches."
             )
-        before = self.absorbed
-        survey = self._survey(source)
+        if self.waiting:
+            rows = stack(list(self.waiting))
+            sources = (MatrixSource(rows, self.precision, self.names), *sources)
+        if not sources:
+            return self
+        before, survey = self.absorbed, self._survey(sources)
         landmarks = self._choose(survey) if before is None else before.map
         if not self.settings.fit_inverse_transform:
             survey = survey._replace(sample=survey.sample.thinned(self._probe_size))
-        basis = landmarks.basis(source.prototype)
-        tally = source.reduce(lambda b: landmarks.tally(b, basis), Tally.merge, 4 * basis.size)
+
+        def tallied(source: Source) -> Tally:
+            basis = landmarks.basis(source.prototype)
+            return source.reduce(lambda b: landmarks.tally(b, basis), Tally.merge, 4 * basis.size)
+
+        tally = functools.reduce(Tally.merge, map(tallied, sources))
         if before is not None:
-            survey, tally = before.survey.merge(survey), before.tally.merge(tally)
-        return self._replace(absorbed=_Absorbed(survey, landmarks, tally))
+            tally = before.tally.merge(tally)
+        return self._replace(waiting=(), n_waiting=0, absorbed=_Absorbed(survey, landmarks, tally))
 
     def model(self, note: str = "") -> KernelModel:
-        absorbed = self._flushed().absorbed
+        absorbed = self.absorbing().absorbed
         assert absorbed is not None
         (columns, sample), landmarks, tally = absorbed
         size, n_rows = landmarks.landmarks.shape[0], columns.n_rows
@@ -136,7 +165,8 @@ class LandmarkStream(NamedTuple):
         with quiet_blas(size > 64):
             signs = _signs(landmarks, pairs.vectors, mean)
             estimate = min(landmarks.shortfall(probe, pairs, mean, n_rows), missed)
-        reason = f"{size:,} landmarks miss {missed / (trace or 1):.2%} of the variance"
+        who = "1 landmark misses" if size == 1 else f"{size:,} landmarks miss"
+        reason = f"{who} {missed / (trace or 1):.2%} of the variance"
         model = KernelModel(
             kernel=landmarks.kernel,
             rows=landmarks.landmarks,
@@ -153,14 +183,24 @@ class LandmarkStream(NamedTuple):
             names=self.names,
             diagnostics=Diagnostics("landmarks", reason, missed, note, estimate),
             image_shape=self.image_shape,
+            counts=landmarks.counts,
         )
         return finished(model, self.settings, sample.rows)
 
-    def _flushed(self) -> "LandmarkStream":
-        if not self.waiting:
-            return self
-        source = MatrixSource(stack(list(self.waiting)), self.precision, self.names)
-        return self._replace(waiting=(), n_waiting=0).absorbing(source)
+    def _require_absorbable(self, block: Block) -> None:
+        """Rows that wait must not fail later, when they could no longer be refused."""
+        marginals = unweighted_marginals(block)
+        require_squarable(block)
+        if self.absorbed is not None:
+            kernel = self.absorbed.map.kernel
+        elif self.settings.scale:  # these rows will have a part in the scales, which bounds them
+            return
+        else:
+            settings = self.settings
+            if settings.gamma == "median":  # slow to find, and it bounds nothing
+                settings = settings._replace(gamma=None)
+            kernel = settings.kernel_for(block.values, marginals)
+        kernel.summable_diagonal(kernel.prepare(block))
 
     @property
     def _probe_size(self) -> int:
@@ -172,31 +212,36 @@ class LandmarkStream(NamedTuple):
         least, most = (count * factor for factor in _SAMPLE_PER_LANDMARK)
         return int(min(max(_SAMPLE_CELLS // (count + width), least), most))
 
-    def _survey(self, source: Source) -> _Survey:
-        size, first = self._sample_size(source), self.seed
-        if (before := self.absorbed) is None:
-            count = min(self.settings.n_landmarks or 0, source.n_rows)
+    def _survey(self, sources: tuple[Source, ...]) -> _Survey:
+        """Of the rows so far and those of `sources`."""
+        survey = None if self.absorbed is None else self.absorbed.survey
+        if survey is None:
+            count = min(self.settings.n_landmarks or 0, sum(source.n_rows for source in sources))
             require_memory(8 * _SQUARE_COPIES * count**2, f"{count:,} landmarks", "Use fewer.")
-        else:
-            size, first = before.survey.sample.size, first + before.survey.columns.n_rows
-        known = source.n_rows if isinstance(source, MatrixSource) else 0
-
-        def survey(block: Block) -> _Survey:
-            return _Survey(unweighted_marginals(block), Sample.of(block, size, first, known))
-
-        return source.reduce(survey, _Survey.merge, min_rows=64)
+        size = self._sample_size(sources[-1]) if survey is None else survey.sample.size
+        for source in sources:
+            more = _Survey.of(source, size, self.seed + (survey.columns.n_rows if survey else 0))
+            survey = survey.merge(more) if survey else more
+        assert survey is not None
+        return survey
 
     def _choose(self, survey: _Survey) -> LandmarkMap:
         rows, count = survey.sample.rows, self.settings.n_landmarks or 0
         kernel = self.settings.kernel_for(rows, survey.columns)
-        points = kernel.prepare(Block(rows))
-        if isinstance(kernel, Given):
-            kernel.require_symmetric(points)
+        points = kernel.prepare_training(rows)
+        counts = np.ones(points.size)
         if points.size > count:
-            rows = rows[choose_pivots(kernel, points, count, self.seed)]
+            places, counts = choose_pivots(kernel, points, count, self.seed)
+            rows = rows[places]
         del points
         with quiet_blas(rows.shape[0] <= 1100):
-            return LandmarkMap.of(kernel, rows)
+            return LandmarkMap.of(kernel, rows, counts)
+
+
+def _is_same(left: Any, right: Any) -> bool:
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_is_same(left[n], right[n]) for n in left)
+    return left is right or np.array_equal(left, right)
 
 
 def _leading_pairs(moments: Moments, settings: KernelSettings, trace: float, noise: float) -> Pairs:

@@ -15,6 +15,7 @@ from eigenspace.linalg.tiles import rows_of
 
 TILE_SIDE = 352  # a square tile stays in cache, and BLAS multiplies it by 8 vectors unpacked
 EPSILON = float(np.finfo(np.float64).eps)
+_HEADROOM = 1e12  # for sums over all the rows that a stream may come to have
 
 
 class Points(NamedTuple):
@@ -56,6 +57,7 @@ class Kernel(ABC):
     takes: ClassVar[tuple[str, ...]] = ()
     constant: ClassVar[float] = 0.0
     ignores_shift: ClassVar[bool] = False  # whether the centred matrix does
+    threadable: ClassVar[bool] = True
 
     @property
     def definite(self) -> bool:
@@ -78,6 +80,10 @@ class Kernel(ABC):
             )
         return points
 
+    def prepare_training(self, rows: Array) -> Points:
+        """`prepare`, with the checks that only the rows of a fit need."""
+        return self.prepare(Block(rows))
+
     def _points(self, raw: Array) -> Points:
         z = self.frame.apply(raw)
         return Points(raw, z, row_squares(z))
@@ -93,10 +99,22 @@ class Kernel(ABC):
         """k(x, x) − `constant` for each row."""
         return np.zeros(points.size)
 
+    def summable_diagonal(self, points: Points) -> Floats:
+        """k(x, x) for each row. It bounds a definite kernel, so what would overflow shows here."""
+        with np.errstate(all="ignore"):
+            values = self.diagonal(points) + self.constant
+            sizes = np.abs(values).max() ** 2 + max(self.gamma, 1) * points.squares.max()
+            self.require_finite(_HEADROOM * sizes)
+        return values
+
+    def coarseness(self, points: Points) -> float:
+        """The relative rounding of values that come in less than float64."""
+        return 0.0
+
     def noise(self, points: Points, norm: float) -> float:
         """The eigenvalue that rounding alone could give a matrix of this Frobenius norm."""
         self.require_finite(norm)
-        return 16 * EPSILON * norm
+        return (16 * EPSILON + self.coarseness(points)) * norm
 
     def require_finite(self, total: float) -> None:
         """`total` is a sum over kernel values, in which any that is not finite would show."""

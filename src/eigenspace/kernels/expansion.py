@@ -7,7 +7,6 @@ import numpy as np
 
 from eigenspace.data.source import Block
 from eigenspace.kernels.base import TILE_SIDE, Kernel, Points
-from eigenspace.kernels.functions import Custom
 from eigenspace.linalg.arrays import Array, like, namespace, stack
 from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.products import dot
@@ -42,7 +41,7 @@ def over_shares(
     n_rows = block.values.shape[0]
     work = n_rows * basis.size * (entries_per_row(basis.z) + 50)
     workers = min(int(work / _WORK_PER_THREAD), n_rows // _LEAST_SHARE)
-    if workers < 2 or namespace(basis.z) is not np or isinstance(kernel, Custom):
+    if workers < 2 or namespace(basis.z) is not np or not kernel.threadable:
         return summarize(block)
     shares = [cut(block, rows) for rows in split(n_rows, min(workers, spare_threads()))]
     return map_reduce(summarize, shares, merge, len(shares))

@@ -10,9 +10,8 @@ from eigenspace.summaries.sample import evenly_spread
 from eigenspace.summaries.units import Units
 
 _MEDIAN_ROWS = 7
-_NEAR_ZERO = (
-    16.0  # rows whose middle is within so many squared spreads of zero need no shifted copy
-)
+# Rows whose middle is within so many squared spreads of zero need no shifted copy.
+_NEAR_ZERO = 16.0
 
 
 class Frame(NamedTuple):

@@ -1,6 +1,7 @@
 """The kernels that are no function of an inner product, and all kernels by name."""
 
 import itertools
+from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,9 +14,10 @@ from eigenspace.linalg.arrays import Array, Floats, in_place, like, namespace, t
 from eigenspace.linalg.distances import manhattan
 from eigenspace.linalg.threads import map_reduce, thread_budget
 from eigenspace.linalg.tiles import runs, shifted
+from eigenspace.summaries.sample import evenly_spread
 
 _ASYMMETRY = {"float64": 1e-7, "float32": 1e-4}  # of the largest entry, that rounding explains
-_PROBED_ROWS = 6
+_PARTNERS = 4
 
 
 class Laplacian(Kernel):
@@ -52,30 +54,30 @@ class Given(Kernel):
     def definite(self) -> bool:
         return False
 
-    def require_symmetric(self, points: Points) -> None:
+    def prepare_training(self, rows: Array) -> Points:
         """Only one triangle is ever used, so the other must say the same."""
-        panels = [points.part(rows) for rows in runs(points.size, TILE_SIDE)]
-
-        def asymmetry(pair: tuple[Points, ...]) -> tuple[float, tuple[int, int]]:
-            rows, columns = pair
-            gaps = in_place("abs", self._both_ways(rows, columns))
-            row, column = divmod(int(gaps.argmax()), columns.size)
-            return gaps[row, column], (rows.start + row, columns.start + column)
-
-        pairs = list(itertools.combinations_with_replacement(panels, 2))
-        workers = thread_budget() if len(panels) > 2 and namespace(points.z) is np else 1
-        worst, place = map_reduce(asymmetry, pairs, max, workers)
-        largest = max(np.abs(to_host(self.between(rows, rows))).max() for rows in panels)
-        if worst > _ASYMMETRY["float32" if _is_single(points.raw) else "float64"] * largest:
+        points = super().prepare_training(rows)
+        worst, place, largest = self._asymmetry(points)
+        if worst > _ASYMMETRY["float32" if self.coarseness(points) else "float64"] * largest:
             raise ValueError(
                 f"The {self.name} kernel is not symmetric: its values at {place} and "
                 f"{place[::-1]} differ by {worst:.3g}. A kernel needs k(x, y) = k(y, x)."
             )
+        return points
 
-    def _both_ways(self, rows: Points, columns: Points) -> Floats:
-        """k(x, y) − k(y, x). The copy keeps a tile of rows with themselves from being mirrored."""
-        columns = columns._replace()
-        return to_host(self.between(rows, columns) - self.between(columns, rows).T)
+    def coarseness(self, points: Points) -> float:
+        values = self._as_given(points)
+        xp = namespace(values)
+        is_single = xp.isdtype(values.dtype, "real floating") and xp.finfo(values.dtype).bits <= 32
+        return float(np.finfo(np.float32).eps) if is_single else 0.0
+
+    @abstractmethod
+    def _as_given(self, points: Points) -> Array:
+        """Some values, in the type that the caller gives them."""
+
+    @abstractmethod
+    def _asymmetry(self, points: Points) -> tuple[float, tuple[int, int], float]:
+        """The largest |k(x, y) − k(y, x)|, its place, and the size of the values."""
 
 
 class Precomputed(Given):
@@ -86,9 +88,23 @@ class Precomputed(Given):
     def against(self, rows: Points) -> Tiler:
         return lambda columns, out: rows.z[:, columns.start : columns.start + columns.size]
 
-    def noise(self, points: Points, norm: float) -> float:
-        single = float(np.finfo(np.float32).eps) * norm if _is_single(points.raw) else 0.0
-        return super().noise(points, norm) + single
+    def _as_given(self, points: Points) -> Array:
+        return points.raw
+
+    def _asymmetry(self, points: Points) -> tuple[float, tuple[int, int], float]:
+        panels = [points.part(rows) for rows in runs(points.size, TILE_SIDE)]
+
+        def of_tile(pair: tuple[Points, ...]) -> tuple[float, tuple[int, int]]:
+            rows, columns = pair
+            gaps = to_host(self.between(rows, columns) - self.between(columns, rows).T)
+            gaps = in_place("abs", gaps)
+            row, column = divmod(int(gaps.argmax()), columns.size)
+            return gaps[row, column], (rows.start + row, columns.start + column)
+
+        pairs = list(itertools.combinations_with_replacement(panels, 2))
+        workers = thread_budget() if len(panels) > 2 and namespace(points.z) is np else 1
+        largest = max(np.abs(to_host(self.between(rows, rows))).max() for rows in panels)
+        return *map_reduce(of_tile, pairs, max, workers), largest
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,6 +114,7 @@ class Custom(Given):
     function: Callable[[Any, Any], float] = field(kw_only=True)
 
     name = "callable"
+    threadable = False
 
     def against(self, rows: Points) -> Tiler:
         left = self._each(rows)
@@ -114,8 +131,19 @@ class Custom(Given):
     def diagonal(self, points: Points) -> Floats:
         return np.array([self._value(x, x) for x in self._each(points)])
 
-    def require_symmetric(self, points: Points) -> None:
-        super().require_symmetric(points.part(slice(0, min(points.size, _PROBED_ROWS))))
+    def _as_given(self, points: Points) -> Array:
+        (x,) = self._each(points.part(slice(0, 1)))
+        value = self.function(x, x)
+        return value if hasattr(value, "dtype") else np.asarray(value)
+
+    def _asymmetry(self, points: Points) -> tuple[float, tuple[int, int], float]:
+        """Every row is tried with a few others, as all pairs would double the calls."""
+        places = evenly_spread(points.size, _PARTNERS)
+        partners = points.picked(places)
+        values = to_host(self.between(points, partners))
+        gaps = np.abs(values - to_host(self.between(partners, points)).T)
+        row, column = divmod(int(gaps.argmax()), len(places))
+        return gaps[row, column], (row, int(places[column])), np.abs(values).max()
 
     def _each(self, points: Points) -> list[Array]:
         z = to_local(points.z).copy()  # the function is free to write to its arguments
@@ -130,11 +158,6 @@ class Custom(Given):
                 f"A callable kernel must give one number for two rows, not shape {values.shape}."
             )
         return values.item()
-
-
-def _is_single(values: Array) -> bool:
-    xp = namespace(values)
-    return bool(xp.isdtype(values.dtype, "real floating") and xp.finfo(values.dtype).bits <= 32)
 
 
 KERNELS: dict[str, type[Kernel]] = {

@@ -33,36 +33,41 @@ class Tally(NamedTuple):
 class LandmarkMap(NamedTuple):
     kernel: Kernel
     landmarks: Array
+    counts: Floats  # of the sampled rows that each stands for
     whitener: Floats  # W, upper triangular
     origin: Floats  # of the kernel values, near their mean
     postponed: bool  # whether W can wait for the moments, which saves a product for each row
     noise: float  # what rounding could add to an eigenvalue, for each row
+    jitter: float  # the share by which the diagonal of K_LL was raised
 
     @classmethod
-    def of(cls, kernel: Kernel, landmarks: Array) -> "LandmarkMap":
+    def of(cls, kernel: Kernel, landmarks: Array, counts: Floats) -> "LandmarkMap":
         points = kernel.prepare(Block(landmarks))
         matrix = kernel.between(points, points)
         origin, variances = matrix.mean(axis=0), matrix.var(axis=0)
         spread = float(matrix.diagonal().mean() - origin.mean())
         matrix += kernel.constant
+        noise = kernel.noise(points, float(np.linalg.norm(matrix))) or 1.0
         # With rounding outweighed, the features never hold more variance than the kernel does.
-        jitter = kernel.noise(points, float(np.linalg.norm(matrix))) or 1.0
-        matrix.flat[:: points.size + 1] += jitter
+        # It goes by the size of each landmark, so the small ones keep their digits.
+        sizes = np.abs(matrix.diagonal())
+        sizes[sizes == 0] = sizes.max() or 1.0
+        roots = np.sqrt(sizes)
+        norm = float(np.linalg.norm(matrix / roots / roots[:, None]))
+        jitter = kernel.noise(points, max(norm, 1.0))
+        matrix.flat[:: points.size + 1] += jitter * sizes
         try:
             whitener = _inverse_upper(np.linalg.cholesky(matrix, upper=True))
         except np.linalg.LinAlgError:
             raise indefinite_error(kernel.name) from None
         amplified = np.einsum("i,ij,ij->", variances, whitener, whitener)
         postponed = bool(amplified <= _AFFORDABLE_AMPLIFICATION * spread)
-        return cls(kernel, landmarks, whitener, origin, postponed, jitter / points.size)
+        return cls(
+            kernel, landmarks, counts, whitener, origin, postponed, noise / points.size, jitter
+        )
 
     def tally(self, block: Block, basis: Points) -> Tally:
         return over_shares(self.kernel, basis, block, lambda b: self._tally(b, basis), Tally.merge)
-
-    def require_finite(self, block: Block) -> None:
-        with np.errstate(over="ignore"):
-            largest = self.kernel.diagonal(self.kernel.prepare(block)).max()
-            self.kernel.require_finite(largest * largest)
 
     def basis(self, reference: Array) -> Points:
         return prepared_like(self.kernel, self.landmarks, reference)
@@ -82,8 +87,9 @@ class LandmarkMap(NamedTuple):
         kernel, points = self.kernel, self.kernel.prepare(Block(sample))
         tile = kernel.between(points, self.basis(self.origin)) + kernel.constant
         features = _times_upper(tile, self.whitener)
-        residual = kernel.between(points, points) + kernel.constant - features @ features.T
-        is_other = residual.diagonal() > 2 * self.noise * len(self.origin)  # than a landmark
+        exact = kernel.between(points, points) + kernel.constant
+        residual = exact - features @ features.T
+        is_other = residual.diagonal() > 2 * self.jitter * exact.diagonal()  # than a landmark
         count, others = int(is_other.sum()), n_rows - len(self.origin)
         if count < 2:
             return 0.0
@@ -108,10 +114,10 @@ class LandmarkMap(NamedTuple):
             for panel in panels(part, _PANEL_ROWS):
                 points = kernel.prepare(panel)
                 rows = slice(panel.start - part.start, panel.rows.stop - part.start)
+                trace += float(kernel.summable_diagonal(points).sum())
                 tile = kernel.between(points, basis)
                 tile -= origin
                 features[rows, :] = tile if self.postponed else _times_upper(tile, whitener)
-                trace += float(kernel.diagonal(points).sum()) + kernel.constant * points.size
             first += to_host(dot(like(origin, ones(features.shape[0])), features))
             products += gram(features)
         kernel.require_finite(diagonal(products).sum())

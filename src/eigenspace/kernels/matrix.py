@@ -9,8 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from eigenspace.kernels.base import TILE_SIDE, Kernel, Points
-from eigenspace.kernels.functions import Custom
-from eigenspace.linalg.arrays import Array, diagonal, like, namespace, to_host
+from eigenspace.linalg.arrays import Array, Floats, diagonal, like, namespace, to_host
 from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.memory import memory_for, memory_limit
 from eigenspace.linalg.products import dot
@@ -41,7 +40,7 @@ class KernelMatrix:
         self._panels = [points.part(span) for span in self._spans]
         places = list(itertools.combinations_with_replacement(range(len(self._spans)), 2))
         workers = 1
-        if xp is np and len(places) >= 2 * _TILES_PER_THREAD and not isinstance(kernel, Custom):
+        if xp is np and len(places) >= 2 * _TILES_PER_THREAD and kernel.threadable:
             workers = min(thread_budget(), len(places) // _TILES_PER_THREAD)
         self._shares = [places[share] for share in split(len(places), workers)]
         self._kept = self._room_for(places)
@@ -96,9 +95,11 @@ class KernelMatrix:
         try:
             np.linalg.cholesky(matrix)  # far quicker than the eigenvalues
         except np.linalg.LinAlgError:
-            values = np.linalg.eigvalsh(matrix) - self.noise
-            return float(values[values > self.noise].sum())
+            return self.positive_sum(np.linalg.eigvalsh(matrix) - self.noise)
         return self.trace
+
+    def positive_sum(self, eigenvalues: Floats) -> float:
+        return float(eigenvalues[eigenvalues > self.noise].sum())
 
     def _room_for(self, places: list[tuple[int, int]]) -> dict[tuple[int, int], Array]:
         """A buffer for each tile to keep. They are spread evenly, so threads share the rest."""

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eigenspace.kernels.base import TILE_SIDE, Kernel, Points
-from eigenspace.kernels.functions import Custom
 from eigenspace.linalg.arrays import Array, Floats, row_squares
 from eigenspace.linalg.pairs import NULL
 from eigenspace.linalg.threads import map_reduce, quiet_blas, split, thread_budget
@@ -24,22 +23,35 @@ def indefinite_error(name: str) -> ValueError:
     )
 
 
-def choose_pivots(kernel: Kernel, points: Points, count: int, seed: int) -> NDArray[np.intp]:
-    """The sorted places of `count` points, or of fewer if those span the rest."""
+def choose_pivots(
+    kernel: Kernel, points: Points, count: int, seed: int
+) -> tuple[NDArray[np.intp], Floats]:
+    """The sorted places of `count` points, or of fewer if those span the rest.
+
+    With them comes the number of points that lie nearest to each, in feature space.
+    """
     rng = np.random.default_rng(seed)
-    residuals = kernel.diagonal(points) + kernel.constant
-    largest = float(np.abs(residuals).max())
-    kernel.require_finite(largest * largest)
+    residuals, coarseness = kernel.summable_diagonal(points), kernel.coarseness(points)
+    # Each row is held to its own size, so that a huge one does not hide the others.
+    spanned = max(NULL, 100 * coarseness) * np.abs(residuals)
+    negative = min(_INDEFINITE, -1e4 * coarseness) * np.abs(residuals).max()
+    halves = residuals / 2
+    nearest, closeness = np.zeros(points.size, np.intp), np.full(points.size, -np.inf)
     factor, pivots = np.empty((points.size, count)), list[int]()
     spans = split(points.size, 2 * -(-points.size // (8 * TILE_SIDE)))
-    threaded = points.size >= 4 * TILE_SIDE and not isinstance(kernel, Custom)
+    threaded = points.size >= 4 * TILE_SIDE and kernel.threadable
 
     def extend(new: NDArray[np.intp], inverse: Array) -> None:
         rank, tiler = len(pivots), kernel.against(points.picked(new))
         known = factor[new, :rank]
 
         def fill(rows: slice) -> None:
-            left = tiler(points.part(rows), None).T + kernel.constant
+            tile = tiler(points.part(rows), None)
+            near = tile - halves[new, None]
+            best = near.max(axis=0)
+            won = np.flatnonzero(best > closeness[rows])
+            nearest[rows][won], closeness[rows][won] = new[near[:, won].argmax(axis=0)], best[won]
+            left = tile.T + kernel.constant
             left -= factor[rows, :rank] @ known.T
             factor[rows, rank : rank + len(new)] = added = left @ inverse.T
             residuals[rows] -= row_squares(added)
@@ -50,20 +62,21 @@ def choose_pivots(kernel: Kernel, points: Points, count: int, seed: int) -> NDAr
 
     with quiet_blas(threaded):
         while len(pivots) < count:
-            if residuals.min() < _INDEFINITE * largest and not kernel.definite:
+            if residuals.min() < negative and not kernel.definite:
                 raise indefinite_error(kernel.name)
-            chances = np.where(residuals > NULL * largest, residuals, 0)
+            chances = np.where(residuals > spanned, residuals, 0)
             if not chances.any():
                 break
             proposed = rng.choice(points.size, _PROPOSALS, p=chances / chances.sum())
             candidates, known = points.picked(proposed), factor[proposed, : len(pivots)]
             matrix = kernel.between(candidates, candidates) + kernel.constant - known @ known.T
             residuals[proposed] = matrix.diagonal()
-            bars = np.maximum(matrix.diagonal() * rng.random(_PROPOSALS), NULL * largest)
+            bars = np.maximum(matrix.diagonal() * rng.random(_PROPOSALS), spanned[proposed])
             accepted, triangle = _accept(matrix, bars, count - len(pivots))
             if accepted:
                 extend(proposed[accepted], np.linalg.inv(triangle))
-    return np.unique(np.array(pivots or [0], dtype=np.intp))
+    places = np.unique(np.array(pivots or [0], dtype=np.intp))
+    return places, np.maximum(np.bincount(nearest, minlength=points.size)[places], 1.0)
 
 
 def _accept(matrix: Floats, bars: Floats, most: int) -> tuple[list[int], Floats]:

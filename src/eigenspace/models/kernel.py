@@ -36,6 +36,7 @@ class KernelModel(Model):
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None
     learned_decoder: Decoder | None = None
+    counts: Floats | None = None  # of the sampled rows that each landmark stands for
 
     @property
     def n_components(self) -> int:
@@ -74,9 +75,9 @@ class KernelModel(Model):
             centres = self.encode(Block(self.rows))
         else:
             centres = self.eigenvectors * np.sqrt(self.eigenvalues)
-        if rows is None:
-            return Decoder.learn(centres, self.rows, centres, self.mean, self.alpha)
-        return Decoder.learn(self.encode(Block(rows)), rows, centres, self.mean, self.alpha)
+        scores = centres if rows is None else self.encode(Block(rows))
+        rows = self.rows if rows is None else rows
+        return Decoder.learn(scores, rows, centres, self.counts, self.mean, self.alpha)
 
     def truncated(self, count: int) -> "KernelModel":
         if count == self.n_components:

@@ -39,7 +39,7 @@ def pack_kernel(model: KernelModel, parameters: Mapping[str, Any]) -> Archive:
         "decoder_gamma": decoder and decoder.gamma,
     }
     arrays = {name: getattr(kernel.frame, name) for name in _FRAME_PARTS}
-    for name in ("coefficients", "bias", "eigenvalues", "eigenvectors", "mean"):
+    for name in ("coefficients", "bias", "eigenvalues", "eigenvectors", "mean", "counts"):
         arrays[name] = getattr(model, name)
     if is_sparse(rows):
         arrays |= {f"rows_{part}": getattr(rows, part) for part in _CSR_PARTS}
@@ -73,10 +73,13 @@ def unpack_kernel(archive: Archive) -> KernelModel:
         diagnostics=Diagnostics(**header["diagnostics"]),
         image_shape=header["image_shape"] and tuple(map(int, header["image_shape"])),
         learned_decoder=header["decoder_gamma"] and _decoder(archive),
+        counts=floats("counts", size) if "counts" in archive.arrays else None,
     )
     require_consistent(model)
     if (scale <= 0).any() or (model.eigenvalues < 0).any() or not 0 < gamma < math.inf:
         raise ValueError("it has a negative eigenvalue, scale or gamma")
+    if model.counts is not None and (model.counts <= 0).any():
+        raise ValueError("it has a landmark that stands for no rows")
     return model
 
 
