@@ -21,7 +21,6 @@ from eigenspace.linalg.arrays import (
     stack,
     to_host,
 )
-from eigenspace.linalg.basis import project_out
 from eigenspace.linalg.dense import Eigensystem, count_resolved, singular_pairs
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, RESOLVED, Pairs
@@ -83,7 +82,7 @@ class DualSpectrum(Spectrum):
         units = self.units
 
         def product(place: slice, tile: Array) -> Array:
-            rest = project_out(tile.T, mixtures)
+            rest = tile.T - (tile.T @ mixtures.T) @ mixtures
             # What rounding leaves of a column in huge units could outweigh all the others.
             is_real = row_squares(rest) > _EXPLAINED * units.divisor * units.variances[place]
             return gram(rest * like(rest, is_real[:, None]))
