@@ -21,7 +21,7 @@ from eigenspace.linalg.arrays import (
 from eigenspace.linalg.basis import project_out
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
-from eigenspace.linalg.products import dot, gram
+from eigenspace.linalg.products import gram_of_rows, mixed
 from eigenspace.linalg.threads import quiet_blas
 
 TIGHT = Tolerance(value=1e-12, angle=1e-8)
@@ -177,13 +177,13 @@ def strongest_rows(rows: Array, count: int, scale: Floats | None = None) -> tupl
     if scale is not None:
         scale = np.where(scale > 0, scale, np.inf)
     scaled = rows if scale is None else rows / like(rows, scale)
-    values, rotation = eigh(gram(scaled.T))
+    values, rotation = eigh(gram_of_rows(scaled))
     kept = min(count, *rows.shape)
     if not values[0] > np.finfo(float).tiny:
         return rows[:0, :], 0.0
     if values[kept - 1] >= RESOLVED["float64"] * values[0]:
         lost = values[kept] if kept < len(values) and values[kept] > NULL * values[0] else 0
-        return dot(rotation[:kept, :], rows), float(lost)
+        return mixed(rotation[:kept, :], rows), float(lost)
     pairs = singular_pairs(rotation @ scaled, count_resolved(values))
     values, vectors = pairs.where(pairs.values > NULL * pairs.along(row_squares(scaled.T)))
     kept = min(kept, len(values))

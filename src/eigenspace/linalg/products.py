@@ -1,12 +1,14 @@
 """Matrix products in the form that BLAS does fastest."""
 
 import functools
+from collections.abc import Callable
+from operator import iadd
 
 import numpy as np
 
 from eigenspace.linalg.arrays import Array, is_sparse
 from eigenspace.linalg.sparse import row_view
-from eigenspace.linalg.threads import blas_libraries
+from eigenspace.linalg.threads import blas_libraries, map_reduce, split, thread_budget
 from eigenspace.linalg.tiles import TILE_CELLS, dense, runs, tile_height
 
 DENSE_ENOUGH = 0.04  # the share of entries from which BLAS beats a sparse product
@@ -58,6 +60,34 @@ def gram(tile: Array) -> Array:
         parts = (row_view(tile, rows) for rows in runs(n_rows, gram_height(n_columns)))
         return sum(gram(dense(part)) for part in parts)
     return dot(tile.T, tile)
+
+
+def is_long(rows: Array) -> bool:
+    """Whether products of these rows are faster in slabs of columns, one for each thread."""
+    return type(rows) is np.ndarray and rows.shape[1] > 4 * rows.shape[0] and rows.size > 1 << 20
+
+
+def over_slabs(
+    rows: Array, function: Callable[[slice], Array], merge: Callable[..., Array]
+) -> Array:
+    slabs = split(rows.shape[1], min(thread_budget(), rows.size >> 19))
+    return map_reduce(function, slabs, merge, len(slabs))
+
+
+def gram_of_rows(rows: Array) -> Array:
+    """rows rowsᵀ. BLAS would share out the small result, and have every thread read all rows."""
+    if not is_long(rows):
+        return gram(rows.T)
+    return over_slabs(rows, lambda columns: gram(rows[:, columns].T), iadd)
+
+
+def mixed(mixtures: Array, rows: Array) -> Array:
+    """`mixtures @ rows`."""
+    if not is_long(rows):
+        return dot(mixtures, rows)
+    out = np.empty((len(mixtures), rows.shape[1]))
+    over_slabs(rows, lambda c: np.matmul(mixtures, rows[:, c], out=out[:, c]), lambda *_: None)
+    return out
 
 
 def add_outer(matrix: Array, left: Array, right: Array) -> None:

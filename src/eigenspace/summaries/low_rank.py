@@ -11,6 +11,8 @@ import numpy as np
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, Floats, like, stack
 from eigenspace.linalg.dense import strongest_rows
+from eigenspace.linalg.products import is_long
+from eigenspace.linalg.threads import quiet_blas
 from eigenspace.summaries.marginals import Marginals
 
 
@@ -34,7 +36,8 @@ class LowRank(NamedTuple):
         return max(64, 2 * self.rank)
 
     def updated(self, block: Block) -> "LowRank":
-        return self._absorb(*self.marginals.extended(block), self.lost)
+        with quiet_blas(is_long(block.values)):
+            return self._absorb(*self.marginals.extended(block), self.lost)
 
     def merge(self, other: "LowRank") -> "LowRank":
         marginals, gap = self.marginals.joined(other.marginals)

@@ -23,6 +23,7 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.products import dot, gram, gram_height
+from eigenspace.linalg.threads import quiet_blas
 from eigenspace.linalg.tiles import TILE_CELLS, runs, scale_rows, shifted, tile_height, tiles
 
 _SAMPLE_ROWS = 64
@@ -224,9 +225,12 @@ def require_squarable(block: Block) -> None:
     """Raise now for what would overflow later, whatever it is summarized with."""
     cells = block.values.data if is_sparse(block.values) else block.values
     if type(cells) is np.ndarray and cells.flags.forc:
-        cells = cells.ravel(order="K")
-        if cells.dtype.kind != "f" or float(np.vdot(cells, cells)) < _LARGEST_VALUE**2:
+        if cells.dtype.kind != "f":
             return
+        with quiet_blas(cells.size > 10_000):
+            cells = cells.ravel(order="K")
+            if float(np.vdot(cells, cells)) < _LARGEST_VALUE**2:
+                return
     for _, tile in tiles(block.values, None, "float64", tile_height(block.values.shape[1], 1)):
         is_wild = ~(np.abs(to_host(tile)) < _LARGEST_VALUE)
         if is_wild.any():
