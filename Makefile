@@ -24,6 +24,7 @@ bench: $(VENV)/.group-bench
 	$(BIN)/python -m benchmarks.transform
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.stream
+	$(BIN)/python -m benchmarks.kernel
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -13,7 +13,18 @@ import eigenspace
 ROOT = Path(__file__).parents[1]
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("python", "scikit-learn", "model-file", "streams")),
+    *(
+        f"docs/{name}.md"
+        for name in (
+            "python",
+            "scikit-learn",
+            "model-file",
+            "streams",
+            "kernels",
+            "files",
+            "missing-values",
+        )
+    ),
 ]
 
 
