@@ -229,3 +229,14 @@ def test_float32_scores_of_an_outlier():
     model = PCA().fit(X)
     errors = model.transform(X)[5] - model.transform(X.astype("f8"))[5]
     assert np.abs(errors[1:]).max() < 1e-4
+
+
+@every_route
+@pytest.mark.parametrize("center", [True, False])
+@pytest.mark.parametrize("seed", range(10))
+def test_weights_of_very_different_sizes(solver, center, seed):
+    rng = np.random.default_rng(seed)
+    X, weights = planted(12, 30, "graded", rng) + 1000, 10 ** rng.uniform(-8, 8, 12)
+    options = {"center": center, "scale": True, "ddof": 0}
+    model = PCA(12, svd_solver=solver, **options).fit(X, sample_weight=weights)
+    assert_contract(model, X, weights, **options)

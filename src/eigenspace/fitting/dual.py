@@ -21,6 +21,7 @@ from eigenspace.linalg.arrays import (
     stack,
     to_host,
 )
+from eigenspace.linalg.basis import orthonormalized, project_out
 from eigenspace.linalg.dense import Eigensystem, count_resolved, singular_pairs
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, RESOLVED, Pairs
@@ -75,7 +76,7 @@ class DualSpectrum(Spectrum):
                 break
             pairs = Eigensystem(matrix).roughly(wanted)
             found = pairs.vectors[: min(wanted, count_resolved(pairs.values)), :]
-            mixtures = stack([mixtures, found])
+            mixtures = stack([mixtures, orthonormalized(project_out(found, mixtures))])
         return mixtures
 
     def _deflated_gram(self, mixtures: Array) -> Array:
