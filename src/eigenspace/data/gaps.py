@@ -68,7 +68,7 @@ def find_gaps(block: Block) -> tuple[Gaps, NDArray[np.bool_]]:
 
 def zero_filled(block: Block) -> Block:
     values = block.values.copy() if is_sparse(block.values) else np.array(to_host(block.values))
-    cells = values.data if is_sparse(values) else values
+    cells: Array = values.data if is_sparse(values) else values
     cells[np.isnan(cells)] = 0
     return block._replace(values=values if is_sparse(values) else like(block.values, values))
 

@@ -8,7 +8,15 @@ import numpy as np
 from eigenspace.data.frames import Opened, open_frame, to_numbers
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Source
-from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, namespace, to_host
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    Precision,
+    first_true,
+    is_sparse,
+    namespace,
+    to_host,
+)
 
 
 def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> Source:
@@ -31,7 +39,7 @@ def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> 
 
 
 def require_frequencies(weights: Floats, describe: Callable[[int], str]) -> None:
-    for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
+    if (row := first_true(~((weights >= 0) & (weights < np.inf)))) is not None:
         raise ValueError(
             f"{describe(row)}. Weights are frequencies, so they must be finite and not negative."
         )

@@ -120,7 +120,7 @@ class MatrixSource(Source):
             return split(self.n_rows, count), workers
         # Sparse rows are shared out by their entries, and a little by their number.
         pointers, rows = self.matrix.indptr, range(self.n_rows)
-        work = np.linspace(0, self.n_stored + self.n_rows, count + 1)
+        work = np.linspace(0, self.n_stored + self.n_rows, count + 1).tolist()
         cuts = sorted(
             {bisect_left(rows, w, key=lambda row: int(pointers[row]) + row) for w in work}
         )

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, stack, to_host
+from eigenspace.linalg.arrays import Array, Floats, Precision, first_true, is_sparse, stack, to_host
 from eigenspace.linalg.tiles import rows_of, runs, tile_height
 
 Summary = TypeVar("Summary")
@@ -32,7 +32,8 @@ class Block(NamedTuple):
             return
         for rows in runs(self.values.shape[0], tile_height(self.values.shape[1], at_least=1)):
             tile = to_host(rows_of(self.values, rows))
-            for row, column in np.argwhere(~np.isfinite(tile))[:1]:
+            if (place_in_tile := first_true(~np.isfinite(tile))) is not None:
+                row, column = divmod(place_in_tile, tile.shape[1])
                 cell = (int(self.start + rows.start + row), int(column))
                 place = self.locate(*cell) if self.locate else cell_label(*cell, self.names)
                 if np.isnan(tile[row, column]):

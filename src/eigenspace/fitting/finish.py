@@ -6,7 +6,7 @@ from eigenspace.data.source import column_label
 from eigenspace.fitting.rank import choose_count
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.spectrum import Spectrum
-from eigenspace.linalg.arrays import Floats, Precision, to_host
+from eigenspace.linalg.arrays import Floats, Precision, first_true, to_host
 from eigenspace.linalg.basis import completion
 from eigenspace.linalg.memory import ALWAYS_FITS, require_memory
 from eigenspace.linalg.pairs import NULL, Pairs
@@ -35,7 +35,9 @@ def finish(
     units = spectrum.units
     if settings.scale or spectrum.total < SMALLEST_SQUARE["float64"]:
         squares = spectrum.marginals.squares
-        for column in np.flatnonzero((squares > 0) & (squares < SMALLEST_SQUARE["float64"]))[:1]:
+        if (
+            column := first_true((squares > 0) & (squares < SMALLEST_SQUARE["float64"]))
+        ) is not None:
             raise out_of_range(column_label(column, names), "small")
     count, n_columns = choose_count(spectrum, settings.n_components), len(units.scale)
     require_room_for(count, n_columns)

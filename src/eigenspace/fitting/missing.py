@@ -14,7 +14,7 @@ from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.scratch import stacked
 from eigenspace.data.source import Block, Source, column_label
 from eigenspace.fitting.settings import Settings
-from eigenspace.linalg.arrays import Array, Floats, to_host
+from eigenspace.linalg.arrays import Array, Floats, first_true, to_host
 from eigenspace.linalg.tiles import runs, tile_height
 from eigenspace.models.gaps import noise_level, refill, shrunken_basis
 from eigenspace.models.linear import LinearModel
@@ -74,7 +74,7 @@ def _imputed(source: MatrixSource, gaps: Gaps, settings: Settings, fit: Fitter) 
 def _require_imputable(source: MatrixSource, gaps: Gaps) -> None:
     if source.n_stored is not None:
         raise ValueError("missing='impute' needs dense data. Use missing='drop' for sparse data.")
-    for column in np.flatnonzero(gaps.by_column == gaps.n_rows)[:1]:
+    if (column := first_true(gaps.by_column == gaps.n_rows)) is not None:
         raise ValueError(
             f"There is no value in {column_label(column, source.names)}. Leave it out."
         )
@@ -115,7 +115,7 @@ def _refill_all(table: MatrixSource, missing: Array, model: LinearModel, noise: 
 def _degrees_of_freedom(missing: Array, weights: Floats | None) -> tuple[Floats, Floats]:
     """For each rank from 0, how many cells the parameters leave: of all, and of the observed."""
     n_rows, d = missing.shape
-    n = n_rows if weights is None else max(np.count_nonzero(weights), weights.sum())
+    n = n_rows if weights is None else max(int(np.count_nonzero(weights)), float(weights.sum()))
     ranks = np.arange(min(n, d) // 1, dtype=np.float64)
     free = (n - 1 - ranks) * (d - ranks)
     return free, free - n * np.average(missing.sum(axis=1), weights=weights)

@@ -101,7 +101,7 @@ class LandmarkMap(NamedTuple):
 
     @property
     def _origin_features(self) -> Floats:
-        return (self.origin + self.kernel.constant) @ self.whitener
+        return np.asarray((self.origin + self.kernel.constant) @ self.whitener)
 
     def _tally(self, block: Block, basis: Points) -> Tally:
         kernel, xp, size = self.kernel, namespace(basis.z), basis.size

@@ -121,6 +121,10 @@ def largest(x: Floats) -> float:
     return float(x[x.argmax()])
 
 
+def first_true(flags: NDArray[np.bool_]) -> int | None:
+    return int(flags.argmax()) if flags.any() else None
+
+
 def all_finite(x: Array) -> bool:
     xp = namespace(x)
     return bool(np.isfinite(x).all() if xp is np else xp.all(xp.isfinite(x)))

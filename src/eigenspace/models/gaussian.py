@@ -50,7 +50,7 @@ def _matrix(model: LinearModel, inside: Floats, outside: float, factors: Floats)
         f"A matrix of {size:,} × {size:,}",
         "Work with components_, explained_variance_ and noise_variance_, which define it.",
     )
-    matrix = (model.components.T * (inside - outside)) @ model.components
+    matrix: Floats = (model.components.T * (inside - outside)) @ model.components
     matrix[np.diag_indices(size)] += outside
     matrix *= factors
     matrix *= factors[:, None]

@@ -35,7 +35,7 @@ class LinearDecoder(NamedTuple):
     mean: Floats
 
     def decode(self, scores: Floats) -> Floats:
-        return scores @ self.directions + self.mean
+        return np.asarray(scores @ self.directions + self.mean)
 
 
 class Decoder(NamedTuple):
@@ -79,7 +79,7 @@ class Decoder(NamedTuple):
         system.flat[:: size + 1] += 16 * EPSILON * np.linalg.norm(system)
         weights = np.asarray(np.linalg.solve(system, targets), dtype=np.float64)
         # The training rows are to decode to exactly the mean that they stand for.
-        shares = sum(
+        shares: Array = sum(
             tile.T @ (parts[place] / decoder._support(tile @ weights[:, -1]))
             for place, tile in decoder._tiles(scores)
         )

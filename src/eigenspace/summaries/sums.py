@@ -14,6 +14,7 @@ from eigenspace.linalg.arrays import (
     Floats,
     Precision,
     diagonal,
+    first_true,
     is_sparse,
     largest,
     like,
@@ -207,7 +208,7 @@ def _checked(block: Block, sums: Sums) -> Sums:
         and largest(sums.squares) < np.inf
     ):
         return sums
-    for column in np.flatnonzero(~np.isfinite(sums.squares))[:1]:
+    if (column := first_true(~np.isfinite(sums.squares))) is not None:
         block.require_finite()
         raise out_of_range(column_label(column, block.names), "large")
     sums.squares[~_in_range(sums)] += np.finfo(float).tiny

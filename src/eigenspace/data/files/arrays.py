@@ -98,7 +98,7 @@ def open_matrix_market(path: Path) -> Reader:
 
     with unpacked(File.at(path)) as stream:
         try:
-            matrix = mmread(stream)
+            matrix = mmread(stream, spmatrix=False)
         except (ValueError, OverflowError) as error:
             raise damaged(str(path), error) from None
     return MatrixReader(str(path), csr_array(matrix) if is_sparse(matrix) else matrix)

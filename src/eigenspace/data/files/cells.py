@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.linalg.arrays import Floats, first_true
 
 BLANK, GAP, NUMBER, WORD = range(4)
 
@@ -58,7 +58,7 @@ class Spelling(NamedTuple):
         if (points != commas).any():
             return self._replace(decimal="." if points.sum() >= commas.sum() else ",")
         doubtful = points & (doubt_points | marked.str.contains(",").to_numpy())
-        for index in np.flatnonzero(doubtful)[:1].tolist():
+        if (index := first_true(doubtful)) is not None:
             raise CellError(
                 places[index],
                 f"{marked[index]!r} is ambiguous: nothing tells whether its mark sets off "
@@ -77,7 +77,7 @@ class Spelling(NamedTuple):
         text = _stripped(cells.gather(hard))
         is_gap = self.classes(text) <= GAP
         understood = is_gap | text.str.contains(_NUMBER[mark]).to_numpy()
-        for index in np.flatnonzero(~understood)[:1].tolist():
+        if (index := first_true(~understood)) is not None:
             raise CellError(int(hard[index]), self._complaint(text[index], mark))
         text = text.str.replace_all(f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
         found = _cast(text.str.replace_many(["−", ","], ["-", "."]))

@@ -42,7 +42,8 @@ def joined(blocks: Iterable[Block], dtype: np.dtype | None = None) -> Block:
             yield block.values
 
     matrix, first = stacked(values(), dtype), seen[0]
-    weights = None if first.weights is None else np.concatenate([block.weights for block in seen])
+    parts = [block.weights for block in seen if block.weights is not None]
+    weights = np.concatenate(parts) if parts else None
 
     def locate(row: int, column: int) -> str:
         block = seen[bisect.bisect(seen, row, key=lambda block: block.start) - 1]

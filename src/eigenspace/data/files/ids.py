@@ -49,7 +49,7 @@ def identifies_rows(name: str | None, values: Floats, *, first: bool, others: in
         if _DATE.search(name) and ((values >= 1000_01_01) & (values <= 2999_12_31)).all():
             return DATE
     if first:
-        counts = (steps > 0).all() or (gaps == 1).all()
+        counts = bool((steps > 0).all() or (gaps == 1).all())
     else:
-        counts = values[0] in (0, 1) and (steps == 1).all()
+        counts = values[0] in (0, 1) and bool((steps == 1).all())
     return COUNTER if counts and len(values) >= _SHORTEST_COUNT and others >= 2 else None

@@ -46,7 +46,7 @@ class ImageReader(Reader):
                     f"{path} has {np.dtype(depth)} pixels, and {paths[0]} has "
                     f"{np.dtype(depths[0])}. Give all pictures one depth."
                 )
-        self._dtype = np.dtype(depths[0])
+        self._dtype: np.dtype = np.dtype(depths[0])
         self._mode = "L" if set(modes) <= _GREY_MODES else "RGB"
         self.image_shape = (height, width) if self._mode == "L" else (height, width, 3)
         self.n_columns = height * width * len(self._mode)

@@ -110,7 +110,7 @@ class Parser:
             values = self.spelling.numbers(numbers).reshape(len(lines), len(numeric))
         except CellError as error:
             row, column = divmod(error.index, len(numeric))
-            raise self.dialect.cell_error(lines[row], numeric[column], error) from None
+            raise self.dialect.cell_error(lines[row], int(numeric[column]), error) from None
         gaps = np.isnan(values)
         if gaps.any():
             words = numbers.gather(np.flatnonzero(gaps)[:1000])
