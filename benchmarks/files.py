@@ -5,6 +5,7 @@
 The files go to a temporary folder, which needs 5 GB. Peak memory is measured as Linux reports it.
 """
 
+import compileall
 import json
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
+import eigenspace
 from benchmarks.data import reference_variances, synthetic
 from benchmarks.measure import (
     best_time,
@@ -172,6 +174,7 @@ def main(words):
     def is_wanted(name):
         return not words or any(word in name for word in words)
 
+    compileall.compile_dir(Path(eigenspace.__file__).parent, quiet=1)  # as installing would
     print_machine()
     print_header("Workload", "MB", "Time", "Peak MB", "Error", "Peer", "Peak MB", "Error", "Ratio")
     for name in filter(is_wanted, WORKLOADS):
