@@ -445,3 +445,11 @@ def test_all_components_of_a_wide_array():
 
 def test_rows_without_weight_leave_no_attributes():
     assert not hasattr(IncrementalPCA().partial_fit(box(), sample_weight=0), "components_")
+
+
+@pytest.mark.parametrize("scale", [False, True])
+def test_long_rows_in_large_batches(scale):
+    X = planted(450, 8000, "rank-deficient") + 0.3
+    weights = np.resize([1, 0, 2], 450)
+    online = streamed(X, 150, 4, weights=weights, scale=scale)
+    assert_same_model(online, PCA(4, scale=scale).fit(X, sample_weight=weights))

@@ -188,7 +188,7 @@ class LandmarkStream(NamedTuple):
         return finished(model, self.settings, sample.rows)
 
     def _require_absorbable(self, block: Block) -> None:
-        """Rows that wait must not fail later, when they could no longer be refused."""
+        """Rows that wait must not fail later, when it is too late to refuse them."""
         marginals = unweighted_marginals(block)
         require_squarable(block)
         if self.absorbed is not None:
