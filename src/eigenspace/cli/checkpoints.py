@@ -34,6 +34,7 @@ _LAST_CALL = 0.3  # seconds after a signal for rows that are already on their wa
 class _Writer:
     def __init__(self, path: Path, source: Files, settings: Settings, options: StreamSettings):
         self.path, self.n_saved, self.n_unsaved = path, 0, 0
+        self.model: LinearModel | None = None  # of the last checkpoint
         self._settings = settings
         if settings.missing == "impute":  # the model goes on imputing the rows that it scores
             settings = settings._replace(missing="drop")
@@ -65,7 +66,7 @@ class _Writer:
                     return
             remove_drafts(target)
             save_stream(target, stream)
-        self._unsaved = self._empty.copy()
+        self.model, self._unsaved = stream.model(), self._empty.copy()
         self.n_saved, self.n_unsaved = self.n_saved + self.n_unsaved, 0
 
     def _merged_into_file(self) -> Stream:
@@ -110,7 +111,7 @@ def learn(
         note(f"Stopped. {_account(writer)}")
         if source.rereadable or not path.exists():
             raise typer.Exit(128 + signals[0])
-    return open_stream(path).model()
+    return writer.model or open_stream(path).model()
 
 
 def _account(writer: _Writer) -> str:

@@ -14,7 +14,7 @@ from eigenspace.data.files.source import Files
 from eigenspace.data.files.writing import Result, write_table
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, to_host
-from eigenspace.linalg.tiles import rows_of, runs
+from eigenspace.linalg.tiles import runs
 from eigenspace.models.gaps import across_gaps, completed, leaving_gaps
 from eigenspace.models.linear import LinearModel
 
@@ -112,10 +112,7 @@ def _results(function: Callable[[Block], Array], source: Files, width: int) -> I
     n_empty = 0
     for block, labels in source.batches():
         for rows in runs(block.values.shape[0], max(1, _RESULT_CELLS // width)):
-            part = block._replace(
-                values=rows_of(block.values, rows), start=block.start + rows.start
-            )
-            values = function(part).astype(source.precision, copy=False)
+            values = function(block.cut(rows)).astype(source.precision, copy=False)
             n_empty += int(np.isnan(values[:, 0]).sum())
             yield labels[rows], values
     if n_empty:

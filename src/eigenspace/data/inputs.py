@@ -125,7 +125,11 @@ def _precision(matrix: Array) -> Precision:
         raise _complex_error()
     if kind not in "fiub":
         raise ValueError(f"The data holds {matrix.dtype} values. Convert them to plain numbers.")
-    return "float32" if kind == "f" and matrix.dtype.itemsize <= 4 else "float64"
+    return precision_of(matrix.dtype)
+
+
+def precision_of(dtype: np.dtype) -> Precision:
+    return "float32" if dtype.kind == "f" and dtype.itemsize <= 4 else "float64"
 
 
 def _complex_error() -> ValueError:

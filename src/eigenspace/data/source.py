@@ -26,6 +26,12 @@ class Block(NamedTuple):
         """Where the block lies in its source."""
         return slice(self.start, self.start + self.values.shape[0])
 
+    def cut(self, rows: slice) -> "Block":
+        """Some of its rows, which still know their place in the source."""
+        weights = None if self.weights is None else self.weights[rows]
+        values, start = rows_of(self.values, rows), self.start + rows.start
+        return self._replace(values=values, weights=weights, start=start)
+
     def require_finite(self) -> None:
         """Name the first cell that is not finite. A slow search: call it on a symptom."""
         if is_sparse(self.values) and np.isfinite(self.values.data).all():

@@ -77,14 +77,11 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         raise NotImplementedError
 
     def _stored_parameters(self) -> dict[str, Any]:
-        """The constructor arguments as JSON values. A random generator is not kept."""
-        plain = {
-            name: value.item() if isinstance(value, np.generic) else value
-            for name, value in self.get_params().items()
-        }
-        if not isinstance(plain.get("random_state"), int | None):
-            plain["random_state"] = None
-        return plain
+        """The constructor arguments. A random generator is not kept."""
+        parameters: dict[str, Any] = self.get_params()
+        if not isinstance(parameters.get("random_state"), int | np.integer | None):
+            parameters["random_state"] = None
+        return parameters
 
     def _require_model(self) -> Any:
         if self._model is None:

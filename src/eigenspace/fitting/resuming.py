@@ -34,8 +34,10 @@ def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> S
     source, batch, forgetting = _aged(source, settings._replace(missing="error"), options)
     if isinstance(summary, Moments):
         model, spectrum = fit(source, batch, resumable=True)
-        is_kept = isinstance(spectrum, CovarianceSpectrum)
-        summary = spectrum.moments if is_kept else Moments.of_source(source)  # type: ignore[attr-defined]
+        if isinstance(spectrum, CovarianceSpectrum):
+            summary = spectrum.moments
+        else:
+            summary = Moments.of_source(source)
     else:
         model, summary = _exact_low_rank(source, batch, summary)
     return _stream(model, summary, settings, options, forgetting)
@@ -103,7 +105,6 @@ def pack_stream(stream: Stream, **more_parameters: object) -> Archive:
     stream = stream.snapshot()
     parameters = stream.settings._asdict() | stream.options._asdict() | more_parameters
     del parameters["svd_solver"]
-    parameters = {name: _plain(value) for name, value in parameters.items()}
     return with_stream(pack_linear(stream.model(), "IncrementalPCA", parameters), stream)
 
 
@@ -117,7 +118,7 @@ def with_stream(archive: Archive, stream: Stream) -> Archive:
         "n_incomplete": stream.n_incomplete,
         "rank": summary.rank if isinstance(summary, LowRank) else None,
         **stream.options._asdict(),
-        "settings": {name: _plain(value) for name, value in stream.settings._asdict().items()},
+        "settings": stream.settings._asdict(),
     }
     arrays = {
         "stream_origin": marginals.origin,
@@ -150,7 +151,3 @@ def unpack_stream(archive: Archive) -> Stream:
     stream = _stream(model, summary, settings, options, forgetting)
     stream.n_incomplete = int(state["n_incomplete"])
     return stream
-
-
-def _plain(value: object) -> object:
-    return value.item() if isinstance(value, np.generic) else value

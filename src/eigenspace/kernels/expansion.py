@@ -11,7 +11,7 @@ from eigenspace.linalg.arrays import Array, like, namespace, stack
 from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.products import dot
 from eigenspace.linalg.threads import map_reduce, spare_threads, split
-from eigenspace.linalg.tiles import rows_of, runs
+from eigenspace.linalg.tiles import runs
 
 _WORK_PER_THREAD = 2e7  # multiply-adds, of which an `exp` takes about 50
 _LEAST_SHARE = 64  # rows
@@ -19,15 +19,11 @@ _LEAST_SHARE = 64  # rows
 Result = TypeVar("Result")
 
 
-def cut(block: Block, rows: slice) -> Block:
-    return block._replace(values=rows_of(block.values, rows), start=block.start + rows.start)
-
-
 def panels(block: Block, height: int = TILE_SIDE) -> Iterator[Block]:
     n_rows = block.values.shape[0]
     if n_rows <= height:
         return iter([block])
-    return (cut(block, rows) for rows in split(n_rows, -(-n_rows // height)))
+    return (block.cut(rows) for rows in split(n_rows, -(-n_rows // height)))
 
 
 def over_shares(
@@ -43,7 +39,7 @@ def over_shares(
     workers = min(int(work / _WORK_PER_THREAD), n_rows // _LEAST_SHARE)
     if workers < 2 or namespace(basis.z) is not np or not kernel.threadable:
         return summarize(block)
-    shares = [cut(block, rows) for rows in split(n_rows, min(workers, spare_threads()))]
+    shares = [block.cut(rows) for rows in split(n_rows, min(workers, spare_threads()))]
     return map_reduce(summarize, shares, merge, len(shares))
 
 

@@ -14,7 +14,7 @@ from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.memory import memory_for, memory_limit
 from eigenspace.linalg.products import dot
 from eigenspace.linalg.threads import map_reduce, split, thread_budget
-from eigenspace.linalg.tiles import runs
+from eigenspace.linalg.tiles import aligned_empty, runs
 
 MOST_ROWS_WHOLE = 20_000
 _SHARE_OF_MEMORY = 1 / 3
@@ -111,8 +111,8 @@ class KernelMatrix:
         kept = [places[i * len(places) // count] for i in range(count)]
         if self._xp is not np:
             return dict.fromkeys(kept)
-        memory = np.empty(count * cells + 8)  # one piece, which can come in large pages
-        slots = memory[-memory.ctypes.data % 64 // 8 :][: count * cells].reshape(count, cells)
+        # One piece, which can come in large pages.
+        slots = aligned_empty(count * cells).reshape(count, cells)
         shapes = ((self._panels[i].size, self._panels[j].size) for i, j in kept)
         buffers = (slot[: h * w].reshape(h, w) for slot, (h, w) in zip(slots, shapes, strict=True))
         return dict(zip(kept, buffers, strict=True))

@@ -71,12 +71,17 @@ def scale_rows(tile: Array, factors: Floats, precision: Precision) -> Array:
     return tile * like(tile, factors[:, None], precision)
 
 
+def aligned_empty(size: int, precision: Precision = "float64") -> Array:
+    """An empty vector that starts on a cache line."""
+    memory = np.empty(size + 16, precision)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size]
+
+
 def _aligned_like(values: Array, precision: Precision) -> Array:
-    """An empty array, laid out as `values` is, that starts on a cache line."""
-    memory = np.empty(values.size + 16, precision)
-    skip = -memory.ctypes.data % 64 // memory.itemsize
     by_rows = abs(values.strides[0]) >= abs(values.strides[1])
-    return memory[skip : skip + values.size].reshape(values.shape, order="C" if by_rows else "F")
+    return aligned_empty(values.size, precision).reshape(
+        values.shape, order="C" if by_rows else "F"
+    )
 
 
 def _suits_blas(values: Array) -> bool:

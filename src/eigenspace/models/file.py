@@ -36,7 +36,8 @@ class Archive(NamedTuple):
 
 
 def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
-    header = json.dumps({"format": FORMAT, "version": VERSION, **archive.header}, allow_nan=False)
+    fields = {"format": FORMAT, "version": VERSION, **archive.header}
+    header = json.dumps(fields, allow_nan=False, default=np.generic.item)
     with atomic_write(path) as file:
         np.savez(file, header=np.array(header), allow_pickle=False, **archive.arrays)
 

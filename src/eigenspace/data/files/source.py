@@ -18,7 +18,7 @@ from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.reader import Part, Reader, Selection
 from eigenspace.data.files.selection import agreed_aside, align, choose
 from eigenspace.data.files.transposed import TransposedReader
-from eigenspace.data.inputs import require_frequencies
+from eigenspace.data.inputs import precision_of, require_frequencies
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source, Summary
 from eigenspace.linalg.arrays import Array, is_sparse, to_host
@@ -147,8 +147,7 @@ class Files(Source):
         self._dtype = np.result_type(
             *{r.dtype(_moved(numeric, places)) for r, places in self._aligned_readers()}
         )
-        is_narrow = self._dtype.kind == "f" and self._dtype.itemsize <= 4
-        self.precision = "float32" if is_narrow else "float64"
+        self.precision = precision_of(self._dtype)
         if self._sentinels and self._dtype.kind != "f":
             self._dtype = np.dtype(np.float64)
 
