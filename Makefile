@@ -7,10 +7,10 @@ BIN := $(VENV)/bin
 demo: $(VENV)/.installed
 	$(BIN)/eigenspace fit examples/wine.csv --scale -k 3
 
-test: $(VENV)/.group-test
+test: $(VENV)/.group-test $(VENV)/.extra-spark
 	$(BIN)/pytest
 
-lint: $(VENV)/.group-lint $(VENV)/.group-test
+lint: $(VENV)/.group-lint $(VENV)/.group-test $(VENV)/.extra-spark
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -34,4 +34,8 @@ $(VENV)/.installed: pyproject.toml
 
 $(VENV)/.group-%: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --group $*
+	touch $@
+
+$(VENV)/.extra-%: $(VENV)/.installed
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -11,20 +11,11 @@ import pytest
 import eigenspace
 
 ROOT = Path(__file__).parents[1]
+# Spark's and PyTorch's examples run among the tests that have those libraries.
 PAGES = [
-    "README.md",
-    *(
-        f"docs/{name}.md"
-        for name in (
-            "python",
-            "scikit-learn",
-            "model-file",
-            "streams",
-            "kernels",
-            "files",
-            "missing-values",
-        )
-    ),
+    page.relative_to(ROOT).as_posix()
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text("utf-8") and page.stem not in ("spark", "gpu")
 ]
 
 
