@@ -27,7 +27,8 @@ Components = Annotated[
         "--components",
         "-k",
         metavar="K",
-        help="How many to keep: a count, a share of the variance such as 0.95, or mle.",
+        help="How many to keep: a count, a share of the variance such as 0.95, or a rule: "
+        "parallel, gavish-donoho, kaiser or mle.",
         show_default="all",
     ),
 ]
@@ -62,7 +63,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object instead of t
 
 def parse_components(text: str | None) -> int | float | str | None:
     """The value of `n_components` that `-k` stands for."""
-    if text is None or text.isidentifier():
+    if text is None or text[:1].isalpha():
         return text
     try:
         wanted = int(text) if text.isdecimal() else float(text)

@@ -13,6 +13,7 @@ from eigenspace.linalg.pairs import NULL, Pairs
 from eigenspace.linalg.tiles import tile_height
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import LinearModel
+from eigenspace.models.tail import NO_TAIL
 from eigenspace.summaries.sums import SMALLEST_SQUARE, out_of_range
 
 _SIGN_TIE = 1e-3
@@ -39,7 +40,7 @@ def finish(
             column := first_true((squares > 0) & (squares < SMALLEST_SQUARE["float64"]))
         ) is not None:
             raise out_of_range(column_label(column, names), "small")
-    count, n_columns = choose_count(spectrum, settings.n_components), len(units.scale)
+    count, n_columns = choose_count(spectrum, settings.n_components, precision), len(units.scale)
     require_room_for(count, n_columns)
     dropped = spectrum.total
     if wanted := min(count, spectrum.max_rank):
@@ -52,6 +53,8 @@ def finish(
             dropped = spectrum.dropped(pairs)
     else:
         variances, components = np.zeros(0), np.zeros((0, n_columns))
+        pairs = Pairs(variances, components)
+    tail = spectrum.tail(pairs) if dropped else NO_TAIL
     if spectrum.n_varying < n_columns:
         components = components * (units.variances > 0)
     if n_null := count - len(variances):
@@ -74,6 +77,7 @@ def finish(
         names=names,
         diagnostics=Diagnostics(solver, reason, spectrum.error_bound, missing),
         image_shape=image_shape,
+        tail=tail,
     )
 
 

@@ -5,18 +5,17 @@ from collections.abc import Callable
 
 import numpy as np
 
+from eigenspace.fitting.rules import THRESHOLDS, TIE, WHOLE, Scree, count_above, sample_size
 from eigenspace.fitting.spectrum import Spectrum
-from eigenspace.linalg.arrays import Floats
+from eigenspace.linalg.arrays import Floats, Precision
 from eigenspace.linalg.pairs import NULL
 
-_TIE = 1e-9
 
-
-def choose_count(spectrum: Spectrum, wanted: int | float | str | None) -> int:
+def choose_count(spectrum: Spectrum, wanted: int | float | str | None, precision: Precision) -> int:
     if wanted is None:
         return spectrum.most_components
     if isinstance(wanted, str):
-        return _most_likely(spectrum)
+        return _most_likely(spectrum) if wanted == "mle" else _clearing(spectrum, wanted, precision)
     if 0 < wanted < 1:
         return count_explaining(float(wanted), spectrum.total, spectrum.values, spectrum.max_rank)
     return int(wanted)
@@ -48,6 +47,26 @@ def count_explaining(
     return 1
 
 
+def leading_values(spectrum: Spectrum, count: int, size: int) -> Floats:
+    """At least `count` of `size` eigenvalues, unless a low-rank stream has lost them."""
+    values = np.maximum(spectrum.values(count)[:size], 0)
+    return values if spectrum.error_bound else np.pad(values, (0, max(0, count - len(values))))
+
+
+def _clearing(spectrum: Spectrum, rule: str, precision: Precision) -> int:
+    marginals = spectrum.marginals
+    scree = Scree.of(spectrum.units, marginals.n_rows, marginals.weight, precision)
+    wanted = scree.size if rule == "gavish-donoho" and scree.size <= WHOLE else 8
+    while scree.size:
+        wanted = min(wanted, scree.size)
+        values = leading_values(spectrum, wanted, scree.size)
+        count = count_above(values, THRESHOLDS[rule](scree, values))
+        if count < len(values) or count == scree.size or len(values) < wanted:
+            return count
+        wanted = 2 * len(values)
+    return 0
+
+
 def _most_likely(spectrum: Spectrum) -> int:
     weight, d = spectrum.marginals.weight, len(spectrum.units.scale)
     if spectrum.most_components < d:
@@ -61,7 +80,11 @@ def _most_likely(spectrum: Spectrum) -> int:
     values = pairs.values[pairs.values > NULL * pairs.along(spectrum.units.variances)]
     if len(values) < d:  # no noise is left beyond the rank, so the evidence for it is unbounded
         return len(values)
-    n = weight if weight > 2 else spectrum.marginals.n_rows  # so little is a sum of shares
+    return most_likely(values, sample_size(spectrum.marginals.n_rows, weight))
+
+
+def most_likely(values: Floats, n: float) -> int:
+    """Minka's rule, for a whole spectrum of two positive values or more."""
     return int(np.argmax(_log_evidence(values / values[0], n))) + 1
 
 
@@ -78,7 +101,7 @@ def _log_evidence(values: Floats, n: float) -> Floats:
         noise = rest.mean()
         prior += math.lgamma((d - k + 1) / 2) - (d - k + 1) / 2 * math.log(math.pi) - math.log(2)
         curvature += _log_gaps(last, rest) + _log_gaps(1 / last, 1 / kept[:-1])
-        if last - rest[0] <= _TIE * last:
+        if last - rest[0] <= TIE * last:
             continue
         angles = d * k - k * (k + 1) / 2
         log_hessian = curvature + (d - k) * np.log(1 / noise - 1 / kept).sum() + angles * np.log(n)
@@ -90,4 +113,4 @@ def _log_evidence(values: Floats, n: float) -> Floats:
 
 def _log_gaps(larger: float, smaller: Floats) -> float:
     gaps = larger - smaller
-    return float(np.log(gaps[gaps > _TIE * larger]).sum())
+    return float(np.log(gaps[gaps > TIE * larger]).sum())

@@ -28,7 +28,7 @@ ROUTES = {
     "randomized": "krylov",
 }
 
-RULES = ("mle",)
+RULES = ("parallel", "gavish-donoho", "kaiser", "mle")
 MISSING = ("error", "drop", "impute")
 
 

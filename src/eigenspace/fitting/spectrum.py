@@ -6,6 +6,7 @@ import numpy as np
 
 from eigenspace.linalg.arrays import Floats
 from eigenspace.linalg.pairs import Pairs
+from eigenspace.models.tail import Tail
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.sums import out_of_range
 from eigenspace.summaries.units import Units
@@ -34,6 +35,10 @@ class Spectrum(ABC):
     def values(self, count: int) -> Floats:
         """The `count` leading eigenvalues or more, accurate enough to choose a rank."""
         return self.pairs(count).values
+
+    def tail(self, kept: Pairs) -> Tail | None:
+        """How the variance beyond the kept pairs is spread, if that costs next to nothing."""
+        return None
 
     @abstractmethod
     def pairs(self, count: int) -> Pairs:

@@ -17,6 +17,7 @@ from eigenspace.data.atomic import atomic_write
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import LinearModel
+from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
 
 FORMAT = "eigenspace"
@@ -109,6 +110,7 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
         "centered": units.centered,
         "divisor": units.divisor,
         "dropped_variance": model.dropped_variance,
+        "dropped_norms": model.tail and model.tail.norms(),
         "whiten": model.whiten,
     }
     origin, remainder = units.shift("float64")
@@ -144,6 +146,7 @@ def unpack_linear(archive: Archive) -> LinearModel:
         names=names,
         diagnostics=Diagnostics(**header["diagnostics"]),
         image_shape=header["image_shape"] and tuple(map(int, header["image_shape"])),
+        tail=header["dropped_norms"] and _tail(*header["dropped_norms"]),
     )
     require_consistent(model)
     if not (model.dropped_variance >= 0 and model.units.divisor > 0 and model.weight > 0):
@@ -151,6 +154,12 @@ def unpack_linear(archive: Archive) -> LinearModel:
     if (scale <= 0).any() or (variances < 0).any() or (model.variances < 0).any():
         raise ValueError("it has a negative variance or scale")
     return model
+
+
+def _tail(norm2: float, norm3: float) -> Tail:
+    if not (0 <= norm2 < math.inf and 0 <= norm3 < math.inf):
+        raise ValueError("the norms of its dropped variances are negative or missing")
+    return Tail(np.zeros(0), float(norm2), float(norm3))
 
 
 def require_consistent(model: Any) -> None:

@@ -22,6 +22,7 @@ from eigenspace.linalg.arrays import (
 from eigenspace.linalg.products import dot
 from eigenspace.linalg.tiles import dense, runs, shifted, tile_height
 from eigenspace.models.base import Diagnostics, Model
+from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
 
 # How far the terms of a score may exceed its deviation before their rounding starts to matter.
@@ -49,6 +50,7 @@ class LinearModel(Model):
     names: tuple[str, ...] | None
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
+    tail: Tail | None = None  # None unless the route that ran could tell it at next to no cost
 
     @property
     def n_components(self) -> int:
@@ -85,6 +87,7 @@ class LinearModel(Model):
             components=self.components[:count].copy(),
             variances=self.variances[:count].copy(),
             dropped_variance=self.dropped_variance + float(self.variances[count:].sum()),
+            tail=self.tail and self.tail.after(self.variances[count:]),
         )
 
     @np.errstate(invalid="ignore", over="ignore")

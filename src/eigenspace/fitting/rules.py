@@ -1,0 +1,79 @@
+"""Rules that keep the components whose eigenvalues clear a threshold."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.fitting.noise import MarchenkoPastur, chance_values
+from eigenspace.linalg.arrays import Floats, Precision, first_true
+from eigenspace.linalg.pairs import NULL, PRODUCT_ROUNDING
+from eigenspace.summaries.units import Units
+
+WHOLE = 1000  # eigenvalues, up to which it is cheap to have them all
+TIE = 1e-9
+
+
+class Scree(NamedTuple):
+    """What the rules know of the data beside its eigenvalues."""
+
+    variances: Floats  # of the columns that vary
+    freedom: float  # the rows, less one for the mean
+    size: int  # how many eigenvalues can be positive
+    precision: Precision
+
+    @classmethod
+    def of(cls, units: Units, n_rows: int, weight: float, precision: Precision) -> "Scree":
+        variances = units.variances[units.variances > 0]
+        freedom = max(sample_size(n_rows, weight) - units.centered, 1)
+        size = min(n_rows - units.centered, int(freedom), len(variances))
+        return cls(variances, freedom, size, precision)
+
+
+def sample_size(n_rows: int, weight: float) -> float:
+    """Weights are frequencies, unless they are so little that they must be shares."""
+    return weight if weight > 2 else n_rows
+
+
+def parallel(scree: Scree, values: Floats) -> Floats:
+    """Horn's: what independent columns of the same variances reach by chance."""
+    return chance_values(scree.variances, scree.freedom)[: len(values)]
+
+
+def gavish_donoho(scree: Scree, values: Floats) -> Floats:
+    """The hard threshold that best recovers a signal from under white noise (2014).
+
+    The noise is judged by the median singular value. Where there are too many to find it, it is
+    judged by the variance that the earlier components leave.
+    """
+    n, d = scree.freedom, len(scree.variances)
+    short, long = sorted((n, d))
+    ratio = short / long
+    gain = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + np.sqrt(ratio**2 + 14 * ratio + 1))
+    if len(values) == scree.size <= WHOLE:
+        median = MarchenkoPastur(np.ones(1), 1 / ratio).at(np.array([0.5]))
+        noise = np.full(len(values), np.median(np.sqrt(values)) ** 2) / median
+    else:
+        earlier = np.arange(len(values))
+        left = scree.variances.sum() - (np.cumsum(values) - values)
+        noise = left * (long / (n - earlier) / (d - earlier))
+    rounding = max(NULL, PRODUCT_ROUNDING[scree.precision]) * values[0]
+    return np.asarray(np.maximum(gain * noise, rounding))
+
+
+def kaiser(scree: Scree, values: Floats) -> Floats:
+    """The variance of an average column, which is 1 for scaled ones."""
+    return np.full(len(values), scree.variances.mean())
+
+
+THRESHOLDS: dict[str, Callable[[Scree, Floats], Floats]] = {
+    "parallel": parallel,
+    "gavish-donoho": gavish_donoho,
+    "kaiser": kaiser,
+}
+
+
+def count_above(values: Floats, thresholds: Floats) -> int:
+    """How many values come before the first that does not clear its threshold."""
+    failed = first_true(values <= thresholds * (1 + TIE))
+    return len(values) if failed is None else int(failed)

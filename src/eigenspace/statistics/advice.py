@@ -1,0 +1,144 @@
+"""What each rule says of the number of components, and which to follow."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.fitting.krylov import KrylovSpectrum
+from eigenspace.fitting.noise import chance_values
+from eigenspace.fitting.rank import count_explaining, leading_values, most_likely
+from eigenspace.fitting.rules import THRESHOLDS, WHOLE, Scree, count_above, sample_size
+from eigenspace.fitting.spectrum import Spectrum
+from eigenspace.linalg.arrays import Floats
+from eigenspace.linalg.krylov import StalledError
+from eigenspace.linalg.pairs import NULL
+from eigenspace.models.linear import LinearModel
+
+SHARE = 0.9
+_SOME = 30  # eigenvalues that are looked at where all would be dear
+_FEW = 12  # likewise, where each costs passes over the rows
+_ROUGHLY_WHITE = 1.25  # how far the largest eigenvalue of noise may exceed that of white noise
+
+_MEANINGS = {
+    "parallel": ("Parallel analysis", "more variance than unrelated columns reach by chance"),
+    "gavish-donoho": ("Gavish–Donoho", "more signal than noise, if all columns are equally noisy"),
+    "kaiser": ("Kaiser", "more variance than an average column"),
+    "mle": ("Minka's evidence", "the most probable rank, if all columns are equally noisy"),
+    str(SHARE): (f"{SHARE:.0%} of the variance", f"the fewest that explain over {SHARE:.0%}"),
+}
+
+
+class Opinion(NamedTuple):
+    rule: str  # as `-k` takes it
+    title: str
+    meaning: str
+    n_components: int
+    at_least: bool  # every eigenvalue that was looked at passed, so there may be more
+    thresholds: Floats | None  # one for each of `Advice.values`, if the rule has any
+
+
+class Advice(NamedTuple):
+    values: Floats  # the leading eigenvalues, or all
+    opinions: tuple[Opinion, ...]
+    recommended: Opinion
+    reason: str
+
+    @property
+    def only_noise(self) -> bool:
+        return not self.recommended.n_components
+
+    def __str__(self) -> str:
+        lines = (f"{each.title}: {_amount(each)} ({each.meaning})" for each in self.opinions)
+        return "\n".join([*lines, self.reason])
+
+
+def advise(model: LinearModel, values: Floats | None = None) -> Advice:
+    """From the leading eigenvalues, or all. By default they are those that the model holds."""
+    scree = Scree.of(model.units, model.n_rows, model.weight, model.precision)
+    values = eigenvalues(model) if values is None else np.maximum(values[: scree.size], 0)
+    opinions = {rule: _by_threshold(rule, scree, values) for rule in THRESHOLDS}
+    if len(values) == model.n_columns > 1 and len(values) <= WHOLE:
+        positive = int(np.count_nonzero(values > NULL * values[0]))
+        n = sample_size(model.n_rows, model.weight)
+        opinions["mle"] = _opinion(
+            "mle", positive if positive < len(values) else most_likely(values, n)
+        )
+    if len(values):
+        total = float(scree.variances.sum())
+        count = count_explaining(SHARE, total, lambda _: values, len(values))
+        opinions[str(SHARE)] = _opinion(str(SHARE), count, values[:count].sum() < SHARE * total)
+    return Advice(values, tuple(opinions.values()), *_recommend(opinions, scree, values))
+
+
+def eigenvalues(model: LinearModel, spectrum: Spectrum | None = None) -> Floats:
+    """Those that the model holds, and as many more as the `spectrum` of its fit gives cheaply."""
+    size = Scree.of(model.units, model.n_rows, model.weight, model.precision).size
+    held = model.tail.after(model.variances).values if model.tail else model.variances
+    held = np.maximum(held[:size], 0)
+    if not model.dropped_variance:
+        return np.pad(held, (0, size - len(held)))
+    wanted = _FEW if isinstance(spectrum, KrylovSpectrum) else size if size <= WHOLE else _SOME
+    if spectrum is not None and len(held) < min(wanted, size):
+        with suppress(StalledError), np.errstate(all="ignore"):
+            return leading_values(spectrum, min(wanted, size), size)
+    return held
+
+
+def _by_threshold(rule: str, scree: Scree, values: Floats) -> Opinion:
+    thresholds = THRESHOLDS[rule](scree, values) if len(values) else values
+    count = count_above(values, thresholds)
+    return _opinion(rule, count, len(values) == count < scree.size, thresholds)
+
+
+def _opinion(
+    rule: str, count: int, at_least: bool = False, thresholds: Floats | None = None
+) -> Opinion:
+    return Opinion(rule, *_MEANINGS[rule], count, bool(at_least), thresholds)
+
+
+def _recommend(opinions: dict[str, Opinion], scree: Scree, values: Floats) -> tuple[Opinion, str]:
+    """Horn's rule assumes least, but strong components hide weak ones from it."""
+    horn, optimal = opinions["parallel"], opinions["gavish-donoho"]
+    if optimal.n_components > horn.n_components and _leaves_white_noise(optimal, scree, values):
+        return optimal, (
+            f"Keep {_amount(optimal)}, as the Gavish–Donoho rule says: the rest looks like noise "
+            f"of one size in every direction. Parallel analysis finds {_amount(horn)}, as it "
+            "counts the variance of strong components as noise."
+        )
+    if not horn.n_components and not horn.at_least:
+        return horn, (
+            "No component stands out from noise: unrelated columns of these variances would give "
+            "as large a first one by chance."
+        )
+    if optimal.n_components == horn.n_components:
+        return horn, (
+            f"Keep {_amount(horn)}: parallel analysis and the Gavish–Donoho rule agree that so "
+            "many stand out from noise."
+        )
+    why = (
+        "but it takes all columns to be equally noisy, and the rest does not look so"
+        if optimal.n_components > horn.n_components
+        else "as it also drops components that are real but too noisy to help rebuild the rows"
+    )
+    return horn, (
+        f"Keep {_amount(horn)}, as parallel analysis says: so many have more variance than "
+        f"unrelated columns reach by chance. The Gavish–Donoho rule keeps {_amount(optimal)}, "
+        f"{why}."
+    )
+
+
+def _leaves_white_noise(opinion: Opinion, scree: Scree, values: Floats) -> bool:
+    count = opinion.n_components
+    if count >= len(values):
+        return False
+    if values[count] <= NULL * values[0]:
+        return True
+    width, left = len(scree.variances) - count, scree.variances.sum() - values[:count].sum()
+    white = chance_values(np.ones(width), scree.freedom - count)[0] * left / width
+    return bool(width > count and values[count] <= _ROUGHLY_WHITE * white)
+
+
+def _amount(opinion: Opinion) -> str:
+    count = opinion.n_components
+    return f"at least {count:,}" if opinion.at_least else f"{count:,}" if count else "none"

@@ -1,0 +1,141 @@
+"""The values of T² and SPE that normal rows seldom exceed."""
+
+import math
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from eigenspace.fitting.rules import sample_size
+from eigenspace.fitting.settings import invalid
+from eigenspace.linalg.arrays import Floats
+from eigenspace.linalg.pairs import NULL
+from eigenspace.models.linear import LinearModel
+
+_LEAST_POWER = 0.25  # Jackson and Mudholkar's h₀, under which their limit drifts off its level
+_FELT_SHIFT = 0.3  # deviations of SPE, by which new rows may exceed those of the fit unheeded
+_FEWEST_ROWS = 20
+_FEWEST_BEYOND = 2.5
+_ROUNDING = {"float64": NULL, "float32": 1e-10}  # of a null residual, over the total variance
+_CALIBRATE = "Calibrate on separate normal rows with normal=rows."
+
+
+class Limits(NamedTuple):
+    """A normal row exceeds each with the probability 1 − `level`."""
+
+    t2: float
+    spe: float
+    level: float
+    method: str
+
+
+def checked_level(level: float) -> float:
+    if not (isinstance(level, Real) and 0.5 <= level < 1):
+        raise invalid("level", level, "a probability of at least 0.5 and below 1, such as 0.99")
+    return float(level)
+
+
+def theoretical_limits(model: LinearModel, level: float, n: float | None = None) -> Limits:
+    """For new Gaussian rows, under a model that rests on `n` independent ones."""
+    level, n = checked_level(level), n or sample_size(model.n_rows, model.weight)
+    k, centered = int(np.count_nonzero(model.variances)), model.units.centered
+    freedom, varying = n - centered, int(np.count_nonzero(model.units.variances))
+    if freedom < max(varying, k + 2):
+        raise ValueError(
+            f"The model rests on {n:,.0f} rows of {varying:,} varying columns. So few lie closer "
+            f"to it than new rows would, so it cannot tell the limits by itself. {_CALIBRATE}"
+        )
+    # From the model's divisor to the unbiased one, and for the error of the mean.
+    growth = model.units.divisor / model.weight * (n + centered) / freedom
+    rest = freedom - k + 1
+    t2 = growth * k * freedom / rest * special.fdtri(k, rest, level) if k else 0.0
+    spe, method = _spe_limit(model, level)
+    # The components lean towards the rows of the fit, and away from new ones.
+    growth *= freedom / (freedom - k) * (freedom - 1) / (freedom - k - 1)
+    if model.tail and (growth - 1) * model.dropped_variance > _FELT_SHIFT * _deviation(model) > 0:
+        spe, method = spe * growth, f"{method}, widened for few rows"
+    return Limits(float(t2), max(spe, _floor(model)), level, f"F and {method}")
+
+
+def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
+    """For the very rows that were fitted, given the `spe` of all or of a sample. Never refuses."""
+    level, n = checked_level(level), sample_size(model.n_rows, model.weight)
+    k, freedom = int(np.count_nonzero(model.variances)), n - model.units.centered
+    share = special.betaincinv(k / 2, (freedom - k) / 2, level) if 0 < k < freedom else 1.001
+    t2 = model.units.divisor / model.weight * freedom * share if k else 0.0
+    if _knows_tail(model) and freedom >= model.n_columns:
+        limit, method = _spe_limit(model, level)
+    else:
+        limit, method = _box(spe[np.isfinite(spe)], level), "Box"
+    return Limits(float(t2), max(limit, _floor(model)), level, f"Beta and {method}")
+
+
+def calibrated_limits(model: LinearModel, t2: Floats, spe: Floats, level: float) -> Limits:
+    """From the statistics of normal rows that the model has not seen. NaN is passed over."""
+    level, known = checked_level(level), ~np.isnan(spe)
+    if (n := int(known.sum())) < _FEWEST_ROWS:
+        raise ValueError(
+            f"{n} complete normal rows are too few to calibrate on. Pass at least {_FEWEST_ROWS}."
+        )
+    # This quantile has the right false alarm rate under any law, but needs rows beyond it.
+    is_counted = n * (1 - level) > _FEWEST_BEYOND
+
+    def limit(values: Floats) -> float:
+        quantile = float(np.quantile(values, level, method="weibull"))
+        return quantile if is_counted else max(quantile, _box(values, level))
+
+    method = f"{'quantiles' if is_counted else 'a scaled χ²'} of {n:,} normal rows"
+    return Limits(limit(t2[known]), max(limit(spe[known]), _floor(model)), level, method)
+
+
+def _spe_limit(model: LinearModel, level: float) -> tuple[float, str]:
+    """SPE is Σ λᵢ χ²₁ over the dropped eigenvalues. Here their power sums θ are in units of θ₁."""
+    if not (mean := model.dropped_variance):
+        return 0.0, "no residual"
+    if model.tail is None or not _knows_tail(model):
+        raise ValueError(
+            f"The limit of SPE needs the dropped eigenvalues, and the {model.diagnostics.solver} "
+            f"route had no need to find them. {_CALIBRATE} Or fit with svd_solver='svd'."
+        )
+    norm2, norm3 = model.tail.norms()
+    theta2, theta3 = (norm2 / mean) ** 2, (norm3 / mean) ** 3
+    power = 1 - 2 * theta3 / (3 * theta2**2)
+    if power >= _LEAST_POWER:
+        spread = special.ndtri(level) * power * math.sqrt(2 * theta2)
+        root = 1 + spread + theta2 * power * (power - 1)
+        return float(mean * root ** (1 / power)), "Jackson–Mudholkar"
+    freedom = theta2**3 / theta3**2  # of the shifted χ² with the same three moments
+    excess = special.chdtri(freedom, 1 - level) - freedom
+    return float(mean * (1 + excess * theta3 / theta2)), "Pearson"
+
+
+def _knows_tail(model: LinearModel) -> bool:
+    """Norms that no eigenvalues of this sum could have are those of rounding."""
+    if model.tail is None:
+        return False
+    dropped, norm2 = model.dropped_variance, model.tail.norms()[0]
+    return bool(0.9 * dropped / model.n_columns**0.5 <= norm2 <= 1.1 * dropped or not dropped)
+
+
+def _deviation(model: LinearModel) -> float:
+    return math.sqrt(2) * model.tail.norms()[0] if model.tail else 0.0
+
+
+def _box(values: Floats, level: float) -> float:
+    """The quantile of g χ²ₕ with the mean and the variance of `values`."""
+    if len(values) < 2 or not (mean := float(values.mean())):
+        return float(values.sum())
+    freedom = 2 / max(float((values / mean).var(ddof=1)), 1e-12)
+    return float(mean * special.chdtri(freedom, 1 - level) / freedom)
+
+
+def _floor(model: LinearModel) -> float:
+    """Rounding alone must raise no alarm, though any real step off the model's subspace does."""
+    units = model.units
+    if model.n_components == model.n_columns and model.variances.all():
+        return 0.0
+    stored = (4 * np.finfo(model.precision).eps * units.mean / units.scale) ** 2
+    solved = _ROUNDING[model.precision] * units.variances
+    left = np.clip(1 - ((model.components[model.variances > 0]) ** 2).sum(axis=0), NULL, 1)
+    return float(left @ (stored + solved))

@@ -1,0 +1,51 @@
+"""How unusual a row is: T² within the components, and SPE away from them."""
+
+from typing import Literal
+
+import numpy as np
+
+from eigenspace.data.source import Block
+from eigenspace.linalg.arrays import Floats, ones, to_host
+from eigenspace.linalg.tiles import dense
+from eigenspace.models.linear import LinearModel, finite_result
+
+Statistic = Literal["t2", "spe"]
+
+
+def t2_and_spe(model: LinearModel, block: Block) -> Floats:
+    """Two columns: Σ tᵢ²/λᵢ, and the squared residual of the standardized row."""
+    model = without_nulls(model)
+    scores, spe = model.split(block, ones(model.n_columns))
+    if model.n_components == model.n_columns:
+        spe = np.zeros_like(spe)
+    scores = scores * model.inverse_deviations
+    return np.column_stack([np.vecdot(scores, scores), spe])
+
+
+def shares(model: LinearModel, block: Block, statistic: Statistic) -> Floats:
+    """Each column's share in the statistic of each row. A row's shares sum to 1, or are all 0.
+
+    They are the squares of a vector of the columns whose squared length is the statistic: the
+    residual for SPE, and W Λ^(−½) Wᵀz for T².
+    """
+    model, units = without_nulls(model), model.units
+    z = finite_result(
+        (to_host(dense(block.values)) - units.origin - units.offset) / units.scale, block
+    )
+    scores = z @ model.components.T
+    if statistic == "t2":
+        parts = (scores * model.inverse_deviations) @ model.components
+    else:
+        parts = (z - scores @ model.components) * (model.n_components < model.n_columns)
+    parts *= parts
+    totals = parts.sum(axis=1, keepdims=True)
+    return np.asarray(parts / np.where(totals > 0, totals, 1))
+
+
+def without_nulls(model: LinearModel) -> LinearModel:
+    """A step along a direction that never varied is a residual, so that SPE sees it."""
+    if model.variances.all():
+        return model
+    if "without_nulls" not in model.derived:
+        model.derived["without_nulls"] = model.truncated(int(np.count_nonzero(model.variances)))
+    return model.derived["without_nulls"]  # type: ignore[no-any-return]
