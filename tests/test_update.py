@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from command import facts, refusal, run
+from command import facts, invoke, refusal, run
 from numpy.testing import assert_allclose
 from reference import planted, reference
 
 from eigenspace import PCA, IncrementalPCA, load
+from eigenspace.data.files import pipes
 
 TABLE = pd.DataFrame(planted(300, 80) + 1e6).add_prefix("x")
 
@@ -96,8 +97,8 @@ def start():
 
     def start(*arguments):
         command = [sys.executable, "-m", "eigenspace", "update", "m.npz", "-k", "3", *arguments]
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        processes.append(subprocess.Popen(command, text=True, **pipes))
+        ends = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        processes.append(subprocess.Popen(command, text=True, **ends))
         return processes[-1]
 
     yield start
@@ -197,3 +198,30 @@ def test_the_model_keeps_its_way_with_gaps():
     assert load("m.npz").missing == "impute"
     run("update", "strict.npz", "0.csv", "--missing", "error")
     assert "NaN" in refusal("update", "strict.npz", "gap.csv")
+
+
+@pytest.mark.parametrize(
+    "bad", ["1,2", "1,x,1", "1,inf,1", "1,NA,1", "1,1e200,1", "1,2,-1", '1,"2"3,1', '1,"2,1']
+)
+@pytest.mark.parametrize("place", [37, 100])
+def test_a_bad_row_in_a_pipe_costs_no_row_of_its_batch(bad, place):
+    rows = TABLE[["x0", "x1"]].assign(w=1)[:100]
+    lines = rows.to_csv(index=False).splitlines()
+    lines.insert(place + 1, bad)
+    options = ["-k", 2, "--weights", "w", "--missing", "error"]
+    result = invoke("update", "m.npz", *options, input="\n".join(lines))
+    assert result.exit_code == 1
+    assert f"The first {place} rows were added" in result.stderr
+    assert_model_of("m.npz", rows[["x0", "x1"]][:place], k=2)
+
+
+@pytest.mark.parametrize("piped", [False, True])
+def test_gaps_are_judged_over_the_whole_run(piped, monkeypatch):
+    monkeypatch.setattr(pipes, "_MOST_PIECES", 1)  # so that a pipe has many batches
+    holed = TABLE.assign(x7=TABLE["x7"].where(TABLE.index >= 200))
+    holed[:200].to_csv("gaps.csv", index=False)
+    data, text = ([], holed.to_csv(index=False)) if piped else (["gaps.csv", "2.csv"], None)
+    run("update", "m.npz", "0.csv", "-k", 3)
+    message = refusal("update", "m.npz", *data, "--every", 0, input=text)
+    assert "200 of 300 rows have gaps, in 'x7'" in message
+    assert load("m.npz").n_samples_seen_ == (200 if piped else 100)

@@ -54,7 +54,8 @@ def update(
     ] = None,
 ) -> None:
     """Teach a model more rows, from files or from a pipe that may never end."""
-    from eigenspace.cli.checkpoints import learn
+    from eigenspace.cli.checkpoints import Learner
+    from eigenspace.cli.console import progress
     from eigenspace.cli.model_file import open_stream
     from eigenspace.cli.results import check_outputs
     from eigenspace.cli.summary import print_summary
@@ -79,8 +80,11 @@ def update(
     else:
         source = open_data(data or ["-"], reading)
     check_outputs(source.paths, model_file)
-    model = learn(source, settings, shape, model_file, every)
-    print_summary(model, as_json=as_json, set_aside=source.set_aside)
+    learner = Learner(source, settings, shape, model_file, every)
+    with learner.running(), progress(source, "Learning"):
+        for block in source.blocks():
+            learner.add(block)
+    print_summary(learner.model(), as_json=as_json, set_aside=source.set_aside)
 
 
 def _with(settings: Any, fixed_by: Path | None, **given: object) -> Any:

@@ -1,8 +1,9 @@
-"""Consecutive parts of files: read ahead, and joined into larger blocks."""
+"""Consecutive runs of rows: read ahead, cut short at a fault, and joined into larger blocks."""
 
 import bisect
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from eigenspace.data.files.reader import Part
 from eigenspace.data.scratch import stacked
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array
+
+Result = TypeVar("Result")
 
 
 def read_ahead(parts: Iterator[Part]) -> Iterator[Part]:
@@ -19,6 +22,21 @@ def read_ahead(parts: Iterator[Part]) -> Iterator[Part]:
         while (part := coming.result()) is not None:
             coming = pool.submit(next, parts, None)
             yield part
+
+
+def up_to_fault(work: Callable[[slice], Result], n_rows: int, start: int = 0) -> Iterator[Result]:
+    """The `work` on all rows. If it fails, that on the rows before the first bad one, in runs.
+
+    What a pipe gave cannot be read again, so good rows must not be lost with a bad one.
+    """
+    try:
+        result = work(slice(start, start + n_rows))
+    except ValueError:
+        if half := n_rows // 2:
+            yield from up_to_fault(work, half, start)
+            yield from up_to_fault(work, n_rows - half, start + half)
+        raise
+    yield result
 
 
 def regrouped(blocks: Iterable[Block], min_rows: int) -> Iterator[Block]:

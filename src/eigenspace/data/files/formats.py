@@ -9,6 +9,7 @@ from pathlib import Path
 
 from eigenspace.data.files.arrays import NpyReader, open_matrix_market, open_npz
 from eigenspace.data.files.options import ReadOptions
+from eigenspace.data.files.pipes import Pace
 from eigenspace.data.files.reader import Reader
 from eigenspace.data.files.streams import COMPRESSIONS, File, extension
 from eigenspace.data.files.text import OnlyHeaderError, TextReader
@@ -45,11 +46,13 @@ def find_files(names: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], lis
     return list(files.values()), list(dict.fromkeys(notes))
 
 
-def open_readers(paths: Sequence[Path], options: ReadOptions, *, keep: bool) -> list[Reader]:
+def open_readers(
+    paths: Sequence[Path], options: ReadOptions, pace: Pace, *, keep: bool
+) -> list[Reader]:
     """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
     pictures = [path for path in paths if extension(path) in _IMAGES]
     if not pictures:
-        return _open_tables(paths, _checked(options), keep)
+        return _open_tables(paths, _checked(options), pace, keep)
     if len(pictures) < len(paths):
         table = next(path for path in paths if extension(path) not in _IMAGES)
         raise ValueError(f"{pictures[0]} is a picture, and {table} is not. Pass one kind.")
@@ -63,11 +66,13 @@ def holds_data(path: Path) -> bool:
     return extension(path) in (_TABLES | _IMAGES) - {".npz"}
 
 
-def _open_tables(paths: Sequence[Path], options: ReadOptions, keep: bool) -> list[Reader]:
+def _open_tables(
+    paths: Sequence[Path], options: ReadOptions, pace: Pace, keep: bool
+) -> list[Reader]:
     readers, rowless = [], {}
     for path in paths:
         try:
-            readers.append(_open(path, options, keep))
+            readers.append(_open(path, options, pace, keep))
         except OnlyHeaderError as error:
             rowless[f"{path}: passed over, as its one line holds no numbers."] = error
     if not readers:
@@ -76,7 +81,7 @@ def _open_tables(paths: Sequence[Path], options: ReadOptions, keep: bool) -> lis
     return readers
 
 
-def _open(path: Path, options: ReadOptions, keep: bool) -> Reader:
+def _open(path: Path, options: ReadOptions, pace: Pace, keep: bool) -> Reader:
     file, kind = File.at(path), extension(path)
     if file.size == 0:
         raise ValueError(f"{path} is empty.")
@@ -85,7 +90,7 @@ def _open(path: Path, options: ReadOptions, keep: bool) -> Reader:
     if kind == ".mtx":
         return open_matrix_market(path)
     if kind not in _TABLES - _TEXT:
-        return TextReader(file.kept() if keep else file, options)
+        return TextReader(file.kept() if keep else file, options, pace)
     if file.size is None or path.suffix.lower() in COMPRESSIONS:
         raise ValueError(f"{path} cannot be read from start to end. Pass a plain {kind} file.")
     if kind in _SHEETS:

@@ -14,6 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from eigenspace.data.files.cells import BLANK, GAP, CellError, Spelling
+from eigenspace.data.files.flow import up_to_fault
 from eigenspace.data.files.layout import padded_cells
 from eigenspace.data.files.records import Record, decoded, split_records, split_regular
 from eigenspace.linalg.arrays import Floats
@@ -77,26 +78,34 @@ class Parser:
                 typed = pool.submit(self._typed, chunk, self.spelling.decimal, self._gap_word)
                 started.append((chunk, typed))
                 if not (ahead and i) or len(started) > _RUNS_AT_ONCE:
-                    yield self._finish(*started.popleft())
+                    yield from self._finish(*started.popleft())
             while started:
-                yield self._finish(*started.popleft())
+                yield from self._finish(*started.popleft())
         if self._unfinished:
             raise ValueError(
                 f"{self.dialect.place(self.line)} opens a quote that is never closed. "
                 "See whether the file is cut off."
             )
 
-    def _finish(self, chunk: bytes, typed: Future[Rows | None]) -> Rows:
+    def _finish(self, chunk: bytes, typed: Future[Rows | None]) -> Iterator[Rows]:
         if (rows := typed.result()) and not self._unfinished:
             first, self.line = self.line, self.line + len(rows.lines)
-            return rows._replace(lines=range(first, self.line))
-        chunk, self._unfinished = self._unfinished + chunk, b""
+            yield rows._replace(lines=range(first, self.line))
+        else:
+            lines = chunk.splitlines(keepends=True)
+            yield from up_to_fault(lambda run: self._by_cells(b"".join(lines[run])), len(lines))
+
+    def _by_cells(self, chunk: bytes) -> Rows:
+        """A failure leaves the parser at the same line."""
+        chunk, unfinished = self._unfinished + chunk, b""
         if regular := split_regular(chunk, self.dialect.separator, self._width):
             cells, lines = regular[0], self.line + np.array(regular[1], dtype=np.intp)
         else:
-            cells, lines = self._split(chunk)
-        self.line += chunk.count(b"\n") - self._unfinished.count(b"\n")
-        return self._convert(cells, lines)
+            cells, lines, unfinished = self._split(chunk)
+        rows = self._convert(cells, lines)
+        self.line += chunk.count(b"\n") - unfinished.count(b"\n")
+        self._unfinished = unfinished
+        return rows
 
     def _convert(self, cells: pl.Series, lines: Lines) -> Rows:
         """From cells of text, row after row. Blank rows are no rows."""
@@ -164,17 +173,16 @@ class Parser:
         text = {column: frame.to_series(column) for column in self._text}
         return Rows(values, text, range(n_rows))
 
-    def _split(self, chunk: bytes) -> tuple[pl.Series, Lines]:
+    def _split(self, chunk: bytes) -> tuple[pl.Series, Lines, bytes]:
         name = self.dialect.name
         text = decoded(chunk, name, self.line)
         try:
             records, unfinished = split_records(text, self.dialect.separator, self.line)
         except ValueError as error:
             raise ValueError(f"{name}: {error}.") from None
-        self._unfinished = unfinished.encode()
         self._require_even(records)
         lines = np.array([record.line for record in records], dtype=np.intp)
-        return padded_cells(records, self._width), lines
+        return padded_cells(records, self._width), lines, unfinished.encode()
 
     def _require_even(self, records: Sequence[Record]) -> None:
         names, required = self.dialect.names, self.dialect.required

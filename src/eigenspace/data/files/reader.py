@@ -9,6 +9,7 @@ import polars as pl
 
 from eigenspace.data.files.options import name_by_place
 from eigenspace.linalg.arrays import Array
+from eigenspace.linalg.tiles import rows_of
 
 PART_CELLS = 1 << 20
 TEXT, EMPTY, PADDING = "text", "empty", "padding"  # padding has neither a name nor values
@@ -27,6 +28,10 @@ class Part(NamedTuple):
     labels: pl.DataFrame  # may be empty if no labels were selected
     place: Callable[[int], str]  # of a row, as the user would look for it
 
+    def cut(self, rows: slice) -> "Part":
+        values, labels = rows_of(self.values, rows), self.labels[rows]
+        return Part(values, labels, lambda row: self.place(rows.start + row))
+
 
 class Reader(ABC):
     name: str
@@ -37,7 +42,6 @@ class Reader(ABC):
     notes: Sequence[str] = ()  # what was assumed, or passed over
     integral: Container[int] = ()  # the columns whose first rows hold only whole numbers
     decimal: str | None = None  # the mark, in a table of text that shows one
-    ended_in_mid_line: bool = False
     rereadable: bool = True
     n_stored: int | None = None
     image_shape: tuple[int, ...] | None = None

@@ -14,6 +14,7 @@ import polars as pl
 from eigenspace.data.files.cells import CellError, Spelling
 from eigenspace.data.files.layout import NoTableError
 from eigenspace.data.files.options import ReadOptions
+from eigenspace.data.files.pipes import Pace
 from eigenspace.data.files.reader import Reader, listed
 from eigenspace.data.files.streams import File, damaged
 from eigenspace.data.files.text import TextReader
@@ -37,7 +38,7 @@ def open_sheet(path: Path, options: ReadOptions) -> Reader:
     advice = f" For {listed(others)}, pass --sheet." * bool(others)
     try:
         as_written = options._replace(separator=",", decimal=decimal, encoding="utf-8")
-        reader = TextReader(file, as_written, unit="row")
+        reader = TextReader(file, as_written, Pace(), unit="row")
     except NoTableError:
         raise ValueError(f"{name} has no rows of numbers.{advice}") from None
     if others and options.sheet is None:

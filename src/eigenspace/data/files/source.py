@@ -12,9 +12,10 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from eigenspace.data.files.flow import joined, read_ahead, regrouped
+from eigenspace.data.files.flow import joined, read_ahead, regrouped, up_to_fault
 from eigenspace.data.files.formats import find_files, open_readers
 from eigenspace.data.files.options import ReadOptions
+from eigenspace.data.files.pipes import Pace
 from eigenspace.data.files.reader import Part, Reader, Selection
 from eigenspace.data.files.selection import agreed_aside, align, choose
 from eigenspace.data.files.transposed import TransposedReader
@@ -42,7 +43,8 @@ class Files(Source):
     ):
         """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
         self.paths, self.notes = find_files(names)
-        readers = open_readers(self.paths, options, keep=keep)
+        self.pace = Pace()
+        readers = open_readers(self.paths, options, self.pace, keep=keep)
         numbers = (_number(word, {reader.decimal for reader in readers}) for word in options.na)
         self._sentinels = [number for number in numbers if number is not None]
         if options.transpose:
@@ -104,7 +106,7 @@ class Files(Source):
         first, *others = self._readers
         whole = None if others or self._sentinels else first.whole(self._selection_in(0))
         if whole is not None and first.n_rows:
-            return self._in_memory(self._batch(whole, 0).block)
+            return self._in_memory(self._batch(whole, 0, slice(0, first.n_rows)).block)
         return self._in_memory(joined(self.blocks(), self._dtype))
 
     def with_columns(self, names: Sequence[str] | None) -> Self:
@@ -115,11 +117,6 @@ class Files(Source):
         else:
             found._choose(names)
         return found
-
-    @property
-    def ended_in_mid_line(self) -> bool:
-        """Whether the last block was a line without an end, once all have been read."""
-        return self._readers[-1].ended_in_mid_line
 
     @property
     def depth(self) -> int | None:
@@ -168,21 +165,32 @@ class Files(Source):
         if self._spent:
             raise ValueError("The rows of a pipe come only once. Save them to a file first.")
         self._spent += [True] * (not self.rereadable)
-        parts = (
-            part
-            for file, reader in enumerate(self._readers)
-            for part in reader.parts(self._selection_in(file, selection))
-        )
-        start = 0
+        parts, start = self._parts(selection), 0
         for part in read_ahead(parts) if self.rereadable else parts:
-            yield self._batch(part, start)
-            start += part.values.shape[0]
+            n_rows = part.values.shape[0]
+            yield from up_to_fault(functools.partial(self._batch, part, start), n_rows)
+            start += n_rows
             self.progress(start)
+        if self.pace.stopped:
+            return
         if not start:
             raise ValueError(f"{self._readers[0].name} has no rows.")
         self.n_rows = start
 
-    def _batch(self, part: Part, start: int) -> Batch:
+    def _parts(self, selection: Selection) -> Iterator[Part]:
+        for file, reader in enumerate(self._readers):
+            try:
+                for part in reader.parts(self._selection_in(file, selection)):
+                    if reader.rereadable and self.pace.stopped:
+                        return
+                    yield part
+            except ValueError:
+                if not self.pace.stopped:  # or else the sender was too, perhaps inside a quote
+                    raise
+                return
+
+    def _batch(self, part: Part, start: int, rows: slice) -> Batch:
+        part, start = part.cut(rows), start + rows.start
         values, weights, place, names = part.values, None, part.place, self.names
         if self._sentinels:
             values = _with_gaps_for(self._sentinels, values)

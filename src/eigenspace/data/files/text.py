@@ -20,6 +20,7 @@ from eigenspace.data.files.layout import (
 )
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.parser import Dialect, Parser, Rows
+from eigenspace.data.files.pipes import FIRST_WAIT, Pace
 from eigenspace.data.files.reader import (
     EMPTY,
     PADDING,
@@ -40,7 +41,6 @@ from eigenspace.data.files.records import (
 )
 from eigenspace.data.files.streams import (
     COMPRESSIONS,
-    FIRST_WAIT,
     HEAD_BYTES,
     File,
     line_chunks,
@@ -59,7 +59,8 @@ class OnlyHeaderError(NoTableError):
 
 
 class TextReader(Reader):
-    def __init__(self, file: File, options: ReadOptions, unit: str = "line"):
+    def __init__(self, file: File, options: ReadOptions, pace: Pace, unit: str = "line"):
+        self._pace = pace
         self.name, self.rereadable = file.name, file.size is not None
         self._file, self._options, self._unit = file, options, unit
         chunks = self._chunks()
@@ -107,7 +108,7 @@ class TextReader(Reader):
             yield f"took {listed(names, 3)} for column names"
 
     def _chunks(self) -> Generator[bytes, None, None]:
-        self.ended_in_mid_line = yield from line_chunks(self._file, self._options.encoding)
+        return line_chunks(self._file, self._options.encoding, self._pace)
 
     def _read_head(self, chunks: Iterator[bytes]) -> tuple[bytes, Layout, str]:
         """Enough lines to lay the table out. A slow pipe is judged by those that it has sent."""
