@@ -143,3 +143,10 @@ def test_the_users_words_survive(tmp_path):
     assert "\x1b" not in scores
     assert "--solver" in refusal("fit", data, "--solver", "guess")
     assert "column 'n_components'" in refusal("fit", saved(data, text + "d,1,x\n"))
+
+
+def test_weights_are_carried_as_written(tmp_path):
+    data = saved(tmp_path / "t.csv", "w,x,y\n2,1.5,2\n1.50,2,1\n3,5,3\n")
+    run("fit", data, "--weights", "w", "--scores", tmp_path / "s.csv")
+    rows = csv.reader((tmp_path / "s.csv").read_text().splitlines())
+    assert [row[0] for row in rows] == ["w", "2", "1.50", "3"]

@@ -225,3 +225,13 @@ def test_gaps_are_judged_over_the_whole_run(piped, monkeypatch):
     message = refusal("update", "m.npz", *data, "--every", 0, input=text)
     assert "200 of 300 rows have gaps, in 'x7'" in message
     assert load("m.npz").n_samples_seen_ == (200 if piped else 100)
+
+
+def test_the_count_of_dropped_rows_goes_on_after_a_fit():
+    holed = TABLE.assign(x7=TABLE["x7"].where(TABLE.index >= 7))
+    holed.to_csv("gaps.csv", index=False)
+    run("fit", "gaps.csv", "-k", 2, "-o", "m.npz")
+    assert "14 rows had gaps" in run("update", "m.npz", "gaps.csv").stdout
+    for rank in (None, 5):
+        online = IncrementalPCA(2, max_rank=rank, missing="drop").fit(holed).partial_fit(holed)
+        assert "14 rows had gaps" in online.diagnostics_.missing

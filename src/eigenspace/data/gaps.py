@@ -96,6 +96,7 @@ def drop_incomplete(source: Source) -> Source:
     weights = None if source.weights is None else source.weights[kept]
     complete = MatrixSource(_rows_at(source.matrix, kept), source.precision, source.names, weights)
     complete.gaps_note, complete.image_shape = note, source.image_shape
+    complete.n_dropped = gaps.n_incomplete
     return complete
 
 
@@ -127,7 +128,7 @@ class _CompleteRows(Source):
             return upper[0].merge(lower[0]), [merge(*both)] if len(both) == 2 else both
 
         gaps, summaries = self._source.reduce(summarize_complete, merge_any, min_rows)
-        self.gaps_note = gaps.dropped(self.names)
+        self.gaps_note, self.n_dropped = gaps.dropped(self.names), gaps.n_incomplete
         return summaries[0]
 
 

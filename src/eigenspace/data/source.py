@@ -11,6 +11,8 @@ from eigenspace.linalg.tiles import rows_of, runs, tile_height
 
 Summary = TypeVar("Summary")
 
+WIDEST_EXACT = 4096  # columns of rows that are streamed. Their scatter matrix takes 134 MB.
+
 
 class Block(NamedTuple):
     """Consecutive rows, of any real type, dense or CSR. They belong to the caller: never write."""
@@ -72,6 +74,7 @@ class Source(ABC):
     rereadable: bool = True
     image_shape: tuple[int, ...] | None = None  # if each row is a picture
     gaps_note: str = ""  # what became of the missing values
+    n_dropped: int = 0  # rows that were passed over for their gaps
 
     @abstractmethod
     def reduce(

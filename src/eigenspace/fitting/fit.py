@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import Source
+from eigenspace.data.source import WIDEST_EXACT, Source
 from eigenspace.fitting.covariance import covariance_spectrum
 from eigenspace.fitting.dual import DualSpectrum
 from eigenspace.fitting.finish import finish, require_room_for
@@ -15,7 +15,6 @@ from eigenspace.fitting.plan import NARROW, Plan, Problem, plan
 from eigenspace.fitting.rank import require_count
 from eigenspace.fitting.settings import ROUTES, Settings
 from eigenspace.fitting.spectrum import Spectrum
-from eigenspace.fitting.stream_settings import WIDEST_EXACT
 from eigenspace.fitting.svd import SvdSpectrum
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.memory import memory_for
@@ -29,6 +28,7 @@ _FOR_RESUMING = Plan("covariance", "its covariance matrix lets the model go on l
 class Fit(NamedTuple):
     model: LinearModel
     spectrum: Spectrum
+    n_dropped: int  # rows, for their gaps
 
 
 def fit(source: Source, settings: Settings, *, resumable: bool = False) -> Fit:
@@ -114,4 +114,4 @@ def _run(source: Source, settings: Settings, chosen: Plan, resumable: bool) -> F
         image_shape=source.image_shape,
         missing=source.gaps_note,
     )
-    return Fit(model, spectrum)
+    return Fit(model, spectrum, source.n_dropped)

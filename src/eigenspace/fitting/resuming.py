@@ -5,12 +5,12 @@ import copy
 import numpy as np
 
 from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import Source
+from eigenspace.data.source import WIDEST_EXACT, Source
 from eigenspace.fitting.covariance import CovarianceSpectrum
 from eigenspace.fitting.fit import Fit, fit, prepared
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Columns, Past, Stream
-from eigenspace.fitting.stream_settings import WIDEST_EXACT, StreamSettings
+from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.linalg.arrays import like, to_host
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
 from eigenspace.models.linear import LinearModel
@@ -33,24 +33,23 @@ def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> S
     source = prepared(source.gathered() if options.half_life else source, settings)
     source, batch, forgetting = _aged(source, settings._replace(missing="error"), options)
     if isinstance(summary, Moments):
-        model, spectrum = fit(source, batch, resumable=True)
+        model, spectrum, _ = fit(source, batch, resumable=True)
         if isinstance(spectrum, CovarianceSpectrum):
             summary = spectrum.moments
         else:
             summary = Moments.of_source(source)
     else:
         model, summary = _exact_low_rank(source, batch, summary)
-    return _stream(model, summary, settings, options, forgetting)
+    return _stream(model, summary, settings, options, forgetting, source.n_dropped)
 
 
 def stream_after(result: Fit, settings: Settings) -> Stream | None:
     """The stream that goes on from a resumable fit, if that left a summary."""
-    model, spectrum = result
+    model, spectrum, n_dropped = result
     if not isinstance(spectrum, CovarianceSpectrum) or model.n_columns > WIDEST_EXACT:
         return None
-    return _stream(
-        model, spectrum.moments, settings._replace(svd_solver="auto"), StreamSettings(), None
-    )
+    settings = settings._replace(svd_solver="auto")
+    return _stream(model, spectrum.moments, settings, StreamSettings(), None, n_dropped)
 
 
 def _stream(
@@ -59,10 +58,13 @@ def _stream(
     settings: Settings,
     options: StreamSettings,
     forgetting: Forgetting | None,
+    n_dropped: int,
 ) -> Stream:
     past = Past(summary, forgetting or Forgetting(None, model.weight, model.weight))
     columns = Columns(model.n_columns, model.names, model.image_shape)
-    return Stream(settings, options, columns, model.precision, past, model)
+    stream = Stream(settings, options, columns, model.precision, past, model)
+    stream.n_incomplete = n_dropped
+    return stream
 
 
 def _aged(
@@ -86,7 +88,7 @@ def _exact_low_rank(
     if isinstance(source, MatrixSource) and source.weights is not None:
         n_rows = max(1, int(np.count_nonzero(source.weights)))
     rank = min(empty.rank, n_rows)
-    leading, spectrum = fit(source, settings._replace(n_components=rank, center=True))
+    leading, spectrum, _ = fit(source, settings._replace(n_components=rank, center=True))
     units, marginals = leading.units, spectrum.marginals
     held = leading.variances > 0
     lengths = np.sqrt(leading.variances[held] * units.divisor)
@@ -148,6 +150,4 @@ def unpack_stream(archive: Archive) -> Stream:
             marginals, factor, floats("stream_lost", d), int(state["rank"]), settings.scale
         )
     forgetting = Forgetting(options.half_life, float(state["seen"]), float(state["echo"]))
-    stream = _stream(model, summary, settings, options, forgetting)
-    stream.n_incomplete = int(state["n_incomplete"])
-    return stream
+    return _stream(model, summary, settings, options, forgetting, int(state["n_incomplete"]))

@@ -4,13 +4,13 @@ import math
 from numbers import Real
 from typing import NamedTuple
 
+from eigenspace.data.source import WIDEST_EXACT
 from eigenspace.fitting.settings import Settings, invalid, is_count
 from eigenspace.linalg.arrays import Array
 from eigenspace.linalg.memory import require_memory
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
 
-WIDEST_EXACT = 4096  # columns, whose scatter matrix takes 134 MB
 _GUARDS = 64  # directions kept beyond those asked for, at least
 _OPEN_RANK = 256  # kept at least when the number of components is not given
 

@@ -7,6 +7,7 @@ cells of text first, which is slower but knows the line of every cell.
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -140,16 +141,16 @@ class Parser:
         separator, has_quotes = self.dialect.separator, b'"' in chunk
         numeric = [str(column) for column in self._numeric]
         schema = dict.fromkeys(map(str, range(self._width)), pl.String())
+        quote = '"' if has_quotes else None
+        read = partial(pl.read_csv, chunk, has_header=False, separator=separator, quote_char=quote)
         try:
-            frame = pl.read_csv(
-                chunk,
-                has_header=False,
-                separator=separator,
-                quote_char='"' if has_quotes else None,
+            frame = read(
                 schema=schema | dict.fromkeys(numeric, pl.Float64()),
                 decimal_comma=decimal == ",",
                 null_values=dict.fromkeys(numeric, gap_word) if gap_word else None,
             )
+            # A column of weights is wanted both as numbers and as it was written.
+            written = read(schema=schema) if np.isin(self._text, self._numeric).any() else frame
         except pl.exceptions.PolarsError:
             return None
         n_rows, nulls = frame.height, np.array(frame.null_count().row(0))
@@ -170,7 +171,7 @@ class Parser:
         values = frame.select(numeric).to_numpy() if numeric else np.empty((n_rows, 0))
         if nulls[self._numeric].all() and np.isnan(values).all(axis=1).any():
             return None  # perhaps a blank row
-        text = {column: frame.to_series(column) for column in self._text}
+        text = {column: written.to_series(column) for column in self._text}
         return Rows(values, text, range(n_rows))
 
     def _split(self, chunk: bytes) -> tuple[pl.Series, Lines, bytes]:

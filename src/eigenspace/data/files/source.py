@@ -21,13 +21,12 @@ from eigenspace.data.files.selection import agreed_aside, align, choose
 from eigenspace.data.files.transposed import TransposedReader
 from eigenspace.data.inputs import precision_of, require_frequencies
 from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import Block, Source, Summary
+from eigenspace.data.source import WIDEST_EXACT, Block, Source, Summary
 from eigenspace.linalg.arrays import Array, is_sparse, to_host
 from eigenspace.linalg.threads import quiet_blas
 
 _READING_BOUND = 600  # columns, up to which reading needs the cores more than BLAS does
 _SMALL_CELLS = 1 << 22
-_WIDEST_STREAM = 4096  # columns. Beyond, a covariance matrix is seldom the way.
 
 
 class Batch(NamedTuple):
@@ -51,6 +50,7 @@ class Files(Source):
             readers = turned = [TransposedReader(reader, options) for reader in readers]  # type: ignore[assignment]
             options = turned[0].remaining
         self._readers, self._options = readers, options
+        self.na, self.decimal = options.na, readers[0].decimal  # to read numbers among the labels
         self._places = [align(reader, readers[0]) for reader in readers]
         for reader, places in self._aligned_readers():
             readers[0].aside = agreed_aside(readers[0], reader, places)
@@ -89,7 +89,7 @@ class Files(Source):
 
     def at_hand(self) -> Source:
         """Tall files are streamed. Small, wide and sparse ones become one matrix."""
-        is_wide = self.n_columns > _WIDEST_STREAM or self.n_stored is not None
+        is_wide = self.n_columns > WIDEST_EXACT or self.n_stored is not None
         if is_wide or (self.rereadable and self.n_rows < self._most_rows_to_gather):
             return self.gathered()
         if self.rereadable:
