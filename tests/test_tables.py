@@ -380,3 +380,36 @@ def test_text_that_turns_to_numbers_is_not_dropped(tmp_path):
     words = "".join(f"{i % 7},{i % 5},{['n.d.', '<0.1', '<0.5'][i % 3]}\n" for i in range(50_000))
     path = saved(tmp_path / "t.csv", "a,b,c\n" + words + text_of(long_table())[6:])
     assert re.search("column 'c'.* showed to be text", refusal("fit", path))
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("row", [3, 39_000])
+@pytest.mark.parametrize("number", ["1,360", "2,000"])
+def test_a_lone_mark_for_thousands_is_not_taken_for_decimals(tmp_path, mark, row, number):
+    values = long_table() / [1, 1, 10]
+    values[row, 1] = -1
+    text = text_of(values, ";").replace("-1", number).replace(".", mark).replace(",", mark)
+    path = saved(tmp_path / "t.csv", text)
+    assert re.search(f"line {row + 2}, column 'b'.*thousands.*--decimal", refusal("fit", path))
+    values[row, 1] = float(number.replace(",", "."))
+    assert_array_equal(cells(read(path, decimal=mark)), values)
+
+
+@pytest.mark.parametrize("column", [[2, 7, 1, 4, 1.125], [900, 870, 990, 0.5, 1.125]])
+def test_three_decimals_may_be_at_home_among_whole_numbers(tmp_path, column):
+    values = np.column_stack([column, X[:5, :2]])
+    path = saved(tmp_path / "t.csv", text_of(values, ";").replace(".", ","))
+    assert_array_equal(cells(read(path)), values)
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["400.5,410.2,433.7", "1650.25,720.5", "0.4,0.5,0.7,0.8", "0.412,0.443,0.49,0.51,0.555,0.67"],
+)
+@pytest.mark.parametrize("label", ["", "a,"])
+def test_an_irregular_header_of_fractions_is_not_taken_for_data(tmp_path, header, label):
+    values = np.random.default_rng(0).random((40, header.count(",") + 1)).round(3)
+    lines = [header, *(",".join(map(str, row)) for row in values)]
+    path = saved(tmp_path / "t.csv", "".join(f"{label}{line}\n" for line in lines))
+    assert "Pass --header 1 if" in refusal("fit", path)
+    assert_array_equal(cells(read(path, header=1)), values)

@@ -235,3 +235,11 @@ def test_the_count_of_dropped_rows_goes_on_after_a_fit():
     for rank in (None, 5):
         online = IncrementalPCA(2, max_rank=rank, missing="drop").fit(holed).partial_fit(holed)
         assert "14 rows had gaps" in online.diagnostics_.missing
+
+
+@pytest.mark.parametrize("last", ["Total,9,9,", "r,1,2,7", "r\xe9,1,2,"])
+def test_a_row_that_a_pipe_refuses_is_not_learned(last):
+    rows = pd.DataFrame(planted(20_000, 2), ["r"] * 20_000, ["x", "y"])
+    text = rows.assign(spare=np.nan).to_csv() + last
+    assert "line 20002" in refusal("update", "m.npz", input=text.encode("cp1252"))
+    assert_model_of("m.npz", rows)

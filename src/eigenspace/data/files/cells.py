@@ -97,6 +97,29 @@ class Spelling(NamedTuple):
         )
 
 
+class Sample(NamedTuple):
+    """The cells of the first rows of a table."""
+
+    cells: pl.Series  # row after row
+    classes: NDArray[np.int8]  # rows × columns
+    values: Floats  # likewise, and rough
+
+    @classmethod
+    def of(cls, cells: pl.Series, width: int, spelling: Spelling) -> "Sample":
+        classes, values = spelling.classes(cells), rough_numbers(cells)
+        return cls(cells, classes.reshape(-1, width), values.reshape(-1, width))
+
+    @property
+    def width(self) -> int:
+        return int(self.classes.shape[1])
+
+    def column(self, column: int) -> pl.Series:
+        return self.cells.gather_every(self.width, column)
+
+    def matches(self, pattern: str) -> NDArray[np.bool_]:
+        return self.cells.str.contains(pattern).to_numpy().reshape(-1, self.width)
+
+
 def rough_numbers(cells: pl.Series) -> Floats:
     """Good enough to judge a layout by: either mark is decimal, and all else is NaN."""
     return _cast(cells.str.strip_chars().str.replace(",", ".", literal=True))

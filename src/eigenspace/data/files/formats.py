@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from eigenspace.data.files.arrays import NpyReader, open_matrix_market, open_npz
+from eigenspace.data.files.head import OnlyHeaderError
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.pipes import Pace
 from eigenspace.data.files.reader import Reader
 from eigenspace.data.files.streams import COMPRESSIONS, File, extension
-from eigenspace.data.files.text import OnlyHeaderError, TextReader
+from eigenspace.data.files.text import TextReader
 
 _TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data"}
 _PARQUET = {".parquet", ".pq"}

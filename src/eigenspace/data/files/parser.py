@@ -16,8 +16,14 @@ from numpy.typing import NDArray
 
 from eigenspace.data.files.cells import BLANK, GAP, CellError, Spelling
 from eigenspace.data.files.flow import up_to_fault
-from eigenspace.data.files.layout import padded_cells
-from eigenspace.data.files.records import Record, decoded, split_records, split_regular
+from eigenspace.data.files.records import (
+    Record,
+    decoded,
+    padded_cells,
+    split_records,
+    split_regular,
+)
+from eigenspace.data.files.thousands import checked_counts
 from eigenspace.linalg.arrays import Floats
 
 _WIDE = 2000  # columns, from which Polars spends more time on columns than on cells
@@ -29,6 +35,7 @@ Lines = NDArray[np.intp]
 class Dialect(NamedTuple):
     name: str  # of the file
     unit: str  # what the user calls a line of it
+    encoding: str
     separator: str
     names: Sequence[str]
     required: int  # the cells that a row must have. The rest is padding.
@@ -50,6 +57,10 @@ class Rows(NamedTuple):
     text: dict[int, pl.Series]
     lines: Lines | range
 
+    def cut(self, rows: slice) -> "Rows":
+        text = {column: cells[rows] for column, cells in self.text.items()}
+        return Rows(self.values[rows], text, self.lines[rows])
+
 
 class Parser:
     """Parses consecutive runs of lines, and learns from them how numbers and gaps are spelled."""
@@ -58,6 +69,7 @@ class Parser:
         self,
         dialect: Dialect,
         spelling: Spelling,
+        counts: dict[int, float],
         numeric: Sequence[int],
         text: Sequence[int],
         line: int,
@@ -65,6 +77,7 @@ class Parser:
         self.dialect, self.spelling, self.line = dialect, spelling, line
         self._numeric, self._text = np.array(numeric, dtype=np.intp), text
         self._width = len(dialect.names)
+        self._counts = counts  # read as integers, so that a mark in them is looked at
         self._gap_word: str | None = None
         self._unfinished = b""  # a record whose quote is still open
 
@@ -76,7 +89,7 @@ class Parser:
         started: deque[tuple[bytes, Future[Rows | None]]] = deque()
         with ThreadPoolExecutor(_RUNS_AT_ONCE) as pool:
             for i, chunk in enumerate(chunks):
-                typed = pool.submit(self._typed, chunk, self.spelling.decimal, self._gap_word)
+                typed = pool.submit(self._typed, chunk, *self._habits)
                 started.append((chunk, typed))
                 if not (ahead and i) or len(started) > _RUNS_AT_ONCE:
                     yield from self._finish(*started.popleft())
@@ -87,6 +100,10 @@ class Parser:
                 f"{self.dialect.place(self.line)} opens a quote that is never closed. "
                 "See whether the file is cut off."
             )
+
+    @property
+    def _habits(self) -> tuple[str | None, str | None, Iterable[int]]:
+        return self.spelling.decimal, self._gap_word, self._counts
 
     def _finish(self, chunk: bytes, typed: Future[Rows | None]) -> Iterator[Rows]:
         if (rows := typed.result()) and not self._unfinished:
@@ -118,6 +135,8 @@ class Parser:
         try:
             self.spelling = self.spelling.informed(numbers, doubt_points=self.dialect.doubts_points)
             values = self.spelling.numbers(numbers).reshape(len(lines), len(numeric))
+            if self._counts:
+                self._counts = checked_counts(self._counts, numeric.tolist(), numbers, values)
         except CellError as error:
             row, column = divmod(error.index, len(numeric))
             raise self.dialect.cell_error(lines[row], int(numeric[column]), error) from None
@@ -135,17 +154,20 @@ class Parser:
             values, starts, lines = values[kept], starts[kept], lines[kept]
         return Rows(values, {column: cells.gather(starts + column) for column in self._text}, lines)
 
-    def _typed(self, chunk: bytes, decimal: str | None, gap_word: str | None) -> Rows | None:
+    def _typed(
+        self, chunk: bytes, decimal: str | None, gap_word: str | None, counts: Iterable[int]
+    ) -> Rows | None:
         if self._width >= _WIDE:
             return None
         separator, has_quotes = self.dialect.separator, b'"' in chunk
         numeric = [str(column) for column in self._numeric]
-        schema = dict.fromkeys(map(str, range(self._width)), pl.String())
+        schema = dict.fromkeys(map(str, range(self._width)), pl.String)
+        types = dict.fromkeys(numeric, pl.Float64) | dict.fromkeys(map(str, counts), pl.Int64)
         quote = '"' if has_quotes else None
         read = partial(pl.read_csv, chunk, has_header=False, separator=separator, quote_char=quote)
         try:
             frame = read(
-                schema=schema | dict.fromkeys(numeric, pl.Float64()),
+                schema=schema | types,
                 decimal_comma=decimal == ",",
                 null_values=dict.fromkeys(numeric, gap_word) if gap_word else None,
             )
@@ -169,6 +191,7 @@ class Parser:
         if decimal != "." and outside_text("."):
             return None  # it takes a point for the decimal mark, whatever it is told
         values = frame.select(numeric).to_numpy() if numeric else np.empty((n_rows, 0))
+        values = values.astype(np.float64, copy=False)
         if nulls[self._numeric].all() and np.isnan(values).all(axis=1).any():
             return None  # perhaps a blank row
         text = {column: written.to_series(column) for column in self._text}
@@ -176,7 +199,7 @@ class Parser:
 
     def _split(self, chunk: bytes) -> tuple[pl.Series, Lines, bytes]:
         name = self.dialect.name
-        text = decoded(chunk, name, self.line)
+        text = decoded(chunk, name, self.line, self.dialect.encoding)
         try:
             records, unfinished = split_records(text, self.dialect.separator, self.line)
         except ValueError as error:

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -11,12 +12,6 @@ import polars as pl
 from eigenspace.data.files.streams import not_in_encoding
 
 SPACES = " "  # as a separator, any run of spaces and tabs
-_SEPARATORS = [",", ";", "\t", "|", SPACES]
-_SNIFFED_LINES = 30
-_SEARCHED_LENGTH, _SNIFFED_LENGTH = 10_000, 300  # of a line
-_QUOTED = re.compile(r'"(?<![^,;|\s]")[^"]*(?:""[^"]*)*"')
-_PROSE = re.compile(r"[^\W\d]+(?:[.!?:]? [^\W\d]+)+")
-_DECIMAL_COMMA = re.compile(r"(?<![^\s;|])[-+]?[0-9.]+,[0-9]*([eE][-+]?[0-9]*)?(?![^\s;|])")
 
 
 class Record(NamedTuple):
@@ -24,24 +19,10 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def find_separator(text: str) -> str:
-    """Judged by the last lines of `text`, which are the least likely to be titles."""
-    # What stands in quotes is no evidence, and neither is padding.
-    lines = [line for line in _QUOTED.sub("text", text).split("\n") if line.strip()]
-    sample = "\n".join(line.strip(" ")[:_SEARCHED_LENGTH] for line in lines[-_SNIFFED_LINES:])
-    if " " in sample:
-        sample = re.sub(r" *([,;\t|]) *| +", lambda match: match[1] or " ", sample)
-    rows = sample.split("\n")
-    candidates = [mark for mark in _SEPARATORS if 2 * sum(mark in row for row in rows) >= len(rows)]
-    if len(candidates) > 1 and "," not in _DECIMAL_COMMA.sub("", sample):
-        candidates = [mark for mark in candidates if mark != ","]
-    if len(candidates) == 1:
-        return candidates[0]
-    import clevercsv  # a fifth of the time of a small fit
-
-    starts = (_PROSE.sub("text", re.sub("[\"'\0]", "", row))[:_SNIFFED_LENGTH] for row in rows)
-    dialect = clevercsv.Detector().detect("\n".join(starts), delimiters=candidates or _SEPARATORS)
-    return (dialect and dialect.delimiter) or ","
+def padded_cells(records: Sequence[Record], width: int) -> pl.Series:
+    """The cells of the records, row after row, cut or filled up to one width."""
+    rows = (r.cells if len(r.cells) == width else (r.cells + [""] * width)[:width] for r in records)
+    return pl.Series(list(itertools.chain.from_iterable(rows)), dtype=pl.String)
 
 
 def single_spaced(chunk: bytes) -> bytes:
@@ -55,12 +36,12 @@ def uncommented(text: str, separator: str) -> str:
     return re.sub(f"(?m)^# +{one_word}", "", comments) + text[len(comments) :]
 
 
-def decoded(chunk: bytes, name: str, first_line: int) -> str:
+def decoded(chunk: bytes, name: str, first_line: int, encoding: str) -> str:
     try:
         return chunk.decode()
     except UnicodeDecodeError as error:
         line = first_line + chunk.count(b"\n", 0, error.start)
-        raise not_in_encoding(f"{name}, line {line}", "UTF-8") from None
+        raise not_in_encoding(f"{name}, line {line}", encoding) from None
 
 
 def split_records(

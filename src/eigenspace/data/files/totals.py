@@ -1,11 +1,12 @@
 """The row of totals that a spreadsheet may have below its data."""
 
-from collections.abc import Iterable
+import bisect
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import polars as pl
 
-from eigenspace.data.files.parser import Rows
+from eigenspace.data.files.parser import Dialect, Rows
 from eigenspace.linalg.arrays import Floats
 
 _NAMES = r"(?i)^\s*(grand )?(totals?|sum|summe|mean|average)\s*:?\s*$"
@@ -14,7 +15,25 @@ _FOOT_ROWS = 5  # a mean may be followed by a deviation, and so on
 _KEPT_ROWS = 1000  # to tell the name of a total from a category
 
 
-class TotalsCheck:
+def refusing_totals(runs: Iterable[Rows], text: Iterable[int], dialect: Dialect) -> Iterator[Rows]:
+    """The rows. Those that would be totals if the table ended are held back until it goes on."""
+    foot, line = _Foot(text), None
+    held: list[Rows] = []
+    for rows in (rows for rows in runs if len(rows.lines)):
+        foot.add(rows)
+        line, waiting, held = foot.line(), [*held, rows], []
+        for run in waiting:
+            n_clear = len(run.lines) if line is None else bisect.bisect_left(run.lines, line)
+            yield run.cut(slice(0, n_clear))
+            held += [run.cut(slice(n_clear, None))] * (n_clear < len(run.lines))
+    if line:
+        raise ValueError(
+            f"{dialect.place(line)} is a row of totals, which would swamp the data. Remove it, or "
+            "pass --keep-totals if it is data."
+        )
+
+
+class _Foot:
     """Whether one of the last rows is called a total in a `text` column, or the last is one."""
 
     def __init__(self, text: Iterable[int]):
