@@ -108,6 +108,10 @@ class _CompleteRows(Source):
         self.rereadable, self.image_shape = source.rereadable, source.image_shape
 
     @property
+    def prototype(self) -> Array:
+        return self._source.prototype
+
+    @property
     def small_integers(self) -> bool:
         return self._source.small_integers
 

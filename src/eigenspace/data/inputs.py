@@ -13,10 +13,12 @@ from eigenspace.linalg.arrays import (
     Floats,
     Precision,
     first_true,
+    is_single,
     is_sparse,
     namespace,
     to_host,
 )
+from eigenspace.linalg.devices import is_foreign, on_gpu, require_same_device, usable
 
 
 def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> Source:
@@ -34,6 +36,8 @@ def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> 
             f"The data has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required. "
             "Pass at least one numeric column."
         )
+    if sample_weight is not None and on_gpu(sample_weight):
+        require_same_device("X", matrix, "sample_weight", sample_weight)
     weights = None if sample_weight is None else checked_weights(sample_weight, n_rows)
     return MatrixSource(matrix, precision, names, weights)
 
@@ -47,9 +51,7 @@ def require_frequencies(weights: Floats, describe: Callable[[int], str]) -> None
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
     try:
-        weights = to_host(
-            sample_weight if _is_foreign(sample_weight) else np.asarray(sample_weight)
-        )
+        weights = to_host((usable if is_foreign(sample_weight) else np.asarray)(sample_weight))
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold numbers: {error}.") from None
     if weights.ndim == 0:
@@ -77,23 +79,16 @@ def _open(data: Any) -> Opened:
             return csr_array(data), _precision(data), None
         if opened := open_frame(data):
             return opened
-        if _is_foreign(data):
-            _require_matrix(data)
-            xp = namespace(data)
-            if xp.isdtype(data.dtype, "complex floating"):
+        if is_foreign(data):
+            _require_matrix(data := usable(data))
+            if namespace(data).isdtype(data.dtype, "complex floating"):
                 raise _complex_error()
-            narrow = xp.isdtype(data.dtype, "real floating") and xp.finfo(data.dtype).bits <= 32
-            return data, "float32" if narrow else "float64", None
+            return data, "float32" if is_single(data) else "float64", None
         data = _to_ndarray(data)
     _require_matrix(data)
     if data.dtype.kind in "OUS":
         data = to_numbers(data.astype(object))
     return data, _precision(data), None
-
-
-def _is_foreign(data: object) -> bool:
-    """Whether `data` is an array of another library that follows the array API."""
-    return hasattr(data, "__array_namespace__") and not isinstance(data, np.ndarray | np.generic)
 
 
 def _to_ndarray(data: Any) -> Array:
@@ -113,9 +108,9 @@ def _to_ndarray(data: Any) -> Array:
 def _require_matrix(data: Array) -> None:
     if data.ndim != 2:
         raise ValueError(
-            f"Expected a 2D array of rows and columns, got {data.ndim}D with shape {data.shape}. "
-            "Reshape your data: X.reshape(1, -1) for one row, X.reshape(-1, 1) for one column, "
-            "X.reshape(len(X), -1) for images."
+            f"Expected a 2D array of rows and columns, got {data.ndim}D with shape "
+            f"{tuple(data.shape)}. Reshape your data: X.reshape(1, -1) for one row, "
+            "X.reshape(-1, 1) for one column, X.reshape(len(X), -1) for images."
         )
 
 

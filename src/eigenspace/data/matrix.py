@@ -8,14 +8,24 @@ import numpy as np
 
 from eigenspace.data.frames import Table
 from eigenspace.data.source import Block, Source, Summary
-from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, namespace
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    Precision,
+    empty_like,
+    is_sparse,
+    like,
+    namespace,
+)
+from eigenspace.linalg.devices import naming_a_full_card, on_gpu
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.threads import map_reduce, split, thread_budget
-from eigenspace.linalg.tiles import TILE_CELLS, rows_of, runs
+from eigenspace.linalg.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs
 
 # A view costs nothing, and is cut only so that Ctrl-C is heard. Other blocks may be copies.
 _VIEW_CELLS = 1 << 25
 _COPY_CELLS = 1 << 21
+_GPU_VIEW_CELLS = 1 << 28  # each block makes the card wait for the host
 _CELLS_PER_THREAD = 1 << 19
 _CELLS_PER_ENTRY = 8  # a sparse entry is as much work as so many dense cells
 _CELLS_OF_ALL_THREADS = 1 << 27
@@ -66,9 +76,7 @@ class MatrixSource(Source):
     ) -> Summary:
         if self._work < 2 * _CELLS_PER_THREAD:
             return summarize(self.block(slice(0, self.n_rows)))
-        is_view = isinstance(self.matrix, np.ndarray)
-        cells = _VIEW_CELLS if is_view else max(_COPY_CELLS, 8 * self.n_columns)
-        shares, workers = self._shares(cells, min_rows)
+        shares, workers = self._shares(max(self._block_cells, 8 * self.n_columns), min_rows)
         return map_reduce(lambda rows: summarize(self.block(rows)), shares, merge, workers)
 
     def reduce_columns(
@@ -78,28 +86,18 @@ class MatrixSource(Source):
         min_columns: int,
     ) -> Summary:
         """Like `reduce`, over slabs of whole columns, each with its place."""
-        cells = _VIEW_CELLS if isinstance(self.matrix, np.ndarray) else _COPY_CELLS
         most = max(1, self.n_columns // min_columns)
         workers = self._workers(most, min_columns * self.n_rows)
-        slabs = split(self.n_columns, _even_count(self._cells / cells, workers, most))
+        slabs = split(self.n_columns, _even_count(self._cells / self._block_cells, workers, most))
         return map_reduce(lambda s: summarize(s, self.matrix[:, s]), slabs, merge, workers)
 
+    @naming_a_full_card
     def map(self, function: Callable[[Block], Array], width: int) -> Array:
         cells = self._cells + self.n_rows * width
         if cells < TILE_CELLS:
             result = function(self.block(slice(0, self.n_rows)))
             return like(result, result, self.precision)
-        require_memory(
-            self.n_rows * width * np.dtype(self.precision).itemsize,
-            f"A result of {self.n_rows:,} rows and {width:,} columns",
-            "Pass fewer rows at a time, or keep fewer components.",
-        )
-        xp = namespace(self.prototype)
-        out = xp.empty(
-            (self.n_rows, width),
-            dtype=getattr(xp, self.precision),
-            device=getattr(self.prototype, "device", None),
-        )
+        out, xp = self.room_for(width), namespace(self.prototype)
 
         def fill(rows: slice) -> None:
             result = function(self.block(rows))
@@ -107,10 +105,27 @@ class MatrixSource(Source):
 
         # Low blocks stay in cache, but each one reads the whole model again.
         block_cells = _COPY_CELLS if isinstance(self.matrix, Table) else TILE_CELLS
+        block_cells = GPU_TILE_CELLS if on_gpu(out) else block_cells
         min_rows = min(4 * width, 4 * self.n_columns, 1024, _COPY_CELLS // (self.n_columns + width))
         shares, workers = self._shares(block_cells * self._cells / cells, max(1, min_rows))
         map_reduce(fill, shares, lambda *_: None, workers)
         return out
+
+    def room_for(self, width: int) -> Array:
+        """An empty result of `width` columns, beside the rows."""
+        require_memory(
+            self.n_rows * width * np.dtype(self.precision).itemsize,
+            f"A result of {self.n_rows:,} rows and {width:,} columns",
+            "Pass fewer rows at a time, or keep fewer components.",
+            beside=self.prototype,
+        )
+        return empty_like(self.prototype, (self.n_rows, width), self.precision)
+
+    @property
+    def _block_cells(self) -> int:
+        if isinstance(self.matrix, Table) or self.n_stored is not None:
+            return _COPY_CELLS
+        return _GPU_VIEW_CELLS if on_gpu(self.matrix) else _VIEW_CELLS
 
     def _shares(self, cells: float, min_rows: int) -> tuple[list[slice], int]:
         most = max(1, self.n_rows // min_rows)

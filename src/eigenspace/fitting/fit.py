@@ -16,6 +16,7 @@ from eigenspace.fitting.rank import require_count
 from eigenspace.fitting.settings import ROUTES, Settings
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.fitting.svd import SvdSpectrum
+from eigenspace.linalg.devices import naming_a_full_card, on_gpu
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.memory import memory_for
 from eigenspace.models.linear import LinearModel
@@ -31,6 +32,7 @@ class Fit(NamedTuple):
     n_dropped: int  # rows, for their gaps
 
 
+@naming_a_full_card
 def fit(source: Source, settings: Settings, *, resumable: bool = False) -> Fit:
     """Fit `source` as the checked `settings` ask.
 
@@ -74,8 +76,9 @@ def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Pl
         n_stored=source.n_stored,
         random_access=isinstance(source, MatrixSource),
         rereadable=source.rereadable,
+        gpu=on_gpu(source.prototype),
     )
-    return plan(problem, memory_for(64 * max(n, d) ** 2), allowed)
+    return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
 
 
 def _refuse_the_impossible(source: Source, settings: Settings) -> None:

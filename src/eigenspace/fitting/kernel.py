@@ -8,6 +8,7 @@ from eigenspace.data.source import Source
 from eigenspace.fitting.kernel_exact import fit_exact, refuse_the_impossible
 from eigenspace.fitting.kernel_settings import KernelSettings
 from eigenspace.fitting.kernel_stream import LandmarkStream
+from eigenspace.linalg.devices import naming_a_full_card
 from eigenspace.models.kernel import KernelModel
 
 
@@ -16,6 +17,7 @@ class KernelFit(NamedTuple):
     stream: LandmarkStream | None  # to which more rows can be added
 
 
+@naming_a_full_card
 def fit_kernel(source: Source, settings: KernelSettings) -> KernelFit:
     """Fit `source` as the checked `settings` ask."""
     if settings.n_landmarks is None:

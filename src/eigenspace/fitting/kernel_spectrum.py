@@ -4,7 +4,8 @@ import numpy as np
 
 from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
 from eigenspace.linalg.arrays import Array, like, namespace
-from eigenspace.linalg.dense import eigh, iterating_pays, leading_eigh
+from eigenspace.linalg.dense import block_width, eigh, iterating_pays, leading_eigh
+from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import Pairs, Tolerance
 from eigenspace.linalg.threads import quiet_blas
@@ -23,6 +24,7 @@ class KernelSpectrum:
         self._matrix, self._solver = matrix, solver
         self._nothing = Pairs(np.empty(0), like(matrix.points.z, np.empty((0, matrix.size))))
         self._krylov: Krylov | None = None
+        self._gpu = on_gpu(matrix.points.z)
         self._solved = self._nothing
         self._complete = matrix.noise == 0
         self.trace = matrix.trace if matrix.kernel.definite or self._complete else None
@@ -35,7 +37,8 @@ class KernelSpectrum:
             return self._solved
         if self._solver == "dense":
             return self.solve_whole(count, "eigen_solver='dense' asks for it")
-        pays = iterating_pays(size, count) and (count <= MOST_ITERATED or can_solve_whole(size))
+        affordable = count <= MOST_ITERATED or can_solve_whole(size)
+        pays = affordable and iterating_pays(size, count, self._gpu)
         if not pays and (self._solver == "auto" or count > min(MOST_ITERATED, size / 4)):
             return self.solve_whole(count, f"{count:,} of {size:,} pairs are too many to iterate")
         try:
@@ -62,7 +65,9 @@ class KernelSpectrum:
         matrix = self._matrix
         if self._krylov is None:
             # Where tiles are computed again, more vectors to a step come almost free.
-            width = 32 if matrix.recomputed else 8 if count < 100 else 16
+            width = block_width(
+                count, self._gpu, 32 if matrix.recomputed else 8 if count < 100 else 16
+            )
             scale = max(matrix.trace, matrix.noise)
             self._krylov = Krylov(
                 self._step, self._nothing, scale, _TOLERANCE, width, definite=matrix.kernel.definite

@@ -16,6 +16,7 @@ from eigenspace.kernels.landmarks import LandmarkMap, Tally
 from eigenspace.kernels.pivots import choose_pivots
 from eigenspace.linalg.arrays import Array, Floats, Precision, stack, to_local
 from eigenspace.linalg.dense import eigh
+from eigenspace.linalg.devices import naming_a_full_card
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.pairs import Pairs
@@ -124,6 +125,7 @@ class LandmarkStream(NamedTuple):
         return stream.absorbing() if stream.n_waiting >= enough else stream
 
     @np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
+    @naming_a_full_card
     def absorbing(self, *sources: Source) -> "LandmarkStream":
         """With the waiting rows and these in the summary. The first rows decide the landmarks."""
         if not all(source.rereadable for source in sources):
@@ -143,7 +145,8 @@ class LandmarkStream(NamedTuple):
 
         def tallied(source: Source) -> Tally:
             basis = landmarks.basis(source.prototype)
-            return source.reduce(lambda b: landmarks.tally(b, basis), Tally.merge, 4 * basis.size)
+            tally = source.reduce(lambda b: landmarks.tally(b, basis), Tally.merge, 4 * basis.size)
+            return tally._replace(moments=tally.moments.moved(landmarks.origin))
 
         tally = functools.reduce(Tally.merge, map(tallied, sources))
         if before is not None:

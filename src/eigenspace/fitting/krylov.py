@@ -50,6 +50,7 @@ class KrylovSpectrum(Spectrum):
             8 * size * min(size, basis_capacity(count, self._plan.width) + count),
             f"The Krylov basis for {count:,} components",
             "Ask for fewer with n_components.",
+            beside=self._source.prototype,
         )
         with quiet_blas(self._source.threaded):
             pairs = self._solver.leading(count, self._floor)

@@ -1,15 +1,26 @@
 """Which route to take, from the shape of a problem alone.
 
-Costs are rough seconds on a two-core machine. Only their ratios matter.
+Costs are rough seconds on a two-core machine or a data-centre GPU. Only their ratios matter.
 """
 
 import math
 from typing import NamedTuple
 
-from eigenspace.linalg.dense import iterating_pays
+from eigenspace.linalg.dense import block_width, iterating_pays
 from eigenspace.linalg.products import DENSE_ENOUGH
 
-_FLOP = 1 / 160e9  # in a float64 matrix product
+
+class _Machine(NamedTuple):
+    flop: float  # in a float64 matrix product
+    cell: float  # of an elementwise pass
+    fetch: float  # of a cell that comes from a file, or over the bus
+    step: float  # the small work and the waits of one Krylov step
+    eigh: tuple[float, float, float]  # for each cube, square and unit of the size
+
+
+_CPU = _Machine(flop=1 / 160e9, cell=0.4e-9, fetch=10e-9, step=0.3e-3, eigh=(7e-11, 2e-8, 0))
+# From data sheets: products are cheap, while a dense solver is a long chain of small launches.
+_GPU = _Machine(flop=1 / 40e12, cell=8e-12, fetch=0.5e-9, step=1e-3, eigh=(1e-12, 2e-9, 1e-5))
 _SPARSE_PRODUCT = 4e-9  # for each pair of entries that meet
 _SQUARE_COPIES = 7  # of its square matrix that a direct route holds at its peak
 NARROW = 64  # columns, up to which no other route can beat the covariance of tall data
@@ -23,6 +34,11 @@ class Problem(NamedTuple):
     n_stored: int | None = None
     random_access: bool = True
     rereadable: bool = True
+    gpu: bool = False
+
+    @property
+    def machine(self) -> _Machine:
+        return _GPU if self.gpu else _CPU
 
 
 class Plan(NamedTuple):
@@ -74,19 +90,21 @@ def _count(problem: Problem) -> int:
 
 
 def _flop(problem: Problem) -> float:
-    return _FLOP / 2 if problem.single and problem.n_stored is None else _FLOP
+    return problem.machine.flop / (2 if problem.single and problem.n_stored is None else 1)
 
 
 def _direct(problem: Problem, side: int, length: int) -> float:
     """Forming a Gram matrix of `side` vectors of `length` entries, and solving it."""
-    cells, count = _cells(problem), _count(problem)
+    cells, count, machine = _cells(problem), _count(problem), problem.machine
     if cells < DENSE_ENOUGH * side * length:
         gram = _SPARSE_PRODUCT * cells**2 / length + 10e-9 * cells
     else:
-        gram = side * length * (side * _flop(problem) + 0.4e-9)
-    if iterating_pays(side, count):
-        return gram + side**2 * (6e-9 + 0.4e-9 * _steps(count, 8)) + 0.3e-3 * _steps(count, 8)
-    return gram + 7e-11 * side**3 + 2e-8 * side**2
+        gram = side * length * (side * _flop(problem) + machine.cell)
+    if iterating_pays(side, count, problem.gpu):
+        steps = _steps(count, block_width(count, problem.gpu, 8))
+        return gram + side**2 * machine.cell * (15 + steps) + machine.step * steps
+    cube, square, unit = machine.eigh
+    return gram + ((cube * side + square) * side + unit) * side
 
 
 def _covariance(problem: Problem) -> float:
@@ -105,17 +123,21 @@ def _krylov(problem: Problem) -> float:
 
 def _svd(problem: Problem) -> float:
     n, d = problem.n_rows, problem.n_columns
-    return 8 * n * d * min(n, d) * _FLOP + 3e-10 * min(n, d) ** 3
+    return (
+        8 * n * d * min(n, d) * problem.machine.flop + 4 * problem.machine.eigh[0] * min(n, d) ** 3
+    )
 
 
 def _marginals(problem: Problem) -> float:
-    return _cells(problem) * (0.5e-9 if problem.n_stored is None else 6e-9)
+    return _cells(problem) * (1.25 * problem.machine.cell if problem.n_stored is None else 6e-9)
 
 
 def _product(problem: Problem, width: int) -> float:
     """One product of the data with `width` vectors."""
     if problem.n_stored is not None:
         return problem.n_stored * (0.7e-9 + 0.07e-9 * width)
+    if problem.gpu:
+        return _cells(problem) * max(_GPU.cell / 2, 2 * width * _flop(problem))
     cached = problem.n_columns * width <= 80_000
     return (
         _cells(problem)
@@ -127,9 +149,9 @@ def _product(problem: Problem, width: int) -> float:
 def _step(problem: Problem) -> float:
     width, size = _width(problem), problem.n_rows if _on_rows(problem) else problem.n_columns
     basis = 2 * _count(problem) + 6 * width
-    orthogonalize = size * basis * _FLOP * (100 + 8 * width) + 1e-9 * basis**3 / 30
-    reading = 0 if problem.random_access else 10e-9 * _cells(problem)
-    return 2 * _product(problem, width) + orthogonalize + reading + 0.6e-3
+    orthogonalize = size * basis * problem.machine.flop * (100 + 8 * width) + 1e-9 * basis**3 / 30
+    reading = 0 if problem.random_access else problem.machine.fetch * _cells(problem)
+    return 2 * _product(problem, width) + orthogonalize + reading + 2 * problem.machine.step
 
 
 def _steps(count: int, width: int) -> float:
@@ -144,7 +166,7 @@ def _width(problem: Problem) -> int:
         return max(32, 2 * count)
     if problem.n_stored is not None:
         return 4 if count < 8 else 8
-    return 8 if count < 60 else 16
+    return block_width(count, problem.gpu, 8 if count < 60 else 16)
 
 
 def _on_rows(problem: Problem) -> bool:

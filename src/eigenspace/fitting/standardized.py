@@ -12,15 +12,16 @@ from eigenspace.linalg.arrays import (
     Array,
     Floats,
     Precision,
+    empty_like,
     is_sparse,
     like,
     namespace,
-    ones,
+    ones_like,
     stack,
     take,
 )
 from eigenspace.linalg.products import dot, thin_height
-from eigenspace.linalg.tiles import dense, runs, scale_rows, shifted, tile_height, tiles
+from eigenspace.linalg.tiles import dense, heightened, runs, scale_rows, shifted, tile_height, tiles
 from eigenspace.summaries.units import Units
 
 # A mean within so many deviations of zero may be taken from the products instead of the rows.
@@ -88,7 +89,8 @@ class Standardized:
     ) -> Iterator[tuple[slice, Array]]:
         """A slab of whole columns as shifted tiles, each with its place in the source."""
         origin = self.shift.origin
-        for run in runs(slab.shape[1], slab.shape[1] if is_sparse(slab) else width):
+        width = slab.shape[1] if is_sparse(slab) else heightened(slab.T, width)
+        for run in runs(slab.shape[1], width):
             place = slice(columns.start + run.start, columns.start + run.stop)
             part = slab if is_sparse(slab) else slab[:, run]
             yield place, shifted(part, None if origin is None else origin[place], self.precision)
@@ -102,7 +104,7 @@ class Standardized:
         self, columns: slice, slab: Array, weights: Floats | None
     ) -> Iterator[tuple[slice, Array]]:
         """The columns of Z themselves, dense, each tile with its place in the source."""
-        width = tile_height(slab.shape[0], at_least=min(slab.shape[0], 1024))
+        width = heightened(slab.T, tile_height(slab.shape[0], at_least=min(slab.shape[0], 1024)))
         slab = slab.tocsc() if is_sparse(slab) else slab
         for run in runs(slab.shape[1], width):
             place = slice(columns.start + run.start, columns.start + run.stop)
@@ -165,12 +167,12 @@ class Standardized:
             total: Array = None
             for rows, tile in self._tiles(block, width):
                 part = factors(block, rows, tile)
-                unit = like(part, ones(part.shape[0], self.precision), self.precision)
+                unit = ones_like(part, part.shape[0], self.precision)
                 if total is None:
-                    total, sums = like(part, dot(part.T, tile)), like(part, unit @ part)
+                    total, sums = like(part, dot(part.T, tile)), like(part, dot(unit, part))
                 else:
                     total += dot(part.T, tile)
-                    sums += unit @ part
+                    sums += dot(unit, part)
             return total - sums[:, None] * like(total, self.shift.remainder)
 
         total = self.source.reduce(summarize, add, min_rows=width)
@@ -183,12 +185,12 @@ class Standardized:
         xp, count = namespace(mixtures), mixtures.shape[0]
         factors = like(mixtures, mixtures, self.precision)
         sums = xp.sum(like(factors, factors), axis=1, keepdims=True)
-        out = xp.empty((count, source.n_columns), dtype=mixtures.dtype, device=mixtures.device)
+        out = empty_like(mixtures, (count, source.n_columns))
         width = tile_height(source.n_rows + count, at_least=256) // 2
 
         def fill(columns: slice, slab: Array) -> None:
             for place, tile in self.column_tiles(columns, slab, width):
-                part = like(out, factors @ tile)
+                part = like(out, dot(factors, tile))
                 part -= sums * like(out, self.shift.remainder[place])
                 part *= like(out, self._inverse_scale[place])
                 out[:, place] = part

@@ -12,7 +12,8 @@ from eigenspace.fitting.finish import finish
 from eigenspace.fitting.readout import Trail, exact_spectrum, low_rank_spectrum
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream_settings import StreamSettings
-from eigenspace.linalg.arrays import Array, Floats, Precision, owned, stack
+from eigenspace.linalg.arrays import Array, Floats, Precision, owned, place_of, stack
+from eigenspace.linalg.devices import naming_a_full_card, on_gpu, require_same_device
 from eigenspace.linalg.tiles import rows_of
 from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.forgetting import Forgetting
@@ -50,6 +51,10 @@ class Past(NamedTuple):
         """Both pasts, which end now unless `other` comes `later`."""
         summary, forgetting, trail = self._followed_by(other.forgetting, later)
         return Past(summary.merge(other.summary), forgetting, trail)  # type: ignore[arg-type]
+
+    def moved(self, reference: Array) -> "Past":
+        """In the library and on the device of `reference`."""
+        return Past(self.summary.moved(reference), self.forgetting)
 
     def _followed_by(self, new: Forgetting, later: bool = True) -> "Past":
         decay = self.forgetting.decay(new.seen) if later else 1
@@ -139,6 +144,7 @@ class Stream:
             if source.precision == "float64":
                 self.precision = "float64"
 
+    @naming_a_full_card
     def add_block(self, block: Block) -> None:
         """Learn from rows that the caller is free to overwrite afterwards."""
         if self.settings.missing == "drop":
@@ -153,6 +159,7 @@ class Stream:
             )
         require_squarable(block)
         with self._lock:
+            self._follow(block.values, "the new rows")
             self._is_current = False
             self._take(block.values, block.weights)
 
@@ -161,6 +168,9 @@ class Stream:
         self._require_mergeable(other)
         theirs = other.copy().flushed()
         with self._lock:
+            if on_gpu(theirs.summary.matrix):
+                self._follow(theirs.summary.matrix, "the other")
+            theirs = theirs.moved(self._past.summary.matrix)
             self._past, self._is_current = self.flushed().merge(theirs, later=later), False
             self.columns = self.columns._replace(names=self.columns.names or other.columns.names)
             self.n_incomplete += other.n_incomplete
@@ -183,6 +193,15 @@ class Stream:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
 
+    def _follow(self, rows: Array, name: str) -> None:
+        """A summary on the host, such as a loaded one, moves to wherever the next rows are."""
+        matrix = self._past.summary.matrix
+        if type(rows) is type(matrix) is np.ndarray or place_of(rows) == place_of(matrix):
+            return
+        if on_gpu(matrix):
+            require_same_device("the model", matrix, name, rows)
+        self._past = self.flushed().moved(rows)
+
     def _take(self, values: Array, weights: Floats | None) -> None:
         """Fill the buffer and empty it, as often as need be. Whole loads go past it."""
         summary, start, n_rows = self._past.summary, 0, values.shape[0]
@@ -204,6 +223,7 @@ class Stream:
             start = stop
 
     @np.errstate(all="ignore")
+    @naming_a_full_card
     def _solve(self) -> LinearModel:
         summary, forgetting, trail = self.flushed()
         settings, units = self.settings, self._units(summary, forgetting)

@@ -11,11 +11,17 @@ import numpy as np
 from eigenspace.data.source import Block
 from eigenspace.kernels.frame import Frame
 from eigenspace.linalg.arrays import Array, Floats, row_squares, take
+from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.tiles import rows_of
 
 TILE_SIDE = 352  # a square tile stays in cache, and BLAS multiplies it by 8 vectors unpacked
+_GPU_TILE_SIDE = 4096
 EPSILON = float(np.finfo(np.float64).eps)
 _HEADROOM = 1e12  # for sums over all the rows that a stream may come to have
+
+
+def tile_side(beside: Array, on_host: int = TILE_SIDE) -> int:
+    return _GPU_TILE_SIDE if on_gpu(beside) else on_host
 
 
 class Points(NamedTuple):

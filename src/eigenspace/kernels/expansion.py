@@ -6,7 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from eigenspace.data.source import Block
-from eigenspace.kernels.base import TILE_SIDE, Kernel, Points
+from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, tile_side
 from eigenspace.linalg.arrays import Array, like, namespace, stack
 from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.products import dot
@@ -45,16 +45,17 @@ def over_shares(
 
 def expand(kernel: Kernel, basis: Points, coefficients: Array, block: Block) -> Array:
     """Σⱼ (k(x, basisⱼ) − constant) coefficientsⱼ for each row x."""
+    side = tile_side(basis.z)
 
     def of_panel(panel: Block) -> Array:
         points = kernel.prepare(panel)
         tiler, total = kernel.against(points), 0.0
-        for columns in runs(basis.size, TILE_SIDE**2 // points.size):
+        for columns in runs(basis.size, side**2 // points.size):
             total += dot(tiler(basis.part(columns), None), coefficients[columns, :])
         return total
 
     def of_share(share: Block) -> list[Array]:
-        return [of_panel(panel) for panel in panels(share)]
+        return [of_panel(panel) for panel in panels(share, side)]
 
     return stack(over_shares(kernel, basis, block, of_share, list.__add__))
 

@@ -8,9 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, Tiler
+from eigenspace.kernels.base import Kernel, Points, Tiler, tile_side
 from eigenspace.kernels.products import Cosine, Gaussian, Linear, Polynomial, Sigmoid
-from eigenspace.linalg.arrays import Array, Floats, in_place, like, namespace, to_host, to_local
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    in_place,
+    is_single,
+    like,
+    namespace,
+    to_host,
+    to_local,
+)
 from eigenspace.linalg.distances import manhattan
 from eigenspace.linalg.threads import map_reduce, thread_budget
 from eigenspace.linalg.tiles import runs, shifted
@@ -66,10 +75,7 @@ class Given(Kernel):
         return points
 
     def coarseness(self, points: Points) -> float:
-        values = self._as_given(points)
-        xp = namespace(values)
-        is_single = xp.isdtype(values.dtype, "real floating") and xp.finfo(values.dtype).bits <= 32
-        return float(np.finfo(np.float32).eps) if is_single else 0.0
+        return float(np.finfo(np.float32).eps) if is_single(self._as_given(points)) else 0.0
 
     @abstractmethod
     def _as_given(self, points: Points) -> Array:
@@ -92,7 +98,7 @@ class Precomputed(Given):
         return points.raw
 
     def _asymmetry(self, points: Points) -> tuple[float, tuple[int, int], float]:
-        panels = [points.part(rows) for rows in runs(points.size, TILE_SIDE)]
+        panels = [points.part(rows) for rows in runs(points.size, tile_side(points.z))]
 
         def of_tile(pair: tuple[Points, ...]) -> tuple[float, tuple[int, int]]:
             rows, columns = pair

@@ -5,10 +5,19 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenspace.data.source import Block
-from eigenspace.kernels.base import Kernel, Points
+from eigenspace.kernels.base import Kernel, Points, tile_side
 from eigenspace.kernels.expansion import over_shares, panels, prepared_like
 from eigenspace.kernels.pivots import indefinite_error
-from eigenspace.linalg.arrays import Array, Floats, diagonal, like, namespace, ones, to_host
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    diagonal,
+    empty_like,
+    like,
+    namespace,
+    ones_like,
+    to_host,
+)
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, Pairs
 from eigenspace.linalg.products import dot, gram
 from eigenspace.summaries.marginals import Marginals
@@ -106,19 +115,19 @@ class LandmarkMap(NamedTuple):
     def _tally(self, block: Block, basis: Points) -> Tally:
         kernel, xp, size = self.kernel, namespace(basis.z), basis.size
         origin, whitener = like(basis.z, self.origin), like(basis.z, self.whitener)
-        shape = (min(block.values.shape[0], _GRAM_ROWS), size)
-        buffer = xp.empty(shape, dtype=origin.dtype, device=origin.device)
+        height = tile_side(origin, _GRAM_ROWS)
+        buffer = empty_like(origin, (min(block.values.shape[0], height), size))
         first, products, trace = np.zeros(size), xp.zeros_like(whitener), 0.0
-        for part in panels(block, _GRAM_ROWS):
+        for part in panels(block, height):
             features = buffer[: part.values.shape[0], :]
-            for panel in panels(part, _PANEL_ROWS):
+            for panel in panels(part, tile_side(origin, _PANEL_ROWS)):
                 points = kernel.prepare(panel)
                 rows = slice(panel.start - part.start, panel.rows.stop - part.start)
                 trace += float(kernel.summable_diagonal(points).sum())
                 tile = kernel.between(points, basis)
                 tile -= origin
                 features[rows, :] = tile if self.postponed else _times_upper(tile, whitener)
-            first += to_host(dot(like(origin, ones(features.shape[0])), features))
+            first += to_host(dot(ones_like(origin, features.shape[0]), features))
             products += gram(features)
         kernel.require_finite(diagonal(products).sum())
         sums = Sums(np.zeros(size), first, diagonal(products).copy(), products, "float64")
@@ -145,7 +154,7 @@ class LandmarkMap(NamedTuple):
 def _times_upper(rows: Array, upper: Array) -> Array:
     """`rows @ upper` without most of the zeros."""
     size = upper.shape[0]
-    product = namespace(rows).empty(rows.shape, dtype=rows.dtype, device=rows.device)
+    product = empty_like(rows, rows.shape)
     for start in range(0, size, _PANEL_ROWS):
         stop = min(start + _PANEL_ROWS, size)
         product[:, start:stop] = rows[:, :stop] @ upper[:stop, start:stop]

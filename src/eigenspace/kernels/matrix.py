@@ -8,8 +8,17 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from eigenspace.kernels.base import TILE_SIDE, Kernel, Points
-from eigenspace.linalg.arrays import Array, Floats, diagonal, like, namespace, to_host
+from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, tile_side
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    diagonal,
+    empty_like,
+    like,
+    namespace,
+    ones_like,
+    to_host,
+)
 from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.memory import memory_for, memory_limit
 from eigenspace.linalg.products import dot
@@ -76,8 +85,7 @@ class KernelMatrix:
         return image - xp.mean(image, axis=1, keepdims=True)
 
     def whole(self) -> Array:
-        shape, prototype = (self.size, self.size), like(self.points.z, np.empty(0))
-        matrix = self._xp.empty(shape, dtype=prototype.dtype, device=prototype.device)
+        matrix = empty_like(self.points.z, (self.size, self.size))
         halves = like(matrix, self.means - self.means.mean() / 2)
 
         def fill(tiles: Iterator[_Tile]) -> None:
@@ -106,7 +114,7 @@ class KernelMatrix:
         side = max(panel.size for panel in self._panels)
         cells = -(-side * side // 8) * 8  # whole cache lines
         needed = 8 * cells * len(places)
-        room = _SHARE_OF_MEMORY * memory_for(needed / _SHARE_OF_MEMORY)
+        room = _SHARE_OF_MEMORY * memory_for(needed / _SHARE_OF_MEMORY, self.points.z)
         count = min(len(places), int(room / (8 * cells)))
         kept = [places[i * len(places) // count] for i in range(count)]
         if self._xp is not np:
@@ -139,7 +147,7 @@ class KernelMatrix:
 
     def _survey(self, tiles: Iterator[_Tile]) -> Array:
         """The sum of each row of K, then its trace, then the sum of its squares."""
-        totals, unit = np.zeros(self.size + 2), like(self.points.z, np.ones(self.size))
+        totals, unit = np.zeros(self.size + 2), ones_like(self.points.z, self.size)
         for rows, columns, tile in tiles:
             cells = self._xp.reshape(tile, (-1,))
             totals[rows] += to_host(dot(tile, unit[: tile.shape[1]]))
@@ -156,7 +164,7 @@ def _spans(points: Points) -> list[slice]:
     size = points.size
     if size <= 4 * TILE_SIDE and entries_per_row(points.z) > 4 * size:
         return [slice(0, size)]
-    return list(runs(size, 8 * math.ceil(size / math.ceil(size / TILE_SIDE) / 8)))
+    return list(runs(size, 8 * math.ceil(size / math.ceil(size / tile_side(points.z)) / 8)))
 
 
 def can_solve_whole(n_rows: int) -> bool:

@@ -10,6 +10,7 @@ from eigenspace.kernels.base import EPSILON, Kernel, Points, Tiler
 from eigenspace.linalg.arrays import (
     Array,
     Floats,
+    empty_like,
     in_place,
     is_sparse,
     like,
@@ -85,8 +86,8 @@ class _OfProduct(Kernel):
     def _points(self, raw: Array) -> Points:
         if not self._folded:
             return super()._points(raw)
-        xp, (n_rows, n_columns) = namespace(raw), raw.shape
-        folded = xp.empty((n_rows, n_columns + 2), dtype=xp.float64, device=raw.device)
+        n_rows, n_columns = raw.shape
+        folded = empty_like(raw, (n_rows, n_columns + 2))
         if type(raw) is np.ndarray:
             z = self.frame.apply(raw, out=folded[:, :n_columns])
         else:

@@ -11,6 +11,8 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from eigenspace.linalg.devices import device_of, download
+
 Array: TypeAlias = Any
 """A matrix of any array library. As rows of data it may also be a SciPy CSR array."""
 
@@ -43,7 +45,38 @@ def like(reference: Array, values: Array, precision: Precision = "float64") -> A
     """`values` in the library and on the device of `reference`, copied only if need be."""
     if type(reference) is np.ndarray or (xp := namespace(reference)) is np:
         return np.asarray(values, _DTYPES[precision])
+    if isinstance(values, np.ndarray):
+        values = _sharable(np.asarray(values, _DTYPES[precision]))
     return xp.asarray(values, dtype=getattr(xp, precision), device=reference.device)
+
+
+def _sharable(values: Array) -> Array:
+    """PyTorch refuses a reversed view, and warns of a read-only one."""
+    is_plain = values.flags.writeable and min(values.strides, default=0) >= 0
+    return values if is_plain else values.copy()
+
+
+def place_of(x: Array) -> tuple[Any, str]:
+    """The library and the device in which products with `x` come out."""
+    return namespace(x), device_of(x)
+
+
+def moved(reference: Array, values: Array) -> Array:
+    """`like`, for values that may be of a third library."""
+    return values if place_of(values) == place_of(reference) else like(reference, to_host(values))
+
+
+def empty_like(reference: Array, shape: tuple[int, ...], precision: Precision = "float64") -> Array:
+    if (xp := namespace(reference)) is np:
+        return np.empty(shape, _DTYPES[precision])
+    return xp.empty(shape, dtype=getattr(xp, precision), device=reference.device)
+
+
+def ones_like(reference: Array, length: int, precision: Precision = "float64") -> Array:
+    """A vector of ones beside `reference`, which is not to be written."""
+    if type(reference) is np.ndarray or (xp := namespace(reference)) is np:
+        return ones(length, precision)
+    return xp.ones(length, dtype=getattr(xp, precision), device=reference.device)
 
 
 def owned(x: Array) -> Array:
@@ -62,13 +95,21 @@ def to_host(x: Array) -> Floats:
         if is_sparse(x):
             x = x.toarray()
         elif namespace(x) is not np:
-            x = np.from_dlpack(like(x, x), device="cpu")
+            x = download(like(x, x))
     return np.asarray(x, np.float64)
 
 
 def to_local(x: Array) -> Array:
     """`x` as a NumPy or SciPy array. If it is one already, it keeps its type."""
-    return x if namespace(x) is np else to_host(x)
+    if namespace(x) is np:
+        return x
+    return download(like(x, x, "float32" if is_single(x) else "float64"))
+
+
+def is_single(x: Array) -> bool:
+    """Whether `x` holds floating-point numbers of 32 bits or fewer."""
+    xp = namespace(x)
+    return bool(xp.isdtype(x.dtype, "real floating") and xp.finfo(x.dtype).bits <= 32)
 
 
 def in_place(function: str, x: Array) -> Array:
@@ -90,7 +131,7 @@ def take(x: Array, indices: NDArray[np.intp], axis: int = 0) -> Array:
     xp = namespace(x)
     if xp is np:
         return x[:, indices] if axis else x[indices]
-    return xp.take(x, xp.asarray(indices, device=x.device), axis=axis)
+    return xp.take(x, xp.asarray(_sharable(indices), device=x.device), axis=axis)
 
 
 def stack(parts: list[Array]) -> Array:
@@ -126,5 +167,12 @@ def first_true(flags: NDArray[np.bool_]) -> int | None:
 
 
 def all_finite(x: Array) -> bool:
+    return bool(np.isfinite(x).all()) if namespace(x) is np else magnitude(x) < np.inf
+
+
+def magnitude(x: Array) -> float:
+    """The largest absolute value, or NaN if there is one, without a copy. Integers count as 0."""
     xp = namespace(x)
-    return bool(np.isfinite(x).all() if xp is np else xp.all(xp.isfinite(x)))
+    if 0 in x.shape or not xp.isdtype(x.dtype, "real floating"):
+        return 0.0
+    return float(xp.maximum(xp.max(x), -xp.min(x)))

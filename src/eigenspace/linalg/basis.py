@@ -36,8 +36,7 @@ def orthonormalized(rows: Array) -> Array:
 
     Unlike reflections, it leaves tiny coordinates their relative accuracy.
     """
-    linalg = namespace(rows).linalg
-    return linalg.inv(linalg.cholesky(rows @ rows.T)) @ rows
+    return like(rows, np.linalg.inv(np.linalg.cholesky(to_host(rows @ rows.T)))) @ rows
 
 
 def completion(basis: Array, count: int) -> Array:

@@ -19,6 +19,7 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.basis import project_out
+from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
 from eigenspace.linalg.products import gram_of_rows, mixed
@@ -29,10 +30,14 @@ TIGHT = Tolerance(value=1e-12, angle=1e-8)
 
 _MOST_CORRECTIONS = 30
 _NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
+_QUICKER_ON_HOST = 160  # the size up to which a GPU's solver only waits for its own launches
 
 
 def eigh(matrix: Array) -> Pairs:
     xp = namespace(matrix)
+    if xp is not np and matrix.shape[0] <= _QUICKER_ON_HOST and on_gpu(matrix):
+        values, vectors = eigh(to_host(matrix))
+        return Pairs(values, like(matrix, vectors))
     values, columns = xp.linalg.eigh(matrix)
     vectors = columns.T[::-1].copy() if xp is np else xp.flip(columns.T, axis=0)
     return Pairs(to_host(values)[::-1], vectors)
@@ -55,8 +60,14 @@ def leading_eigh(matrix: Array, count: int) -> Pairs:
     return Pairs(to_host(values[::-1][:count]), vectors)
 
 
-def iterating_pays(size: int, count: int) -> bool:
-    return size >= 280 + 9 * count
+def iterating_pays(size: int, count: int, gpu: bool) -> bool:
+    """On a GPU each step waits for the host, and the whole solver for its many small launches."""
+    return size >= (1000 + 12 * count if gpu else 280 + 9 * count)
+
+
+def block_width(count: int, gpu: bool, on_host: int) -> int:
+    """The vectors to a Krylov step. On a GPU they come almost free, and steps do not."""
+    return min(max(32, count), 128) if gpu else on_host
 
 
 class Eigensystem:
@@ -97,8 +108,9 @@ class Eigensystem:
         """Just `count` pairs, if that is cheaper than all and none of them is weak."""
         matrix, size = self.matrix, self.size
         trace = float(diagonal(matrix).sum())
-        if iterating_pays(size, count):
-            nothing, width = Pairs(np.empty(0), matrix[:0, :]), 4 if count < 16 else 8
+        if iterating_pays(size, count, gpu := on_gpu(matrix)):
+            nothing = Pairs(np.empty(0), matrix[:0, :])
+            width = block_width(count, gpu, 4 if count < 16 else 8)
             solver = Krylov(lambda rows: rows @ matrix, nothing, trace, TIGHT, width, size / 20)
             with suppress(StalledError):
                 pairs = solver.leading(count).part(0, count)

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenspace.linalg.arrays import Array, Floats, is_sparse, like, take, to_host
-from eigenspace.linalg.tiles import TILE_CELLS, runs
+from eigenspace.linalg.arrays import Array, Floats, is_sparse, like, namespace, stack, take, to_host
+from eigenspace.linalg.devices import on_gpu
+from eigenspace.linalg.tiles import GPU_TILE_CELLS, TILE_CELLS, runs
 
 
 def entries_per_row(rows: Array) -> int:
@@ -27,6 +28,10 @@ def manhattan(left: Array, right: Array) -> Array:
     """Σ |x − y| for every row x of `left` and y of `right`."""
     if is_sparse(left):
         return _sparse_manhattan(left, right)
+    if on_gpu(left):
+        xp, height = namespace(left), 1 + GPU_TILE_CELLS // (right.shape[0] * right.shape[1])
+        steps = (left[rows, None, :] - right for rows in runs(left.shape[0], height))
+        return stack([xp.linalg.vector_norm(step, axis=2, ord=1) for step in steps])
     from scipy.spatial.distance import cdist
 
     return like(left, cdist(to_host(left), to_host(right), "cityblock"))

@@ -8,7 +8,15 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Array, Floats, like, namespace, row_squares, to_host
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    empty_like,
+    like,
+    namespace,
+    row_squares,
+    to_host,
+)
 from eigenspace.linalg.basis import orthonormalized, project_out
 
 Operator: TypeAlias = Callable[[Array], Array]
@@ -30,12 +38,11 @@ class Lanczos:
     """
 
     def __init__(self, apply: Operator, start: Array, capacity: int, rng: np.random.Generator):
-        xp = namespace(start)
         self.width: int = start.shape[0]
         self.size = 0
         self._apply = apply
         self._rng = rng
-        self._basis = xp.empty((capacity, start.shape[1]), dtype=start.dtype, device=start.device)
+        self._basis = empty_like(start, (capacity, start.shape[1]))
         self._projected = np.zeros((capacity, capacity))
         self._next = orthonormalized(start)
         self._coupling = np.zeros((self.width, self.width))

@@ -3,6 +3,9 @@
 import functools
 from pathlib import Path
 
+from eigenspace.linalg.arrays import Array
+from eigenspace.linalg.devices import gpu_memory, on_gpu
+
 ALWAYS_FITS = 256 << 20
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -17,14 +20,17 @@ def memory_limit() -> int:
     return min(total, int(limit)) if limit.isdigit() else total
 
 
-def memory_for(n_bytes: float) -> int:
+def memory_for(n_bytes: float, beside: Array = None) -> int:
     """The limit to hold a need of `n_bytes` against. For a small one, the system is not asked."""
-    return ALWAYS_FITS if n_bytes <= ALWAYS_FITS else memory_limit()
+    if n_bytes <= ALWAYS_FITS:
+        return ALWAYS_FITS
+    return gpu_memory(beside) if on_gpu(beside) else memory_limit()
 
 
-def require_memory(n_bytes: float, what: str, advice: str) -> None:
-    if n_bytes > ALWAYS_FITS and n_bytes > memory_limit():
+def require_memory(n_bytes: float, what: str, advice: str, beside: Array = None) -> None:
+    """The memory is that of the device that holds `beside`, or of the host."""
+    if n_bytes > (limit := memory_for(n_bytes, beside)):
         raise MemoryError(
-            f"{what} would take {n_bytes / 2**30:,.1f} GiB of memory, and there are "
-            f"{memory_limit() / 2**30:,.1f} GiB. {advice}"
+            f"{what} would take {n_bytes / 2**30:,.1f} GiB of {'GPU ' * on_gpu(beside)}memory, "
+            f"and there are {limit / 2**30:,.1f} GiB. {advice}"
         )

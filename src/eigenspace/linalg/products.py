@@ -6,10 +6,11 @@ from operator import iadd
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Array, is_sparse
+from eigenspace.linalg.arrays import Array, is_sparse, like, namespace
+from eigenspace.linalg.devices import is_foreign, rounds_float32
 from eigenspace.linalg.sparse import row_view
 from eigenspace.linalg.threads import blas_libraries, map_reduce, split, thread_budget
-from eigenspace.linalg.tiles import TILE_CELLS, dense, runs, tile_height
+from eigenspace.linalg.tiles import TILE_CELLS, dense, heightened, runs, tile_height
 
 DENSE_ENOUGH = 0.04  # the share of entries from which BLAS beats a sparse product
 
@@ -19,12 +20,16 @@ _UNPACKED_TERMS = 1_000_000
 _UNPACKED_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 _BATCH_ROWS = 256
 _PANEL_BYTES = 192  # three vector registers
+_FLOAT32_RUN = 4096  # terms, over which a plain float32 sum keeps to its rounding
+_FOREIGN_PANEL = 256  # columns
 
 
 def dot(left: Array, right: Array) -> Array:
     """`left @ right`. For a small result, only `np.dot` lets other threads run meanwhile."""
     if type(left) is type(right) is np.ndarray and left.flags.forc and right.flags.forc:
         return np.dot(left, right)
+    if is_foreign(left) and left.dtype == namespace(left).float32:
+        return _foreign_float32_dot(left, right)
     return left @ right
 
 
@@ -59,6 +64,8 @@ def gram(tile: Array) -> Array:
         tile = tile.tocsr()
         parts = (row_view(tile, rows) for rows in runs(n_rows, gram_height(n_columns)))
         return sum(gram(dense(part)) for part in parts)
+    elif n_columns >= 2 * _FOREIGN_PANEL <= n_rows:
+        return _foreign_triangle(tile)
     return dot(tile.T, tile)
 
 
@@ -93,11 +100,37 @@ def mixed(mixtures: Array, rows: Array) -> Array:
 def add_outer(matrix: Array, left: Array, right: Array) -> None:
     """Add the outer product of two vectors to `matrix`, in place."""
     height = (TILE_CELLS >> 3) // matrix.shape[1] or 1
-    if matrix.shape[0] <= height:
+    if matrix.shape[0] <= height or matrix.shape[0] <= (height := heightened(matrix, height)):
         matrix += left[:, None] * right
         return
     for rows in runs(matrix.shape[0], height):
         matrix[rows, :] += left[rows, None] * right
+
+
+def _foreign_float32_dot(left: Array, right: Array) -> Array:
+    """As accurate as BLAS on the host, whatever the user has allowed the library to round."""
+    if rounds_float32(left):
+        return like(left, like(left, left) @ like(right, right), "float32")
+    length, xp = right.shape[0], namespace(left)
+    if length < 2 * _FLOAT32_RUN or left.ndim == 1:
+        return left @ right
+    # A GPU may add all terms of a sum one by one. Runs of them are products of their own.
+    count, rest = divmod(length, _FLOAT32_RUN)
+    lefts = xp.reshape(left[:, rest:], (left.shape[0], count, _FLOAT32_RUN))
+    rights = xp.reshape(right[rest:, :], (count, _FLOAT32_RUN, right.shape[1]))
+    total = xp.sum(xp.permute_dims(lefts, (1, 0, 2)) @ rights, axis=0)
+    return total + left[:, :rest] @ right[:rest, :] if rest else total
+
+
+def _foreign_triangle(tile: Array) -> Array:
+    """These libraries have no SYRK, so the upper triangle is taken in panels, and mirrored."""
+    size = tile.shape[1]
+    product = namespace(tile).empty((size, size), dtype=tile.dtype, device=tile.device)
+    for panel in runs(size, _FOREIGN_PANEL * (1 + size // 4096)):
+        rest = slice(panel.start, size)
+        part = dot(tile[:, panel].T, tile[:, rest])
+        product[panel, rest], product[rest, panel] = part, part.T
+    return product
 
 
 @functools.cache

@@ -93,6 +93,15 @@ def quiet_blas(wanted: bool) -> AbstractContextManager[None]:
     return blas_threads(1) if wanted else _UNCHANGED
 
 
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The items, none of which is None. Each is made while the one before it is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+
+
 def split(length: int, parts: int) -> list[slice]:
     """`range(length)` in `parts` nearly equal runs."""
     return [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]

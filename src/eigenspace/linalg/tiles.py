@@ -5,14 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, to_host
+from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.sparse import row_view, shift_sparse
 
 TILE_CELLS = 1 << 18
+GPU_TILE_CELLS = 1 << 25  # enough work to hide a launch, and little of any card's memory
 _LONG_ROW = 4096
 
 
 def tile_height(n_columns: int, at_least: int = 16) -> int:
     return max(at_least, TILE_CELLS // (n_columns or 1))
+
+
+def heightened(rows: Array, height: int) -> int:
+    """A height that suits the cache of a CPU, or the larger one that suits the GPU of `rows`."""
+    return max(height, GPU_TILE_CELLS // (rows.shape[1] or 1)) if on_gpu(rows) else height
 
 
 def runs(length: int, step: int) -> Iterator[slice]:
@@ -52,10 +59,12 @@ def tiles(
     values: Array, origin: Floats | None, precision: Precision, height: int
 ) -> Iterator[tuple[slice, Array]]:
     """Each run of `height` rows with its `shifted` tile, which the next one overwrites."""
-    if values.shape[0] <= height:
+    if values.shape[0] <= height or values.shape[0] <= (height := heightened(values, height)):
         yield slice(0, values.shape[0]), shifted(values, origin, precision)
         return
     buffer = _aligned_like(values[:height], precision) if type(values) is np.ndarray else None
+    if origin is not None and on_gpu(values):  # each copy to the card would wait for it
+        origin = like(values, origin, precision)
     for rows in runs(values.shape[0], height):
         out = None if buffer is None else buffer[: rows.stop - rows.start]
         yield rows, shifted(rows_of(values, rows), origin, precision, out)

@@ -12,7 +12,7 @@ from eigenspace.kernels.base import Kernel, Points
 from eigenspace.kernels.expansion import expand, prepared_like
 from eigenspace.kernels.functions import Precomputed
 from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
-from eigenspace.linalg.arrays import Array, Floats, Precision, like, namespace, to_host
+from eigenspace.linalg.arrays import Array, Floats, Precision, like, place_of, to_host
 from eigenspace.models.base import Diagnostics, Model
 from eigenspace.models.kernel_decoder import Decoder, LinearDecoder
 from eigenspace.models.linear import finite_result
@@ -130,7 +130,7 @@ class KernelModel(Model):
 
     def _basis(self, reference: Array) -> tuple[Points, Array]:
         """The rows and the coefficients, ready for blocks like `reference`."""
-        key = (namespace(reference).__name__, str(getattr(reference, "device", "cpu")))
+        key = place_of(reference)
         if key not in self.derived:
             basis = prepared_like(self.kernel, self.rows, reference)
             self.derived[key] = basis, like(basis.z, self.coefficients)

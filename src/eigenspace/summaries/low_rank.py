@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import Array, Floats, like, stack
+from eigenspace.linalg.arrays import Array, Floats, like, moved, stack
 from eigenspace.linalg.dense import strongest_rows
 from eigenspace.linalg.products import is_long
 from eigenspace.linalg.threads import quiet_blas
@@ -43,6 +43,13 @@ class LowRank(NamedTuple):
         marginals, gap = self.marginals.joined(other.marginals)
         rows = stack([other.factor, like(self.factor, gap[None, :])])
         return self._absorb(marginals, rows, self.lost + other.lost)
+
+    @property
+    def matrix(self) -> Array:
+        return self.factor
+
+    def moved(self, reference: Array) -> "LowRank":
+        return self._replace(factor=moved(reference, self.factor))
 
     def faded(self, decay: float) -> "LowRank":
         marginals, factor = self.marginals.faded(decay), self.factor * decay**0.5

@@ -6,7 +6,16 @@ import numpy as np
 
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source
-from eigenspace.linalg.arrays import Array, Floats, like, owned, row_squares
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    empty_like,
+    like,
+    moved,
+    namespace,
+    owned,
+    row_squares,
+)
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING
 from eigenspace.linalg.products import add_outer, dot, gram_height
 from eigenspace.summaries.marginals import Marginals
@@ -24,7 +33,7 @@ class Moments(NamedTuple):
 
     @classmethod
     def empty(cls, prototype: Array, n_columns: int) -> "Moments":
-        scatter = like(prototype, np.zeros((n_columns, n_columns)))
+        scatter = namespace(prototype).zeros_like(empty_like(prototype, (n_columns, n_columns)))
         return cls(Marginals.empty(n_columns), scatter, np.zeros(n_columns))
 
     @classmethod
@@ -63,6 +72,13 @@ class Moments(NamedTuple):
         return self._grown(
             marginals, scatter, other.rounding + PRODUCT_ROUNDING["float64"] * gap**2
         )
+
+    @property
+    def matrix(self) -> Array:
+        return self.scatter
+
+    def moved(self, reference: Array) -> "Moments":
+        return self._replace(scatter=moved(reference, self.scatter))
 
     def faded(self, decay: float) -> "Moments":
         return Moments(self.marginals.faded(decay), self.scatter * decay, self.rounding * decay)

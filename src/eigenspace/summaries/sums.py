@@ -18,11 +18,13 @@ from eigenspace.linalg.arrays import (
     is_sparse,
     largest,
     like,
-    ones,
+    magnitude,
+    ones_like,
     row_squares,
     take,
     to_host,
 )
+from eigenspace.linalg.devices import is_foreign
 from eigenspace.linalg.products import dot, gram, gram_height
 from eigenspace.linalg.threads import quiet_blas
 from eigenspace.linalg.tiles import TILE_CELLS, runs, scale_rows, shifted, tile_height, tiles
@@ -122,7 +124,7 @@ def _accumulate(
 def _weighted(block: Block, rows: slice, tile: Array, precision: Precision) -> tuple[Array, Array]:
     """The tile with each row times the root of its weight, and those roots."""
     if block.weights is None:
-        return tile, like(tile, ones(tile.shape[0], precision), precision)
+        return tile, ones_like(tile, tile.shape[0], precision)
     roots = np.sqrt(block.weights[rows])
     return scale_rows(tile, roots, precision), like(tile, roots, precision)
 
@@ -232,6 +234,8 @@ def require_squarable(block: Block) -> None:
             cells = cells.ravel(order="K")
             if float(np.vdot(cells, cells)) < _LARGEST_VALUE**2:
                 return
+    elif is_foreign(cells) and magnitude(cells) < _LARGEST_VALUE:
+        return
     for _, tile in tiles(block.values, None, "float64", tile_height(block.values.shape[1], 1)):
         is_wild = ~(np.abs(to_host(tile)) < _LARGEST_VALUE)
         if is_wild.any():
