@@ -10,9 +10,12 @@ from eigenspace.fitting.standardized import Standardized
 from eigenspace.linalg.arrays import Floats, Precision, largest, like, take
 from eigenspace.linalg.dense import Eigensystem
 from eigenspace.linalg.pairs import NULL, Pairs, joined
+from eigenspace.models.tail import Tail
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts
 from eigenspace.summaries.units import Units
+
+_TALL = 100  # rows for each column, beside which one d × d product is not felt
 
 
 def covariance_spectrum(
@@ -52,6 +55,16 @@ class CovarianceSpectrum(Spectrum):
         if self._source is None or rest.along(self._rounding).sum() <= 1e-6 * total:
             return total
         return residual_variance(self._source, self.units, kept)
+
+    def tail(self, kept: Pairs) -> Tail | None:
+        count = len(kept.values)
+        values = self._system.roughly(count or 1).values
+        if len(values) == self.n_varying:
+            is_lost = values[count] < 1e-12 * values[0]  # then `dropped` has resolved the rest
+            return Tail((self.values(self.n_varying) if is_lost else values)[count:])
+        if self._source is None or self.marginals.n_rows < _TALL * self.n_varying:
+            return None
+        return Tail.of_matrix(self._system.matrix, self._system.roughly(count).part(0, count))
 
     def _adopt(self, moments: Moments) -> None:
         self.moments = moments

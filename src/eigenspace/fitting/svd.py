@@ -9,6 +9,7 @@ from eigenspace.linalg.basis import triangular_factor
 from eigenspace.linalg.dense import count_resolved, singular_pairs
 from eigenspace.linalg.pairs import NULL, Pairs
 from eigenspace.linalg.tiles import tile_height
+from eigenspace.models.tail import Tail
 from eigenspace.summaries.marginals import Marginals
 
 
@@ -35,6 +36,9 @@ class SvdSpectrum(Spectrum):
 
     def pairs(self, count: int) -> Pairs:
         return self._pairs.part(0, count)
+
+    def tail(self, kept: Pairs) -> Tail:
+        return Tail(self._pairs.values[kept.size :])
 
     def dropped(self, kept: Pairs) -> float:
         rest = self._pairs.part(kept.size, self._pairs.size)
