@@ -107,7 +107,7 @@ def test_it_matches_scikit_learn_with_signs(kernel):
 def test_tiles_that_do_not_fit_are_computed_again(monkeypatch, share):
     X = cloud(1000)
     held = KernelPCA(5, kernel="rbf").fit(X)
-    monkeypatch.setattr(matrix, "memory_for", lambda *_: share * needed)
+    monkeypatch.setattr(matrix, "memory_for", lambda needed, beside=None: share * needed)
     again = KernelPCA(5, kernel="rbf").fit(X)
     assert f"{1 - share:.0%} of which was computed anew" in again.diagnostics_.reason
     np.testing.assert_allclose(again.eigenvalues_, held.eigenvalues_, rtol=1e-12)
