@@ -72,6 +72,7 @@ class Source(ABC):
     precision: Precision = "float64"  # of the results, and so of the accuracy contract
     n_stored: int | None = None  # the entries of sparse rows
     rereadable: bool = True
+    vectors_per_pass: int = 0  # for products, if a pass costs so much that it should carry many
     image_shape: tuple[int, ...] | None = None  # if each row is a picture
     gaps_note: str = ""  # what became of the missing values
     n_dropped: int = 0  # rows that were passed over for their gaps

@@ -77,6 +77,7 @@ def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Pl
         random_access=isinstance(source, MatrixSource),
         rereadable=source.rereadable,
         gpu=on_gpu(source.prototype),
+        vectors_per_pass=source.vectors_per_pass,
     )
     return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
 

@@ -35,6 +35,7 @@ class Problem(NamedTuple):
     random_access: bool = True
     rereadable: bool = True
     gpu: bool = False
+    vectors_per_pass: int = 0
 
     @property
     def machine(self) -> _Machine:
@@ -163,7 +164,7 @@ def _width(problem: Problem) -> int:
     """A product of dense rows waits for memory, so more vectors come almost free."""
     count = _count(problem)
     if not problem.random_access:
-        return max(32, 2 * count)
+        return problem.vectors_per_pass or max(32, 2 * count)
     if problem.n_stored is not None:
         return 4 if count < 8 else 8
     return block_width(count, problem.gpu, 8 if count < 60 else 16)

@@ -10,6 +10,7 @@ import numpy as np
 
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, Floats, like, moved, stack
+from eigenspace.linalg.basis import triangular_factor
 from eigenspace.linalg.dense import strongest_rows
 from eigenspace.linalg.products import is_long
 from eigenspace.linalg.threads import quiet_blas
@@ -37,7 +38,9 @@ class LowRank(NamedTuple):
 
     def updated(self, block: Block) -> "LowRank":
         with quiet_blas(is_long(block.values)):
-            return self._absorb(*self.marginals.extended(block), self.lost)
+            marginals, rows = self.marginals.extended(block)
+            is_tall = rows.shape[0] > 2 * self.batch_rows
+            return self._absorb(marginals, triangular_factor(rows) if is_tall else rows, self.lost)
 
     def merge(self, other: "LowRank") -> "LowRank":
         marginals, gap = self.marginals.joined(other.marginals)
