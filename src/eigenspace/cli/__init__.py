@@ -13,6 +13,7 @@ import typer
 from eigenspace.cli.console import reporting_errors
 from eigenspace.cli.fit import fit
 from eigenspace.cli.merge import merge
+from eigenspace.cli.monitor import monitor
 from eigenspace.cli.reconstruct import reconstruct
 from eigenspace.cli.show import show
 from eigenspace.cli.transform import transform
@@ -25,7 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, transform, reconstruct, show, update, merge):
+for command in (fit, transform, reconstruct, show, update, merge, monitor):
     app.command()(reporting_errors(command))
 
 

@@ -18,6 +18,7 @@ AnyModel: TypeAlias = LinearModel | KernelModel
 class Saved(NamedTuple):
     model: AnyModel
     parameters: dict[str, Any]  # of the estimator that `eigenspace.load` would give
+    can_learn: bool
 
     @property
     def missing(self) -> str:
@@ -30,12 +31,13 @@ def open_model(path: Path, count: int | None = None) -> Saved:
     with open_archive(path) as archive:
         unpack = unpack_kernel if archive.header["estimator"] == ESTIMATOR else unpack_linear
         model, parameters = unpack(archive), dict(archive.header["parameters"])
+        can_learn = "stream" in archive.header
     if count is not None and count > model.n_components:
         raise ValueError(
             f"-k {count} is more than the {model.n_components} components in {path}. "
             "For more, fit again."
         )
-    return Saved(model if count is None else model.truncated(count), parameters)
+    return Saved(model if count is None else model.truncated(count), parameters, can_learn)
 
 
 def save_fit(path: Path, result: Fit, settings: Settings) -> None:

@@ -20,6 +20,7 @@ _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 20
 _MOST_DIRECTIONS = 5
 _SWAMPING_SHARE = 0.8
+_ONLY_NOISE = "No component stands out from noise. To keep some anyway, give -k a count."
 
 
 def component_names(count: int) -> list[str]:
@@ -53,8 +54,8 @@ def print_summary(
         console.print(printable(f"Set aside: {', '.join(named[:_MOST_COLUMNS])}{more}"))
     if model.diagnostics.missing:
         console.print(printable(model.diagnostics.missing))
-    console.print("", _variance_table(model), "")
-    if model.image_shape is None and isinstance(model, LinearModel):
+    console.print("", _variance_table(model) if model.n_components else f"\n{_ONLY_NOISE}\n", "")
+    if model.n_components and model.image_shape is None and isinstance(model, LinearModel):
         console.print(_direction_table(model, console.width), "")
     console.print(f"Route: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
     if model.diagnostics.error_bound:
@@ -94,7 +95,7 @@ def _facts(model: AnyModel) -> dict[str, Any]:
         "scale": _scale(model).tolist(),
         "image_shape": model.image_shape,
         "diagnostics": dataclasses.asdict(model.diagnostics),
-        "advice": _swamping(model),
+        "advice": _swamping(model) or (None if model.n_components else _ONLY_NOISE),
     }
     if isinstance(model, LinearModel):
         own = {"components": model.components.tolist(), "noise_variance": model.noise_variance}

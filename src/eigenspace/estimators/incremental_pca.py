@@ -13,6 +13,7 @@ from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.linalg.arrays import Array
 from eigenspace.models.file import Archive
 from eigenspace.models.linear import LinearModel
+from eigenspace.statistics.limits import Limits, stream_limits
 
 
 class IncrementalPCA(LinearEstimator):
@@ -127,7 +128,12 @@ class IncrementalPCA(LinearEstimator):
         stream = fit_stream(source, settings.checked(), options.checked())
         stream.model()
         self._stream = stream
+        if type(self.n_components) is str:
+            self._warn_if_only_noise()
         return source
+
+    def _theoretical_limits(self, level: float) -> Limits:
+        return stream_limits(self._require_stream(), level)
 
     def _settings(self) -> tuple[Settings, StreamSettings]:
         settings = Settings(

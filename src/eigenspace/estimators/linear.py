@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,12 +12,20 @@ from eigenspace.data.inputs import checked_weights
 from eigenspace.data.source import Block, Source
 from eigenspace.estimators.base import Estimator, Fitted
 from eigenspace.fitting.information import information_ratio
-from eigenspace.fitting.settings import is_count
+from eigenspace.fitting.settings import invalid, is_count, is_in
 from eigenspace.linalg.arrays import Array, like, to_host
 from eigenspace.linalg.tiles import dense
 from eigenspace.models import gaussian
 from eigenspace.models.gaps import across_gaps, completed, leaving_gaps
 from eigenspace.models.linear import LinearModel
+from eigenspace.statistics.advice import Advice, advise
+from eigenspace.statistics.limits import (
+    Limits,
+    calibrated_limits,
+    checked_level,
+    theoretical_limits,
+)
+from eigenspace.statistics.monitoring import Statistic, shares, t2_and_spe
 
 
 class LinearEstimator(Estimator):
@@ -69,6 +78,52 @@ class LinearEstimator(Estimator):
 
         return self._map(self._matching_source(X), errors, 1)[:, 0]
 
+    def t2(self, X: Any) -> Array:
+        """Hotelling's T² = Σ tᵢ²/λᵢ of each row: how far out it lies within the components."""
+        return self._t2_and_spe(X)[:, 0]
+
+    def spe(self, X: Any) -> Array:
+        """The squared distance of each standardized row from the components."""
+        return self._t2_and_spe(X)[:, 1]
+
+    def limits(self, level: float = 0.99, *, normal: Any = None) -> Limits:
+        """The `.t2` and `.spe` under each of which a share `level` of new normal rows stays.
+
+        They follow from the model for Gaussian rows, or are calibrated on `normal` rows, which
+        should be others than those that were fitted.
+        """
+        model, level = self._require_model(), checked_level(level)
+        if normal is None:
+            return self._theoretical_limits(level)
+        statistics = leaving_gaps(functools.partial(_statistics, model))
+        t2, spe = to_host(self._matching_source(normal).map(statistics, 2)).T
+        return calibrated_limits(model, t2, spe, level)
+
+    def alarms(self, X: Any, limits: Limits | None = None) -> Array:
+        """Whether each row is over a limit, by default those at 99%, or has a gap."""
+        if not isinstance(limits := self.limits() if limits is None else limits, Limits):
+            raise invalid("limits", limits, "what limits() returns, or None")
+        missing = "error" if self.missing == "error" else "drop"
+        model = self._require_model()
+        statistics = across_gaps(functools.partial(_statistics, model), model, missing)
+        values = self._matching_source(X).map(statistics, 2)
+        return ~((values[:, 0] <= limits.t2) & (values[:, 1] <= limits.spe))
+
+    def shares(self, X: Any, statistic: Statistic = "spe") -> Array:
+        """Each column's share in the "spe" or the "t2" of each row. A row's shares sum to 1."""
+        if not is_in(statistic, ("spe", "t2")):
+            raise invalid("statistic", statistic, "'spe' or 't2'")
+        model: LinearModel = self._require_model()
+
+        def of_block(block: Block) -> Array:
+            return like(block.values, shares(model, block, statistic))
+
+        return self._map(self._matching_source(X), of_block, model.n_columns)
+
+    def how_many(self) -> Advice:
+        """What each rule says of the number of components, and which to follow. Print it."""
+        return advise(self._require_model())
+
     def information_ratio(self, X: Any, sample_weight: Any = None) -> float:
         """η = √(Σᵢ≤ₖ λᵢ² / Σ λᵢ²) on the training rows.
 
@@ -120,6 +175,21 @@ class LinearEstimator(Estimator):
         """Fit, and return the source of the rows."""
         raise NotImplementedError
 
+    def _warn_if_only_noise(self) -> None:
+        if not self.n_components_:
+            warnings.warn(
+                f"By the {self.n_components} rule no component stands out from noise, so none was "
+                "kept. For some anyway, pass a count as n_components.",
+                stacklevel=4,
+            )
+
+    def _t2_and_spe(self, X: Any) -> Array:
+        statistics = functools.partial(_statistics, self._require_model())
+        return self._map(self._matching_source(X), statistics, 2)
+
+    def _theoretical_limits(self, level: float) -> Limits:
+        return theoretical_limits(self._require_model(), level)
+
     def _truncate(self, count: int) -> None:
         self._model = self._model.truncated(count)
 
@@ -134,3 +204,7 @@ class LinearEstimator(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing != "error"
         return tags
+
+
+def _statistics(model: LinearModel, block: Block) -> Array:
+    return like(block.values, t2_and_spe(model, block))

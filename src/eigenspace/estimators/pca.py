@@ -23,8 +23,9 @@ class PCA(LinearEstimator):
 
     Parameters
     ----------
-    n_components : int, float, "mle" or None
-        A count; a fraction of the variance to exceed; Minka's rule; or None for all.
+    n_components : int, float, {"parallel", "gavish-donoho", "kaiser", "mle"} or None
+        A count; a fraction of the variance to exceed; a rule; or None for all. A rule may keep
+        none, and then warns.
     whiten : bool
         Divide each score by its deviation. A null direction scores 0.
     svd_solver : {"auto", "covariance_eigh", "dual", "full", "krylov", "arpack", "randomized"}
@@ -93,6 +94,8 @@ class PCA(LinearEstimator):
         settings = Settings(*_read_settings(self)).checked()
         source = as_source(X, sample_weight).at_hand()
         self._model = fit(source, settings).model
+        if type(self.n_components) is str:
+            self._warn_if_only_noise()
         return source
 
     def _pack(self) -> Archive:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from eigenspace.data.source import column_label
-from eigenspace.fitting.rank import choose_count
+from eigenspace.fitting.rank import choose_count, outcome
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.linalg.arrays import Floats, Precision, first_true, to_host
@@ -65,6 +65,8 @@ def finish(
         shared = min(count, len(signs_of))
         components[:shared][np.vecdot(components[:shared], signs_of[:shared]) < 0] *= -1
     reason = f"{reason}; {spectrum.note}" if spectrum.note else reason
+    if type(settings.n_components) is str:
+        reason += f"; {outcome(spectrum, settings.n_components, count)}"
     return LinearModel(
         components=components,
         variances=variances.copy(),

@@ -21,6 +21,15 @@ def choose_count(spectrum: Spectrum, wanted: int | float | str | None, precision
     return int(wanted)
 
 
+def outcome(spectrum: Spectrum, rule: str, count: int) -> str:
+    """What a rule found, in words."""
+    if not count:
+        return f"by the {rule} rule no component stands out from noise"
+    if spectrum.error_bound and count == len(spectrum.values(count)):
+        return f"the {rule} rule keeps all {count}, and might keep more with a larger max_rank"
+    return f"the {rule} rule keeps {count}"
+
+
 def require_count(count: int, most: int) -> None:
     if count > most:
         raise ValueError(

@@ -7,10 +7,21 @@ import numpy as np
 
 from eigenspace.fitting.covariance import CovarianceSpectrum
 from eigenspace.fitting.spectrum import Spectrum
-from eigenspace.linalg.arrays import Array, Floats, largest, like, owned, row_squares, stack
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    largest,
+    like,
+    owned,
+    row_squares,
+    stack,
+    to_host,
+)
 from eigenspace.linalg.dense import TIGHT, strongest_rows
 from eigenspace.linalg.following import follow
 from eigenspace.linalg.pairs import RESOLVED, Pairs
+from eigenspace.models.linear import LinearModel
+from eigenspace.models.tail import Tail
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.moments import Moments
@@ -62,6 +73,22 @@ def low_rank_spectrum(summary: LowRank, units: Units) -> Spectrum:
     spectrum.error_bound = largest(summary.lost * factors * factors)
     spectrum.is_whole = not spectrum.error_bound
     return spectrum
+
+
+def summary_tail(summary: Moments | LowRank, model: LinearModel) -> Tail:
+    """What a low-rank summary has lost counts as lying in few directions, which widens limits."""
+    units = model.units
+    if isinstance(summary, Moments):
+        scatter = to_host(summary.scatter if units.centered else summary.about_zero()[0])
+        covariance = scatter * _factors(units) * _factors(units)[:, None]
+        return Tail.of_matrix(covariance, Pairs(model.variances, model.components))
+    held = low_rank_spectrum(summary, units).values(0)
+    lost = max(model.dropped_variance - float(held[model.n_components :].sum()), 0)
+    even = lost / max(model.n_columns - len(held), 1)
+    most = min(lost, max(held[-1], even)) if len(held) else lost
+    return Tail(
+        held[model.n_components :], lost**0.5 * most**0.5, np.cbrt(lost) * np.cbrt(most) ** 2
+    )
 
 
 class Trail(NamedTuple):

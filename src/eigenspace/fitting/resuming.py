@@ -96,6 +96,8 @@ def _exact_low_rank(
     largest_lost = min(leading.variances[-1], leading.dropped_variance)
     lost = largest_lost * units.divisor * units.scale**2 * (units.variances > 0)
     summary = empty._replace(marginals=marginals, factor=like(empty.factor, factor), lost=lost)
+    if isinstance(settings.n_components, str):
+        return fit(source, settings).model, summary
     count = rank if settings.fixed_count is None else settings.fixed_count
     if settings.center and count <= rank:
         return leading.truncated(count), summary

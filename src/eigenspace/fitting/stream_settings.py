@@ -5,7 +5,7 @@ from numbers import Real
 from typing import NamedTuple
 
 from eigenspace.data.source import WIDEST_EXACT
-from eigenspace.fitting.settings import Settings, invalid, is_count
+from eigenspace.fitting.settings import Settings, invalid, is_count, is_fraction
 from eigenspace.linalg.arrays import Array
 from eigenspace.linalg.memory import require_memory
 from eigenspace.summaries.low_rank import LowRank
@@ -77,8 +77,8 @@ def _require_readable(summary: Moments | LowRank, settings: Settings) -> None:
             f"n_components={count} is more than the {summary.rank} directions that this stream "
             "keeps. Ask for fewer, or start a new model with a larger max_rank."
         )
-    if settings.n_components is not None and settings.fixed_count is None:
+    if settings.n_components == "mle" or is_fraction(settings.n_components):
         raise ValueError(
             f"n_components={settings.n_components!r} needs the whole spectrum, which a low-rank "
-            "stream does not keep. Pass a count."
+            "stream does not keep. Pass a count, or 'parallel'."
         )

@@ -1,5 +1,6 @@
 """The values of T² and SPE that normal rows seldom exceed."""
 
+import dataclasses
 import math
 from numbers import Real
 from typing import NamedTuple
@@ -7,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from eigenspace.fitting.readout import summary_tail
 from eigenspace.fitting.rules import sample_size
 from eigenspace.fitting.settings import invalid
+from eigenspace.fitting.stream import Stream
 from eigenspace.linalg.arrays import Floats
 from eigenspace.linalg.pairs import NULL
 from eigenspace.models.linear import LinearModel
@@ -56,6 +59,16 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
     if model.tail and (growth - 1) * model.dropped_variance > _FELT_SHIFT * _deviation(model) > 0:
         spe, method = spe * growth, f"{method}, widened for few rows"
     return Limits(float(t2), max(spe, _floor(model)), level, f"F and {method}")
+
+
+def stream_limits(stream: Stream, level: float) -> Limits:
+    """Theoretical limits, where a summary tells what the model alone may not."""
+    stream = stream.snapshot()
+    model, (summary, forgetting, _) = stream.model(), stream.flushed()
+    if not _knows_tail(model):
+        model = dataclasses.replace(model, tail=summary_tail(summary, model))
+    n = model.weight**2 / forgetting.echo if forgetting.half_life else None
+    return theoretical_limits(model, level, n)
 
 
 def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:

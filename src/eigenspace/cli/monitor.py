@@ -1,0 +1,82 @@
+"""`eigenspace monitor`."""
+
+from typing import Annotated
+
+from typer import Argument, BadParameter, Exit, Option
+
+from eigenspace.cli import options
+from eigenspace.cli.reading import open_data_for, with_reading_options
+from eigenspace.data.files.options import ReadOptions
+
+_LEARNING = "Learning"
+
+
+@with_reading_options
+def monitor(
+    model_file: options.ModelFile,
+    reading: ReadOptions,
+    data: Annotated[
+        list[str] | None,
+        Argument(metavar="[DATA...]", help="The rows to judge.", show_default="standard input"),
+    ] = None,
+    level: Annotated[
+        float, Option(metavar="P", help="The share of normal rows that each limit lets pass.")
+    ] = 0.99,
+    calibrate: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Set the limits by these normal rows, unseen by the model."),
+    ] = None,
+    count: options.Count = None,
+    alarms_only: Annotated[
+        bool, Option("--alarms-only", help="Leave the normal rows out of the output.")
+    ] = False,
+    output: options.Output = None,
+    learn: Annotated[
+        bool,
+        Option(
+            "--learn",
+            help="Add the normal rows to MODEL, after judging them.",
+            rich_help_panel=_LEARNING,
+        ),
+    ] = False,
+    learn_alarms: Annotated[
+        bool, Option("--learn-alarms", help="Add the alarms too.", rich_help_panel=_LEARNING)
+    ] = False,
+    every: Annotated[
+        float,
+        Option(min=0, metavar="SECONDS", help="How often to save.", rich_help_panel=_LEARNING),
+    ] = 30,
+) -> None:
+    """Judge each row of a file or a live pipe by T² and SPE, as it arrives."""
+    from eigenspace.cli.checkpoints import Learner, stopping_on_signals
+    from eigenspace.cli.model_file import open_model, open_stream
+    from eigenspace.cli.results import check_outputs
+    from eigenspace.cli.verdicts import statistics_of, write_verdicts
+    from eigenspace.models.linear import LinearModel
+    from eigenspace.statistics.limits import checked_level
+    from eigenspace.statistics.verdicts import Monitor
+
+    data, learn, level = data or ["-"], learn or learn_alarms, checked_level(level)
+    if calibrate == "-" and "-" in data:
+        raise BadParameter("the rows to judge take standard input.", param_hint="--calibrate")
+    saved = open_model(model_file, count)
+    if not isinstance(model := saved.model, LinearModel):
+        raise ValueError(
+            f"{model_file} is a kernel model, and T² and SPE need a linear one. "
+            "Fit one without --kernel."
+        )
+    normal = open_data_for(model, [calibrate], reading) if calibrate else None
+    stored = open_stream(model_file) if learn or (saved.can_learn and not normal) else None
+    stream = stored and stored.truncated(model.n_components)
+    watcher = Monitor(model, stream, level, statistics_of(model, normal) if normal else None)
+    source = open_data_for(model, data, reading)
+    check_outputs([model_file, *source.paths, *(normal.paths if normal else ())], output)
+    if learn and stored:
+        learner = Learner(source, stored.settings, stored.options, model_file, every)
+        with learner.running():
+            write_verdicts(watcher, source, output, alarms_only, learner, learn_alarms)
+        return
+    with stopping_on_signals(source) as signals:
+        write_verdicts(watcher, source, output, alarms_only)
+    if signals and source.rereadable:
+        raise Exit(128 + signals[0])

@@ -1,0 +1,95 @@
+"""The rows that `eigenspace monitor` writes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from eigenspace.cli.checkpoints import Learner
+from eigenspace.cli.console import note, progress
+from eigenspace.cli.summary import column_names
+from eigenspace.data.files.reader import distinct_names
+from eigenspace.data.files.source import Files
+from eigenspace.data.files.writing import Result, write_table
+from eigenspace.linalg.arrays import Floats, to_host
+from eigenspace.linalg.tiles import runs, tile_height
+from eigenspace.models.gaps import leaving_gaps
+from eigenspace.models.linear import LinearModel
+from eigenspace.statistics.monitoring import t2_and_spe
+from eigenspace.statistics.verdicts import Monitor, Verdicts
+
+_NUMBERS = ["t2", "t2_limit", "spe", "spe_limit"]
+_VERDICTS = pl.Series("verdict", ["normal", "incomplete", "alarm"])
+_CAUSES = pl.Series("over", [None, "t2", "spe", "both"])
+_SUSPECTS = 3
+
+
+def statistics_of(model: LinearModel, source: Files) -> Floats:
+    return to_host(source.map(leaving_gaps(lambda block: t2_and_spe(model, block)), 2))
+
+
+def write_verdicts(
+    monitor: Monitor,
+    source: Files,
+    path: Path | None,
+    alarms_only: bool,
+    learner: Learner | None = None,
+    from_alarms: bool = False,
+) -> None:
+    """The limits and the final counts go to standard error."""
+    t2, spe, level, method = monitor.limits
+    note(f"Limits at {level * 100:g}%: T² {t2:.5g}, SPE {spe:.5g} ({method}).")
+    names, tally = pl.Series(column_names(monitor.model)), Counter[str]()
+
+    def results() -> Iterator[Result]:
+        for verdicts, labels in _judged(monitor, source, learner, from_alarms):
+            words = _words(verdicts, names)
+            tally.update(dict(words["verdict"].value_counts().iter_rows()))
+            free = distinct_names([*words.columns, *labels.columns])[words.width :]
+            words = pl.DataFrame([*map(pl.Series.alias, labels, free), *words])
+            numbers = np.insert(verdicts.values, [1, 2], verdicts.limits[:2], axis=1)
+            shown = verdicts.alarms | verdicts.incomplete
+            yield (words.filter(shown), numbers[shown]) if alarms_only else (words, numbers)
+
+    with progress(source, "Judging", shown=path is not None):
+        write_table(path, _NUMBERS, results())
+    share = tally["alarm"] / max(tally.total(), 1)
+    unsure = f", and {tally['incomplete']:,} more with gaps" * bool(tally["incomplete"])
+    note(f"Of {tally.total():,} rows, {tally['alarm']:,} raised an alarm ({share:.1%}){unsure}.")
+
+
+def _judged(
+    monitor: Monitor, source: Files, learner: Learner | None, from_alarms: bool
+) -> Iterator[tuple[Verdicts, pl.DataFrame]]:
+    for block, labels in source.batches():
+        for run in runs(block.values.shape[0], 8 * tile_height(source.n_columns, at_least=1)):
+            if learner is None:
+                yield monitor.judge(block.cut(run)), labels[run]
+                continue
+            for verdicts, lesson in monitor.judge_and_learn(
+                block.cut(run), from_alarms=from_alarms
+            ):
+                rows = verdicts.block.rows
+                yield verdicts, labels[rows.start - block.start : rows.stop - block.start]
+                if lesson.values.shape[0]:
+                    learner.add(lesson)
+
+
+def _words(verdicts: Verdicts, names: pl.Series) -> pl.DataFrame:
+    over, alarms, rows = verdicts.over, verdicts.alarms, verdicts.block.rows
+    suspects = pl.repeat(None, len(alarms), dtype=pl.String, eager=True).alias("suspects")
+    if alarms.any():
+        suspects.scatter(np.flatnonzero(alarms), _listed(names, *verdicts.suspects(_SUSPECTS)))
+    numbers = pl.Series("row", np.arange(rows.start, rows.stop) + 1)
+    verdict = _VERDICTS.gather(np.where(alarms, 2, verdicts.incomplete))
+    return pl.DataFrame([numbers, verdict, _CAUSES.gather(over @ (1, 2)), suspects])
+
+
+def _listed(names: pl.Series, columns: np.ndarray, shares: Floats) -> pl.Series:
+    """Such as "flow 61% | level 20%"."""
+    listed = names.gather(columns.ravel()) + " "
+    percents = pl.Series(np.rint(100 * shares.ravel()).astype(int))
+    listed = (listed + percents.cast(pl.String) + "%").set(percents == 0, None)
+    return listed.reshape(columns.shape).arr.join(" | ")
