@@ -6,7 +6,7 @@ from eigenspace.estimators.base import Estimator
 from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.kernel_pca import KernelPCA
 from eigenspace.estimators.pca import PCA
-from eigenspace.models.file import open_archive
+from eigenspace.models.file import Archive, open_archive
 
 _ESTIMATORS: dict[str, type[Estimator]] = {
     kind.__name__: kind for kind in (PCA, IncrementalPCA, KernelPCA)
@@ -16,4 +16,8 @@ _ESTIMATORS: dict[str, type[Estimator]] = {
 def load(path: str | os.PathLike[str]) -> Estimator:
     """The fitted estimator in a file written by `save` or by the command. No code in it is run."""
     with open_archive(path) as archive:
-        return _ESTIMATORS[archive.header["estimator"]]._unpack(archive)
+        return estimator_of(archive)
+
+
+def estimator_of(archive: Archive) -> Estimator:
+    return _ESTIMATORS[archive.header["estimator"]]._unpack(archive)

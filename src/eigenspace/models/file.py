@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -37,16 +37,23 @@ class Archive(NamedTuple):
 
 
 def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
+    with atomic_write(path) as file:
+        dump_archive(file, archive)
+
+
+def dump_archive(file: BinaryIO, archive: Archive) -> None:
     fields = {"format": FORMAT, "version": VERSION, **archive.header}
     header = json.dumps(fields, allow_nan=False, default=np.generic.item)
-    with atomic_write(path) as file:
-        np.savez(file, header=np.array(header), allow_pickle=False, **archive.arrays)
+    np.savez(file, header=np.array(header), allow_pickle=False, **archive.arrays)
 
 
 @contextmanager
-def open_archive(path: str | os.PathLike[str]) -> Iterator[Archive]:
-    """The contents of a model file. What goes wrong while they are in use counts as damage."""
-    with Path(path).open("rb") as file:
+def open_archive(path: str | os.PathLike[str], copy: BinaryIO | None = None) -> Iterator[Archive]:
+    """The contents of a model file, or of a `copy` that has been fetched from `path`.
+
+    What goes wrong while they are in use counts as damage.
+    """
+    with copy or Path(path).open("rb") as file:
         if file.read(2) != b"PK":
             raise _foreign(path)
         file.seek(0)
