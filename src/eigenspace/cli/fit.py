@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from eigenspace.cli import explaining, options
 from eigenspace.cli import kernel as kernels
-from eigenspace.cli import options
 from eigenspace.cli.console import progress
 from eigenspace.cli.reading import open_data, with_reading_options
 from eigenspace.data.files.options import ReadOptions
@@ -30,6 +30,9 @@ def fit(
     solver: Annotated[
         str, Option(metavar="ROUTE", help="auto, covariance, dual, krylov or svd.")
     ] = "auto",
+    report: explaining.Page = None,
+    tables: explaining.Folder = None,
+    table: explaining.Name = None,
     kernel: kernels.Kernel = None,
     gamma: kernels.Gamma = None,
     degree: kernels.Degree = None,
@@ -38,7 +41,7 @@ def fit(
 ) -> None:
     """Find the principal components of a table."""
     from eigenspace.cli.model_file import AnyModel, save_fit
-    from eigenspace.cli.results import check_model_name, check_outputs, write_scores
+    from eigenspace.cli.results import check_model_name, write_scores
     from eigenspace.cli.summary import print_summary
     from eigenspace.data.files.writing import table_format
     from eigenspace.fitting.fit import fit as fit_model
@@ -50,18 +53,25 @@ def fit(
     nonlinear = kernels.kernel_settings(settings, kernel, decodes=output is not None, **shape)
     if scores:
         table_format(scores)
-    source = open_data(data, reading, keep=scores is not None or landmarks is not None)
-    check_outputs(source.paths, output, scores)
+    explanation = explaining.Explanation(report, tables, table)
+    explanation.check_names(as_json)
+    rereads = scores is not None or landmarks is not None or explanation.is_wanted
+    source = open_data(data, reading, keep=rereads)
+    explanation.check_outputs(source.paths, output, scores)
     check_model_name(output)
     model: AnyModel
+    spectrum = None
     with progress(source, "Fitting"):
         if nonlinear:
             model = kernels.fit_and_save(source, nonlinear, output)
         else:
             result = fit_model(source, settings, resumable=output is not None)
-            model = result.model
+            model, spectrum = result.model, result.spectrum
             if output:
                 save_fit(output, result, settings)
     if scores:
         write_scores(model, source, missing, scores)
-    print_summary(model, as_json=as_json, set_aside=source.set_aside)
+    if explanation.is_wanted:
+        explanation.give(model, source, missing, is_chosen=wanted is not None, spectrum=spectrum)
+    if table is None:
+        print_summary(model, as_json=as_json, set_aside=source.set_aside)

@@ -8,7 +8,6 @@ import numpy as np
 
 from eigenspace.cli.console import note, progress
 from eigenspace.cli.model_file import AnyModel
-from eigenspace.cli.summary import column_names, component_names
 from eigenspace.data.files.formats import holds_data
 from eigenspace.data.files.source import Files
 from eigenspace.data.files.writing import Result, write_table
@@ -17,6 +16,7 @@ from eigenspace.linalg.arrays import Array, to_host
 from eigenspace.linalg.tiles import runs
 from eigenspace.models.gaps import across_gaps, completed, leaving_gaps
 from eigenspace.models.linear import LinearModel
+from eigenspace.statistics.columns import column_names, component_names
 
 _RESULT_CELLS = 1 << 21
 
@@ -45,6 +45,8 @@ def check_model_name(path: Path | None) -> None:
 
 
 def write_scores(model: AnyModel, source: Files, missing: str, path: Path | None) -> None:
+    if not model.n_components:
+        raise ValueError("The model has no components, so there are no scores. Give -k a count.")
     encode = _across_gaps(lambda block: model.encode(block, source.precision), model, missing)
     names = component_names(model.n_components)
     write_results(encode, names, source, path)

@@ -1,13 +1,43 @@
 """`eigenspace show`."""
 
-from eigenspace.cli import options
+from typing import Annotated
+
+from typer import Argument, BadParameter
+
+from eigenspace.cli import explaining, options
+from eigenspace.cli.reading import open_data_for, with_reading_options
+from eigenspace.data.files.options import ReadOptions
 
 
+@with_reading_options
 def show(
-    model_file: options.ModelFile, count: options.Count = None, as_json: options.Json = False
+    model_file: options.ModelFile,
+    reading: ReadOptions,
+    data: Annotated[
+        list[str] | None, Argument(metavar="[DATA]", help="The rows for a report or its tables.")
+    ] = None,
+    count: options.Count = None,
+    as_json: options.Json = False,
+    missing: options.MissingAsFitted = None,
+    report: explaining.Page = None,
+    tables: explaining.Folder = None,
+    table: explaining.Name = None,
 ) -> None:
-    """Print the summary of a saved model."""
+    """Print the summary of a saved model, or explain it."""
     from eigenspace.cli.model_file import open_model
     from eigenspace.cli.summary import print_summary
 
-    print_summary(open_model(model_file, count).model, as_json=as_json)
+    explanation = explaining.Explanation(report, tables, table)
+    explanation.check_names(as_json)
+    if data and not explanation.is_wanted:
+        raise BadParameter("it needs --report, --tables or --table.", param_hint="DATA")
+    if report and not data:
+        raise BadParameter("it needs DATA after MODEL.", param_hint="--report")
+    saved = open_model(model_file, count)
+    if explanation.is_wanted:
+        source = open_data_for(saved.model, data, reading) if data else None
+        explanation.check_outputs([model_file, *(source.paths if source else ())])
+        is_chosen = count is not None or saved.parameters.get("n_components") is not None
+        explanation.give(saved.model, source, missing or saved.missing, is_chosen=is_chosen)
+    if table is None:
+        print_summary(saved.model, as_json=as_json)

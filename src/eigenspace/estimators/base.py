@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -13,6 +13,9 @@ from eigenspace.data.inputs import as_source
 from eigenspace.data.source import Source
 from eigenspace.linalg.arrays import Array
 from eigenspace.models.file import Archive, write_archive
+
+if TYPE_CHECKING:
+    from eigenspace.report.report import Report
 
 
 class Fitted:
@@ -68,6 +71,41 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to `path`, whole or not at all. `eigenspace.load` reads it."""
         write_archive(path, self._pack())
+
+    def report(
+        self,
+        X: Any = None,
+        labels: Any = None,
+        *,
+        names: Any = None,
+        sample_weight: Any = None,
+        n_components: int | None = None,
+        image_shape: tuple[int, ...] | None = None,
+        title: str | None = None,
+    ) -> "Report":
+        """Findings, tables and a page for the rows `X`, which are usually those of the fit.
+
+        Parameters
+        ----------
+        X : whatever `fit` takes. Without it there are only the tables of the model itself.
+        labels : a column, or a frame or dict of them, to colour by and to set against the scores
+        names : a name for each row. By default, the index of a pandas frame.
+        sample_weight : the weights that `fit` was given
+        n_components : how many to explain. By default the model's, or the rules' if it kept all.
+        image_shape : (height, width) or (height, width, 3), if each row is a picture
+        title : of the page
+        """
+        from eigenspace.estimators.reporting import analysis_of, index_of
+        from eigenspace.report.report import Report
+        from eigenspace.statistics.rows import Rows
+
+        model, rows = self._require_model(), None
+        if X is not None:
+            source = self._matching_source(X, sample_weight)
+            rows = Rows.of(source, self.missing, labels, index_of(X) if names is None else names)
+        if n_components is None and self.n_components is not None:
+            n_components = model.n_components
+        return Report(analysis_of(model, rows, n_components, image_shape), title)
 
     def _pack(self) -> Archive:
         raise NotImplementedError

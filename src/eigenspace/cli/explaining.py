@@ -1,0 +1,95 @@
+"""The options of `fit` and `show` that explain a model: the report and the tables."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+from typer import BadParameter, Option
+
+from eigenspace.cli.console import progress
+
+if TYPE_CHECKING:
+    from eigenspace.cli.model_file import AnyModel
+    from eigenspace.data.files.source import Files
+    from eigenspace.fitting.spectrum import Spectrum
+
+
+def _option(name: str, metavar: str, text: str) -> Any:
+    return Option(name, metavar=metavar, help=text, rich_help_panel="Explanation")
+
+
+Page = Annotated[
+    Path | None,
+    _option("--report", "FILE", "Write a page of findings and plots to this .html file."),
+]
+Folder = Annotated[
+    Path | None, _option("--tables", "FOLDER", "Write every table as CSV to this new folder.")
+]
+Name = Annotated[
+    str | None,
+    _option("--table", "NAME", "Print one table as CSV, such as correlations, cos2 or varimax."),
+]
+
+
+class Explanation(NamedTuple):
+    page: Path | None
+    folder: Path | None
+    table: str | None
+
+    @property
+    def is_wanted(self) -> bool:
+        return any(part is not None for part in self)
+
+    def check_names(self, as_json: bool) -> None:
+        """Before any work."""
+        if self.table is not None:
+            from eigenspace.statistics.tables import NAMES
+
+            if as_json:
+                raise BadParameter("it does not go with --json.", param_hint="--table")
+            if self.table not in NAMES:
+                raise BadParameter(f"choose among {', '.join(NAMES)}.", param_hint="--table")
+        if self.page is not None:
+            from eigenspace.report.report import check_page_name
+
+            check_page_name(self.page)
+
+    def check_outputs(self, inputs: Sequence[Path], *others: Path | None) -> None:
+        from eigenspace.cli.results import check_outputs
+
+        check_outputs(inputs, *others, self.page)
+        if (folder := self.folder) is not None:
+            check_outputs(inputs, *others, self.page, folder, folders=True)
+            inside = (
+                p for p in (*others, self.page) if p and p.resolve().parent == folder.resolve()
+            )
+            if folder.exists() and (not folder.is_dir() or any(folder.iterdir()) or any(inside)):
+                raise ValueError(f"--tables needs {folder} to itself. Name a new or empty folder.")
+
+    def give(
+        self,
+        model: "AnyModel",
+        source: "Files | None",
+        missing: str,
+        *,
+        is_chosen: bool,
+        spectrum: "Spectrum | None" = None,
+    ) -> None:
+        """`is_chosen` says whether the user decided how many components the model has."""
+        from eigenspace.data.atomic import atomic_folder
+        from eigenspace.report.report import Report
+        from eigenspace.statistics.analysis import Analysis
+        from eigenspace.statistics.rows import Rows
+
+        rows = Rows.of(source, missing) if source else None
+        report = Report(Analysis(model, rows, model.n_components if is_chosen else None, spectrum))
+        with progress(source, "Explaining", shown=not self.table) if source else nullcontext():
+            if self.page is not None:
+                report.save(self.page)
+            if self.folder is not None:
+                with atomic_folder(self.folder) as draft:
+                    for name in report.tables.names:
+                        report.tables.write(name, draft / f"{name}.csv")
+        if self.table is not None:
+            report.tables.write(self.table, None)

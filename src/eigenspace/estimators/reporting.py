@@ -1,0 +1,36 @@
+"""From the arguments of `report` to an analysis."""
+
+import dataclasses
+import math
+import sys
+from typing import Any
+
+from eigenspace.fitting.settings import invalid, is_count
+from eigenspace.statistics.analysis import Analysis
+from eigenspace.statistics.columns import AnyModel
+from eigenspace.statistics.rows import Rows
+
+
+def analysis_of(
+    model: AnyModel, rows: Rows | None, count: int | None, image_shape: tuple[int, ...] | None
+) -> Analysis:
+    if image_shape is not None:
+        shape = tuple(image_shape)
+        is_picture = len(shape) > 1 and shape[2:] in ((), (1,), (3,)) and all(map(is_count, shape))
+        if not is_picture or math.prod(shape) != model.n_columns:
+            wanted = f"(height, width) or (height, width, 3), of {model.n_columns:,} values in all"
+            raise invalid("image_shape", image_shape, wanted)
+        model = dataclasses.replace(model, image_shape=shape)
+    analysis = Analysis(model, rows, count)
+    if rows is not None:
+        _ = analysis.survey  # now, while the rows are as the caller means them
+    return analysis
+
+
+def index_of(data: Any) -> Any:
+    """The names that a pandas frame gives its rows."""
+    pandas = sys.modules.get("pandas")
+    if pandas is None or not isinstance(data, pandas.DataFrame):
+        return None
+    index = data.index.to_flat_index()
+    return None if index.equals(pandas.RangeIndex(len(index))) else index

@@ -1,0 +1,189 @@
+"""Charts and galleries on Matplotlib axes."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Circle
+from matplotlib.ticker import MaxNLocator
+
+from eigenspace.linalg.arrays import Floats
+from eigenspace.plot.labels import AS_TEXT, Labels
+from eigenspace.report.marks import (
+    GREY,
+    INK,
+    Arrows,
+    Axis,
+    Bars,
+    Chart,
+    Colouring,
+    Dots,
+    Gallery,
+    Line,
+    Rule,
+)
+
+_SHAPES = "o^sD"
+_LINES: dict[str, dict[str, Any]] = {
+    "solid": {"linewidth": 1.5},
+    "dashed": {"linewidth": 1.1, "linestyle": "--"},
+    "hair": {"linewidth": 0.6},
+    "beaded": {"linewidth": 1.5, "marker": "o", "markersize": 3.5},
+}
+_TURN, _TILT = 0.6, 0.42
+_OBLIQUE = np.array(
+    [
+        [np.cos(_TURN), np.sin(_TURN), 0],
+        [-np.sin(_TURN) * np.sin(_TILT), np.cos(_TURN) * np.sin(_TILT), np.cos(_TILT)],
+    ]
+)
+
+
+class Painter:
+    """Draws the `plane` of a chart. One with rows needs their `names` and a `colouring`."""
+
+    def __init__(
+        self,
+        ax: Axes,
+        chart: Chart,
+        plane: tuple[int, int] = (0, 1),
+        names: tuple[str, ...] = (),
+        colouring: Colouring | None = None,
+        ellipses: bool = True,
+    ):
+        self._ax, self._chart, self._plane = ax, chart, plane
+        self._names, self._colouring, self._ellipses = names, colouring, ellipses
+        self._view = _OBLIQUE if chart.frame == "space" else np.eye(len(chart.axes))[list(plane)]
+        self._labels = Labels(ax)
+        self._legend: list[tuple[object, str]] = []
+
+    def paint(self) -> Axes:
+        for mark in self._chart.marks:
+            getattr(self, f"_{type(mark).__name__.lower()}")(mark)
+        self._frame(*(self._chart.axes[i] for i in self._plane))
+        if self._legend:
+            self._add_legend()
+        return self._ax
+
+    def _dots(self, dots: Dots) -> None:
+        assert self._colouring is not None
+        ax, at = self._ax, dots.at @ self._view.T
+        size = 7 if len(at) > 1000 else 13 if len(at) > 250 else 24
+        alpha = (0.6 if len(at) > 1000 else 0.85) / (1 + dots.faint)
+        for group in self._colouring.groups:
+            style: dict[str, Any] = {"color": group.colour, "marker": _SHAPES[group.shape]}
+            x, y = at[group.rows].T
+            points = ax.scatter(x, y, s=size, alpha=alpha, linewidths=0, **style)
+            self._legend += [(points, group.name)] * bool(group.name)
+            if dots.outlined and group.centre is not None:
+                centre = self._view @ group.centre
+                ax.scatter(centre[0], centre[1], s=90, edgecolors=INK, zorder=3, **style)
+                self._labels.add(group.name, centre, np.pi / 2, color=INK, fontweight="bold")
+                if self._ellipses and group.spread is not None:
+                    ring = centre + _ring(self._view @ group.spread @ self._view.T)
+                    ax.plot(*ring.T, color=group.colour, linewidth=0.8, alpha=0.7)
+        self._labels.avoid(at)
+        for row in dots.named:
+            self._labels.add(self._names[row], at[row], np.pi / 2, rank=1, color="#586675")
+
+    def _line(self, line: Line) -> None:
+        at = line.at @ self._view.T
+        (drawn,) = self._ax.plot(*at.T, color=line.colour, **_LINES[line.style])
+        self._legend += [(drawn, line.legend)] * bool(line.legend)
+        if line.end:
+            self._labels.add(line.end, at[-1], _angle(at[-1] - at[-2]), fontweight="bold")
+
+    def _bars(self, bars: Bars) -> None:
+        draw = self._ax.barh if bars.lying else self._ax.bar
+        drawn = draw(bars.places, bars.sizes, 0.72, color=bars.colour)
+        self._legend += [(drawn, bars.legend)] * bool(bars.legend)
+
+    def _arrows(self, arrows: Arrows) -> None:
+        tips, dashes = arrows.tips @ self._view.T, "--" if arrows.dashed else "-"
+        style: dict[str, Any] = {"color": arrows.colour, "linewidth": 0.9, "linestyle": dashes}
+        shape = {"arrowstyle": "-|>", "shrinkA": 0, "shrinkB": 0, "mutation_scale": 9}
+        for i in np.argsort(-np.hypot(*tips.T), kind="stable")[: arrows.most]:
+            self._ax.annotate("", tuple(tips[i]), (0, 0), arrowprops=style | shape)
+            self._ax.update_datalim([tips[i]])
+            self._labels.add(arrows.names[i], tips[i], _angle(tips[i]), color=arrows.colour)
+            self._labels.avoid(np.linspace(0.3, 1, 15)[:, None] * tips[i])
+        if arrows.legend:
+            self._legend.append((self._ax.plot([], **style)[0], arrows.legend))
+
+    def _rule(self, rule: Rule) -> None:
+        ax = self._ax
+        (ax.axhline if rule.axis else ax.axvline)(rule.value, color=GREY, linestyle="--", lw=0.9)
+        place = (0.99, rule.value) if rule.axis else (rule.value, 0.01)
+        transform = ax.get_yaxis_transform() if rule.axis else ax.get_xaxis_transform()
+        turned: dict[str, Any] = {"rotation": 0 if rule.axis else 90, "ha": "right", "va": "bottom"}
+        ax.text(*place, rule.name, transform=transform, color=GREY, size="x-small", **turned)
+
+    def _frame(self, across: Axis, up: Axis) -> None:
+        ax, frame = self._ax, self._chart.frame
+        ax.set_title(self._chart.title, loc="left", **AS_TEXT)
+        ax.set_xlabel(across.title, **AS_TEXT)
+        ax.set_ylabel(up.title, **AS_TEXT)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.use_sticky_edges = False
+        ax.margins(0.06)
+        sides = (across, ax.xaxis, ax.axvline, ax.set_xlim), (up, ax.yaxis, ax.axhline, ax.set_ylim)
+        for axis, ticks, draw_zero, set_limits in sides:
+            if axis.kind == "signed":
+                draw_zero(0, color=GREY, linewidth=0.6, zorder=0.5)
+            elif axis.kind == "count":
+                ticks.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+            elif axis.kind == "size":
+                set_limits(0)
+        if up.names:
+            ax.set_yticks(range(len(up.names)), up.names, **AS_TEXT)
+            ax.set_ylim(len(up.names) - 0.4, -0.6)
+        if frame == "circle":
+            ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, linewidth=0.8))
+            ax.set(xlim=(-1.3, 1.3), ylim=(-1.2, 1.2), aspect="equal")
+        elif frame != "free":
+            ax.set_aspect("equal", adjustable="datalim")
+        if frame == "space":
+            ax.set_axis_off()
+
+    def _add_legend(self) -> None:
+        """Names are set last, or a leading `_` would drop one."""
+        handles, names = zip(*self._legend, strict=True)
+        is_beside = self._colouring is not None or self._chart.frame == "circle"
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_beside else {"loc": "best"}
+        legend = self._ax.legend(
+            handles, [""] * len(names), frameon=False, fontsize="small", **place
+        )
+        if self._colouring is not None:
+            legend.set_title(self._colouring.title)
+        for text, name in zip(legend.get_texts(), names, strict=True):
+            text.set(text=name, **AS_TEXT)
+        legend.get_title().set(**AS_TEXT)
+
+
+def paint_gallery(ax: Axes, gallery: Gallery) -> Axes:
+    height, width = gallery.rows[0][0].pixels.shape[:2]
+    top, tall = 0.0, height / width
+    for row in gallery.rows:
+        for i, picture in enumerate(row):
+            ax.imshow(picture.pixels, extent=(1.08 * i, 1.08 * i + 1, top + tall, top))
+            caption = picture.caption.replace(" (", "\n(")
+            ax.text(
+                1.08 * i + 0.5, top + tall + 0.04, caption, ha="center", va="top", size="x-small"
+            )
+        top += tall + (0.5 if row[0].caption else 0.08)
+    ax.set(xlim=(0, 1.08 * len(gallery.rows[0])), ylim=(top, 0))
+    ax.set_title(gallery.title, loc="left")
+    ax.set_axis_off()
+    return ax
+
+
+def _angle(step: Floats) -> float:
+    return float(np.arctan2(step[1], step[0]))
+
+
+def _ring(spread: Floats) -> Floats:
+    values, vectors = np.linalg.eigh(spread)
+    angles = np.linspace(0, 2 * np.pi, 73)
+    return np.asarray(
+        np.column_stack([np.cos(angles), np.sin(angles)]) * values.clip(0) ** 0.5 @ vectors.T
+    )

@@ -1,0 +1,222 @@
+"""The numbers of each figure, for Matplotlib and for the page alike."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Floats
+from eigenspace.report.curves import Abscissa, thinned
+from eigenspace.report.marks import (
+    BLUE,
+    GREY,
+    INK,
+    ORANGE,
+    PALE,
+    PALETTE,
+    Arrows,
+    Axis,
+    Bars,
+    Chart,
+    Dots,
+    Line,
+    Mark,
+    Rule,
+)
+from eigenspace.statistics.analysis import Analysis
+from eigenspace.statistics.survey import SPE, T2
+from eigenspace.statistics.table import plain
+from eigenspace.statistics.tables import Tables
+
+_FEWEST_BARS, _MOST_BARS = 15, 60
+_MOST_ARROWS = 20
+_MOST_LOADINGS = 15
+_MOST_NAMED = 50  # rows, up to which all get their names
+_THRESHOLD_COLOURS = {"parallel": ORANGE, "gavish-donoho": PALETTE[2], "kaiser": GREY}
+
+
+def scree(analysis: Analysis) -> Chart:
+    count = min(max(_FEWEST_BARS, analysis.kept + 5), _MOST_BARS, len(analysis.values))
+    factor = 100 / analysis.total if analysis.total else 1.0
+    numbers, sizes = np.arange(1.0, count + 1), factor * analysis.values[:count]
+    kept = analysis.n_meaningful
+    marks: list[Mark] = [Bars(numbers[:kept], sizes[:kept], BLUE, "kept")] * bool(kept)
+    marks += [Bars(numbers[kept:], sizes[kept:], PALE, "dropped")] * (count > kept)
+    caption = "The variance of each component."
+    for opinion in analysis.advice.opinions if analysis.is_linear and count > 1 else ():
+        if opinion.thresholds is not None:
+            at = np.column_stack([numbers, factor * opinion.thresholds[:count]])
+            marks.append(Line(at, _THRESHOLD_COLOURS[opinion.rule], "dashed", opinion.title))
+            caption = "A rule keeps the components until the first that fails to clear its line."
+    height = Axis("Share of the variance (%)" if analysis.total else "Variance", "size")
+    return Chart("Scree plot", caption, (Axis("Component", "count"), height), tuple(marks))
+
+
+def cumulative(analysis: Analysis) -> Chart:
+    numbers = np.arange(1.0, len(analysis.values) + 1)
+    shares = 100 * np.cumsum(analysis.values) / (analysis.total or analysis.values.sum())
+    curves = [(shares, BLUE, "variance")]
+    if analysis.is_linear:
+        low = analysis.information[0]
+        curves.append(
+            (
+                100 * low,
+                ORANGE,
+                "information ratio" + " (at least)" * analysis.is_information_bounded,
+            )
+        )
+    marks: list[Mark] = [
+        Line(thinned(numbers, values), colour, "beaded" if len(numbers) <= 30 else "solid", name)
+        for values, colour, name in curves
+    ]
+    if analysis.n_meaningful:
+        marks.append(Rule(0, analysis.kept, f"{analysis.kept:,} kept"))
+    axes = (Axis("Number of components", "count"), Axis("Kept (%)", "size"))
+    return Chart("What is kept", "How much the first components keep together.", axes, tuple(marks))
+
+
+def scores(analysis: Analysis) -> Chart:
+    drawn, named = analysis.survey.drawn, _named_rows(analysis)
+    caption = "Rows that lie close together are alike in these components."
+    if analysis.shown > 1:
+        dots = Dots(drawn.scores, named, outlined=True)
+        return Chart("Score plot", caption, _component_axes(analysis), (dots,))
+    dots = Dots(np.column_stack([_row_numbers(analysis), drawn.scores]), named)
+    axes = (Axis("Row", "count"), *_component_axes(analysis))
+    return Chart("Score plot", "The score of each row on the one component.", axes, (dots,))
+
+
+def biplot(analysis: Analysis) -> Chart:
+    """The arrows are the columns' own axes, projected as the rows are, at one common length."""
+    _require_plane(analysis)
+    at = analysis.survey.drawn.scores
+    arrows = analysis.linear.components[: analysis.shown].T
+    radius = np.quantile(np.hypot(*at[:, :2].T), 0.98)
+    tips = arrows * radius / np.hypot(*arrows[:, :2].T).max()
+    caption = "A row that lies far along an arrow tends to be high in that column."
+    marks = (Dots(at, faint=True), _arrows(tips, analysis.column_names, INK, _MOST_LOADINGS))
+    caption += _of_many(len(tips), _MOST_LOADINGS)
+    return Chart("Biplot", caption, _component_axes(analysis), marks, "square")
+
+
+def correlation_circle(analysis: Analysis, tables: Tables) -> Chart:
+    _require_plane(analysis)
+    tips = np.nan_to_num(tables.correlations.values[:, : analysis.shown])
+    marks = [_arrows(tips, analysis.column_names, INK, _MOST_ARROWS)]
+    if analysis.has_rows and (extra := tables.supplementary).rows:
+        names, values = tuple(map(plain, extra.rows)), np.nan_to_num(extra.values)
+        marks.append(Arrows(values, names, 8, ORANGE, dashed=True, legend="not in the fit"))
+    caption = (
+        "Columns that reach the circle are fully shown in this plane. Such columns rise together "
+        f"if they point the same way.{_of_many(len(tips), _MOST_ARROWS)}"
+    )
+    return Chart("Correlation circle", caption, _component_axes(analysis), tuple(marks), "circle")
+
+
+def loading_bars(analysis: Analysis, component: int) -> Chart:
+    values = _loadings(analysis, component)
+    shown = np.argsort(-np.abs(values), kind="stable")[:_MOST_LOADINGS]
+    shown = shown[np.argsort(-values[shown], kind="stable")]
+    sizes, places = values[shown], np.arange(len(shown), dtype=np.float64)
+    marks = tuple(
+        Bars(places[side], sizes[side], colour, lying=True)
+        for side, colour in ((sizes >= 0, BLUE), (sizes < 0, ORANGE))
+    )
+    names = tuple(plain(analysis.column_names[column], 40) for column in shown)
+    caption = f"The {len(shown)} largest of {len(values):,}." * (len(shown) < len(values))
+    axes = (Axis("Loading", "signed"), Axis("", names=names))
+    return Chart(component_title(analysis, component), caption, axes, marks)
+
+
+def loading_curves(analysis: Analysis, along: Abscissa, components: Sequence[int]) -> Chart:
+    titles = [component_title(analysis, component) for component in components]
+    marks = tuple(
+        Line(
+            thinned(along.places, _loadings(analysis, component)),
+            PALETTE[component % len(PALETTE)],
+            legend=title * (len(titles) > 1),
+        )
+        for component, title in zip(components, titles, strict=True)
+    )
+    axes = (Axis(plain(along.title)), Axis("Loading", "signed"))
+    return Chart(titles[0] if len(titles) == 1 else "Loadings", "", axes, marks)
+
+
+def mean_curve(analysis: Analysis, along: Abscissa) -> Chart:
+    units = analysis.linear.units
+    reach = 2 * units.scale * np.sqrt(units.variances)
+    marks = (
+        Line(thinned(along.places, units.mean + reach), GREY, "hair", "± 2 deviations"),
+        Line(thinned(along.places, units.mean - reach), GREY, "hair"),
+        Line(thinned(along.places, units.mean), INK, legend="mean"),
+    )
+    return Chart("The mean curve", "", (Axis(plain(along.title)), Axis("Value")), marks)
+
+
+def outlier_map(analysis: Analysis) -> Chart:
+    """Roots, since a few far rows would otherwise press the others into a corner."""
+    unusual, drawn = analysis.unusual, analysis.survey.drawn
+    named = tuple(np.searchsorted(drawn.numbers, unusual.rows.numbers).tolist())
+    limit, far = f"{unusual.limits.level:.0%} limit", Axis("Score distance, √T²", "size")
+    if not unusual.has_residual:
+        dots = Dots(np.column_stack([_row_numbers(analysis), drawn.measures[:, T2] ** 0.5]), named)
+        caption = "The components rebuild every row, so only its distance among them counts."
+        marks: tuple[Mark, ...] = (dots, Rule(1, unusual.limits.t2**0.5, limit))
+        return Chart("Outlier map", caption, (Axis("Row", "count"), far), marks)
+    dots = Dots(np.sqrt(drawn.measures[:, [T2, SPE]]), named)
+    marks = (dots, Rule(0, unusual.limits.t2**0.5, limit), Rule(1, unusual.limits.spe**0.5, limit))
+    caption = "Rows on the right follow the common pattern to an extreme. Rows at the top break it."
+    return Chart("Outlier map", caption, (far, Axis("Residual distance, √SPE", "size")), marks)
+
+
+def component_title(analysis: Analysis, component: int) -> str:
+    if not analysis.total:
+        return f"PC{component + 1}"
+    return f"PC{component + 1} ({percent(analysis.values[component] / analysis.total)})"
+
+
+def percent(share: float) -> str:
+    """Never rounded to all or nothing."""
+    if 0 < share < 0.0005 or 0.9995 <= share < 1 - 1e-12:
+        return "under 0.1%" if share < 0.5 else "over 99.9%"
+    return f"{share:.1%}".replace("100.0", "100")
+
+
+def _component_axes(analysis: Analysis) -> tuple[Axis, ...]:
+    return tuple(Axis(component_title(analysis, i), "signed") for i in range(analysis.shown))
+
+
+def _row_numbers(analysis: Analysis) -> Floats:
+    return (analysis.survey.drawn.numbers + analysis.rows.first_number).astype(np.float64)
+
+
+def _require_plane(analysis: Analysis) -> None:
+    if analysis.shown < 2:
+        raise ValueError("This figure needs two components. Fit with more n_components.")
+
+
+def _loadings(analysis: Analysis, component: int) -> Floats:
+    model = analysis.linear
+    return np.asarray(model.components[component] * model.variances[component] ** 0.5)
+
+
+def _named_rows(analysis: Analysis) -> tuple[int, ...]:
+    """All of a few rows, from the outside in, or else those at the ends of the first components."""
+    at = analysis.survey.drawn.scores
+    if len(at) <= _MOST_NAMED:
+        return tuple(np.argsort(-np.linalg.norm(at[:, :2], axis=1), kind="stable").tolist())
+    ends = np.column_stack([at.argmax(axis=0), at.argmin(axis=0)])[:2]
+    return tuple(dict.fromkeys(ends.ravel().tolist()))
+
+
+def _arrows(tips: Floats, names: Sequence[str], colour: str, most: int) -> Arrows:
+    """Only the columns that are among the longest in some plane are carried."""
+    squares = (tips**2).T
+    planes = zip(*np.triu_indices(len(squares), 1), strict=True)
+    longest = [np.argsort(-squares[i] - squares[j], kind="stable")[:most] for i, j in planes]
+    picks = np.unique(longest)
+    picks = picks[tips[picks].any(axis=1)]
+    return Arrows(tips[picks], tuple(plain(names[i], 40) for i in picks), most, colour)
+
+
+def _of_many(count: int, most: int) -> str:
+    return f" Only the {most} longest of {count:,} arrows are drawn." * (count > most)

@@ -1,0 +1,81 @@
+"""The rows that are drawn: their names, and the ways to colour them."""
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Floats
+from eigenspace.report.marks import BLUE, PALE, PALETTE, RAMP, Cloud, Colouring, Group
+from eigenspace.statistics.analysis import Analysis
+from eigenspace.statistics.supplements import Supplement
+from eigenspace.statistics.table import plain
+from eigenspace.statistics.tables import Tables
+
+_MOST_COLOURINGS = 8
+_LONGEST_NAME = 40
+_FEWEST_FOR_ELLIPSE = 5
+_HOLDS_95 = -2 * np.log(0.05)  # the squared radius of a standard normal pair
+
+
+def cloud_of(analysis: Analysis, tables: Tables) -> Cloud:
+    """Labels of a few categories come first, then numbers, then labels of many."""
+    drawn, categories = analysis.survey.drawn, tables.category_labels
+    few = [label for label in categories if len(label.weights) <= len(PALETTE)]
+    labels = list(dict.fromkeys([*few, *tables.numeric_labels, *categories]))[:_MOST_COLOURINGS]
+    colourings = [
+        _by_category(analysis, label)
+        if label in categories
+        else _by_size(plain(label.name), label.numbers(drawn.labels[label.name]))
+        for label in labels
+    ]
+    if not analysis.is_linear and drawn.values.shape[1]:  # it shows how the kernel bends
+        colourings.append(_by_size("PC1", drawn.scores[:, 0]))
+    colourings.append(Colouring("", (Group("", BLUE, 0, np.arange(len(drawn.numbers))),)))
+    names = tuple(plain(name, _LONGEST_NAME) for name in tables.row_names(drawn))
+    return Cloud(names, tuple(colourings))
+
+
+def _by_category(analysis: Analysis, label: Supplement) -> Colouring:
+    drawn, names, means = analysis.survey.drawn, label.categories, label.means
+    cells = label.texts(drawn.labels[label.name])
+    is_sampled = np.isin(np.arange(len(cells)), drawn.sampled())
+    is_whole = len(names) <= len(PALETTE)
+    groups = []
+    for i, place in enumerate(label.commonest(len(PALETTE) if is_whole else 7)):
+        rows = np.flatnonzero(cells.eq_missing(names[place]))
+        even = rows[is_sampled[rows]]  # the extreme rows that are drawn as well would swell it
+        spread = None
+        if len(even) >= _FEWEST_FOR_ELLIPSE and analysis.shown > 1:
+            spread = _HOLDS_95 * np.cov(drawn.scores[even].T, aweights=drawn.weights[even])
+        name = plain(names[place], _LONGEST_NAME)
+        groups.append(Group(name, PALETTE[i], i % 4, rows, means[place], spread))
+    rest = "missing" if is_whole else f"{len(names) - len(groups):,} others"
+    rest += " or missing" * (not is_whole and cells.has_nulls())
+    return Colouring(plain(label.name), _with_rest(groups, len(cells), rest))
+
+
+def _by_size(title: str, values: Floats) -> Colouring:
+    """Classes of about equally many rows."""
+    known = values[~np.isnan(values)]
+    shares = np.arange(len(RAMP)) / len(RAMP)
+    starts = np.unique(np.quantile(known, shares, method="lower")) if len(known) else known
+    classes = np.where(np.isnan(values), -1, np.searchsorted(starts, values, side="right") - 1)
+    shades = np.linspace(0, len(RAMP) - 1, len(starts)).round().astype(int)
+    digits = next(
+        (n for n in range(3, 17) if len({f"{s:.{n}g}" for s in starts}) == len(starts)), 17
+    )
+    groups = []
+    for i, shade in enumerate(shades):
+        rows = np.flatnonzero(classes == i)
+        ends = (_spelled(end, digits) for end in (values[rows].min(), values[rows].max()))
+        groups.append(Group(" to ".join(dict.fromkeys(ends)), RAMP[shade], 0, rows))
+    return Colouring(title, _with_rest(groups, len(values), "missing"))
+
+
+def _spelled(value: float, digits: int) -> str:
+    text = f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
+    return text.replace("-", "−")
+
+
+def _with_rest(groups: list[Group], n_rows: int, name: str) -> tuple[Group, ...]:
+    coloured = [row for group in groups for row in group.rows]
+    rest = np.setdiff1d(np.arange(n_rows), coloured)
+    return (*groups, Group(name, PALE, 0, rest)) if len(rest) else tuple(groups)

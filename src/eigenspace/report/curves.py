@@ -1,0 +1,52 @@
+"""Columns that lie along an axis, such as the wavelengths of a spectrum."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Floats
+from eigenspace.models.linear import LinearModel
+
+_FEWEST = 20
+_ROUGHEST = 0.1  # squared steps over the variance along the curve. Unrelated columns give 2.
+_BUCKETS = 600
+_POSITION = re.compile(r"([^\d+-]{0,12})([-+]?\d{1,15}(?:[.,]\d+)?)\s*(\D{0,8}|cm-1)")
+
+
+class Abscissa(NamedTuple):
+    title: str
+    places: Floats
+
+
+def abscissa(model: LinearModel) -> Abscissa | None:
+    """By names such as 900nm or 4000.5. Mere counting, as in x1, x2, needs smooth loadings too."""
+    if model.n_columns < _FEWEST or model.image_shape:
+        return None
+    found = Abscissa("Column", np.arange(1.0, model.n_columns + 1))
+    if model.names:
+        matches = [match for name in model.names if (match := _POSITION.fullmatch(name))]
+        if len(matches) < model.n_columns or len({m.group(1, 3) for m in matches}) > 1:
+            return None
+        prefix, _, unit = matches[0].groups()
+        places = np.array([float(match[2].replace(",", ".")) for match in matches])
+        if not ((np.diff(places) > 0).all() or (np.diff(places) < 0).all()):
+            return None
+        is_counting = places[0] in (0, 1) and (np.diff(places) == 1).all()
+        title = f"Wavelength ({unit})" if unit in ("nm", "µm", "um") else f"Column ({unit})"
+        found = Abscissa(title if unit else "Column", places)
+        if not (prefix or is_counting):
+            return found
+    first = model.components[0]
+    return found if np.mean(np.diff(first) ** 2) < _ROUGHEST * first.var() else None
+
+
+def thinned(places: Floats, values: Floats) -> Floats:
+    """The points of a curve, or of a long one the lowest and the highest of each short stretch."""
+    picks = np.arange(len(values))
+    if len(values) > 2 * _BUCKETS:
+        parts = np.array_split(picks, _BUCKETS)
+        picks = np.unique(
+            [p[end] for p in parts for end in (values[p].argmin(), values[p].argmax())]
+        )
+    return np.column_stack([places[picks], values[picks]])

@@ -1,0 +1,250 @@
+"""What the analysis found, in plain words. Every statement rests on all rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.models.kernel import KernelModel
+from eigenspace.report.charts import component_title, percent
+from eigenspace.report.curves import abscissa
+from eigenspace.statistics.analysis import Analysis
+from eigenspace.statistics.columns import LOOSE_ANGLE, swamping_column
+from eigenspace.statistics.table import plain
+from eigenspace.statistics.tables import Tables
+
+NAME = re.compile("\u2068(.*?)\u2069")  # Unicode's isolates, which `plain` keeps out of names
+_MOST_COMPONENTS, _MOST_LISTED, _MOST_DRIVERS, _MOST_ROWS = 4, 6, 5, 3
+_TELLING_ETA2, _TELLING_CORRELATION = 0.2, 0.45
+_DOMINANT_ROW = 0.3
+
+
+class Finding(NamedTuple):
+    topic: str
+    marked: str  # with the names from the data set off
+
+    @property
+    def text(self) -> str:
+        return NAME.sub(r"\1", self.marked)
+
+    def __repr__(self) -> str:
+        return f"{self.topic}: {self.text}"
+
+
+def findings(analysis: Analysis, tables: Tables) -> list[Finding]:
+    found = {"The data": _data(analysis), "How many": _how_many(analysis)}
+    is_arbitrary = not analysis.n_meaningful and not _is_swamped(analysis)
+    for i in range(0 if is_arbitrary else min(analysis.kept, _MOST_COMPONENTS)):
+        found[component_title(analysis, i)] = _component(analysis, tables, i)
+    if not is_arbitrary:
+        found["Near ties"] = _ties(analysis)
+    if analysis.is_linear:
+        found["Unusual rows"] = _unusual(analysis, tables)
+    texts = {topic: " ".join(sentences) for topic, sentences in found.items()}
+    return [Finding(topic, text) for topic, text in texts.items() if text]
+
+
+def blame(analysis: Analysis, row: int) -> str:
+    """The columns that have most to do with one of the unusual rows."""
+    model, unusual = analysis.linear, analysis.unusual
+    shares = unusual.shares[row]
+    deviations = model.units.scale * np.sqrt(model.units.variances)
+    top = np.argsort(-shares, kind="stable")[:3]
+    parts = []
+    for column in top[shares[top] >= shares.max() / 3]:
+        step = unusual.rows.values[row, column] - model.mean[column]
+        size = f", {signed(step / deviations[column], '+.1f')} SD" if deviations[column] else ""
+        parts.append(f"{named(analysis.column_names[column])} ({shares[column]:.0%}{size})")
+    return ", ".join(parts)
+
+
+def named(name: str) -> str:
+    return f"\u2068{plain(name)}\u2069"
+
+
+def signed(value: float, style: str = ".2f") -> str:
+    return format(value, re.sub(r"^\+?", r"\g<0>z", style, count=1)).replace("-", "−")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _listed(items: Sequence[str], total: int | None = None) -> str:
+    items = list(items[:_MOST_LISTED]) if total else list(items)
+    if total and total > len(items):
+        items.append(f"{total - len(items):,} more")
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _is_swamped(analysis: Analysis) -> bool:
+    return analysis.is_linear and swamping_column(analysis.linear) is not None
+
+
+def _data(analysis: Analysis) -> Iterator[str]:
+    model, survey, names = analysis.model, analysis.survey, analysis.column_names
+    shape = f"{counted(model.n_rows, 'row')} and {counted(model.n_columns, 'column')}"
+    if model.image_shape:
+        height, width = model.image_shape[:2]
+        shape = f"{counted(model.n_rows, 'picture')} of {width} × {height} pixels"
+    if isinstance(model, KernelModel):
+        scaled = ", scaled to unit variance," * analysis.is_scaled
+        parameters = ", ".join(f"{k} {value:.4g}" for k, value in model.kernel.parameters.items())
+        kernel = f"{plain(model.kernel.name)} kernel" + f" ({parameters})" * bool(parameters)
+        landmarks = f" through {model.rows.shape[0]:,} landmarks" * (model.eigenvectors is None)
+        yield f"The model was fitted on {shape}{scaled} with the {kernel}{landmarks}."
+    else:
+        units = model.units
+        centring = "centred" if units.centered else "not centred"
+        link = "and" if units.centered == analysis.is_scaled else "but"
+        scaling = "scaled so that each column counts alike" if analysis.is_scaled else "not scaled"
+        yield f"The model was fitted on {shape}, {centring} {link} {scaling}."
+        if survey.is_weighted:
+            yield f"Rows count by their weights, {survey.weight:,.6g} in all."
+        if len(constant := np.flatnonzero(units.variances == 0)) and not model.image_shape:
+            which = _listed([named(names[c]) for c in constant[:_MOST_LISTED]], len(constant))
+            yield f"Constant, and so of no effect: {which}."
+    if not analysis.is_of_fitted_rows:
+        yield f"The {counted(survey.n_rows, 'row')} on this page are not those of the fit."
+    if model.diagnostics.missing:
+        yield plain(model.diagnostics.missing, 1000)
+    elif survey.n_read > survey.n_rows:
+        yield f"Left out for gaps or no weight: {counted(survey.n_read - survey.n_rows, 'row')}."
+    if aside := analysis.rows.set_aside:
+        reasons = [f"{named(name)} ({why})" for name, why in list(aside.items())[:_MOST_LISTED]]
+        yield f"Not analysed: {_listed(reasons, len(aside))}."
+    if analysis.is_linear and (swamping := swamping_column(analysis.linear)):
+        yield (
+            f"Take care: {named(names[swamping[0]])} alone holds {percent(swamping[1])} of the "
+            "variance. If the columns have different units, scale them and fit again."
+        )
+
+
+def _how_many(analysis: Analysis) -> Iterator[str]:
+    kept, total = analysis.kept, analysis.total
+    first = "The first component keeps" if kept == 1 else f"The first {kept:,} components keep"
+    share = (
+        f"{first} {percent(analysis.values[:kept].sum() / total)} of the variance" if total else ""
+    )
+    if not analysis.is_linear:
+        yield f"{share} in the kernel's feature space." if total else ""
+        yield "The usual rules do not hold for kernels: look for a drop in the scree plot."
+        return
+    advice = analysis.advice
+    if analysis.count is not None:
+        yield f"{share}, and the model was asked for {'no more' if kept == 1 else 'that many'}."
+        if advice.recommended.n_components != kept:
+            yield "The rules advise otherwise." * (not advice.recommended.at_least)
+    elif not analysis.only_noise:
+        yield f"{share}."
+    yield advice.reason
+    if not analysis.n_meaningful:
+        yield f"The figures use the first {counted(kept, 'component')} only to show the rows."
+
+
+def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
+    yield from _drivers(analysis, tables, i)
+    survey = analysis.survey
+    n = survey.n_rows
+    telling = [
+        label
+        for label in tables.category_labels
+        if label.explained[i] > max(_TELLING_ETA2, (len(label.weights) + 8) / n * 1.5)
+    ]
+    for label in sorted(telling, key=lambda label: -label.explained[i])[:1]:
+        low, high = (named(label.categories[c]) for c in np.argsort(label.means[:, i])[[0, -1]])
+        yield (
+            f"{named(label.name)} accounts for {label.explained[i]:.0%} of it, with {high} highest "
+            f"and {low} lowest."
+        )
+    followers = [
+        f"{named(label.name)} (r = {signed(label.correlations[i])})"
+        for label in tables.numeric_labels
+        if abs(label.correlations[i]) > max(_TELLING_CORRELATION, 3 / n**0.5)
+        and label not in tables.category_labels
+    ]
+    if followers:
+        yield f"Outside the fit, it is correlated with {_listed(followers, len(followers))}."
+    scores, names = survey.drawn.scores[:, i], tables.row_names(survey.drawn)
+    if tables.naming:
+        high, low = named(names[scores.argmax()]), named(names[scores.argmin()])
+        yield f"{high} scores highest and {low} lowest."
+    pulls = survey.drawn.weights * scores**2 / (survey.squares[i] or 1)
+    if n >= 20 and pulls.max() > _DOMINANT_ROW:
+        yield f"Take care: {named(names[pulls.argmax()])} alone supplies {pulls.max():.0%} of it."
+
+
+def _drivers(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
+    if "correlations" not in tables.names:
+        return
+    names, r = analysis.column_names, np.nan_to_num(tables.correlations.values[:, i])
+    weights = analysis.linear.components[i] if analysis.is_linear else r
+    rising = float(np.sum(weights[weights > 0] ** 2) / (weights @ weights or 1))
+    one_way = max(rising, 1 - rising) > 0.95
+    if analysis.model.image_shape:
+        if analysis.is_linear:
+            yield (
+                "It is mostly brightness: hardly any pixel goes against the rest."
+                if one_way
+                else "It sets some parts of the pictures against others, as its eigen-image shows."
+            )
+        return
+    if analysis.is_linear and abscissa(analysis.linear):
+        peak, dip = named(names[weights.argmax()]), named(names[weights.argmin()])
+        if one_way:
+            yield f"It moves nearly the whole curve one way, most at {peak}."
+        else:
+            yield f"It raises the curve most at {peak} and lowers it most at {dip}."
+        return
+    order = np.argsort(-np.abs(weights), kind="stable")
+    strong = order[weights[order] ** 2 >= max(0.35 * weights[order[0]] ** 2, 1e-300)]
+    if not analysis.is_linear and not len(strong := strong[np.abs(r[strong]) >= 0.3]):
+        yield "It follows no single column in a straight line."
+        return
+    top = strong[:_MOST_DRIVERS]
+    clauses, letter = [], "r = " if analysis.is_centered else "cos = "
+    for verb, side in (("rises", top[weights[top] > 0]), ("falls", top[weights[top] < 0])):
+        parts = []
+        for column in side:
+            parts.append(f"{named(names[column])} ({letter}{signed(r[column])})")
+            letter = ""
+        clauses += [f"{verb} with {_listed(parts)}"] if parts else []
+    yield f"It {', and '.join(clauses)}."
+    if analysis.is_linear and (share := float(np.sum(weights[top] ** 2))) < 0.5:
+        yield f"These give {percent(share)} of it, and the rest is spread over other columns."
+
+
+def _ties(analysis: Analysis) -> Iterator[str]:
+    runs = [run for run in analysis.ties if run.start < analysis.kept]
+    if not runs:
+        return
+    spans = [f"PC{r.start + 1} {'and' if len(r) == 2 else 'to'} PC{r.stop}" for r in runs]
+    more = f"; and {counted(len(spans) - 3, 'later run')}" * (len(spans) > 3)
+    yield (
+        f"Neighbours among {'; '.join(spans[:3])}{more} have variances too close to tell apart: "
+        f"another sample could well turn them into each other by {LOOSE_ANGLE}° or more. "
+        "Read them together, not one by one."
+    )
+
+
+def _unusual(analysis: Analysis, tables: Tables) -> Iterator[str]:
+    unusual, n = analysis.unusual, analysis.survey.n_rows
+    level, expected = f"{unusual.limits.level:.0%}", n * unusual.chance
+    if not unusual.n_beyond:
+        yield f"No row lies beyond the {level} limits."
+        return
+    by_chance = f"about {expected:,.0f}" if expected >= 0.5 else "seldom any"
+    yield (
+        f"{unusual.n_beyond:,} of {counted(n, 'row')} {'lies' if unusual.n_beyond == 1 else 'lie'} "
+        f"beyond a {level} limit, where Gaussian data would have {by_chance}."
+    )
+    excess = unusual.excess(unusual.rows.measures)
+    names = tables.row_names(unusual.rows)[:_MOST_ROWS]
+    how = "follows the common pattern to an extreme", "breaks the common pattern"
+    first = f"The farthest out is {named(names[0])}, which {how[excess[0].argmax()]}"
+    column = int(unusual.shares[0].argmax())
+    is_telling = bool(unusual.shares[0, column] >= 0.2) and analysis.model.n_columns > 1
+    yield first + f", most of all in {named(analysis.column_names[column])}" * is_telling + "."
+    if others := list(map(named, names[1:])):
+        yield f"Next {'is' if len(others) == 1 else 'are'} {_listed(others)}."

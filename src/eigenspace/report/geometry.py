@@ -1,0 +1,73 @@
+"""Two or three columns, where the cloud, its axes and the projections can be seen themselves."""
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Floats
+from eigenspace.models.kernel import KernelModel
+from eigenspace.models.linear import LinearModel
+from eigenspace.report.marks import GREY, INK, ORANGE, PALE, Axis, Chart, Dots, Line, Mark
+from eigenspace.statistics.analysis import Analysis
+from eigenspace.statistics.table import plain
+
+_MOST_ERRORS = 200
+_REACH = 2  # deviations, to either side
+
+
+def has_geometry(analysis: Analysis) -> bool:
+    model = analysis.model
+    is_kernel_matrix = isinstance(model, KernelModel) and model.kernel.name == "precomputed"
+    return model.n_columns in (2, 3) and not is_kernel_matrix
+
+
+def geometry(analysis: Analysis) -> Chart:
+    """In the model's own units, since only there are the projections at right angles."""
+    model, drawn = analysis.model, analysis.survey.drawn
+    if not has_geometry(analysis):
+        raise ValueError(f"This figure needs 2 or 3 columns, and there are {model.n_columns:,}.")
+    is_scaled, is_flat = analysis.is_scaled, model.n_columns == 2
+    z = (drawn.values - model.mean) / analysis.scale
+    centre = model.mean if is_flat and not is_scaled else np.zeros(model.n_columns)
+    names = [plain(name, 40) for name in analysis.column_names]
+    marks: list[Mark] = [] if is_flat else _stage(z, names)
+    caption = "The rows in their own columns. A kernel's components are curved, so none is drawn."
+    if isinstance(model, LinearModel):
+        count = min(analysis.kept, model.n_columns - 1)
+        onto = "PC1" if count == 1 else "the plane of PC1 and PC2"
+        few = z[drawn.sampled(_MOST_ERRORS)]
+        feet = few @ model.components[:count].T @ model.components[:count]
+        marks.append(Line(centre + _strokes(few, feet), ORANGE, "hair", "projection error"))
+        axes = _REACH * model.loadings.T[: analysis.rank]
+        if count == 2:
+            corners = 1.2 * np.array([[1, 1], [1, -1], [-1, -1], [-1, 1], [1, 1]]) @ axes[:2]
+            marks.append(Line(corners, GREY, "dashed", onto))
+        marks.append(Dots(centre + z))
+        for number, axis in enumerate(axes, 1):
+            marks.append(Line(centre + np.array([-axis, axis]), INK, end=f"PC{number}"))
+        some = f"{len(few)} of the rows" if len(few) < analysis.survey.n_rows else "each row"
+        caption = (
+            f"Each axis spans {_REACH} deviations to either side. Thin lines project {some} onto "
+            f"{onto}, which makes the sum of their squares over all rows as small as it can be."
+        )
+    else:
+        marks.append(Dots(centre + z))
+    titles = tuple(Axis(name + " (standardized)" * is_scaled) for name in names)
+    return Chart("The geometry", caption, titles, tuple(marks), "square" if is_flat else "space")
+
+
+def _stage(z: Floats, names: list[str]) -> list[Mark]:
+    """A round floor, which looks the same at every turn, with the directions of the columns."""
+    radius = np.hypot(z[:, 0], z[:, 1]).max() or np.abs(z).max()
+    low, high = z[:, 2].min(), z[:, 2].max()
+    angles = np.linspace(0, 2 * np.pi, 73)
+    floor = np.column_stack([radius * np.cos(angles), radius * np.sin(angles), np.full(73, low)])
+    start = np.array([0, 0, low])
+    ends = start + np.diag([radius, radius, max(1.1 * (high - low), radius / 2)])
+    spokes = (
+        Line(np.array([start, end]), GREY, "hair", end=n)
+        for end, n in zip(ends, names, strict=True)
+    )
+    return [Line(floor, PALE), *spokes]
+
+
+def _strokes(starts: Floats, ends: Floats) -> Floats:
+    return np.stack([starts, ends, np.full_like(starts, np.nan)], 1).reshape(-1, starts.shape[1])

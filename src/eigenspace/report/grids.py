@@ -1,0 +1,173 @@
+"""The tables as the page shows them: cut to a readable size, spelled and shaded."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Floats
+from eigenspace.report.findings import blame, signed
+from eigenspace.statistics.analysis import MOST_SHOWN, Analysis
+from eigenspace.statistics.table import Table, plain
+from eigenspace.statistics.tables import Tables
+
+_FEWEST_VARIANCES, _MOST_VARIANCES = 13, 20
+_MOST_ROWS = 30
+_ROTATED_CELLS = 100_000  # beyond, varimax would hold up the page
+
+
+class Cell(NamedTuple):
+    text: str
+    style: str = ""  # CSS classes
+
+
+class Grid(NamedTuple):
+    name: str
+    caption: str
+    head: Sequence[Cell]
+    body: Sequence[tuple[str, Sequence[Cell]]]  # the style and the cells of each row
+
+
+def variance_grid(analysis: Analysis, tables: Tables) -> Grid:
+    table, kept = tables.variance, analysis.kept
+    count = len(table.rows)
+    first = min(count, max(_FEWEST_VARIANCES, kept + 2), _MOST_VARIANCES)
+    places = sorted({*range(first), kept - 1, count - 1})
+    spellers: dict[str, Callable[[int], str]] = {
+        "Variance": lambda i: _sized(table.values[i, 0]),
+        "Share": lambda i: _share(table.values[i, 1]),
+        "Cumulative": lambda i: _share(table.values[i, 2]),
+    }
+    caption = "≈ marks a component whose variance is too close to a neighbour's to tell them apart."
+    if analysis.is_linear:
+        low, high = analysis.information
+        spellers["Information ratio"] = lambda i: " to ".join(
+            dict.fromkeys([f"{low[i]:.4f}", f"{high[i]:.4f}"])
+        )
+        spellers["Reconstruction error"] = lambda i: _sized(analysis.errors[i])
+        caption += (
+            " The last two columns are for the components up to that one: the root of their share "
+            "of the squared variances, and the mean squared error of a row"
+            f"{' after scaling' * analysis.is_scaled}."
+        )
+    body = []
+    for before, i in zip([-1, *places], places, strict=False):
+        body += [("gap", [Cell("⋮"), *[Cell("")] * len(spellers)])] * (i > before + 1)
+        name = table.rows[i] + " ≈" * bool(table["near_tie"][i])
+        cells = [Cell(name), *(Cell(spell(i)) for spell in spellers.values())]
+        body.append(("kept" if i < analysis.n_meaningful else "dropped", cells))
+    return Grid("Variance", caption, list(map(Cell, ["Component", *spellers])), body)
+
+
+def rules_grid(analysis: Analysis) -> Grid:
+    advice, body = analysis.advice, []
+    for opinion in advice.opinions:
+        is_best = opinion is advice.recommended
+        count = "at least " * opinion.at_least + f"{opinion.n_components:,}"
+        title = Cell(opinion.title + " (recommended)" * is_best)
+        body.append(("kept" * is_best, [title, Cell(count), Cell(opinion.meaning, "words")]))
+    head = [Cell("Rule"), Cell("Keeps"), Cell("The components that it keeps", "words")]
+    return Grid("What the rules say", "", head, body)
+
+
+def column_grids(analysis: Analysis, tables: Tables) -> Iterator[Grid]:
+    if "correlations" not in tables.names:
+        return
+    correlations = tables.correlations
+    weights = (tables.loadings if analysis.is_linear else correlations).values[:, : analysis.kept]
+    rows = _largest(np.nansum(weights**2, axis=1))
+    yield _shaded(
+        "Correlations",
+        "From −1 to 1: how closely a column follows a component.",
+        correlations,
+        rows,
+    )
+    if not analysis.is_linear:
+        return
+    caption = "The percentage of a component that each column supplies."
+    yield _shaded("Contributions", caption, tables.contributions, rows, ".1f", relative=True)
+    caption = "The share of a column's variance that each component holds."
+    yield _shaded("cos²", caption, tables.cos2, rows)
+    caption = "The components themselves, as directions of length 1."
+    yield _shaded("Coefficients", caption, tables.coefficients, rows, ".3f", relative=True)
+    small = analysis.kept <= MOST_SHOWN and analysis.kept * len(weights) <= _ROTATED_CELLS
+    if "varimax" in tables.names and small:
+        caption = "The loadings of the kept components, turned so that each has few large ones."
+        yield _shaded("Varimax", caption, tables.varimax, rows, "#.3g", relative=True)
+
+
+def label_grids(tables: Tables) -> Iterator[Grid]:
+    if labels := tables.category_labels:
+        sizes = np.concatenate([c.weights[c.commonest(len(c.weights))] for c in labels])
+        rows = _largest(sizes)
+        caption = "The mean score of the rows in each category."
+        yield _shaded("Category means", caption, tables.categories, rows, "#.3g", relative=True)
+        caption = "Those means in standard errors. Chance seldom takes one beyond ±2."
+        yield _shaded("v-tests", caption, tables.v_tests, rows, ".1f", relative=True)
+        caption = "The share of a component's variance that lies between the categories."
+        yield _shaded("η²", caption, tables.eta2, np.arange(len(labels)))
+    if numeric := tables.numeric_labels:
+        caption = "How closely each numeric column outside the fit follows a component."
+        yield _shaded("Correlations", caption, tables.supplementary, np.arange(len(numeric)))
+
+
+def outlier_grid(analysis: Analysis, tables: Tables) -> Grid:
+    table, unusual = tables.outliers, analysis.unusual
+    limits, width = unusual.limits, 1 + unusual.has_residual
+    blames = analysis.model.image_shape is None and analysis.model.n_columns > 1
+    body = []
+    for i, (name, values) in enumerate(zip(table.rows, table.values, strict=True)):
+        sizes = [Cell(_sized(values[j]), "beyond" * bool(values[2 + j] > 1)) for j in range(width)]
+        why = [Cell(blame(analysis, i), "words")] if blames else []
+        body.append(("", [Cell(plain(name)), *sizes, *why]))
+    caption = f"Beyond the limit of T² ({_sized(limits.t2)}): {unusual.n_far:,}."
+    caption += f" Of SPE ({_sized(limits.spe)}): {unusual.n_off:,}." * unusual.has_residual
+    caption += (
+        " Each column comes with its share in the statistic that is farther out, and with the "
+        "row's distance from its mean."
+    ) * blames
+    head = [*map(Cell, ["Row", "T²", "SPE"][: 1 + width]), *[Cell("Mostly in", "words")] * blames]
+    return Grid("The rows farthest out", caption, head, body)
+
+
+def _largest(sizes: Floats) -> np.ndarray:
+    return np.sort(np.argsort(-sizes, kind="stable")[:_MOST_ROWS])
+
+
+def _shaded(
+    name: str,
+    caption: str,
+    table: Table,
+    rows: np.ndarray,
+    style: str = ".2f",
+    *,
+    relative: bool = False,
+) -> Grid:
+    """Shades go by the largest value if it is `relative`, and otherwise by 1."""
+    values = table.values[rows, :MOST_SHOWN]
+    largest = np.abs(np.nan_to_num(values)).max() or 1
+    if style == "#.3g":  # as many decimals for all as the largest needs
+        decimals = 2 - int(np.floor(np.log10(largest)))
+        style = f",.{max(decimals, 0)}f" if -6 < decimals < 7 else ".2e"
+    levels = np.minimum(np.abs(np.nan_to_num(values)) / (largest if relative else 1) * 5, 4).astype(
+        int
+    )
+    body = []
+    for row, numbers, shades in zip(rows, values, levels, strict=True):
+        cells = (
+            Cell("" if np.isnan(v) else signed(v, style), f"{'down' if v < 0 else 'up'}{shade}")
+            for v, shade in zip(numbers, shades, strict=True)
+        )
+        body.append(("", [Cell(plain(table.rows[row])), *cells]))
+    if len(rows) < len(table.rows):
+        caption += f" These are the {len(rows)} largest of {len(table.rows):,}."
+    head = [table.row_title.capitalize(), *table.columns[:MOST_SHOWN]]
+    return Grid(name, caption, list(map(Cell, head)), body)
+
+
+def _sized(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= value < 1e9 or not value else f"{value:#.4g}"
+
+
+def _share(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:.2f}%"

@@ -1,0 +1,89 @@
+"""`Report`: findings, tables and a page."""
+
+import html
+import os
+from functools import cached_property
+from pathlib import Path
+
+from eigenspace.data.atomic import atomic_write
+from eigenspace.data.files.source import Files
+from eigenspace.report.cloud import cloud_of
+from eigenspace.report.findings import Finding, findings
+from eigenspace.report.marks import Cloud
+from eigenspace.statistics.analysis import Analysis
+from eigenspace.statistics.tables import Tables
+
+
+class Report:
+    """A model read against its rows. A notebook shows it as a page, and `print` as its findings.
+
+    Attributes
+    ----------
+    findings : sentences, each with a `topic` and a `text`
+    tables : the tables for interpretation, as attributes. `tables.names` lists them.
+    n_components : how many components it explains
+    html : the whole page
+    """
+
+    def __init__(self, analysis: Analysis, title: str | None = None):
+        self.analysis, self.tables, self._title = analysis, Tables(analysis), title
+
+    @property
+    def n_components(self) -> int:
+        return self.analysis.kept
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        return findings(self.analysis, self.tables)
+
+    @cached_property
+    def cloud(self) -> Cloud:
+        return cloud_of(self.analysis, self.tables)
+
+    @cached_property
+    def html(self) -> str:
+        from eigenspace.report.page import render
+
+        title = self._title or self._default_title()
+        return render(title, self.analysis, self.tables, self.findings, self.cloud)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the page, whole or not at all."""
+        check_page_name(Path(path))
+        if Path(path).exists() and any(Path(path).samefile(p) for p in self._paths if p.exists()):
+            raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
+        page = self.html.encode()
+        with atomic_write(path) as file:
+            file.write(page)
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.findings if self.analysis.has_rows else [self.tables]))
+
+    def _repr_html_(self) -> str | None:
+        """In a frame, so that neither the notebook's styles nor its scripts mix with the page's."""
+        if not self.analysis.has_rows:
+            return None
+        return (
+            '<div><iframe title="PCA report" sandbox="allow-scripts" width="100%" height="800" '
+            f'style="border:0" srcdoc="{html.escape(self.html)}"></iframe></div>'
+        )
+
+    @property
+    def _paths(self) -> list[Path]:
+        source = self.analysis.rows.source
+        return source.paths if isinstance(source, Files) else []
+
+    def _default_title(self) -> str:
+        """With the name of the file, but not its folder."""
+        kind = "Principal components" if self.analysis.is_linear else "Kernel principal components"
+        paths = self._paths
+        if len(paths) > 1:
+            return f"{kind} of {len(paths):,} files"
+        return f"{kind} of {paths[0].name}" if paths and paths[0].is_file() else kind
+
+
+def check_page_name(path: Path) -> None:
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise ValueError(
+            f"A report is a web page, and {path} is not named like one. Name it .html."
+        )
