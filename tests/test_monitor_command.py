@@ -117,6 +117,14 @@ def test_learning_follows_a_drift(tmp_path, level, most):
     assert (table(*arguments, "--learn")["verdict"][-2000:] == "alarm").mean() < most
 
 
+def test_a_model_that_imputes_learns_too(tmp_path):
+    IncrementalPCA("parallel", missing="impute").fit(plant(500)).save(tmp_path / "m.npz")
+    rows = np.full((30, 6), 20.0)
+    rows[3, 3] = np.nan
+    assert table(tmp_path / "m.npz", "--learn", input=text(rows))["verdict"][3] == "incomplete"
+    assert load(tmp_path / "m.npz").n_samples_seen_ == 529
+
+
 def test_sparse_rows(tmp_path):
     rows = scipy.sparse.random_array((3000, 20), density=0.2, format="csr", rng=0)
     scipy.sparse.save_npz(tmp_path / "rows.npz", rows)

@@ -1,18 +1,15 @@
 """The one place where commands open and save a model."""
 
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from eigenspace.fitting.fit import Fit
 from eigenspace.fitting.resuming import pack_stream, stream_after, unpack_stream, with_stream
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
 from eigenspace.models.file import open_archive, pack_linear, unpack_linear, write_archive
-from eigenspace.models.kernel import KernelModel
 from eigenspace.models.kernel_file import ESTIMATOR, unpack_kernel
-from eigenspace.models.linear import LinearModel
-
-AnyModel: TypeAlias = LinearModel | KernelModel
+from eigenspace.statistics.columns import AnyModel as AnyModel
 
 
 class Saved(NamedTuple):

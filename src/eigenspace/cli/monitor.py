@@ -68,6 +68,8 @@ def monitor(
     normal = open_data_for(model, [calibrate], reading) if calibrate else None
     stored = open_stream(model_file) if learn or (saved.can_learn and not normal) else None
     stream = stored and stored.truncated(model.n_components)
+    if stream:  # it is taught complete rows only
+        stream.settings = stream.settings._replace(missing="error")
     watcher = Monitor(model, stream, level, statistics_of(model, normal) if normal else None)
     source = open_data_for(model, data, reading)
     check_outputs([model_file, *source.paths, *(normal.paths if normal else ())], output)

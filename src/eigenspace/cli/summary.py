@@ -10,26 +10,16 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from eigenspace.cli.console import in_options, printable
-from eigenspace.cli.model_file import AnyModel
-from eigenspace.data.files.options import name_by_place
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
+from eigenspace.statistics.columns import AnyModel, column_names, swamping_column
+from eigenspace.statistics.columns import component_names as component_names
 
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 20
 _MOST_DIRECTIONS = 5
-_SWAMPING_SHARE = 0.8
 _ONLY_NOISE = "No component stands out from noise. To keep some anyway, give -k a count."
-
-
-def component_names(count: int) -> list[str]:
-    return [f"PC{number}" for number in range(1, count + 1)]
-
-
-def column_names(model: AnyModel) -> list[str]:
-    """Columns without names go by their place."""
-    return list(model.names or map(name_by_place, range(model.n_columns)))
 
 
 def print_summary(
@@ -149,14 +139,10 @@ def _scale(model: AnyModel) -> Floats:
 
 
 def _swamping(model: AnyModel) -> str | None:
-    if isinstance(model, KernelModel):
+    if isinstance(model, KernelModel) or not (found := swamping_column(model)):
         return None
-    variances = model.units.variances
-    largest = int(variances.argmax())
-    share = variances[largest] / (variances.sum() or 1)
-    if np.count_nonzero(variances) < 2 or share < _SWAMPING_SHARE:
-        return None
+    column, share = found
     return (
-        f"Column {column_names(model)[largest]!r} alone holds {share:.1%} of the variance. "
+        f"Column {column_names(model)[column]!r} alone holds {share:.1%} of the variance. "
         "If the columns have different units, fit with --scale."
     )

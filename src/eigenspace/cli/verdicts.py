@@ -9,7 +9,6 @@ import polars as pl
 
 from eigenspace.cli.checkpoints import Learner
 from eigenspace.cli.console import note, progress
-from eigenspace.cli.summary import column_names
 from eigenspace.data.files.reader import distinct_names
 from eigenspace.data.files.source import Files
 from eigenspace.data.files.writing import Result, write_table
@@ -17,6 +16,7 @@ from eigenspace.linalg.arrays import Floats, to_host
 from eigenspace.linalg.tiles import runs, tile_height
 from eigenspace.models.gaps import leaving_gaps
 from eigenspace.models.linear import LinearModel
+from eigenspace.statistics.columns import column_names
 from eigenspace.statistics.monitoring import t2_and_spe
 from eigenspace.statistics.verdicts import Monitor, Verdicts
 

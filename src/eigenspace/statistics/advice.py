@@ -111,18 +111,24 @@ def _recommend(opinions: dict[str, Opinion], scree: Scree, values: Floats) -> tu
             "No component stands out from noise: unrelated columns of these variances would give "
             "as large a first one by chance."
         )
+    if horn.at_least:
+        return horn, (
+            f"Keep {_amount(horn)}: all that were computed have more variance than unrelated "
+            "columns reach by chance. Fit more components to find where that ends."
+        )
     if optimal.n_components == horn.n_components:
         return horn, (
-            f"Keep {_amount(horn)}: parallel analysis and the Gavish–Donoho rule agree that so "
-            "many stand out from noise."
+            f"Keep {_amount(horn)}: parallel analysis and the Gavish–Donoho rule agree that the "
+            "rest is noise."
         )
-    why = (
-        "but it takes all columns to be equally noisy, and the rest does not look so"
-        if optimal.n_components > horn.n_components
-        else "as it also drops components that are real but too noisy to help rebuild the rows"
-    )
+    if optimal.n_components > horn.n_components:
+        why = "but it takes all columns to be equally noisy, and these do not look so"
+    elif scree.size <= 2 * horn.n_components + 1:
+        why = "but it needs most components to be noise, and there are too few for that"
+    else:
+        why = "as it also drops components that are real but too noisy to help rebuild the rows"
     return horn, (
-        f"Keep {_amount(horn)}, as parallel analysis says: so many have more variance than "
+        f"Keep {_amount(horn)}, as parallel analysis says: the next has no more variance than "
         f"unrelated columns reach by chance. The Gavish–Donoho rule keeps {_amount(optimal)}, "
         f"{why}."
     )
