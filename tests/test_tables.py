@@ -16,6 +16,8 @@ from numpy.testing import assert_array_equal
 
 from eigenspace import read
 from eigenspace.data.files import streams
+from eigenspace.data.files.options import ReadOptions
+from eigenspace.data.files.source import Files
 
 X = np.random.default_rng(0).normal([5, -3, 2000], [1, 2, 300], (30, 3)).round(2)
 NAMES = ("length", "width", "mass")
@@ -413,3 +415,9 @@ def test_an_irregular_header_of_fractions_is_not_taken_for_data(tmp_path, header
     path = saved(tmp_path / "t.csv", "".join(f"{label}{line}\n" for line in lines))
     assert "Pass --header 1 if" in refusal("fit", path)
     assert_array_equal(cells(read(path, header=1)), values)
+
+
+def test_a_lenient_reading_takes_garbled_cells_and_lines_for_gaps(tmp_path):
+    path = saved(tmp_path / "t.csv", CLEAN + "a,1,2x,3\nb,4\nc,5,6,7,8\na,1,2,3\n")
+    found = cells(Files([path], ReadOptions(lenient=True)))
+    assert_array_equal(found, [*X, [1, np.nan, 3], [np.nan] * 3, [np.nan] * 3, [1, 2, 3]])

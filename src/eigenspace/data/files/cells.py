@@ -37,6 +37,7 @@ class CellError(ValueError):
 class Spelling(NamedTuple):
     na: Sequence[str] = ()  # words for a missing value, besides the usual ones
     decimal: str | None = None  # unknown while every number has been whole
+    lenient: bool = False  # whether any other word is a missing value too
 
     def classes(self, cells: pl.Series) -> NDArray[np.int8]:
         """BLANK, GAP, NUMBER (with either decimal mark) or WORD for each cell."""
@@ -77,12 +78,12 @@ class Spelling(NamedTuple):
         text = _stripped(cells.gather(hard))
         is_gap = self.classes(text) <= GAP
         understood = is_gap | text.str.contains(_NUMBER[mark]).to_numpy()
-        if (index := first_true(~understood)) is not None:
+        if not self.lenient and (index := first_true(~understood)) is not None:
             raise CellError(int(hard[index]), self._complaint(text[index], mark))
         text = text.str.replace_all(f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
         found = _cast(text.str.replace_many(["−", ","], ["-", "."]))
         values = values.copy()
-        values[hard] = np.where(is_gap, np.nan, found)
+        values[hard] = np.where(is_gap | ~understood, np.nan, found)
         return values
 
     def _complaint(self, cell: str, mark: str) -> str:

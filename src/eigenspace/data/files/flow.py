@@ -1,27 +1,16 @@
-"""Consecutive runs of rows: read ahead, cut short at a fault, and joined into larger blocks."""
+"""Consecutive runs of rows: cut short at a fault, or joined into larger blocks."""
 
 import bisect
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 import numpy as np
 
-from eigenspace.data.files.reader import Part
 from eigenspace.data.scratch import stacked
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array
 
 Result = TypeVar("Result")
-
-
-def read_ahead(parts: Iterator[Part]) -> Iterator[Part]:
-    """Read each part while the one before it is in use."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, parts, None)
-        while (part := coming.result()) is not None:
-            coming = pool.submit(next, parts, None)
-            yield part
 
 
 def up_to_fault(work: Callable[[slice], Result], n_rows: int, start: int = 0) -> Iterator[Result]:

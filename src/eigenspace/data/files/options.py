@@ -22,6 +22,7 @@ class ReadOptions(NamedTuple):
     sheet: str | None = None
     encoding: str = "utf-8"
     keep_totals: bool = False
+    lenient: bool = False  # not one of them: whether garbled cells and lines of text are gaps
 
 
 def name_by_place(column: int) -> str:

@@ -204,19 +204,21 @@ class Parser:
             records, unfinished = split_records(text, self.dialect.separator, self.line)
         except ValueError as error:
             raise ValueError(f"{name}: {error}.") from None
-        self._require_even(records)
+        records = list(map(self._even, records))
         lines = np.array([record.line for record in records], dtype=np.intp)
         return padded_cells(records, self._width), lines, unfinished.encode()
 
-    def _require_even(self, records: Sequence[Record]) -> None:
-        names, required = self.dialect.names, self.dialect.required
-        for line, cells in records:
-            is_short = len(cells) < required
-            if "".join(cells if is_short else cells[self._width :]).strip(" \t,;"):
-                fault = "ends before" if is_short else "goes on after"
-                column = names[len(cells) if is_short else required - 1]
-                raise ValueError(
-                    f"{self.dialect.place(line)} has {len(cells)} cells, not {required}: it "
-                    f"{fault} column {column!r}. Correct or remove it"
-                    + (", and see whether the file is cut off." if is_short else ".")
-                )
+    def _even(self, record: Record) -> Record:
+        (line, cells), required = record, self.dialect.required
+        is_short = len(cells) < required
+        if not "".join(cells if is_short else cells[self._width :]).strip(" \t,;"):
+            return record
+        if self.spelling.lenient:
+            return Record(line, ["NA"] * required)
+        fault = "ends before" if is_short else "goes on after"
+        column = self.dialect.names[len(cells) if is_short else required - 1]
+        raise ValueError(
+            f"{self.dialect.place(line)} has {len(cells)} cells, not {required}: it {fault} "
+            f"column {column!r}. Correct or remove it"
+            + (", and see whether the file is cut off." if is_short else ".")
+        )

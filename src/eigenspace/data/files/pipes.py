@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 
 FIRST_WAIT = 1.0  # seconds for which the first bytes wait for company
-_LATER_WAIT = 0.1
+_TICK = 0.1  # seconds between looks at the clock
 _LAST_CALL = 0.3  # seconds after a request to stop, for bytes that are already on their way
 _MOST_PIECES = 128  # that wait in the queue, or are joined
 
@@ -17,6 +17,7 @@ class Pace:
 
     def __init__(self) -> None:
         self.meanwhile: Callable[[], None] = lambda: None  # called often while a pipe is quiet
+        self.wait = 0.1  # seconds for which later bytes wait for company
         self.deadline = math.inf
 
     def stop(self) -> None:
@@ -44,14 +45,14 @@ def arrivals(pieces: Iterator[bytes], pace: Pace) -> Iterator[bytes]:
 
     threading.Thread(target=receive, daemon=True).start()
     held: list[bytes] = []
-    wait, due = FIRST_WAIT, math.inf
+    is_first, due = True, math.inf
     while (now := time.monotonic()) < pace.deadline or not arrived.empty():
-        if now >= due or len(held) == _MOST_PIECES:
+        if (now >= due and arrived.empty()) or len(held) == _MOST_PIECES:
             yield b"".join(held)
-            held, wait, due = [], _LATER_WAIT, math.inf
+            held, is_first, due = [], False, math.inf
             continue
         try:
-            piece = arrived.get(timeout=min(due - now, _LATER_WAIT))
+            piece = arrived.get(timeout=min(max(due - now, 0), _TICK))
         except queue.Empty:
             pace.meanwhile()
             continue
@@ -61,5 +62,5 @@ def arrivals(pieces: Iterator[bytes], pace: Pace) -> Iterator[bytes]:
         if not piece:
             break
         held.append(piece)
-        due = min(due, time.monotonic() + wait)
+        due = min(due, time.monotonic() + (FIRST_WAIT if is_first else pace.wait))
     yield b"".join(held)

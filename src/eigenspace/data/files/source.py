@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from eigenspace.data.files.flow import joined, read_ahead, regrouped, up_to_fault
+from eigenspace.data.files.flow import joined, regrouped, up_to_fault
 from eigenspace.data.files.formats import find_files, open_readers
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.pipes import Pace
@@ -23,7 +23,7 @@ from eigenspace.data.inputs import precision_of, require_frequencies
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import WIDEST_EXACT, Block, Source, Summary
 from eigenspace.linalg.arrays import Array, is_sparse, to_host
-from eigenspace.linalg.threads import quiet_blas
+from eigenspace.linalg.threads import one_ahead, quiet_blas
 
 _READING_BOUND = 600  # columns, up to which reading needs the cores more than BLAS does
 _SMALL_CELLS = 1 << 22
@@ -166,7 +166,7 @@ class Files(Source):
             raise ValueError("The rows of a pipe come only once. Save them to a file first.")
         self._spent += [True] * (not self.rereadable)
         parts, start = self._parts(selection), 0
-        for part in read_ahead(parts) if self.rereadable else parts:
+        for part in one_ahead(parts) if self.rereadable else parts:
             n_rows = part.values.shape[0]
             yield from up_to_fault(functools.partial(self._batch, part, start), n_rows)
             start += n_rows

@@ -55,7 +55,7 @@ class TextReader(Reader):
 
     def _judge(self, head: Head, options: ReadOptions, unit: str) -> None:
         """What the first rows show of the columns, and of how numbers are written."""
-        layout, spelling = head.layout, Spelling(options.na, options.decimal)
+        layout, spelling = head.layout, Spelling(options.na, options.decimal, options.lenient)
         sample = Sample.of(padded_cells(layout.body, layout.width), layout.width, spelling)
         roles = Roles(sample, layout.names, spelling)
         names = [self.column_name(column) for column in range(layout.width)]
