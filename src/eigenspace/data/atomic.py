@@ -1,15 +1,18 @@
 """Files that appear whole or not at all."""
 
+import errno
 import glob
 import os
 import secrets
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 _LONGEST_STEM = 50  # characters, so that the name of a draft is never too long
+_OPEN_FILES = Path("/proc/self/fd")
 
 
 @contextmanager
@@ -24,12 +27,14 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
     draft = _draft_of(target)
     try:
-        with draft.open("xb") as file:
+        with _named_in_errors(path), _draft_file(draft) as file:
             if target.exists():
-                shutil.copymode(target, draft)
+                shutil.copymode(target, draft if draft.exists() else _alias(file))
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if not draft.exists():
+                os.link(_alias(file), draft, src_dir_fd=file.fileno())  # which follows the alias
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
@@ -44,7 +49,8 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     draft = _draft_of(target)
     draft.mkdir()
     try:
-        yield draft
+        with _named_in_errors(path):
+            yield draft
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
@@ -55,6 +61,28 @@ def remove_drafts(target: Path) -> None:
     if len(target.name) < _LONGEST_STEM:
         for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
             draft.unlink(missing_ok=True)
+
+
+def _draft_file(draft: Path) -> BinaryIO:
+    """Where the system allows, it has no name yet, so that even a kill leaves nothing behind."""
+    if sys.platform == "linux" and _OPEN_FILES.exists():
+        with suppress(OSError):  # not every file system can
+            return os.fdopen(os.open(draft.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
+    return draft.open("xb")
+
+
+def _alias(file: BinaryIO) -> Path:
+    return _OPEN_FILES / str(file.fileno())
+
+
+@contextmanager
+def _named_in_errors(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.filename = os.fspath(path)
+        raise
 
 
 def _draft_of(target: Path) -> Path:

@@ -1,9 +1,7 @@
-"""Matrices: `.npy`, sparse `.npz` and Matrix Market."""
+"""Matrices: `.npy` and sparse `.npz`."""
 
 import math
-import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from eigenspace.data.files.reader import PART_CELLS, Part, Reader, Selection, take_columns
-from eigenspace.data.files.streams import File, damaged, unpacked
+from eigenspace.data.files.streams import reporting_damage
 from eigenspace.linalg.arrays import Array, is_sparse
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.tiles import rows_of, runs
@@ -58,12 +56,13 @@ class NpyReader(MatrixReader):
         super().__init__(str(path), self._mapped())
 
     def _mapped(self) -> Array:
-        try:
-            return np.asarray(np.lib.format.open_memmap(self._path, mode="r"))
-        except (ValueError, EOFError, SyntaxError, tokenize.TokenError) as error:
-            if "Python objects" in str(error):
-                raise ValueError(f"{self._path} holds Python objects. Save numbers.") from None
-            raise damaged(str(self._path), error) from None
+        with reporting_damage(self._path):
+            try:
+                return np.asarray(np.lib.format.open_memmap(self._path, mode="r"))
+            except ValueError as error:
+                if "Python objects" not in str(error):
+                    raise
+        raise ValueError(f"{self._path} holds Python objects. Save numbers.")
 
     def _rows(self, rows: slice) -> Array:
         # Each part has a map of its own, so that its pages leave this process with it.
@@ -74,7 +73,7 @@ class NpyReader(MatrixReader):
 def open_npz(path: Path) -> Reader:
     from scipy.sparse import csr_array, load_npz
 
-    try:
+    with reporting_damage(path):
         with zipfile.ZipFile(path) as archive:
             size = sum(entry.file_size for entry in archive.infolist())
             is_matrix = "format.npy" in archive.namelist()
@@ -83,25 +82,11 @@ def open_npz(path: Path) -> Reader:
             matrix = load_npz(path)
             if hasattr(matrix, "check_format"):
                 matrix.check_format()  # SciPy trusts the indices
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError) as error:
-        raise damaged(str(path), error) from None
     if not is_matrix:
         raise ValueError(
             f"{path} is not a sparse matrix from scipy.sparse.save_npz. Save a dense one as .npy."
         )
     return MatrixReader(str(path), csr_array(matrix))
-
-
-def open_matrix_market(path: Path) -> Reader:
-    from scipy.io import mmread
-    from scipy.sparse import csr_array
-
-    with unpacked(File.at(path)) as stream:
-        try:
-            matrix = mmread(stream, spmatrix=False)
-        except (ValueError, OverflowError) as error:
-            raise damaged(str(path), error) from None
-    return MatrixReader(str(path), csr_array(matrix) if is_sparse(matrix) else matrix)
 
 
 def _column(values: Array, column: int) -> Array:

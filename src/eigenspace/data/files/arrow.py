@@ -20,7 +20,7 @@ from eigenspace.data.files.reader import (
     distinct_names,
     take_columns,
 )
-from eigenspace.data.files.streams import damaged
+from eigenspace.data.files.streams import reporting_damage
 from eigenspace.linalg.arrays import Array
 
 _SAMPLE_ROWS = 256
@@ -30,18 +30,16 @@ _BESIDE_VECTORS = "beside a column of vectors"
 class ArrowReader(Reader):
     def __init__(self, path: Path):
         self.name, self._path = str(path), path
-        try:
+        with reporting_damage(path):
             self._schema, self.n_rows = self._open()
-        except (pa.ArrowException, OSError) as error:
-            raise damaged(self.name, error) from None
-        self._fields = list(distinct_names(self._schema.names))
+            self._fields, unfilled = list(distinct_names(self._schema.names)), self._unfilled()
         if self._fields != self._schema.names:
             raise ValueError(f"{self.name} has columns without a name of their own. Rename them.")
         self._widths = {f.name: self._width(f) for f in self._schema if _is_vector(f.type)}
         self._homes = [field for field in self._fields for _ in range(self._widths.get(field, 1))]
         self.names = distinct_names(name for field in self._fields for name in self._spread(field))
         self.n_columns = len(self.names)
-        self.aside = self._judge()
+        self.aside = self._judge(unfilled)
         integers = {field.name for field in self._schema if pa.types.is_integer(field.type)}
         self.integral = {column for column, home in enumerate(self._homes) if home in integers}
 
@@ -81,8 +79,8 @@ class ArrowReader(Reader):
     def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
         with pa.memory_map(self.name) as file:
             for batch in _ipc_batches(self._ipc(file)):
-                batch.validate()
                 chosen = batch.select(fields)
+                chosen.validate(full=True)  # offsets and text are mapped, and so far unread
                 yield from (chosen.slice(i, height) for i in range(0, batch.num_rows, height))
 
     def _unfilled(self) -> list[str]:
@@ -90,10 +88,8 @@ class ArrowReader(Reader):
         return []
 
     def _checked(self, fields: list[str], height: int) -> Iterator[Any]:
-        try:
+        with reporting_damage(self.name):
             yield from (batch for batch in self._batches(fields, height) if batch.num_rows)
-        except (pa.ArrowException, OSError) as error:
-            raise damaged(self.name, error) from None
 
     def _width(self, field: Any) -> int:
         if pa.types.is_fixed_size_list(field.type):
@@ -107,10 +103,10 @@ class ArrowReader(Reader):
             return [field]
         return [f"{field}[{element}]" for element in range(self._widths[field])]
 
-    def _judge(self) -> dict[int, str]:
+    def _judge(self, unfilled: list[str]) -> dict[int, str]:
         types = {field.name: field.type for field in self._schema if field.name not in self._widths}
         reasons = {name: _kind(kind) for name, kind in types.items() if not _is_number(kind)}
-        reasons |= {name: EMPTY for name in self._unfilled() if name in types}
+        reasons |= {name: EMPTY for name in unfilled if name in types}
         others = self.n_columns - len(reasons) - 1
         suspects = [
             name
@@ -179,8 +175,12 @@ class ParquetReader(ArrowReader):
 
     def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
         # A buffered reader holds a page of each column, where others hold a whole row group.
-        with pq.ParquetFile(self._path, buffer_size=1 << 16, pre_buffer=False) as file:
-            yield from (b.select(fields) for b in file.iter_batches(height, columns=fields))
+        with pq.ParquetFile(
+            self._path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
+        ) as file:
+            for batch in file.iter_batches(height, columns=fields):
+                batch.validate(full=True)  # text is not checked as it is read
+                yield batch.select(fields)
 
 
 def _ipc_batches(reader: Any) -> Iterator[Any]:

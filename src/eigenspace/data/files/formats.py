@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from eigenspace.data.files.arrays import NpyReader, open_matrix_market, open_npz
+from eigenspace.data.files.arrays import NpyReader, open_npz
 from eigenspace.data.files.head import OnlyHeaderError
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.pipes import Pace
@@ -89,7 +89,9 @@ def _open(path: Path, options: ReadOptions, pace: Pace, keep: bool) -> Reader:
     if kind in _ARCHIVES:
         raise ValueError(f"{path} is an archive. Unpack it, and pass the files in it.")
     if kind == ".mtx":
-        return open_matrix_market(path)
+        from eigenspace.data.files.market import open_matrix_market
+
+        return open_matrix_market(path, options.encoding)
     if kind not in _TABLES - _TEXT:
         return TextReader(file.kept() if keep else file, options, pace)
     if file.size is None or path.suffix.lower() in COMPRESSIONS:

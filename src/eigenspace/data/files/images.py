@@ -5,7 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ import polars as pl
 from PIL import ExifTags, Image, ImageOps
 
 from eigenspace.data.files.reader import PART_CELLS, Part, Reader, Selection, take_columns
-from eigenspace.data.files.streams import damaged
+from eigenspace.data.files.streams import reporting_damage
 from eigenspace.linalg.arrays import Array
 from eigenspace.linalg.threads import thread_budget
 from eigenspace.linalg.tiles import runs
@@ -66,11 +66,11 @@ class ImageReader(Reader):
 
     def _pixels(self, path: Path) -> Array:
         with _opened(path) as image:
+            image.verify()  # decoding passes over checksums
+        with _opened(path) as image:
             ImageOps.exif_transpose(image, in_place=True)
-            if image.mode == "P":
-                image = image.convert(
-                    "RGBA"
-                )  # Pillow wants a palette's transparency unpacked first
+            if image.mode == "P":  # Pillow wants a palette's transparency unpacked first
+                image = image.convert("RGBA")
             if self._dtype == np.uint8 and image.mode != self._mode:
                 image = image.convert(self._mode)
             pixels = np.asarray(image, dtype=self._dtype)
@@ -105,10 +105,7 @@ def _too_large(path: Path) -> ValueError:
 
 @contextmanager
 def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path) as image:
-            yield image
-    except Image.DecompressionBombError:
-        raise _too_large(path) from None
-    except (OSError, SyntaxError, ValueError) as error:
-        raise damaged(str(path), error) from None
+    with reporting_damage(path), suppress(Image.DecompressionBombError), Image.open(path) as image:
+        yield image
+        return
+    raise _too_large(path)

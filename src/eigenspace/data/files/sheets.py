@@ -1,12 +1,14 @@
 """A sheet of a workbook, which has the same titles, headers and stray words as a table in text."""
 
 import fnmatch
+import functools
 import io
 import re
 import zipfile
-import zlib
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import fastexcel
 import polars as pl
@@ -16,25 +18,28 @@ from eigenspace.data.files.layout import NoTableError
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.pipes import Pace
 from eigenspace.data.files.reader import Reader, listed
-from eigenspace.data.files.streams import File, damaged
+from eigenspace.data.files.streams import File, reporting_damage
 from eigenspace.data.files.text import TextReader
 from eigenspace.linalg.memory import require_memory
 
 _LARGEST_WORKBOOK = 1 << 30  # unpacked. It is held in memory, several times over.
 
+Loader = Callable[[str, fastexcel.DType], pl.DataFrame]  # of a sheet, with all cells as one type
+
 
 def open_sheet(path: Path, options: ReadOptions) -> Reader:
-    try:
+    is_legacy = path.suffix.lower() == ".xls"  # not an archive, and of 65,536 rows at most
+    if not is_legacy:
         _require_modest(path)
-        book = fastexcel.read_excel(path)
-        sheet = _sheet_name(path, book.sheet_names, options.sheet)
-        cells, decimal = _cells(book, sheet, options.decimal)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
-        raise damaged(str(path), error) from None
+    with reporting_damage(path):
+        names, load = _open_xls(path) if is_legacy else _open_archive(path)
+    sheet = _sheet_name(path, names, options.sheet)
+    with reporting_damage(path):
+        cells, decimal = _cells(functools.partial(load, sheet), options.decimal)
     content = cells.write_csv(include_header=False).encode() if cells.width else b""
     name = f"{path}, sheet {sheet!r}"
     file = File(name, lambda: io.BufferedReader(io.BytesIO(content)), len(content))
-    others = [other for other in book.sheet_names if other != sheet]
+    others = [other for other in names if other != sheet]
     advice = f" For {listed(others)}, pass --sheet." * bool(others)
     try:
         as_written = options._replace(separator=",", decimal=decimal, encoding="utf-8")
@@ -46,14 +51,46 @@ def open_sheet(path: Path, options: ReadOptions) -> Reader:
     return reader
 
 
-def _cells(
-    book: fastexcel.ExcelReader, sheet: str, decimal: str | None
-) -> tuple[pl.DataFrame, str | None]:
-    """The sheet as text, and its decimal mark: typed numbers take that of the cells of text."""
+def _open_archive(path: Path) -> tuple[list[str], Loader]:
+    book = fastexcel.read_excel(path)
 
-    def load(dtype: fastexcel.DType) -> pl.DataFrame:
+    def load(sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
         return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
 
+    return book.sheet_names, load
+
+
+def _open_xls(path: Path) -> tuple[list[str], Loader]:
+    """fastexcel reads this format too, but aborts the process if the file is damaged."""
+    import xlrd
+
+    book = xlrd.open_workbook(path, logfile=io.StringIO())
+
+    def text(cell: Any) -> str | None:
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return str(xlrd.xldate_as_datetime(cell.value, book.datemode))
+        if cell.ctype == xlrd.XL_CELL_BOOLEAN:
+            return "true" if cell.value else "false"
+        if cell.ctype == xlrd.XL_CELL_NUMBER:
+            return repr(cell.value).removesuffix(".0")
+        return None if cell.ctype == xlrd.XL_CELL_ERROR else cell.value or None
+
+    def number(cell: Any) -> float | None:
+        return cell.value if cell.ctype == xlrd.XL_CELL_NUMBER else None
+
+    def load(sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
+        page = book.sheet_by_name(sheet)
+        read, kind = (text, pl.String) if dtype == "string" else (number, pl.Float64)
+        columns = (list(map(read, page.col(column))) for column in range(page.ncols))
+        return pl.DataFrame([pl.Series(str(i), own, kind) for i, own in enumerate(columns)])
+
+    return book.sheet_names(), load
+
+
+def _cells(
+    load: Callable[[fastexcel.DType], pl.DataFrame], decimal: str | None
+) -> tuple[pl.DataFrame, str | None]:
+    """A sheet as text, and its decimal mark: typed numbers take that of the cells of text."""
     text, numbers = load("string"), load("float")  # as text, numbers are rounded
     cells = list(map(_exact, text, numbers))
     words = [own.filter(parsed.is_null()) for own, parsed in zip(text, numbers, strict=True)]
@@ -85,9 +122,7 @@ def _sheet_name(path: Path, names: list[str], wanted: str | None) -> str:
 
 
 def _require_modest(path: Path) -> None:
-    if path.suffix.lower() == ".xls":
-        return  # not an archive, and of 65,536 rows at most
-    with zipfile.ZipFile(path) as archive:
+    with reporting_damage(path), zipfile.ZipFile(path) as archive:
         size = sum(entry.file_size for entry in archive.infolist())
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
             with archive.open(name) as sheet:

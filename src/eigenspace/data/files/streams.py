@@ -10,7 +10,6 @@ import shutil
 import sys
 import tempfile
 import weakref
-import zlib
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,18 +58,13 @@ class File(NamedTuple):
 
 
 @contextmanager
-def unpacked(file: File) -> Iterator[Any]:
+def _unpacked(file: File) -> Iterator[Any]:
     """The bytes of a file that may be compressed. A pipe has no extension to tell by."""
     compression = COMPRESSIONS.get(Path(file.name).suffix.lower())
-    try:
-        with file.open() as stream:
-            if compression in (None, gzip):
-                compression = gzip if stream.peek(2)[:2] == _GZIP_START else None
-            yield stream if compression is None else compression.open(stream)
-    except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
-        if isinstance(error, OSError) and error.errno:
-            raise
-        raise damaged(file.name, error) from None
+    with reporting_damage(file.name), file.open() as stream:
+        if compression in (None, gzip):
+            compression = gzip if stream.peek(2)[:2] == _GZIP_START else None
+        yield stream if compression is None else compression.open(stream)
 
 
 def extension(path: Path) -> str:
@@ -79,9 +73,18 @@ def extension(path: Path) -> str:
     return (Path(name.stem) if name.suffix in COMPRESSIONS else name).suffix
 
 
-def damaged(name: str, error: Exception) -> ValueError:
-    cause = str(error).strip().partition("\n")[0].rstrip(".")
-    return ValueError(f"{name} is cut off or damaged ({cause}). Copy or export it again.")
+@contextmanager
+def reporting_damage(name: object) -> Iterator[None]:
+    """Around a library that reads a file. Damage shows there as an error of any kind."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MemoryError | PermissionError | FileNotFoundError):
+            raise
+        cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
+        raise ValueError(
+            f"{name} is cut off or damaged ({cause}). Copy or export it again."
+        ) from None
 
 
 def not_in_encoding(place: str, encoding: str) -> ValueError:
@@ -125,7 +128,7 @@ def _texts(pieces: Iterator[bytes], encoding: str, name: str) -> Iterator[str]:
 
 
 def _pieces(file: File) -> Iterator[bytes]:
-    with unpacked(file) as stream:
+    with _unpacked(file) as stream:
         if file.size is None:
             yield from iter(lambda: stream.read1(_PIPE_BYTES), b"")
         else:

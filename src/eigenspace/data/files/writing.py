@@ -69,11 +69,17 @@ def _write_text(
             )
             file.write(f"{line[:-1]}\n".encode())
         frame.columns = list(map(str, range(frame.width)))  # Polars takes some for patterns
+        frame = frame.with_columns(_within_calendar(pl.col(pl.Date, pl.Datetime)))
         texts = [name for name, kind in frame.schema.items() if not _is_plain(kind)]
         cells = frame.with_columns(_inert(frame[name], separator, shown) for name in texts)
         text = _without_blank_rows(cells).write_csv(include_header=False, separator=separator)
         file.write(text.encode())
         file.flush()
+
+
+def _within_calendar(dates: pl.Expr) -> pl.Expr:
+    """Databases write "never" as the largest date, which has no spelling."""
+    return pl.when(dates.dt.year().is_not_null()).then(dates)
 
 
 def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
