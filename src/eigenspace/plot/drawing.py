@@ -113,10 +113,12 @@ class Painter:
     def _rule(self, rule: Rule) -> None:
         ax = self._ax
         (ax.axhline if rule.axis else ax.axvline)(rule.value, color=GREY, linestyle="--", lw=0.9)
-        place = (0.99, rule.value) if rule.axis else (rule.value, 0.01)
+        place = (0.01, rule.value) if rule.axis else (rule.value, 0.01)
         transform = ax.get_yaxis_transform() if rule.axis else ax.get_xaxis_transform()
-        turned: dict[str, Any] = {"rotation": 0 if rule.axis else 90, "ha": "right", "va": "bottom"}
-        ax.text(*place, rule.name, transform=transform, color=GREY, size="x-small", **turned)
+        turned: dict[str, Any] = {"ha": "left"} if rule.axis else {"ha": "right", "rotation": 90}
+        ax.text(
+            *place, rule.name, transform=transform, color=GREY, size="small", va="bottom", **turned
+        )
 
     def _frame(self, across: Axis, up: Axis) -> None:
         ax, frame = self._ax, self._chart.frame
@@ -134,6 +136,9 @@ class Painter:
                 ticks.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
             elif axis.kind == "size":
                 set_limits(0)
+        if up.kind == "log":
+            ax.set_yscale("log")
+            ax.yaxis.set_major_formatter("{x:g}")
         if up.names:
             ax.set_yticks(range(len(up.names)), up.names, **AS_TEXT)
             ax.set_ylim(len(up.names) - 0.4, -0.6)

@@ -28,6 +28,7 @@ from eigenspace.statistics.table import plain
 from eigenspace.statistics.tables import Tables
 
 _FEWEST_BARS, _MOST_BARS = 15, 60
+_DWARFING = 30
 _MOST_ARROWS = 20
 _MOST_LOADINGS = 15
 _MOST_NAMED = 50  # rows, up to which all get their names
@@ -35,24 +36,37 @@ _THRESHOLD_COLOURS = {"parallel": ORANGE, "gavish-donoho": PALETTE[2], "kaiser":
 
 
 def scree(analysis: Analysis) -> Chart:
-    count = min(max(_FEWEST_BARS, analysis.kept + 5), _MOST_BARS, len(analysis.values))
+    """On a logarithmic scale if the first bar would dwarf those among which the rules decide."""
+    values, kept = analysis.values, analysis.n_meaningful
+    values = values[: min(max(_FEWEST_BARS, kept + 5), _MOST_BARS)]
+    is_log = bool(len(values) > 3 and 0 < _DWARFING * values[:-1][: kept + 1][-1] < values[0])
+    values = values[values > 0] if is_log else values
     factor = 100 / analysis.total if analysis.total else 1.0
-    numbers, sizes = np.arange(1.0, count + 1), factor * analysis.values[:count]
-    kept = analysis.n_meaningful
-    marks: list[Mark] = [Bars(numbers[:kept], sizes[:kept], BLUE, "kept")] * bool(kept)
-    marks += [Bars(numbers[kept:], sizes[kept:], PALE, "dropped")] * (count > kept)
+    numbers, sizes = np.arange(1.0, len(values) + 1), factor * values
+    marks: list[Mark] = [
+        Bars(numbers[part], sizes[part], colour, name)
+        for part, colour, name in (
+            (slice(kept), BLUE, "kept"),
+            (slice(kept, None), PALE, "dropped"),
+        )
+        if len(sizes[part])
+    ]
     caption = "The variance of each component."
-    for opinion in analysis.advice.opinions if analysis.is_linear and count > 1 else ():
+    for opinion in analysis.advice.opinions if analysis.is_linear and len(values) > 1 else ():
         if opinion.thresholds is not None:
-            at = np.column_stack([numbers, factor * opinion.thresholds[:count]])
-            marks.append(Line(at, _THRESHOLD_COLOURS[opinion.rule], "dashed", opinion.title))
+            at = np.column_stack([numbers, factor * opinion.thresholds[: len(values)]])
+            at = at[at[:, 1] > sizes[-1] / _DWARFING] if is_log else at
+            line = Line(at, _THRESHOLD_COLOURS[opinion.rule], "dashed", opinion.title)
+            marks += [line] * bool(len(at))
             caption = "A rule keeps the components until the first that fails to clear its line."
-    height = Axis("Share of the variance (%)" if analysis.total else "Variance", "size")
+    title = "Share of the variance (%)" if analysis.total else "Variance"
+    height = Axis(f"{title}, log scale", "log") if is_log else Axis(title, "size")
     return Chart("Scree plot", caption, (Axis("Component", "count"), height), tuple(marks))
 
 
 def cumulative(analysis: Analysis) -> Chart:
-    numbers = np.arange(1.0, len(analysis.values) + 1)
+    count = min(len(analysis.values), max(_FEWEST_BARS, 3 * analysis.kept))
+    numbers = np.arange(1.0, count + 1)
     shares = 100 * np.cumsum(analysis.values) / (analysis.total or analysis.values.sum())
     curves = [(shares, BLUE, "variance")]
     if analysis.is_linear:
@@ -65,7 +79,7 @@ def cumulative(analysis: Analysis) -> Chart:
             )
         )
     marks: list[Mark] = [
-        Line(thinned(numbers, values), colour, "beaded" if len(numbers) <= 30 else "solid", name)
+        Line(thinned(numbers, values[:count]), colour, "beaded" if count <= 30 else "solid", name)
         for values, colour, name in curves
     ]
     if analysis.n_meaningful:
@@ -156,14 +170,15 @@ def outlier_map(analysis: Analysis) -> Chart:
     """Roots, since a few far rows would otherwise press the others into a corner."""
     unusual, drawn = analysis.unusual, analysis.survey.drawn
     named = tuple(np.searchsorted(drawn.numbers, unusual.rows.numbers).tolist())
-    limit, far = f"{unusual.limits.level:.0%} limit", Axis("Score distance, √T²", "size")
+    limits, far = unusual.limits, Axis("Score distance, √T²", "size")
+    t2_limit = limits.t2**0.5, f"{limits.level:.0%} limit of T²"
     if not unusual.has_residual:
         dots = Dots(np.column_stack([_row_numbers(analysis), drawn.measures[:, T2] ** 0.5]), named)
         caption = "The components rebuild every row, so only its distance among them counts."
-        marks: tuple[Mark, ...] = (dots, Rule(1, unusual.limits.t2**0.5, limit))
+        marks: tuple[Mark, ...] = (dots, Rule(1, *t2_limit))
         return Chart("Outlier map", caption, (Axis("Row", "count"), far), marks)
     dots = Dots(np.sqrt(drawn.measures[:, [T2, SPE]]), named)
-    marks = (dots, Rule(0, unusual.limits.t2**0.5, limit), Rule(1, unusual.limits.spe**0.5, limit))
+    marks = (dots, Rule(0, *t2_limit), Rule(1, limits.spe**0.5, f"{limits.level:.0%} limit of SPE"))
     caption = "Rows on the right follow the common pattern to an extreme. Rows at the top break it."
     return Chart("Outlier map", caption, (far, Axis("Residual distance, √SPE", "size")), marks)
 

@@ -11,7 +11,7 @@ from eigenspace.statistics.tables import Tables
 
 _MOST_COLOURINGS = 8
 _LONGEST_NAME = 40
-_FEWEST_FOR_ELLIPSE = 5
+_FEWEST_FOR_ELLIPSE, _MOST_ELLIPSES = 5, 6
 _HOLDS_95 = -2 * np.log(0.05)  # the squared radius of a standard normal pair
 
 
@@ -43,7 +43,7 @@ def _by_category(analysis: Analysis, label: Supplement) -> Colouring:
         rows = np.flatnonzero(cells.eq_missing(names[place]))
         even = rows[is_sampled[rows]]  # the extreme rows that are drawn as well would swell it
         spread = None
-        if len(even) >= _FEWEST_FOR_ELLIPSE and analysis.shown > 1:
+        if len(even) >= _FEWEST_FOR_ELLIPSE and analysis.shown > 1 and len(names) <= _MOST_ELLIPSES:
             spread = _HOLDS_95 * np.cov(drawn.scores[even].T, aweights=drawn.weights[even])
         name = plain(names[place], _LONGEST_NAME)
         groups.append(Group(name, PALETTE[i], i % 4, rows, means[place], spread))

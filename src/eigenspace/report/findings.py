@@ -10,7 +10,8 @@ from eigenspace.models.kernel import KernelModel
 from eigenspace.report.charts import component_title, percent
 from eigenspace.report.curves import abscissa
 from eigenspace.statistics.analysis import Analysis
-from eigenspace.statistics.columns import LOOSE_ANGLE, swamping_column
+from eigenspace.statistics.columns import swamping_column
+from eigenspace.statistics.supplements import Supplement
 from eigenspace.statistics.table import plain
 from eigenspace.statistics.tables import Tables
 
@@ -38,10 +39,11 @@ def findings(analysis: Analysis, tables: Tables) -> list[Finding]:
     for i in range(0 if is_arbitrary else min(analysis.kept, _MOST_COMPONENTS)):
         found[component_title(analysis, i)] = _component(analysis, tables, i)
     if not is_arbitrary:
+        found["Further down"] = _passed_over(analysis, tables)
         found["Near ties"] = _ties(analysis)
     if analysis.is_linear:
         found["Unusual rows"] = _unusual(analysis, tables)
-    texts = {topic: " ".join(sentences) for topic, sentences in found.items()}
+    texts = {topic: " ".join(filter(None, sentences)) for topic, sentences in found.items()}
     return [Finding(topic, text) for topic, text in texts.items() if text]
 
 
@@ -105,12 +107,12 @@ def _data(analysis: Analysis) -> Iterator[str]:
         if len(constant := np.flatnonzero(units.variances == 0)) and not model.image_shape:
             which = _listed([named(names[c]) for c in constant[:_MOST_LISTED]], len(constant))
             yield f"Constant, and so of no effect: {which}."
+    yield plain(model.diagnostics.missing, 1000)
     if not analysis.is_of_fitted_rows:
-        yield f"The {counted(survey.n_rows, 'row')} on this page are not those of the fit."
-    if model.diagnostics.missing:
-        yield plain(model.diagnostics.missing, 1000)
-    elif survey.n_read > survey.n_rows:
-        yield f"Left out for gaps or no weight: {counted(survey.n_read - survey.n_rows, 'row')}."
+        yield f"This page describes {counted(survey.n_rows, 'row')}: other ones, or weighted otherwise."
+    is_told = model.diagnostics.missing and analysis.is_of_fitted_rows and not survey.is_weighted
+    if (n_left := survey.n_read - survey.n_rows) and not is_told:
+        yield f"It leaves out {counted(n_left, 'row')} for gaps or a weight of 0."
     if aside := analysis.rows.set_aside:
         reasons = [f"{named(name)} ({why})" for name, why in list(aside.items())[:_MOST_LISTED]]
         yield f"Not analysed: {_listed(reasons, len(aside))}."
@@ -161,8 +163,7 @@ def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
     followers = [
         f"{named(label.name)} (r = {signed(label.correlations[i])})"
         for label in tables.numeric_labels
-        if abs(label.correlations[i]) > max(_TELLING_CORRELATION, 3 / n**0.5)
-        and label not in tables.category_labels
+        if _follows(label, tables, i, n)
     ]
     if followers:
         yield f"Outside the fit, it is correlated with {_listed(followers, len(followers))}."
@@ -219,13 +220,36 @@ def _ties(analysis: Analysis) -> Iterator[str]:
     runs = [run for run in analysis.ties if run.start < analysis.kept]
     if not runs:
         return
-    spans = [f"PC{r.start + 1} {'and' if len(r) == 2 else 'to'} PC{r.stop}" for r in runs]
-    more = f"; and {counted(len(spans) - 3, 'later run')}" * (len(spans) > 3)
+    spans = [
+        f"PC{run.start + 1} and PC{run.stop}"
+        if len(run) == 2
+        else f"the neighbours from PC{run.start + 1} to PC{run.stop}"
+        for run in runs[:3]
+    ]
+    spans += [f"{counted(len(runs) - 3, 'later group')}"] * (len(runs) > 3)
+    yield f"The variances of {spans[0]} are nearly equal."
     yield (
-        f"Neighbours among {'; '.join(spans[:3])}{more} have variances too close to tell apart: "
-        f"another sample could well turn them into each other by {LOOSE_ANGLE}° or more. "
-        "Read them together, not one by one."
+        f"So are those of {_listed([f'of {span}' for span in spans[1:]])[3:]}." if spans[1:] else ""
     )
+    yield "Another sample could mix their directions, so read them together, not one by one."
+
+
+def _passed_over(analysis: Analysis, tables: Tables) -> Iterator[str]:
+    """A small component may be the one that tells of a label."""
+    first, n = min(analysis.kept, _MOST_COMPONENTS), analysis.survey.n_rows
+    for label in tables.numeric_labels[:_MOST_LISTED]:
+        sizes = np.nan_to_num(np.abs(label.correlations))
+        if (i := int(sizes.argmax())) >= first and _follows(label, tables, i, n):
+            yield (
+                f"{named(label.name)} follows PC{i + 1} (r = {signed(label.correlations[i])}) more "
+                "closely than it does any component above."
+            )
+
+
+def _follows(label: Supplement, tables: Tables, i: int, n_rows: int) -> bool:
+    """Whether a numeric label goes with a component, by far more than chance."""
+    least = max(_TELLING_CORRELATION, 3 / n_rows**0.5)
+    return bool(abs(label.correlations[i]) > least) and label not in tables.category_labels
 
 
 def _unusual(analysis: Analysis, tables: Tables) -> Iterator[str]:
@@ -239,6 +263,8 @@ def _unusual(analysis: Analysis, tables: Tables) -> Iterator[str]:
         f"{unusual.n_beyond:,} of {counted(n, 'row')} {'lies' if unusual.n_beyond == 1 else 'lie'} "
         f"beyond a {level} limit, where Gaussian data would have {by_chance}."
     )
+    if unusual.n_beyond > max(4 * expected, 20):
+        yield "That many suggest groups or heavy tails, not single faults."
     excess = unusual.excess(unusual.rows.measures)
     names = tables.row_names(unusual.rows)[:_MOST_ROWS]
     how = "follows the common pattern to an extreme", "breaks the common pattern"

@@ -51,7 +51,13 @@ def geometry(analysis: Analysis) -> Chart:
     else:
         marks.append(Dots(centre + z))
     titles = tuple(Axis(name + " (standardized)" * is_scaled) for name in names)
-    return Chart("The geometry", caption, titles, tuple(marks), "square" if is_flat else "space")
+    return Chart(
+        "The cloud" + " and its axes" * analysis.is_linear,
+        caption,
+        titles,
+        tuple(marks),
+        "square" if is_flat else "space",
+    )
 
 
 def _stage(z: Floats, names: list[str]) -> list[Mark]:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenspace.linalg.arrays import Floats
-from eigenspace.report.findings import blame, signed
+from eigenspace.report.findings import blame, counted, signed
 from eigenspace.statistics.analysis import MOST_SHOWN, Analysis
 from eigenspace.statistics.table import Table, plain
 from eigenspace.statistics.tables import Tables
 
-_FEWEST_VARIANCES, _MOST_VARIANCES = 13, 20
+_MOST_VARIANCES = 12
 _MOST_ROWS = 30
 _ROTATED_CELLS = 100_000  # beyond, varimax would hold up the page
 
@@ -31,14 +31,15 @@ class Grid(NamedTuple):
 def variance_grid(analysis: Analysis, tables: Tables) -> Grid:
     table, kept = tables.variance, analysis.kept
     count = len(table.rows)
-    first = min(count, max(_FEWEST_VARIANCES, kept + 2), _MOST_VARIANCES)
-    places = sorted({*range(first), kept - 1, count - 1})
+    first = count if count <= _MOST_VARIANCES + 3 else _MOST_VARIANCES
+    places = sorted({*range(first), kept - 1, min(kept, count - 1), count - 1})
     spellers: dict[str, Callable[[int], str]] = {
         "Variance": lambda i: _sized(table.values[i, 0]),
         "Share": lambda i: _share(table.values[i, 1]),
         "Cumulative": lambda i: _share(table.values[i, 2]),
     }
-    caption = "≈ marks a component whose variance is too close to a neighbour's to tell them apart."
+    is_tied = table["near_tie"] > 0
+    caption = "≈ marks a near tie with a neighbour." * bool(is_tied[places].any())
     if analysis.is_linear:
         low, high = analysis.information
         spellers["Information ratio"] = lambda i: " to ".join(
@@ -46,14 +47,14 @@ def variance_grid(analysis: Analysis, tables: Tables) -> Grid:
         )
         spellers["Reconstruction error"] = lambda i: _sized(analysis.errors[i])
         caption += (
-            " The last two columns are for the components up to that one: the root of their share "
-            "of the squared variances, and the mean squared error of a row"
+            " The information ratio is the root of the cumulative share of the squared variances. "
+            "The error is the mean squared one of a row"
             f"{' after scaling' * analysis.is_scaled}."
         )
     body = []
     for before, i in zip([-1, *places], places, strict=False):
         body += [("gap", [Cell("⋮"), *[Cell("")] * len(spellers)])] * (i > before + 1)
-        name = table.rows[i] + " ≈" * bool(table["near_tie"][i])
+        name = table.rows[i] + " ≈" * bool(is_tied[i])
         cells = [Cell(name), *(Cell(spell(i)) for spell in spellers.values())]
         body.append(("kept" if i < analysis.n_meaningful else "dropped", cells))
     return Grid("Variance", caption, list(map(Cell, ["Component", *spellers])), body)
@@ -120,13 +121,17 @@ def outlier_grid(analysis: Analysis, tables: Tables) -> Grid:
         sizes = [Cell(_sized(values[j]), "beyond" * bool(values[2 + j] > 1)) for j in range(width)]
         why = [Cell(blame(analysis, i), "words")] if blames else []
         body.append(("", [Cell(plain(name)), *sizes, *why]))
-    caption = f"Beyond the limit of T² ({_sized(limits.t2)}): {unusual.n_far:,}."
-    caption += f" Of SPE ({_sized(limits.spe)}): {unusual.n_off:,}." * unusual.has_residual
+    caption = f"T² exceeds its limit of {_sized(limits.t2)} in {counted(unusual.n_far, 'row')}"
+    off = f", and SPE its limit of {_sized(limits.spe)} in {unusual.n_off:,}"
+    caption += off * unusual.has_residual + "."
     caption += (
         " Each column comes with its share in the statistic that is farther out, and with the "
         "row's distance from its mean."
     ) * blames
-    head = [*map(Cell, ["Row", "T²", "SPE"][: 1 + width]), *[Cell("Mostly in", "words")] * blames]
+    head = [
+        *map(Cell, ["Row", "T²", "SPE"][: 1 + width]),
+        *[Cell("Largest shares", "words")] * blames,
+    ]
     return Grid("The rows farthest out", caption, head, body)
 
 

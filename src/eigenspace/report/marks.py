@@ -95,7 +95,7 @@ Mark: TypeAlias = Dots | Line | Bars | Arrows | Rule
 @dataclass(frozen=True)
 class Axis:
     title: str
-    kind: Literal["plain", "signed", "size", "count"] = "plain"  # a size starts at 0
+    kind: Literal["plain", "signed", "size", "count", "log"] = "plain"  # a size starts at 0
     names: tuple[str, ...] = ()  # of the places 0, 1, …, from the top
 
 

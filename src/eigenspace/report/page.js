@@ -50,6 +50,14 @@ function ticks([low, high], room, isCount) {
   return values.filter((value) => value || !isCount).map((value) => [value, spelled(value, 14)]);
 }
 
+function logTicks([low, high]) {
+  const factors = high - low < 3 ? [1, 2, 5] : [1];
+  const values = [];
+  for (let power = Math.floor(low); power <= high; power += Math.ceil((high - low) / 8))
+    values.push(...factors.map((factor) => factor * 10 ** power));
+  return values.map((value) => [value, spelled(value)]).filter(([value]) => 10 ** low <= value && value <= 10 ** high);
+}
+
 const groupsOf = () => cloud.colourings[state.colouring].groups;
 
 // ---------- From marks to shapes in the plane that is shown ----------
@@ -99,7 +107,8 @@ function flattened(chart, view) {
 function extent(marks, side, axis, frame) {
   if (frame === "circle") return [-1.2, 1.2];
   if (axis.names.length) return [axis.names.length - 0.4, -0.6];
-  const values = marks.flatMap((mark) => mark.points.map((p) => p?.[side])).filter(Number.isFinite);
+  const scaled = axis.kind === "log" ? Math.log10 : Number;
+  const values = marks.flatMap((mark) => mark.points.map((p) => scaled(p?.[side]))).filter(Number.isFinite);
   if (axis.kind === "size" || axis.kind === "signed") values.push(0);
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const margin = (axis.kind === "count" ? 0.02 : 0.06) * (high - low) || Math.abs(high) * 1e-3 || 1;
@@ -113,11 +122,12 @@ function drawFrame(svg, chart, view, marks, width) {
   const axes = [chart.axes[view.x], chart.axes[view.y]];
   let [xs, ys] = axes.map((axis, side) => extent(marks, side, axis, chart.frame));
   const names = axes[1].names.map((name) => fitted(name, 0.45 * width));
-  const shape = { free: width > 700 ? 0.5 : 0.75, circle: 0.96 }[chart.frame];
+  const shape = { free: width > 700 ? 0.5 : 0.68, circle: 0.96, square: width > 700 ? null : 0.96 }[chart.frame];
   const natural = (shape ?? Math.min(1, Math.max(0.5, (ys[1] - ys[0]) / (xs[1] - xs[0]) + 0.05))) * width;
   const height = names.length ? 21 * names.length + 50 : Math.round(Math.min(600, Math.max(natural, 250)));
   const box = { top: 8, right: width - 12, bottom: height - (isSpace ? 8 : 42) };
-  const yTicks = () => (names.length ? [...names.entries()] : ticks(ys, height / 70, axes[1].kind === "count"));
+  const isLog = axes[1].kind === "log";
+  const yTicks = () => (names.length ? [...names.entries()] : (isLog ? logTicks : ticks)(ys, height / 70));
   const widest = Math.max(widthOf("−0.0"), ...yTicks().map(([, text]) => widthOf(text)));
   box.left = isSpace ? 8 : widest + (names.length ? 10 : 32);
   const [wide, high] = [box.right - box.left, box.bottom - box.top];
@@ -127,12 +137,12 @@ function drawFrame(svg, chart, view, marks, width) {
     [xs, ys] = [around(xs, wide), around(ys, high)];
   }
   const x = (value) => box.left + (wide * (value - xs[0])) / (xs[1] - xs[0]);
-  const y = (value) => box.bottom - (high * (value - ys[0])) / (ys[1] - ys[0]);
+  const y = (value) => box.bottom - (high * ((isLog ? Math.max(Math.log10(value), ys[0]) : value) - ys[0])) / (ys[1] - ys[0]);
   svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
   if (isSpace) return { x, y, box };
 
   const rule = (value, axis) => (!value && axis.kind !== "plain" ? "zero" : "grid");
-  const room = Math.max(70, 2 * widthOf(spelled(Math.round(xs[1]), 14)), 2 * widthOf(spelled(xs[1], 2)));
+  const room = Math.max(Math.min(70, wide / 4), 2 * widthOf(spelled(Math.round(xs[1]), 14)), 2 * widthOf(spelled(xs[1], 2)));
   for (const [value, text] of ticks(xs, wide / room, axes[0].kind === "count")) {
     add(svg, "path", { class: rule(value, axes[0]), d: `M${x(value)},${box.top}V${box.bottom}` });
     const centre = Math.min(x(value), width - widthOf(text) / 2);
@@ -219,10 +229,11 @@ const PAINTERS = {
   },
   Rule(svg, mark, [[x, y]], scene) {
     const { left, right, top, bottom } = scene.box;
-    const ends = mark.axis ? [[left, y], [right, y]] : [[x, bottom], [x, top]];
+    const ends = mark.axis ? [[right, y], [left, y]] : [[x, top], [x, bottom]];
     add(svg, "path", { class: "line dashed rule", d: path(ends) });
-    const angle = mark.axis ? -0.75 * Math.PI : 0.25 * Math.PI;
-    scene.labels.push({ text: mark.name, point: ends[1], rank: 0, angle, kind: "limit" });
+    scene.labels.push({ text: mark.name, point: ends[1], rank: 0, angle: -Math.PI / 4, kind: "limit" });
+    for (let along = 0; along <= 1; along += 0.01)
+      scene.crowd.push(ends[0].map((start, side) => start + along * (ends[1][side] - start)));
   },
 };
 

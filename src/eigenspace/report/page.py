@@ -80,7 +80,7 @@ def _sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
     along = abscissa(analysis.linear) if linear else None
     is_table = not (is_pictures or along)
     if has_geometry(analysis):
-        yield Section("The cloud", _sampling(analysis), [Strip([geometry(analysis)])])
+        yield Section("The geometry", _sampling(analysis), [Strip([geometry(analysis)])])
     overview = [charts.scree(analysis), *[charts.cumulative(analysis)] * bool(analysis.total)]
     rules = [grids.rules_grid(analysis)] if linear else []
     strips = [Strip(overview, 2), Strip(rules), Strip([grids.variance_grid(analysis, tables)])]
@@ -102,7 +102,7 @@ def _sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
             planes += [charts.biplot(analysis)] if linear else []
         bars = [charts.loading_bars(analysis, i) for i in first] if linear else []
         strips = [Strip(planes, 2), Strip(bars, 3 if len(bars) in (3, 5, 6) else 2)]
-    if not is_pictures:
+    if is_table:
         strips.append(Strip(list(grids.column_grids(analysis, tables))))
     yield Section("What drives each component", "", strips)
 
@@ -139,7 +139,7 @@ def _tiles(analysis: Analysis) -> Iterator[tuple[str, str]]:
             share = analysis.values[: analysis.kept].sum() / analysis.total
             yield charts.percent(share), "of the variance"
     if analysis.is_linear:
-        yield f"{analysis.unusual.n_beyond:,}", "beyond a limit"
+        yield f"{analysis.unusual.n_beyond:,}", "beyond a 99% limit"
 
 
 def _method(analysis: Analysis) -> Iterator[str]:

@@ -12,7 +12,7 @@ from eigenspace.models.linear import LinearModel
 
 AnyModel: TypeAlias = LinearModel | KernelModel
 
-LOOSE_ANGLE = 15  # degrees
+_LOOSE_ANGLE = 15  # degrees
 _CLOSE = 0.01  # a relative gap under which the accuracy contract promises no direction
 _MOST_TURNS = 1000
 _SWAMPING_SHARE = 0.8
@@ -51,7 +51,7 @@ def near_ties(variances: Floats, n_rows: float) -> list[range]:
     √(λᵢλⱼ/n) / (λᵢ − λⱼ).
     """
     upper, lower = variances[:-1], variances[1:]
-    doubt = np.sqrt(upper) * np.sqrt(lower / n_rows) / np.radians(LOOSE_ANGLE)
+    doubt = np.sqrt(upper) * np.sqrt(lower / n_rows) / np.radians(_LOOSE_ANGLE)
     tied = (lower > 0) & (upper - lower < np.maximum(doubt, _CLOSE * upper))
     edges = np.flatnonzero(np.diff(tied, prepend=False, append=False))
     return [range(first, last + 1) for first, last in edges.reshape(-1, 2).tolist()]

@@ -149,6 +149,8 @@ class Supplement:
         if cells.has_nulls():
             known = cells.is_not_null().to_numpy()
             cells, scores, weights = cells.drop_nulls(), scores[known], weights[known]
+        if cells.is_empty():
+            return
         names = cells.unique(maintain_order=True).head(MOST_CATEGORIES + 1)
         numbers = [codes.setdefault(name, len(codes)) for name in names]
         if len(codes) > MOST_CATEGORIES:
