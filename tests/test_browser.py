@@ -81,7 +81,7 @@ def hint_at(page, dot):
 
 def assert_tidy(page):
     """No labels overlap, nothing sticks out of the window, and each chart has been drawn."""
-    script = """all => all.map(svg => [...svg.querySelectorAll('text')].map(text => {
+    script = """all => all.map(svg => [...svg.querySelectorAll('text:not(:empty)')].map(text => {
         const box = text.getBoundingClientRect();
         return [box.left, box.top + 1, box.right, box.bottom - 1, text.textContent];
     }))"""

@@ -2,6 +2,7 @@
 
 import io
 
+import array_api_strict
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -110,7 +111,9 @@ def test_a_weight_is_the_row_repeated():
     np.testing.assert_allclose(weighted.row_contributions.values.sum(axis=0), 100)
 
 
-@pytest.mark.parametrize("wrap", [scipy.sparse.csr_array, pl.DataFrame, np.float32])
+@pytest.mark.parametrize(
+    "wrap", [scipy.sparse.csr_array, array_api_strict.asarray, pl.DataFrame, np.float32]
+)
 def test_every_kind_of_rows_gives_the_same_tables(wrap):
     X = mixed(80, 5)
     expected, data = PCA(2).fit(X).report(X).tables, wrap(X)

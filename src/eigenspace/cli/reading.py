@@ -79,9 +79,11 @@ def open_data(data: Sequence[str], reading: ReadOptions, *, keep: bool = False) 
     return source
 
 
-def open_data_for(model: "AnyModel", data: Sequence[str], reading: ReadOptions) -> "Files":
+def open_data_for(
+    model: "AnyModel", data: Sequence[str], reading: ReadOptions, *, keep: bool = False
+) -> "Files":
     """The model's columns of the files."""
-    source = open_data(data, reading).with_columns(model.names)
+    source = open_data(data, reading, keep=keep).with_columns(model.names)
     if source.image_shape and model.image_shape and source.image_shape != model.image_shape:
         raise ValueError(
             f"The pictures in {data[0]} have the shape {source.image_shape}, and those of the "

@@ -35,7 +35,7 @@ def show(
         raise BadParameter("it needs DATA after MODEL.", param_hint="--report")
     saved = open_model(model_file, count)
     if explanation.is_wanted:
-        source = open_data_for(saved.model, data, reading) if data else None
+        source = open_data_for(saved.model, data, reading, keep=True) if data else None
         explanation.check_outputs([model_file, *(source.paths if source else ())])
         is_chosen = count is not None or saved.parameters.get("n_components") is not None
         explanation.give(saved.model, source, missing or saved.missing, is_chosen=is_chosen)

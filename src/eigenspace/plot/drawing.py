@@ -12,6 +12,7 @@ from eigenspace.plot.labels import AS_TEXT, Labels
 from eigenspace.report.marks import (
     GREY,
     INK,
+    SOFT,
     Arrows,
     Axis,
     Bars,
@@ -84,7 +85,7 @@ class Painter:
                     ax.plot(*ring.T, color=group.colour, linewidth=0.8, alpha=0.7)
         self._labels.avoid(at)
         for row in dots.named:
-            self._labels.add(self._names[row], at[row], np.pi / 2, rank=1, color="#586675")
+            self._labels.add(self._names[row], at[row], np.pi / 2, rank=1, color=SOFT)
 
     def _line(self, line: Line) -> None:
         at = line.at @ self._view.T
@@ -113,12 +114,9 @@ class Painter:
     def _rule(self, rule: Rule) -> None:
         ax = self._ax
         (ax.axhline if rule.axis else ax.axvline)(rule.value, color=GREY, linestyle="--", lw=0.9)
-        place = (0.01, rule.value) if rule.axis else (rule.value, 0.01)
+        place = (0, rule.value) if rule.axis else (rule.value, 0)
         transform = ax.get_yaxis_transform() if rule.axis else ax.get_xaxis_transform()
-        turned: dict[str, Any] = {"ha": "left"} if rule.axis else {"ha": "right", "rotation": 90}
-        ax.text(
-            *place, rule.name, transform=transform, color=GREY, size="small", va="bottom", **turned
-        )
+        self._labels.add(rule.name, place, np.pi / 4, xycoords=transform, color=SOFT)
 
     def _frame(self, across: Axis, up: Axis) -> None:
         ax, frame = self._ax, self._chart.frame

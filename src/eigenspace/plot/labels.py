@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
-from matplotlib.text import Annotation
+from matplotlib.text import Text
 
 from eigenspace.linalg.arrays import Floats
 from eigenspace.report.marks import GREY
@@ -22,7 +22,7 @@ class Labels(Artist):
     def __init__(self, ax: Axes):
         super().__init__()
         self._ax = ax
-        self._labels: list[tuple[int, Annotation, float]] = []
+        self._labels: list[tuple[int, Any, float]] = []
         self._crowd = np.zeros((0, 2))
         self.set_zorder(0)  # so that it runs before the labels are drawn
         self.set_in_layout(False)
@@ -30,6 +30,7 @@ class Labels(Artist):
 
     def add(self, text: str, point: Any, angle: float, rank: int = 0, **style: Any) -> None:
         """`angle` is the side that it prefers. Lower ranks choose first."""
+        style.setdefault("xycoords", self._ax.transData)
         label = self._ax.annotate(
             text,
             tuple(point),
@@ -50,13 +51,13 @@ class Labels(Artist):
         self._crowd = np.vstack([self._crowd, points])
 
     def draw(self, renderer: Any) -> None:
-        to_pixels, frame = self._ax.transData.transform, self._ax.bbox
-        crowd, unit = to_pixels(self._crowd), renderer.points_to_pixels(1.0)
+        frame, unit = self._ax.bbox, renderer.points_to_pixels(1.0)
+        crowd = self._ax.transData.transform(self._crowd)
         taken = np.zeros((0, 4))  # centres and half sizes
         for rank, label, angle in sorted(self._labels, key=lambda entry: entry[0]):
             label.set_visible(True)
-            size = super(Annotation, label).get_window_extent(renderer).size
-            half, point = np.divide(size, 2) + unit, to_pixels(label.xy)
+            size = Text.get_window_extent(label, renderer).size
+            half, point = np.divide(size, 2) + unit, label.xycoords.transform(label.xy)
             reaches = _REACHES[: 2 if rank else None, None, None]
             towards = np.column_stack([np.cos(angle + _TURNS), np.sin(angle + _TURNS)])
             offsets = (unit * reaches * towards + half * np.clip(2 * towards, -1, 1)).reshape(-1, 2)

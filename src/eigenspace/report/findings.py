@@ -109,7 +109,7 @@ def _data(analysis: Analysis) -> Iterator[str]:
             yield f"Constant, and so of no effect: {which}."
     yield plain(model.diagnostics.missing, 1000)
     if not analysis.is_of_fitted_rows:
-        yield f"This page describes {counted(survey.n_rows, 'row')}: other ones, or weighted otherwise."
+        yield "The rows on this page are other ones, or are weighted otherwise."
     is_told = model.diagnostics.missing and analysis.is_of_fitted_rows and not survey.is_weighted
     if (n_left := survey.n_read - survey.n_rows) and not is_told:
         yield f"It leaves out {counted(n_left, 'row')} for gaps or a weight of 0."

@@ -17,7 +17,8 @@ PALETTE = (
     *("#332288", "#999933", "#882255", "#222222", "#44aa99", "#aa4499"),
 )
 RAMP = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#e3cb1b")  # after viridis
-BLUE, ORANGE, INK, GREY, PALE = "#0072b2", "#d55e00", "#27313b", "#8793a0", "#c5ced6"
+BLUE, ORANGE = "#0072b2", "#d55e00"
+INK, SOFT, GREY, PALE = "#27313b", "#586675", "#8793a0", "#c5ced6"
 
 Places: TypeAlias = NDArray[np.intp]
 

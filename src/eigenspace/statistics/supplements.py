@@ -165,6 +165,7 @@ class Supplement:
 
 def as_text(cells: pl.Series) -> pl.Series:
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
-        texts = [cell if cell is None else str(cell) for cell in cells.to_list()]
-        return pl.Series(cells.name, texts, pl.String)
-    return cells.cast(pl.String)
+        spelled = [cell if cell is None else str(cell) for cell in cells.to_list()]
+        return pl.Series(cells.name, spelled, pl.String)
+    texts = cells.cast(pl.String)
+    return texts.str.strip_suffix(".0") if cells.dtype.is_float() else texts

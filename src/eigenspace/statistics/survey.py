@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from eigenspace.data.scratch import stacked
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, take, to_host
-from eigenspace.linalg.threads import map_reduce, thread_budget
+from eigenspace.linalg.threads import map_reduce, split, thread_budget
 from eigenspace.linalg.tiles import runs, tile_height
 from eigenspace.models.gaps import across_gaps
 from eigenspace.models.kernel import KernelModel
@@ -46,7 +46,7 @@ class Gauge:
         width = (source.n_stored or 0) // max(source.n_rows, 1) or source.n_columns
         width = max(width, model.n_components, 16)
         for block, labels in rows.batches(max(16, _BATCH_CELLS // width)):
-            yield block, labels, self._measure_all(block, tile_height(width, at_least=32))
+            yield block, labels, self._measure_all(block)
 
     def complete(self, block: Block) -> Floats:
         return to_host(self._across_gaps(lambda filled: filled.values)(block))
@@ -54,12 +54,16 @@ class Gauge:
     def _across_gaps(self, function: Callable[[Block], Array]) -> Callable[[Block], Array]:
         return across_gaps(function, cast(LinearModel, self.explained), self.missing)
 
-    def _measure_all(self, block: Block, height: int) -> Floats:
+    def _measure_all(self, block: Block) -> Floats:
         measure = self._across_gaps(self._measure)
         if isinstance(self.model, KernelModel):  # which has tiles and threads of its own
             return to_host(measure(block))
-        tiles = list(runs(block.values.shape[0], height))
-        parts = map_reduce(lambda t: [measure(block.cut(t))], tiles, list.__add__, thread_budget())
+        n_rows, workers = block.values.shape[0], thread_budget()
+        if is_sparse(block.values):  # each tile pays for products of the whole model
+            tiles = split(n_rows, min(workers, n_rows))
+        else:
+            tiles = list(runs(n_rows, tile_height(block.values.shape[1], at_least=32)))
+        parts = map_reduce(lambda t: [measure(block.cut(t))], tiles, list.__add__, workers)
         return np.concatenate(parts)
 
     def _measure(self, block: Block) -> Floats:
