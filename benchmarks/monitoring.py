@@ -17,7 +17,7 @@ import polars as pl
 from benchmarks.measure import best_time, duration, print_header, print_machine, print_row
 from eigenspace import PCA
 
-RULES = ("parallel", "gavish-donoho", "kaiser")
+RULES = ("parallel", "gavish-donoho")
 
 
 def rates(pca, rows, limits):
@@ -52,14 +52,16 @@ def alarms():
         ("5 strong, then flat", np.append(np.linspace(30, 10, 5), np.ones(45)), 5000, 5),
         ("5 strong, then flat", np.append(np.linspace(30, 10, 5), np.ones(45)), 100, 5),
         ("1/i", 1 / np.arange(1, 51), 100, 5),
+        ("1/i", 1 / np.arange(1, 401), 100, 5),
     ]:
         rng, d, found = np.random.default_rng(0), len(variances), []
         for _ in range(40):
             rows = rng.standard_normal((n + 10_000, d)) * np.sqrt(variances)
             pca = PCA(k).fit(rows[:n])
-            found.append(rates(pca, rows[n:], pca.limits()))
+            limits = pca.limits(normal=rows[:n] if n < d else None)
+            found.append(rates(pca, rows[n:], limits))
         shares = (f"{rate:.2%}" for rate in np.mean(found, axis=0))
-        print_row(name, f"{n:,} × {d}", k, pca.limits().method, *shares)
+        print_row(name, f"{n:,} × {d}", k, limits.method, *shares)
 
 
 def rules():
@@ -72,10 +74,10 @@ def rules():
 
 
 def speed():
-    print_header("n × d", "`PCA(5)`", *RULES[:2])
+    print_header("n × d", "`PCA(5)`", *RULES)
     for n, d in (150, 20), (1_000_000, 50), (500, 20_000), (2000, 20_000):
         X = signal(n, d, 5)
-        times = (best_time(lambda k=k, X=X: PCA(k).fit(X), 2, 1)[1] for k in (5, *RULES[:2]))
+        times = (best_time(lambda k=k, X=X: PCA(k).fit(X), 2, 1)[1] for k in (5, *RULES))
         print_row(f"{n:,} × {d:,}", *map(duration, times))
     print()
     with tempfile.TemporaryDirectory() as folder:

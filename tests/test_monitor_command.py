@@ -56,6 +56,7 @@ def test_verdicts_and_suspects(model):
     found = pl.read_csv(io.StringIO(result.stdout))
     expected = ["normal", "alarm", "alarm", "incomplete", "incomplete", "alarm", "alarm", "alarm"]
     assert found["verdict"].to_list() == expected
+    assert found["spe"][3:5].is_null().all()
     assert found["over"].to_list()[:3] == [None, "spe", "t2"]
     assert [found["suspects"][i].split()[0] for i in (1, 6, 7)] == ["heat", "level", "load"]
     assert "5 raised an alarm (62.5%), and 2 more with gaps" in result.stderr

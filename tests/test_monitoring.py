@@ -178,6 +178,19 @@ def test_an_unknown_limit_says_what_to_pass(pca):
     np.testing.assert_allclose(rates(pca, gaussian(20_000, FALLING, 2), limits), 0.01, rtol=0.4)
 
 
+@pytest.mark.parametrize("scale", [False, True])
+def test_the_rows_of_the_fit_are_cross_validated(scale):
+    variances = np.append([300, 200, 100], np.ones(297))
+    X, new = gaussian(100, variances, 1), gaussian(4000, variances)
+    X[7, 7] = np.nan
+    pca = PCA(5, scale=scale, missing="drop").fit(X)
+    assert (pca.spe(new) > np.nanquantile(pca.spe(X), 0.9)).mean() > 0.5
+    limits = pca.limits(0.9, normal=X)
+    assert "99 cross-validated" in limits.method
+    assert rates(pca, new, limits)[1] == pytest.approx(0.1, abs=0.06)
+    assert "99 normal" in pca.limits(0.9, normal=new[:99]).method
+
+
 def test_bad_arguments():
     pca = PCA(2).fit(box())
     for level in (99, 0.01, 1, "high"):

@@ -24,7 +24,7 @@ def monitor(
     ] = 0.99,
     calibrate: Annotated[
         str | None,
-        Option(metavar="FILE", help="Set the limits by these normal rows, unseen by the model."),
+        Option(metavar="FILE", help="Set the limits by these normal rows, not by theory."),
     ] = None,
     count: options.Count = None,
     alarms_only: Annotated[
@@ -51,11 +51,15 @@ def monitor(
     from eigenspace.cli.checkpoints import Learner, stopping_on_signals
     from eigenspace.cli.model_file import open_model, open_stream
     from eigenspace.cli.results import check_outputs
-    from eigenspace.cli.verdicts import statistics_of, write_verdicts
+    from eigenspace.cli.verdicts import write_verdicts
+    from eigenspace.data.files.writing import table_format
     from eigenspace.models.linear import LinearModel
+    from eigenspace.statistics.calibration import Calibration
     from eigenspace.statistics.limits import checked_level
     from eigenspace.statistics.verdicts import Monitor
 
+    if output:
+        table_format(output)
     data, learn, level = data or ["-"], learn or learn_alarms, checked_level(level)
     if calibrate == "-" and "-" in data:
         raise BadParameter("the rows to judge take standard input.", param_hint="--calibrate")
@@ -70,7 +74,7 @@ def monitor(
     stream = stored and stored.truncated(model.n_components)
     if stream:  # it is taught complete rows only
         stream.settings = stream.settings._replace(missing="error")
-    watcher = Monitor(model, stream, level, statistics_of(model, normal) if normal else None)
+    watcher = Monitor(model, stream, level, Calibration.of(model, normal) if normal else None)
     source = open_data_for(model, data, reading)
     check_outputs([model_file, *source.paths, *(normal.paths if normal else ())], output)
     if learn and stored:

@@ -12,22 +12,15 @@ from eigenspace.cli.console import note, progress
 from eigenspace.data.files.reader import distinct_names
 from eigenspace.data.files.source import Files
 from eigenspace.data.files.writing import Result, write_table
-from eigenspace.linalg.arrays import Floats, to_host
+from eigenspace.linalg.arrays import Floats
 from eigenspace.linalg.tiles import runs, tile_height
-from eigenspace.models.gaps import leaving_gaps
-from eigenspace.models.linear import LinearModel
 from eigenspace.statistics.columns import column_names
-from eigenspace.statistics.monitoring import t2_and_spe
 from eigenspace.statistics.verdicts import Monitor, Verdicts
 
 _NUMBERS = ["t2", "t2_limit", "spe", "spe_limit"]
 _VERDICTS = pl.Series("verdict", ["normal", "incomplete", "alarm"])
 _CAUSES = pl.Series("over", [None, "t2", "spe", "both"])
 _SUSPECTS = 3
-
-
-def statistics_of(model: LinearModel, source: Files) -> Floats:
-    return to_host(source.map(leaving_gaps(lambda block: t2_and_spe(model, block)), 2))
 
 
 def write_verdicts(
@@ -50,6 +43,7 @@ def write_verdicts(
             free = distinct_names([*words.columns, *labels.columns])[words.width :]
             words = pl.DataFrame([*map(pl.Series.alias, labels, free), *words])
             numbers = np.insert(verdicts.values, [1, 2], verdicts.limits[:2], axis=1)
+            numbers[verdicts.incomplete & ~verdicts.alarms, ::2] = np.nan  # they would flatter
             shown = verdicts.alarms | verdicts.incomplete
             yield (words.filter(shown), numbers[shown]) if alarms_only else (words, numbers)
 

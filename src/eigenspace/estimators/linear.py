@@ -19,13 +19,13 @@ from eigenspace.models import gaussian
 from eigenspace.models.gaps import across_gaps, completed, leaving_gaps
 from eigenspace.models.linear import LinearModel
 from eigenspace.statistics.advice import Advice, advise
+from eigenspace.statistics.calibration import Calibration
 from eigenspace.statistics.limits import (
     Limits,
-    calibrated_limits,
     checked_level,
     theoretical_limits,
 )
-from eigenspace.statistics.monitoring import Statistic, shares, t2_and_spe
+from eigenspace.statistics.monitoring import Statistic, shares, t2_and_spe_of
 
 
 class LinearEstimator(Estimator):
@@ -89,15 +89,13 @@ class LinearEstimator(Estimator):
     def limits(self, level: float = 0.99, *, normal: Any = None) -> Limits:
         """The `.t2` and `.spe` under each of which a share `level` of new normal rows stays.
 
-        They follow from the model for Gaussian rows, or are calibrated on `normal` rows, which
-        should be others than those that were fitted.
+        They follow from the model for Gaussian rows, or are calibrated on `normal` rows. If those
+        are the rows that were fitted, they are cross-validated.
         """
         model, level = self._require_model(), checked_level(level)
         if normal is None:
             return self._theoretical_limits(level)
-        statistics = leaving_gaps(functools.partial(_statistics, model))
-        t2, spe = to_host(self._matching_source(normal).map(statistics, 2)).T
-        return calibrated_limits(model, t2, spe, level)
+        return Calibration.of(model, self._matching_source(normal)).limits(level)
 
     def alarms(self, X: Any, limits: Limits | None = None) -> Array:
         """Whether each row is over a limit, by default those at 99%, or has a gap."""
@@ -105,8 +103,7 @@ class LinearEstimator(Estimator):
             raise invalid("limits", limits, "what limits() returns, or None")
         missing = "error" if self.missing == "error" else "drop"
         model = self._require_model()
-        statistics = across_gaps(functools.partial(_statistics, model), model, missing)
-        values = self._matching_source(X).map(statistics, 2)
+        values = self._matching_source(X).map(across_gaps(t2_and_spe_of(model), model, missing), 2)
         return ~((values[:, 0] <= limits.t2) & (values[:, 1] <= limits.spe))
 
     def shares(self, X: Any, statistic: Statistic = "spe") -> Array:
@@ -184,8 +181,7 @@ class LinearEstimator(Estimator):
             )
 
     def _t2_and_spe(self, X: Any) -> Array:
-        statistics = functools.partial(_statistics, self._require_model())
-        return self._map(self._matching_source(X), statistics, 2)
+        return self._map(self._matching_source(X), t2_and_spe_of(self._require_model()), 2)
 
     def _theoretical_limits(self, level: float) -> Limits:
         return theoretical_limits(self._require_model(), level)
@@ -204,7 +200,3 @@ class LinearEstimator(Estimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing != "error"
         return tags
-
-
-def _statistics(model: LinearModel, block: Block) -> Array:
-    return like(block.values, t2_and_spe(model, block))

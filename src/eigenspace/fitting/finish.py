@@ -110,6 +110,6 @@ def leading_signs(rows: Floats) -> Floats:
     """For each row, the sign of its first entry that nearly ties with the largest."""
     sizes = np.abs(rows)
     each = np.arange(len(rows))
-    ties = (1 - _SIGN_TIE) * sizes[each, sizes.argmax(axis=1)]
-    signs: Floats = np.copysign(1.0, rows[each, (sizes >= ties[:, None]).argmax(axis=1)])
+    ties = (1 - _SIGN_TIE) * sizes[each, sizes.argmax(1), None]
+    signs: Floats = np.copysign(1.0, rows[each, (sizes >= ties).argmax(1)])
     return signs

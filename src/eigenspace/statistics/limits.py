@@ -18,10 +18,8 @@ from eigenspace.models.linear import LinearModel
 
 _LEAST_POWER = 0.25  # Jackson and Mudholkar's h₀, under which their limit drifts off its level
 _FELT_SHIFT = 0.3  # deviations of SPE, by which new rows may exceed those of the fit unheeded
-_FEWEST_ROWS = 20
-_FEWEST_BEYOND = 2.5
 _ROUNDING = {"float64": NULL, "float32": 1e-10}  # of a null residual, over the total variance
-_CALIBRATE = "Calibrate on separate normal rows with normal=rows."
+_CALIBRATE = "Pass normal=rows to calibrate on other normal rows, or on those of the fit."
 
 
 class Limits(NamedTuple):
@@ -58,7 +56,7 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
     growth *= freedom / (freedom - k) * (freedom - 1) / (freedom - k - 1)
     if model.tail and (growth - 1) * model.dropped_variance > _FELT_SHIFT * _deviation(model) > 0:
         spe, method = spe * growth, f"{method}, widened for few rows"
-    return Limits(float(t2), max(spe, _floor(model)), level, f"F and {method}")
+    return Limits(float(t2), max(spe, least_spe_limit(model)), level, f"F and {method}")
 
 
 def stream_limits(stream: Stream, level: float) -> Limits:
@@ -80,26 +78,8 @@ def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
     if _knows_tail(model) and freedom >= model.n_columns:
         limit, method = _spe_limit(model, level)
     else:
-        limit, method = _box(spe[np.isfinite(spe)], level), "Box"
-    return Limits(float(t2), max(limit, _floor(model)), level, f"Beta and {method}")
-
-
-def calibrated_limits(model: LinearModel, t2: Floats, spe: Floats, level: float) -> Limits:
-    """From the statistics of normal rows that the model has not seen. NaN is passed over."""
-    level, known = checked_level(level), ~np.isnan(spe)
-    if (n := int(known.sum())) < _FEWEST_ROWS:
-        raise ValueError(
-            f"{n} complete normal rows are too few to calibrate on. Pass at least {_FEWEST_ROWS}."
-        )
-    # This quantile has the right false alarm rate under any law, but needs rows beyond it.
-    is_counted = n * (1 - level) > _FEWEST_BEYOND
-
-    def limit(values: Floats) -> float:
-        quantile = float(np.quantile(values, level, method="weibull"))
-        return quantile if is_counted else max(quantile, _box(values, level))
-
-    method = f"{'quantiles' if is_counted else 'a scaled χ²'} of {n:,} normal rows"
-    return Limits(limit(t2[known]), max(limit(spe[known]), _floor(model)), level, method)
+        limit, method = box_limit(spe[np.isfinite(spe)], level), "Box"
+    return Limits(float(t2), max(limit, least_spe_limit(model)), level, f"Beta and {method}")
 
 
 def _spe_limit(model: LinearModel, level: float) -> tuple[float, str]:
@@ -135,7 +115,7 @@ def _deviation(model: LinearModel) -> float:
     return math.sqrt(2) * model.tail.norms()[0] if model.tail else 0.0
 
 
-def _box(values: Floats, level: float) -> float:
+def box_limit(values: Floats, level: float) -> float:
     """The quantile of g χ²ₕ with the mean and the variance of `values`."""
     if len(values) < 2 or not (mean := float(values.mean())):
         return float(values.sum())
@@ -143,7 +123,7 @@ def _box(values: Floats, level: float) -> float:
     return float(mean * special.chdtri(freedom, 1 - level) / freedom)
 
 
-def _floor(model: LinearModel) -> float:
+def least_spe_limit(model: LinearModel) -> float:
     """Rounding alone must raise no alarm, though any real step off the model's subspace does."""
     units = model.units
     if model.n_components == model.n_columns and model.variances.all():

@@ -1,11 +1,12 @@
 """How unusual a row is: T² within the components, and SPE away from them."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
 
 from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import Floats, ones, to_host
+from eigenspace.linalg.arrays import Array, Floats, like, ones, to_host
 from eigenspace.linalg.tiles import dense
 from eigenspace.models.linear import LinearModel, finite_result
 
@@ -20,6 +21,11 @@ def t2_and_spe(model: LinearModel, block: Block) -> Floats:
         spe = np.zeros_like(spe)
     scores = scores * model.inverse_deviations
     return np.column_stack([np.vecdot(scores, scores), spe])
+
+
+def t2_and_spe_of(model: LinearModel) -> Callable[[Block], Array]:
+    """The same for `Source.map`, in the array library of the block."""
+    return lambda block: like(block.values, t2_and_spe(model, block))
 
 
 def shares(model: LinearModel, block: Block, statistic: Statistic) -> Floats:

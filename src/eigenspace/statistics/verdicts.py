@@ -12,9 +12,9 @@ from eigenspace.linalg.arrays import Floats, is_sparse, to_host
 from eigenspace.linalg.tiles import runs, tile_height
 from eigenspace.models.gaps import completed
 from eigenspace.models.linear import LinearModel
+from eigenspace.statistics.calibration import Calibration
 from eigenspace.statistics.limits import (
     Limits,
-    calibrated_limits,
     stream_limits,
     theoretical_limits,
 )
@@ -73,10 +73,10 @@ class Verdicts(NamedTuple):
 
 
 class Monitor:
-    """Limits come from the T² and SPE of `normal` rows, or else from the model and its `stream`."""
+    """Limits come from `normal` rows, or else from the model and its `stream`."""
 
     def __init__(
-        self, model: LinearModel, stream: Stream | None, level: float, normal: Floats | None
+        self, model: LinearModel, stream: Stream | None, level: float, normal: Calibration | None
     ):
         self.model, self._stream, self._normal = model, stream, normal
         self._set_limits(level)
@@ -123,7 +123,7 @@ class Monitor:
 
     def _limits(self, level: float) -> Limits:
         if self._normal is not None:
-            return calibrated_limits(self.model, self._normal[:, 0], self._normal[:, 1], level)
+            return self._normal.limits(level)
         if self._stream is not None:
             return stream_limits(self._stream, level)
         return theoretical_limits(self.model, level)
