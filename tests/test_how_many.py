@@ -123,6 +123,12 @@ def test_rounding_is_no_signal(solver):
         assert PCA("gavish-donoho", svd_solver=solver).fit(rows).n_components_ == 3
 
 
+def test_a_column_in_huge_units_makes_no_component_null():
+    X = signal(500, 60, 3) * np.append(1e9, np.ones(59))
+    assert PCA("gavish-donoho").fit(X).n_components_ == 4
+    assert PCA().fit(X).how_many().recommended.n_components == 4
+
+
 def test_a_low_rank_stream_says_when_it_keeps_too_few():
     online = IncrementalPCA("parallel", max_rank=3).partial_fit(signal(400, 60, 6))
     assert online.n_components_ == 3

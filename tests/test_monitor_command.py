@@ -79,13 +79,11 @@ def test_labels_and_names_stay_text(tmp_path):
     assert line.startswith("'@x\ufffd[2J,1,alarm,spe,'=cmd() ")
 
 
-def test_a_bad_row_stops_it_after_the_good_ones(model):
-    before = load(model).n_samples_
-    message = refusal(
-        "monitor", model, "--learn", input=text(np.full((9, 6), 20.0)) + "1,2,x,4,5,6"
-    )
-    assert "heat" in message
-    assert load(model).n_samples_seen_ == before + 9
+def test_a_garbled_row_neither_passes_nor_stops_it(model):
+    rows = text(np.full((9, 6), 20.0)) + "20,20,x,20,20,20\n20,20\n20,20,20,20,20,20\n"
+    found = table(model, "--learn", input=rows)
+    assert found["verdict"][8:].to_list() == ["normal", "incomplete", "incomplete", "normal"]
+    assert load(model).n_samples_seen_ == 1010
 
 
 def test_it_learns_no_fault_unless_told(model):

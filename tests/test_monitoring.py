@@ -76,10 +76,12 @@ def test_definitions(whiten):
 )
 def test_false_alarms_match_the_level(variances, k, level):
     d = len(variances)  # a fit of few rows has much luck in it, so there are more of those
-    fits = [PCA(k).fit(gaussian(100 * d, variances, seed + 1)) for seed in range(150 // d)]
-    new = gaussian(30_000, variances)
-    found = np.mean([rates(pca, new, pca.limits(level)) for pca in fits], axis=0)
-    np.testing.assert_allclose(found, 1 - level, rtol=0.2)
+    found = []
+    for seed in range(300 // d):
+        rows = gaussian(100 * d + 10_000, variances, seed)
+        pca = PCA(k).fit(rows[: 100 * d])
+        found.append(rates(pca, rows[100 * d :], pca.limits(level)))
+    np.testing.assert_allclose(np.mean(found, axis=0), 1 - level, rtol=0.2)
 
 
 def test_few_rows_widen_the_limit():

@@ -9,6 +9,7 @@ from eigenspace.cli.reading import open_data_for, with_reading_options
 from eigenspace.data.files.options import ReadOptions
 
 _LEARNING = "Learning"
+_WAIT = 0.002  # seconds for which a row of a pipe waits for company
 
 
 @with_reading_options
@@ -75,7 +76,8 @@ def monitor(
     if stream:  # it is taught complete rows only
         stream.settings = stream.settings._replace(missing="error")
     watcher = Monitor(model, stream, level, Calibration.of(model, normal) if normal else None)
-    source = open_data_for(model, data, reading)
+    source = open_data_for(model, data, reading._replace(lenient=True))
+    source.pace.wait = _WAIT
     check_outputs([model_file, *source.paths, *(normal.paths if normal else ())], output)
     if learn and stored:
         learner = Learner(source, stored.settings, stored.options, model_file, every)

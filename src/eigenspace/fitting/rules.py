@@ -29,6 +29,12 @@ class Scree(NamedTuple):
         size = min(n_rows - units.centered, int(freedom), len(variances))
         return cls(variances, freedom, size, precision)
 
+    @property
+    def rounding(self) -> float:
+        """An eigenvalue under this is null. A few columns in huge units do not raise it."""
+        typical = len(self.variances) * float(np.median(self.variances))
+        return max(NULL, PRODUCT_ROUNDING[self.precision]) * typical
+
 
 def sample_size(n_rows: int, weight: float) -> float:
     """Weights are frequencies, unless they are so little that they must be shares."""
@@ -57,8 +63,7 @@ def gavish_donoho(scree: Scree, values: Floats) -> Floats:
         earlier = np.arange(len(values))
         left = scree.variances.sum() - (np.cumsum(values) - values)
         noise = left * (long / (n - earlier) / (d - earlier))
-    rounding = max(NULL, PRODUCT_ROUNDING[scree.precision]) * values[0]
-    return np.asarray(np.maximum(gain * noise, rounding))
+    return np.asarray(np.maximum(gain * noise, scree.rounding))
 
 
 def kaiser(scree: Scree, values: Floats) -> Floats:

@@ -12,7 +12,6 @@ from eigenspace.fitting.rules import THRESHOLDS, WHOLE, Scree, count_above, samp
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.linalg.arrays import Floats
 from eigenspace.linalg.krylov import StalledError
-from eigenspace.linalg.pairs import NULL
 from eigenspace.models.linear import LinearModel
 
 SHARE = 0.9
@@ -59,7 +58,7 @@ def advise(model: LinearModel, values: Floats | None = None) -> Advice:
     values = eigenvalues(model) if values is None else np.maximum(values[: scree.size], 0)
     opinions = {rule: _by_threshold(rule, scree, values) for rule in THRESHOLDS}
     if len(values) == model.n_columns > 1 and len(values) <= WHOLE:
-        positive = int(np.count_nonzero(values > NULL * values[0]))
+        positive = int(np.count_nonzero(values > scree.rounding))
         n = sample_size(model.n_rows, model.weight)
         opinions["mle"] = _opinion(
             "mle", positive if positive < len(values) else most_likely(values, n)
@@ -138,9 +137,11 @@ def _leaves_white_noise(opinion: Opinion, scree: Scree, values: Floats) -> bool:
     count = opinion.n_components
     if count >= len(values):
         return False
-    if values[count] <= NULL * values[0]:
+    if values[count] <= scree.rounding:
         return True
     width, left = len(scree.variances) - count, scree.variances.sum() - values[:count].sum()
+    if len(values) == scree.size:  # then nothing need cancel
+        left = values[count:].sum()
     white = chance_values(np.ones(width), scree.freedom - count)[0] * left / width
     return bool(width > count and values[count] <= _ROUGHLY_WHITE * white)
 

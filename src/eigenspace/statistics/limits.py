@@ -54,9 +54,11 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
     spe, method = _spe_limit(model, level)
     # The components lean towards the rows of the fit, and away from new ones.
     growth *= freedom / (freedom - k) * (freedom - 1) / (freedom - k - 1)
-    if model.tail and (growth - 1) * model.dropped_variance > _FELT_SHIFT * _deviation(model) > 0:
+    if varying - k == 1 and model.dropped_variance:  # one direction is left, whose law is exact
+        spe, method = growth * model.dropped_variance * special.fdtri(1, freedom - k, level), "F"
+    elif model.tail and (growth - 1) * model.dropped_variance > _FELT_SHIFT * _deviation(model) > 0:
         spe, method = spe * growth, f"{method}, widened for few rows"
-    return Limits(float(t2), max(spe, least_spe_limit(model)), level, f"F and {method}")
+    return Limits(float(t2), max(float(spe), least_spe_limit(model)), level, f"F and {method}")
 
 
 def stream_limits(stream: Stream, level: float) -> Limits:
