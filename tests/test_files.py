@@ -61,6 +61,7 @@ def streamed(monkeypatch):
     monkeypatch.setattr(source, "_SMALL_CELLS", 100)
     monkeypatch.setattr(scratch, "_MOST_HELD", 1000)
     monkeypatch.setattr(streams, "HEAD_BYTES", 1000)
+    monkeypatch.setattr(streams, "_PIECE_BYTES", 1000)
     monkeypatch.setattr(streams, "_CHUNK_BYTES", 1 << 16)
     monkeypatch.setattr(arrow, "PART_CELLS", 100)
     monkeypatch.setattr(arrays, "PART_CELLS", 100)

@@ -77,15 +77,10 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=[1 << 23, 64], ids=["whole", "in chunks"])
+@pytest.fixture(params=[False, True], ids=["whole", "in chunks"])
 def any_chunks(request, monkeypatch):
-    pieces = streams._pieces
-
-    def small_pieces(file):
-        for piece in pieces(file):
-            yield from (piece[i : i + request.param] for i in range(0, len(piece), request.param))
-
-    monkeypatch.setattr(streams, "_pieces", small_pieces)
+    for name in ("_PIECE_BYTES", "_CHUNK_BYTES", "HEAD_BYTES") * request.param:
+        monkeypatch.setattr(streams, name, 64)
 
 
 @pytest.mark.parametrize("form", FORMS)

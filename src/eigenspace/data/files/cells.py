@@ -121,6 +121,14 @@ class Sample(NamedTuple):
         return self.cells.str.contains(pattern).to_numpy().reshape(-1, self.width)
 
 
+def cells_in(cells: pl.Series, width: int, columns: Sequence[int]) -> pl.Series:
+    """Those of some columns, where cells come row after row."""
+    if list(columns) == list(range(width)):
+        return cells
+    starts = np.arange(0, len(cells), width)
+    return cells.gather((starts[:, None] + np.array(columns, dtype=np.intp)).ravel())
+
+
 def rough_numbers(cells: pl.Series) -> Floats:
     """Good enough to judge a layout by: either mark is decimal, and all else is NaN."""
     return _cast(cells.str.strip_chars().str.replace(",", ".", literal=True))

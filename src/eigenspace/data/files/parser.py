@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eigenspace.data.files.cells import BLANK, GAP, CellError, Spelling
+from eigenspace.data.files.cells import BLANK, GAP, CellError, Spelling, cells_in
 from eigenspace.data.files.flow import up_to_fault
 from eigenspace.data.files.records import (
     Record,
@@ -75,7 +75,8 @@ class Parser:
         line: int,
     ):
         self.dialect, self.spelling, self.line = dialect, spelling, line
-        self._numeric, self._text = np.array(numeric, dtype=np.intp), text
+        self._numeric, self._text = list(numeric), text
+        self._is_both = not set(text).isdisjoint(numeric)  # weights are also carried as written
         self._width = len(dialect.names)
         self._counts = counts  # read as integers, so that a mark in them is looked at
         self._gap_word: str | None = None
@@ -129,17 +130,15 @@ class Parser:
         """From cells of text, row after row. Blank rows are no rows."""
         width, numeric = self._width, self._numeric
         starts = np.arange(len(lines)) * width
-        numbers = cells
-        if not np.array_equal(numeric, np.arange(width)):
-            numbers = cells.gather((starts[:, None] + numeric).ravel())
+        numbers = cells_in(cells, width, numeric)
         try:
             self.spelling = self.spelling.informed(numbers, doubt_points=self.dialect.doubts_points)
             values = self.spelling.numbers(numbers).reshape(len(lines), len(numeric))
             if self._counts:
-                self._counts = checked_counts(self._counts, numeric.tolist(), numbers, values)
+                self._counts = checked_counts(self._counts, numeric, numbers, values)
         except CellError as error:
             row, column = divmod(error.index, len(numeric))
-            raise self.dialect.cell_error(lines[row], int(numeric[column]), error) from None
+            raise self.dialect.cell_error(lines[row], numeric[column], error) from None
         gaps = np.isnan(values)
         if gaps.any():
             words = numbers.gather(np.flatnonzero(gaps)[:1000])
@@ -171,8 +170,7 @@ class Parser:
                 decimal_comma=decimal == ",",
                 null_values=dict.fromkeys(numeric, gap_word) if gap_word else None,
             )
-            # A column of weights is wanted both as numbers and as it was written.
-            written = read(schema=schema) if np.isin(self._text, self._numeric).any() else frame
+            written = read(schema=schema) if self._is_both else frame
         except pl.exceptions.PolarsError:
             return None
         n_rows, nulls = frame.height, np.array(frame.null_count().row(0))
@@ -188,7 +186,7 @@ class Parser:
             return None  # lines are not rows
         if nulls[-1] and outside_text(separator) != n_rows * (self._width - 1):
             return None  # Polars fills up short rows
-        if decimal != "." and outside_text("."):
+        if decimal != "." and b"." in chunk and outside_text("."):
             return None  # it takes a point for the decimal mark, whatever it is told
         values = frame.select(numeric).to_numpy() if numeric else np.empty((n_rows, 0))
         values = values.astype(np.float64, copy=False)

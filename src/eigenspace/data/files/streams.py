@@ -20,6 +20,7 @@ from eigenspace.data.files.pipes import Pace, arrivals
 HEAD_BYTES = 1 << 18
 LONGEST_LINE = 1 << 26
 _CHUNK_BYTES = 1 << 23
+_PIECE_BYTES = 1 << 18  # so that decoding works within the cache
 _PIPE_BYTES = 1 << 16
 
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
@@ -95,25 +96,18 @@ def not_in_encoding(place: str, encoding: str) -> ValueError:
 
 
 def line_chunks(file: File, encoding: str, pace: Pace) -> Generator[bytes, None, None]:
-    """Runs of lines that each end in a line feed. Those of a pipe come soon after they arrive.
-
-    A byte that is no text stays invalid, so that whoever splits its line can tell the place.
-    """
+    """Runs of lines that each end in a line feed. Those of a pipe come soon after they arrive."""
     pieces = _pieces(file) if file.size is not None else arrivals(_pieces(file), pace)
-    rest, mark = b"", codecs.BOM_UTF8
-    for text in _texts(pieces, encoding, file.name):
-        piece = text.encode(errors="surrogatepass")
-        if cut := piece.rfind(b"\n") + 1:
-            yield b"".join([rest, memoryview(piece)[:cut]]).removeprefix(mark)
-            rest = mark = b""
-        rest += piece[cut:]
-        if len(rest) > LONGEST_LINE:
-            raise ValueError(
-                f"{file.name} has a line of over {LONGEST_LINE >> 20} MB, which is the limit. "
-                "Save so wide a table as .npy."
-            )
-    if rest and not pace.stopped:  # what stopped us may have stopped the sender in mid-line
-        yield rest.removeprefix(mark) + b"\n"
+    runs = _whole_lines(_texts(pieces, encoding, file.name), file.name, pace)
+    return runs if file.size is None else _joined(runs)
+
+
+def _pieces(file: File) -> Iterator[bytes]:
+    with _unpacked(file) as stream:
+        if file.size is None:
+            yield from iter(lambda: stream.read1(_PIPE_BYTES), b"")
+        else:
+            yield from iter(lambda: stream.read(_PIECE_BYTES), b"")
 
 
 def _texts(pieces: Iterator[bytes], encoding: str, name: str) -> Iterator[str]:
@@ -127,10 +121,31 @@ def _texts(pieces: Iterator[bytes], encoding: str, name: str) -> Iterator[str]:
         raise not_in_encoding(name, encoding) from None
 
 
-def _pieces(file: File) -> Iterator[bytes]:
-    with _unpacked(file) as stream:
-        if file.size is None:
-            yield from iter(lambda: stream.read1(_PIPE_BYTES), b"")
-        else:
-            yield stream.read(2 * HEAD_BYTES)
-            yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
+def _whole_lines(texts: Iterator[str], name: str, pace: Pace) -> Generator[bytes, None, None]:
+    """A byte that was no text stays invalid, so that whoever splits its line can tell the place."""
+    rest, mark = bytearray(), codecs.BOM_UTF8
+    for text in texts:
+        lines, end, last = text.encode(errors="surrogatepass").rpartition(b"\n")
+        if end:
+            yield b"".join([rest, lines, end]).removeprefix(mark)
+            rest, mark = bytearray(), b""
+        rest += last
+        if len(rest) > LONGEST_LINE:
+            raise ValueError(
+                f"{name} has a line of over {LONGEST_LINE >> 20} MB, which is the limit. "
+                "Save so wide a table as .npy."
+            )
+    if rest and not pace.stopped:  # what stopped us may have stopped the sender in mid-line
+        yield bytes(rest).removeprefix(mark) + b"\n"
+
+
+def _joined(runs: Iterator[bytes]) -> Generator[bytes, None, None]:
+    """The first is only long enough to judge a table by."""
+    held, room = [], HEAD_BYTES * 3 // 2
+    for run in runs:
+        held.append(run)
+        if (room := room - len(run)) <= 0:
+            chunk, held, room = b"".join(held), [], _CHUNK_BYTES
+            yield chunk
+    if held:
+        yield b"".join(held)

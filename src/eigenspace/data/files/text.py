@@ -5,10 +5,9 @@ import itertools
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 
-import numpy as np
 import polars as pl
 
-from eigenspace.data.files.cells import CellError, Sample, Spelling
+from eigenspace.data.files.cells import CellError, Sample, Spelling, cells_in
 from eigenspace.data.files.head import Head, assumptions, read_head
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.parser import Dialect, Parser, Rows
@@ -63,8 +62,7 @@ class TextReader(Reader):
         dialect = Dialect(self.name, unit, options.encoding, head.separator, names, required)
         # The decimal mark is the table's, whichever columns are chosen.
         with suppress(CellError):  # the parser tells of it, if the cell is in one of those
-            chosen = np.tile(np.isin(np.arange(layout.width), roles.numeric), len(layout.body))
-            numbers = sample.cells.filter(chosen)
+            numbers = cells_in(sample.cells, layout.width, roles.numeric)
             spelling = spelling.informed(numbers, doubt_points=dialect.doubts_points)
         is_inferred = spelling.decimal != options.decimal
         self._counts = sizes_of_counts(sample, roles.numeric) if is_inferred else {}

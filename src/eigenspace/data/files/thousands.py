@@ -15,13 +15,15 @@ _FEWEST = 3  # whole numbers, to tell the size of a column
 
 def sizes_of_counts(sample: Sample, columns: Sequence[int]) -> dict[int, float]:
     """The usual size of each of the columns that hold large numbers without decimals."""
-    is_number = sample.classes == NUMBER
+    is_number, sizes = sample.classes == NUMBER, abs(sample.values)
+    if not (((sizes > _HALFWAY) & (sizes == np.rint(sizes))).sum(axis=0)[list(columns)] > 1).any():
+        return {}  # without a look at the text
     marked = sample.matches("[.,]") & is_number
     fractional = marked & ~sample.matches(_EITHER_WAY)
-    plain = is_number & ~marked & (abs(sample.values) > 0)
+    plain = is_number & ~marked & (sizes > 0)
     counts = ~fractional.any(axis=0) & (plain.sum(axis=0) >= _FEWEST)
-    sizes = np.sort(np.where(plain, abs(sample.values), np.inf), axis=0)
-    medians = sizes[plain.sum(axis=0) // 2, np.arange(sample.width)]
+    ordered = np.sort(np.where(plain, sizes, np.inf), axis=0)
+    medians = ordered[plain.sum(axis=0) // 2, np.arange(sample.width)]
     return {c: float(medians[c]) for c in columns if counts[c] and medians[c] > _HALFWAY}
 
 
