@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 from reference import planted, reference
 
 from eigenspace import PCA, IncrementalPCA, load
+from eigenspace.cli.checkpoints import Learner
 from eigenspace.data.files import pipes
 
 TABLE = pd.DataFrame(planted(300, 80) + 1e6).add_prefix("x")
@@ -243,3 +244,19 @@ def test_a_row_that_a_pipe_refuses_is_not_learned(last):
     text = rows.assign(spare=np.nan).to_csv() + last
     assert "line 20002" in refusal("update", "m.npz", input=text.encode("cp1252"))
     assert_model_of("m.npz", rows)
+
+
+def test_a_signal_among_files_saves_the_rows_that_were_read(monkeypatch):
+    add = Learner.add
+
+    def interrupted(learner, block):
+        signal.raise_signal(signal.SIGTERM)
+        add(learner, block)
+
+    monkeypatch.setattr(Learner, "add", interrupted)
+    result = invoke("update", "m.npz", "0.csv", "1.csv", "2.csv", "-k", 3)
+    assert result.exit_code == 128 + signal.SIGTERM
+    n_rows = load("m.npz").n_samples_seen_
+    assert n_rows < 300
+    assert f"The first {n_rows} rows were added" in result.stderr
+    assert_model_of("m.npz", TABLE[:n_rows])

@@ -81,7 +81,7 @@ def update(
         source = open_data(data or ["-"], reading)
     check_outputs(source.paths, model_file)
     learner = Learner(source, settings, shape, model_file, every)
-    with learner.running(), progress(source, "Learning"):
+    with learner.running(), source.sharing_cores(), progress(source, "Learning"):
         for block in source.blocks():
             learner.add(block)
     print_summary(learner.model(), as_json=as_json, set_aside=source.set_aside)

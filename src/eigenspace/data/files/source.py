@@ -6,7 +6,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -84,8 +84,12 @@ class Files(Source):
         min_rows: int = 1,
     ) -> Summary:
         sources = map(self._in_memory, regrouped(self.blocks(), min_rows))
-        with quiet_blas(self.n_columns <= _READING_BOUND):
+        with self.sharing_cores():
             return functools.reduce(merge, (s.reduce(summarize, merge, min_rows) for s in sources))
+
+    def sharing_cores(self) -> AbstractContextManager[object]:
+        """Around work on the blocks, whose BLAS threads would take the cores from the reading."""
+        return quiet_blas(self.n_columns <= _READING_BOUND)
 
     def at_hand(self) -> Source:
         """Tall files are streamed. Small, wide and sparse ones become one matrix."""
