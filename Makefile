@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint wheel-check bench
+.PHONY: demo test test-devices lint wheel-check bench
 
 demo: $(VENV)/.installed
 	$(BIN)/eigenspace fit examples/wine.csv --scale -k 3
 
 test: $(VENV)/.group-test $(VENV)/.extra-spark
 	$(BIN)/pytest
+
+test-devices: $(VENV)/.group-test $(VENV)/.group-devices
+	$(BIN)/pytest tests/devices
 
 lint: $(VENV)/.group-lint $(VENV)/.group-test $(VENV)/.extra-spark
 	$(BIN)/ruff check .

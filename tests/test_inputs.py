@@ -2,7 +2,6 @@
 
 import tracemalloc
 
-import array_api_strict
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose
-from reference import SOLVERS, assert_contract, every_route, planted
+from reference import assert_contract, every_route, planted
 from threadpoolctl import threadpool_limits
 
 from eigenspace import PCA
@@ -70,20 +69,6 @@ def test_a_read_only_memory_map(tmp_path, solver, dtype):
     pca = PCA(4, svd_solver=solver, scale=True, copy=False).fit(mapped)
     assert_contract(pca, X, scale=True)
     assert type(pca.transform(mapped)) is np.ndarray
-
-
-@pytest.mark.parametrize("solver", SOLVERS)
-@pytest.mark.parametrize("spectrum", ["decaying", "graded"])
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_the_core_keeps_to_the_array_api(solver, spectrum, dtype):
-    X = (planted(330, 300, spectrum) + 9).astype(dtype)
-    X[:, 1] = 3
-    given, weights = array_api_strict.asarray(X), np.resize([1.0, 2.0], 330)
-    pca = PCA(10, svd_solver=solver).fit(given, sample_weight=weights)
-    assert_contract(pca, X, weights)
-    scores = pca.transform(given)
-    assert scores.dtype == given.dtype
-    assert_allclose(np.from_dlpack(scores), pca.transform(X), atol=1e-5)
 
 
 @pytest.mark.parametrize(

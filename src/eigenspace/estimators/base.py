@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from eigenspace.data.inputs import as_source
+from eigenspace.data.inputs import as_source, precision_of
 from eigenspace.data.source import Source
-from eigenspace.linalg.arrays import Array
+from eigenspace.linalg.arrays import Array, empty_like, like
+from eigenspace.linalg.devices import is_foreign
 from eigenspace.models.file import Archive, write_archive
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 class Fitted:
     """A fitted attribute, read off the model. Changing it would not change the model, so it can't.
 
-    Floating arrays come in the precision of the training data.
+    Floating arrays come in the precision and the library, and on the device, of the training data.
     """
 
     def __init__(self, read: Callable[[Any], Any]):
@@ -41,7 +42,7 @@ class Fitted:
                 value = value.astype(model.precision, copy=False).view()
                 value.flags.writeable = False
             cache[self._name] = value
-        return cache[self._name]
+        return estimator._like_the_data(cache[self._name])
 
     def __set__(self, estimator: Any, value: Any) -> None:
         raise AttributeError(f"{self._name} is read-only. Work on a copy of it, or fit again.")
@@ -50,7 +51,9 @@ class Fitted:
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A model has `n_components`, `n_columns`, `names`, `precision` and `diagnostics`."""
 
+    device: Any
     _model: Any = None
+    _prototype: Array = None  # an empty array like the training data, if that was not NumPy's
 
     n_components_ = Fitted(lambda model: model.n_components)
     diagnostics_ = Fitted(lambda model: model.diagnostics)
@@ -115,8 +118,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         raise NotImplementedError
 
     def _stored_parameters(self) -> dict[str, Any]:
-        """The constructor arguments. A random generator is not kept."""
+        """The constructor arguments. A random generator is not kept, nor is the device."""
         parameters: dict[str, Any] = self.get_params()
+        del parameters["device"]
         if not isinstance(parameters.get("random_state"), int | np.integer | None):
             parameters["random_state"] = None
         return parameters
@@ -133,6 +137,16 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _columns(self) -> Any:
         """Whatever knows the `n_columns` and `names` of the training data."""
         return self._require_model()
+
+    def _remember_library(self, X: Any) -> None:
+        if is_foreign(X) or self._prototype is not None:
+            self._prototype = empty_like(X, (0,)) if is_foreign(X) else None
+
+    def _like_the_data(self, value: Any) -> Any:
+        """Other libraries have no read-only arrays, so theirs are copies."""
+        if self._prototype is None or not isinstance(value, np.ndarray):
+            return value
+        return like(self._prototype, value.copy(), precision_of(value.dtype))
 
     def _matching_source(self, X: Any, sample_weight: Any = None) -> Source:
         """`X` as a source, if it has the columns of the training data."""

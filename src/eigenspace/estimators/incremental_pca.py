@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+from eigenspace.data.device import on_device
 from eigenspace.data.inputs import as_source
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Source
@@ -26,7 +27,7 @@ class IncrementalPCA(LinearEstimator):
 
     Parameters
     ----------
-    n_components, whiten, center, scale, ddof
+    n_components, whiten, center, scale, ddof, device
         As for `PCA`.
     missing : {"error", "drop", "impute"}
         As for `PCA`, but only `fit` can impute.
@@ -64,6 +65,7 @@ class IncrementalPCA(LinearEstimator):
         missing: str = "error",
         max_rank: int | None = None,
         half_life: float | None = None,
+        device: Any = None,
     ):
         self.n_components = n_components
         self.whiten = whiten
@@ -75,6 +77,7 @@ class IncrementalPCA(LinearEstimator):
         self.missing = missing
         self.max_rank = max_rank
         self.half_life = half_life
+        self.device = device
 
     def partial_fit(
         self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
@@ -86,8 +89,9 @@ class IncrementalPCA(LinearEstimator):
             stream = Stream.for_source(source, settings.checked(), options.checked(), n_rows)
         else:
             source, stream = self._matching_source(X, sample_weight), self._as_set(self._stream)
-        stream.add(source)
+        stream.add(on_device(source, self.device))
         self._stream = stream
+        self._remember_library(X)
         return self
 
     def merge(self, other: "IncrementalPCA") -> Self:
@@ -100,7 +104,7 @@ class IncrementalPCA(LinearEstimator):
         if other._stream is None:
             return self
         if self._stream is None:
-            stream = self._as_set(other._stream.copy())
+            stream, self._prototype = self._as_set(other._stream.copy()), other._prototype
         else:
             stream = self._as_set(self._stream)
             stream.merge(other._stream)
@@ -116,7 +120,8 @@ class IncrementalPCA(LinearEstimator):
     def var_(self) -> Array:
         stream = self._require_stream()
         marginals = stream.flushed().summary.marginals
-        return (marginals.squares / (marginals.weight or 1)).astype(stream.precision)
+        variances = marginals.squares / (marginals.weight or 1)
+        return self._like_the_data(variances.astype(stream.precision))
 
     @property
     def batch_size_(self) -> int:
@@ -125,9 +130,10 @@ class IncrementalPCA(LinearEstimator):
     def _fit(self, X: Any, sample_weight: Any) -> Source:
         settings, options = self._settings()
         source = as_source(X, sample_weight).at_hand()
-        stream = fit_stream(source, settings.checked(), options.checked())
+        stream = fit_stream(on_device(source, self.device), settings.checked(), options.checked())
         stream.model()
         self._stream = stream
+        self._remember_library(X)
         if type(self.n_components) is str:
             self._warn_if_only_noise()
         return source

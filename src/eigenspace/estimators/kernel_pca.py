@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
+from eigenspace.data.device import on_device
 from eigenspace.data.inputs import as_source
 from eigenspace.data.source import Block, Source
 from eigenspace.estimators.base import Estimator, Fitted
@@ -67,6 +68,8 @@ class KernelPCA(Estimator):
         Approximate the kernel through so many rows, in time that is linear in the rows.
     missing : {"error", "drop"}
         Refuse NaN, or leave out the rows that have any, whose scores are then NaN.
+    device : str or None
+        Such as "cuda", to send data of the host through that GPU. A GPU array needs no setting.
     alpha : float
         The ridge of the decoder. More removes more noise, and less than 0.1 counts as 0.1.
     fit_inverse_transform : bool
@@ -143,6 +146,7 @@ class KernelPCA(Estimator):
         scale: bool = False,
         n_landmarks: int | None = None,
         missing: str = "error",
+        device: Any = None,
     ):
         self.n_components = n_components
         self.kernel = kernel
@@ -163,6 +167,7 @@ class KernelPCA(Estimator):
         self.scale = scale
         self.n_landmarks = n_landmarks
         self.missing = missing
+        self.device = device
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit the rows of `X`. A failure changes nothing."""
@@ -192,7 +197,9 @@ class KernelPCA(Estimator):
             stream = LandmarkStream.start(source, settings)
         else:
             source = self._matching_source(X)
-        self._stream, self._model = stream.asked(settings).added(source), None
+        stream = stream.asked(settings).added(on_device(source.at_hand(), self.device))
+        self._stream, self._model = stream, None
+        self._remember_library(X)
         return self
 
     def transform(self, X: Any) -> Array:
@@ -209,14 +216,16 @@ class KernelPCA(Estimator):
         return self._map(self._scores_source(X), model.decoding, model.n_columns)
 
     def _map(self, source: Source, function: Callable[[Block], Array], width: int) -> Array:
-        return source.map(leaving_gaps(function) if self.missing == "drop" else function, width)
+        function = leaving_gaps(function) if self.missing == "drop" else function
+        return on_device(source, self.device).map(function, width)
 
     def _settings(self) -> KernelSettings:
         return KernelSettings(*[getattr(self, name) for name in KernelSettings._fields]).checked()
 
     def _fit(self, X: Any) -> Source:
         settings, source = self._settings(), as_source(X).at_hand()
-        self._model, self._stream = fit_kernel(source, settings)
+        self._model, self._stream = fit_kernel(on_device(source, self.device), settings)
+        self._remember_library(X)
         return source
 
     def _require_model(self) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from eigenspace.data.device import on_device
 from eigenspace.data.inputs import checked_weights
 from eigenspace.data.source import Block, Source
 from eigenspace.estimators.base import Estimator, Fitted
@@ -59,7 +60,7 @@ class LinearEstimator(Estimator):
         model: LinearModel = self._require_model()
         source = self._scores_source(X)
         decode = functools.partial(model.decode, precision=source.precision)
-        return source.map(
+        return on_device(source, self.device).map(
             leaving_gaps(decode) if self.missing == "drop" else decode, model.n_columns
         )
 
@@ -102,8 +103,8 @@ class LinearEstimator(Estimator):
         if not isinstance(limits := self.limits() if limits is None else limits, Limits):
             raise invalid("limits", limits, "what limits() returns, or None")
         missing = "error" if self.missing == "error" else "drop"
-        model = self._require_model()
-        values = self._matching_source(X).map(across_gaps(t2_and_spe_of(model), model, missing), 2)
+        model, source = self._require_model(), on_device(self._matching_source(X), self.device)
+        values = source.map(across_gaps(t2_and_spe_of(model), model, missing), 2)
         return ~((values[:, 0] <= limits.t2) & (values[:, 1] <= limits.spe))
 
     def shares(self, X: Any, statistic: Statistic = "spe") -> Array:
@@ -148,12 +149,12 @@ class LinearEstimator(Estimator):
     def get_covariance(self) -> Array:
         """The covariance, in original units, that probabilistic PCA gives the data."""
         model = self._require_model()
-        return gaussian.covariance(model).astype(model.precision, copy=False)
+        return self._like_the_data(gaussian.covariance(model).astype(model.precision, copy=False))
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance()`, or a generalized inverse if that is singular."""
         model = self._require_model()
-        return gaussian.precision(model).astype(model.precision, copy=False)
+        return self._like_the_data(gaussian.precision(model).astype(model.precision, copy=False))
 
     def truncate(self, k: int) -> Self:
         """A new fitted estimator with the first `k` components. This one is unchanged."""
@@ -194,7 +195,8 @@ class LinearEstimator(Estimator):
         return self._map(source, lambda b: model.encode(b, source.precision), model.n_components)
 
     def _map(self, source: Source, function: Callable[[Block], Array], width: int) -> Array:
-        return source.map(across_gaps(function, self._require_model(), self.missing), width)
+        function = across_gaps(function, self._require_model(), self.missing)
+        return on_device(source, self.device).map(function, width)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

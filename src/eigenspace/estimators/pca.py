@@ -3,6 +3,7 @@
 from operator import attrgetter
 from typing import Any, Self
 
+from eigenspace.data.device import on_device
 from eigenspace.data.inputs import as_source
 from eigenspace.data.source import Source
 from eigenspace.estimators.base import Fitted
@@ -18,8 +19,8 @@ class PCA(LinearEstimator):
     """Principal component analysis, exact on every route.
 
     Finds the orthonormal directions W that keep the most variance of Z = (X − μ)/s. `X` may be an
-    array, a memory map, a sparse matrix, a pandas, Polars or Arrow table, or files from `read`. It
-    is never changed.
+    array, a memory map, a sparse matrix, a pandas, Polars or Arrow table, or files from `read`,
+    or a PyTorch or CuPy array. It is never changed.
 
     Parameters
     ----------
@@ -38,6 +39,8 @@ class PCA(LinearEstimator):
         Variances and deviations divide by n − ddof.
     missing : {"error", "drop", "impute"}
         Refuse NaN; leave out the rows that have any, whose scores are then NaN; or fill the gaps.
+    device : str or None
+        Such as "cuda", to send data of the host through that GPU. A GPU array needs no setting.
     copy, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
         Accepted as in scikit-learn, and without effect.
 
@@ -75,6 +78,7 @@ class PCA(LinearEstimator):
         scale: bool = False,
         ddof: float = 1,
         missing: str = "error",
+        device: Any = None,
     ):
         self.n_components = n_components
         self.copy = copy
@@ -89,11 +93,13 @@ class PCA(LinearEstimator):
         self.scale = scale
         self.ddof = ddof
         self.missing = missing
+        self.device = device
 
     def _fit(self, X: Any, sample_weight: Any) -> Source:
         settings = Settings(*_read_settings(self)).checked()
         source = as_source(X, sample_weight).at_hand()
-        self._model = fit(source, settings).model
+        self._model = fit(on_device(source, self.device), settings).model
+        self._remember_library(X)
         if type(self.n_components) is str:
             self._warn_if_only_noise()
         return source

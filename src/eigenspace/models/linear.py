@@ -16,9 +16,12 @@ from eigenspace.linalg.arrays import (
     is_sparse,
     like,
     namespace,
+    ones_like,
+    place_of,
     row_squares,
     to_host,
 )
+from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.products import dot
 from eigenspace.linalg.tiles import dense, runs, shifted, tile_height
 from eigenspace.models.base import Diagnostics, Model
@@ -30,7 +33,7 @@ _AFFORDABLE_CANCELLATION = {"float32": 200.0, "float64": 2000.0}
 
 
 class _Encoder(NamedTuple):
-    origin: Floats | None
+    origin: Array  # or None
     matrix: Array
     bias: Array
     precision: Precision
@@ -96,11 +99,10 @@ class LinearModel(Model):
         values = block.values
         if type(values) is np.ndarray and len(values) == 1:  # too little to prepare for
             return finite_result(self._encode_row(values), block)
-        key = (precision, is_sparse(values))
-        encoder = self.derived.get(key) or self.derived.setdefault(key, self._encoder(*key))
-        origin, matrix, bias, precision, reach = encoder
-        if type(values) is not np.ndarray:
-            matrix, bias, reach = (like(values, part, precision) for part in (matrix, bias, reach))
+        key = (precision, is_sparse(values), place_of(values))
+        if key not in self.derived:
+            self.derived[key] = self._encoder(precision, values)
+        origin, matrix, bias, precision, reach = self.derived[key]
         scores = dot(shifted(values, origin, precision), matrix)
         scores -= bias
         if precision == "float64" or not self.n_components:
@@ -113,12 +115,12 @@ class LinearModel(Model):
         if precision == "float32" and not self._suits_float32:
             precision = "float64"
         scores = finite_result(shifted(dense(block.values), None, precision), block)
-        if ("decoder", precision) not in self.derived:
-            self.derived["decoder", precision] = self._decoder().astype(precision, copy=False)
+        if (key := ("decoder", precision, place_of(scores))) not in self.derived:
+            self.derived[key] = like(scores, self._decoder(), precision)
         # The mean comes in with the product, as one more direction whose score is 1.
-        unit = like(scores, np.ones((scores.shape[0], 1)), precision)
+        unit = ones_like(scores, scores.shape[0], precision)[:, None]
         scores = namespace(scores).concat([scores, unit], axis=1)
-        return dot(scores, like(scores, self.derived["decoder", precision], precision))
+        return dot(scores, self.derived[key])
 
     def split(self, block: Block, weights: Floats) -> tuple[Floats, Floats]:
         """Unwhitened scores t, and Σⱼ (weightsⱼ rⱼ)² over the standardized residual r = z − Wt."""
@@ -171,9 +173,9 @@ class LinearModel(Model):
         gains = np.sqrt(self.variances)[:, None] if self.whiten else 1.0
         return np.vstack([self.components * gains * self.units.scale, self.units.mean])
 
-    def _encoder(self, precision: Precision, sparse: bool) -> _Encoder:
+    def _encoder(self, precision: Precision, rows: Array) -> _Encoder:
         """The cheapest way to score that rounding allows: float32 and no shift, if it can be."""
-        units = self.units
+        units, sparse = self.units, is_sparse(rows)
         squares = (self.components * self.inverse_deviations[:, None]) ** 2
 
         def cancellation(sizes: Floats) -> float:
@@ -192,7 +194,9 @@ class LinearModel(Model):
         bias = remainder @ matrix
         deviations = np.where(self.variances > 0, 1 if self.whiten else self.variances**0.5, np.inf)
         reach = 10 * _AFFORDABLE_CANCELLATION["float32"] / worst * deviations
-        matrix, bias, reach = (part.astype(precision) for part in (matrix, bias, reach))
+        matrix, bias, reach = (like(rows, part, precision) for part in (matrix, bias, reach))
+        if origin is not None and on_gpu(rows):
+            origin = like(rows, origin, precision)
         return _Encoder(origin, matrix, bias, precision, reach)
 
 
