@@ -151,7 +151,7 @@ def test_near_ties():
     X = box(50, (3, 2, 2, 1))
     report = PCA(3).fit(X).report(X)
     assert report.tables.variance["near_tie"].tolist() == [0, 1, 1, 0]
-    assert "The variances of PC2 and PC3 are nearly equal" in str(report)
+    assert "The variances of PC2 and PC3 are too close" in str(report)
 
 
 def test_kernel_tables_correlate_the_columns_with_the_scores():

@@ -94,7 +94,7 @@ def test_the_rules_see_beyond_the_model():
     X = factors(rank=3, d=30)
     report = PCA(1).fit(X).report(X)
     assert report.tables.rules["gavish-donoho", "n_components"] == 3
-    assert "The rules advise otherwise" in said(report)["How many"]
+    assert "the rules advise otherwise" in said(report)["How many"]
 
 
 def test_an_outlier_is_named_with_its_column():
@@ -102,6 +102,20 @@ def test_an_outlier_is_named_with_its_column():
     frame.loc["unit 77", "e"] += 6
     found = said(PCA(2).fit(frame).report(frame))["Unusual rows"]
     assert "unit 77, which breaks the common pattern, most of all in e." in found
+
+
+def test_a_numeric_id_names_rows_and_colours_none(tmp_path):
+    frame = pd.DataFrame(factors(d=4), 1000 + np.arange(200), list("abcd"))
+    frame.to_csv(path := tmp_path / "t.csv", index_label="id")
+    report = PCA().fit(read(path)).report(read(path))
+    assert report.cloud.names[0] == "id 1000"
+    assert report.tables.scores.rows[0] == "1000"
+    assert len(report.cloud.colourings) == 1
+
+
+def test_times_name_rows():
+    frame = pd.DataFrame(factors(), pd.date_range("2020-01-01", periods=200, freq="12h"))
+    assert PCA().fit(frame).report(frame).cloud.names[:2] == ("2020-01-01", "2020-01-01 12:00:00")
 
 
 def test_warnings():
@@ -151,7 +165,7 @@ def test_labels_of_every_kind():
         "few": np.where(np.arange(n) % 7, np.arange(n) % 3, np.nan),
         "id": [f"id {i}" for i in range(n)],
         "nothing": [None] * n,
-        "same": ["a"] * n,
+        "^same.*$": ["a"] * n,
     }
     X = factors(n, 5)
     page = PCA().fit(X).report(X, labels).html
@@ -240,6 +254,31 @@ def test_awkward_data(name):
     assert ("weighted otherwise" in text) == (name == "forgetting")
     for table in report.tables.names:
         assert str(getattr(report.tables, table))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_small_tables_under_any_options(seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.choice([3, 5, 12, 60]), rng.choice([1, 2, 3, 7, 25])
+    X = (factors(n, d, seed=seed) * 10.0 ** rng.integers(0, 3, d)).round()
+    X[0, 0] = X[:, 0].max() + 1  # so that something varies
+    weights = [None, rng.integers(1, 4, n), rng.random(n) * 6 / n, rng.random(n) / n][seed % 4]
+    wanted = [None, 1, 0.9, min(n, d)][rng.integers(4)]
+    center, scale, whiten = rng.random(3) < [0.8, 0.5, 0.2]
+    pca = PCA(wanted, center=center, scale=scale, whiten=whiten, ddof=0)
+    labels = {"a": rng.integers(0, 2, n), "b": rng.random(n)}
+    report = pca.fit(X, sample_weight=weights).report(X, labels, sample_weight=weights)
+    assert figures(report.html)["charts"]
+    assert not re.search(r"\b(nan|inf)\b|other ones", str(report))
+    count, variance = np.count_nonzero(pca.explained_variance_), report.tables.variance
+    np.testing.assert_allclose(
+        variance["share_%"][:count] / 100, pca.explained_variance_ratio_[:count]
+    )
+    residuals = report.tables.distances["spe"]
+    error = variance["reconstruction_error"][report.n_components - 1]
+    assert error == pytest.approx(
+        np.average(residuals, weights=weights), abs=1e-9 * variance["variance"][0]
+    )
 
 
 def test_bad_arguments():

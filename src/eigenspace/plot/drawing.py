@@ -71,11 +71,12 @@ class Painter:
         ax, at = self._ax, dots.at @ self._view.T
         size = 7 if len(at) > 1000 else 13 if len(at) > 250 else 24
         alpha = (0.6 if len(at) > 1000 else 0.85) / (1 + dots.faint)
+        entries: list[tuple[object, str]] = []
         for group in self._colouring.groups:
             style: dict[str, Any] = {"color": group.colour, "marker": _SHAPES[group.shape]}
             x, y = at[group.rows].T
             points = ax.scatter(x, y, s=size, alpha=alpha, linewidths=0, **style)
-            self._legend += [(points, group.name)] * bool(group.name)
+            entries += [(points, group.name)] * bool(group.name)
             if dots.outlined and group.centre is not None:
                 centre = self._view @ group.centre
                 ax.scatter(centre[0], centre[1], s=90, edgecolors=INK, zorder=3, **style)
@@ -83,6 +84,7 @@ class Painter:
                 if self._ellipses and group.spread is not None:
                     ring = centre + _ring(self._view @ group.spread @ self._view.T)
                     ax.plot(*ring.T, color=group.colour, linewidth=0.8, alpha=0.7)
+        self._legend[:0] = entries  # right below their title
         self._labels.avoid(at)
         for row in dots.named:
             self._labels.add(self._names[row], at[row], np.pi / 2, rank=1, color=SOFT)
@@ -173,7 +175,7 @@ def paint_gallery(ax: Axes, gallery: Gallery) -> Axes:
             ax.text(
                 1.08 * i + 0.5, top + tall + 0.04, caption, ha="center", va="top", size="x-small"
             )
-        top += tall + (0.5 if row[0].caption else 0.08)
+        top += tall + (0.7 if row[0].caption else 0.08)
     ax.set(xlim=(0, 1.08 * len(gallery.rows[0])), ylim=(top, 0))
     ax.set_title(gallery.title, loc="left")
     ax.set_axis_off()

@@ -54,16 +54,20 @@ class Labels(Artist):
         frame, unit = self._ax.bbox, renderer.points_to_pixels(1.0)
         crowd = self._ax.transData.transform(self._crowd)
         taken = np.zeros((0, 4))  # centres and half sizes
-        for rank, label, angle in sorted(self._labels, key=lambda entry: entry[0]):
+        labels = sorted(self._labels, key=lambda entry: entry[0])
+        points = np.array([label.xycoords.transform(label.xy) for _, label, _ in labels])
+        for i, (rank, label, angle) in enumerate(labels):
             label.set_visible(True)
             size = Text.get_window_extent(label, renderer).size
-            half, point = np.divide(size, 2) + unit, label.xycoords.transform(label.xy)
+            half = np.divide(size, 2) + unit
             reaches = _REACHES[: 2 if rank else None, None, None]
             towards = np.column_stack([np.cos(angle + _TURNS), np.sin(angle + _TURNS)])
             offsets = (unit * reaches * towards + half * np.clip(2 * towards, -1, 1)).reshape(-1, 2)
-            spots = (point + offsets)[:, None]
+            spots = (points[i] + offsets)[:, None]
             costs = (reaches[:, 0] / 3 + np.abs(_TURNS) / 1.5).ravel()
             costs += 1.5 * np.minimum((np.abs(spots - crowd) < half).all(axis=2).sum(axis=1), 4)
+            away = np.linalg.norm(np.maximum(np.abs(spots - points) - half, 0), axis=2)
+            costs += 6 * (away.min(axis=1) < away[:, i])  # it would seem to name another point
             blocked = (np.abs(spots - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
             blocked |= ((spots - half < frame.min) | (spots + half > frame.max)).any(axis=(1, 2))
             best = int(np.where(blocked, np.inf, costs).argmin())

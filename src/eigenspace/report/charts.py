@@ -54,7 +54,8 @@ def scree(analysis: Analysis) -> Chart:
     caption = "The variance of each component."
     for opinion in analysis.advice.opinions if analysis.is_linear and len(values) > 1 else ():
         if opinion.thresholds is not None:
-            at = np.column_stack([numbers, factor * opinion.thresholds[: len(values)]])
+            heights = factor * opinion.thresholds[: len(values)]
+            at = np.column_stack([numbers[: len(heights)], heights])
             at = at[at[:, 1] > sizes[-1] / _DWARFING] if is_log else at
             line = Line(at, _THRESHOLD_COLOURS[opinion.rule], "dashed", opinion.title)
             marks += [line] * bool(len(at))

@@ -56,7 +56,9 @@ def blame(analysis: Analysis, row: int) -> str:
     parts = []
     for column in top[shares[top] >= shares.max() / 3]:
         step = unusual.rows.values[row, column] - model.mean[column]
-        size = f", {signed(step / deviations[column], '+.1f')} SD" if deviations[column] else ""
+        size = (
+            f", {signed(step / deviations[column], '+.1f')}\u00a0SD" if deviations[column] else ""
+        )
         parts.append(f"{named(analysis.column_names[column])} ({shares[column]:.0%}{size})")
     return ", ".join(parts)
 
@@ -134,12 +136,13 @@ def _how_many(analysis: Analysis) -> Iterator[str]:
         yield "The usual rules do not hold for kernels: look for a drop in the scree plot."
         return
     advice = analysis.advice
-    if analysis.count is not None:
-        yield f"{share}, and the model was asked for {'no more' if kept == 1 else 'that many'}."
-        if advice.recommended.n_components != kept:
-            yield "The rules advise otherwise." * (not advice.recommended.at_least)
-    elif not analysis.only_noise:
+    if analysis.n_meaningful:
         yield f"{share}."
+    best = advice.recommended
+    if analysis.count and (
+        best.n_components > kept if best.at_least else best.n_components != kept
+    ):
+        yield "That number was chosen, and the rules advise otherwise."
     yield advice.reason
     if not analysis.n_meaningful:
         yield f"The figures use the first {counted(kept, 'component')} only to show the rows."
@@ -212,7 +215,9 @@ def _drivers(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
             letter = ""
         clauses += [f"{verb} with {_listed(parts)}"] if parts else []
     yield f"It {', and '.join(clauses)}."
-    if analysis.is_linear and (share := float(np.sum(weights[top] ** 2))) < 0.5:
+    if n_close := int(np.sum(np.abs(weights[strong[len(top) :]]) > 0.85 * abs(weights[top[-1]]))):
+        yield f"It draws almost as much on {counted(n_close, 'more column')}."
+    elif analysis.is_linear and (share := float(np.sum(weights[top] ** 2))) < 0.5:
         yield f"These give {percent(share)} of it, and the rest is spread over other columns."
 
 
@@ -223,11 +228,11 @@ def _ties(analysis: Analysis) -> Iterator[str]:
     spans = [
         f"PC{run.start + 1} and PC{run.stop}"
         if len(run) == 2
-        else f"the neighbours from PC{run.start + 1} to PC{run.stop}"
+        else f"neighbours from PC{run.start + 1} to PC{run.stop}"
         for run in runs[:3]
     ]
     spans += [f"{counted(len(runs) - 3, 'later group')}"] * (len(runs) > 3)
-    yield f"The variances of {spans[0]} are nearly equal."
+    yield f"The variances of {spans[0]} are too close for these rows to tell apart."
     yield (
         f"So are those of {_listed([f'of {span}' for span in spans[1:]])[3:]}." if spans[1:] else ""
     )

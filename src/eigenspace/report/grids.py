@@ -26,6 +26,7 @@ class Grid(NamedTuple):
     caption: str
     head: Sequence[Cell]
     body: Sequence[tuple[str, Sequence[Cell]]]  # the style and the cells of each row
+    style: str = ""
 
 
 def variance_grid(analysis: Analysis, tables: Tables) -> Grid:
@@ -48,7 +49,7 @@ def variance_grid(analysis: Analysis, tables: Tables) -> Grid:
         spellers["Reconstruction error"] = lambda i: _sized(analysis.errors[i])
         caption += (
             " The information ratio is the root of the cumulative share of the squared variances. "
-            "The error is the mean squared one of a row"
+            "The error is the mean squared distance of the rows from their reconstructions"
             f"{' after scaling' * analysis.is_scaled}."
         )
     body = []
@@ -114,10 +115,11 @@ def label_grids(tables: Tables) -> Iterator[Grid]:
 
 def outlier_grid(analysis: Analysis, tables: Tables) -> Grid:
     table, unusual = tables.outliers, analysis.unusual
+    names = tables.row_names(unusual.rows)
     limits, width = unusual.limits, 1 + unusual.has_residual
     blames = analysis.model.image_shape is None and analysis.model.n_columns > 1
     body = []
-    for i, (name, values) in enumerate(zip(table.rows, table.values, strict=True)):
+    for i, (name, values) in enumerate(zip(names, table.values, strict=True)):
         sizes = [Cell(_sized(values[j]), "beyond" * bool(values[2 + j] > 1)) for j in range(width)]
         why = [Cell(blame(analysis, i), "words")] if blames else []
         body.append(("", [Cell(plain(name)), *sizes, *why]))
@@ -167,7 +169,7 @@ def _shaded(
     if len(rows) < len(table.rows):
         caption += f" These are the {len(rows)} largest of {len(table.rows):,}."
     head = [table.row_title.capitalize(), *table.columns[:MOST_SHOWN]]
-    return Grid(name, caption, list(map(Cell, head)), body)
+    return Grid(name, caption, list(map(Cell, head)), body, "shaded")
 
 
 def _sized(value: float) -> str:

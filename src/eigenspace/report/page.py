@@ -50,10 +50,6 @@ def render(
     figures = json.dumps(
         _data({"cloud": cloud, "charts": drawn}), ensure_ascii=False, separators=(",", ":")
     )
-    style, script, template = (
-        resources.files(__package__).joinpath(f"page.{kind}").read_text("utf-8")
-        for kind in ("css", "js", "html")
-    )
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -62,7 +58,7 @@ def render(
         "grid": lambda p: isinstance(p, Grid),
         "chart": lambda p: isinstance(p, Chart),
     }
-    return environment.from_string(template).render(
+    return environment.from_string(_asset("page.html")).render(
         title=plain(title, 200),
         tiles=list(_tiles(analysis)),
         findings=findings,
@@ -70,8 +66,8 @@ def render(
         method=list(_method(analysis)),
         charts=drawn,
         figures=figures.replace("<", "\\u003c"),
-        style=style,
-        script=script,
+        style=_asset("page.css"),
+        script="".join(map(_asset, ["frame.js", "marks.js", "controls.js"])),
     )
 
 
@@ -177,6 +173,10 @@ def _data(thing: Any) -> Any:
     return [
         None if row[0] != row[0] else list(map(float, map(format, row, styles))) for row in rows
     ]
+
+
+def _asset(name: str) -> str:
+    return resources.files(__package__).joinpath("assets", name).read_text("utf-8")
 
 
 def _png(picture: Picture) -> str:

@@ -117,8 +117,8 @@ def _recommend(opinions: dict[str, Opinion], scree: Scree, values: Floats) -> tu
         )
     if optimal.n_components == horn.n_components:
         return horn, (
-            f"Keep {_amount(horn)}: parallel analysis and the Gavish–Donoho rule agree that the "
-            "rest is noise."
+            f"Keep {_amount(horn)}: parallel analysis and the Gavish–Donoho rule agree that no "
+            "further one stands out from noise."
         )
     if optimal.n_components > horn.n_components:
         why = "but it takes all columns to be equally noisy, and these do not look so"

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from eigenspace.fitting.fit import Fit, fit
-from eigenspace.fitting.rules import Scree, sample_size
+from eigenspace.fitting.rules import sample_size
 from eigenspace.fitting.settings import Settings, invalid, is_count
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.linalg.arrays import Floats
@@ -97,7 +97,8 @@ class Analysis:
     @property
     def values(self) -> Floats:
         """The leading variances, as far as they are known. They may go beyond the model."""
-        return self.advice.values if self.is_linear else self.model.variances[: self.rank]
+        held = self.model.variances[: self.rank]
+        return max(self.advice.values, held, key=len) if self.is_linear else held
 
     @cached_property
     def total(self) -> float | None:
@@ -198,8 +199,10 @@ class Analysis:
 
     @property
     def _size(self) -> int:
+        """How many variances can be positive. The rules see fewer if the rows weigh little."""
         model = self.linear
-        return Scree.of(model.units, model.n_rows, model.weight, model.precision).size
+        n_varying = int(np.count_nonzero(model.units.variances))
+        return min(model.n_rows - model.units.centered, n_varying)
 
     def _refitted_spectrum(self) -> Spectrum | None:
         """For the variances that the model dropped, if these are its rows and that is quick."""

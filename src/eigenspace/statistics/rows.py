@@ -32,7 +32,7 @@ class Rows:
         """`labels` is a column, a frame or a mapping of columns, and `names` is a column."""
         if not source.rereadable:
             raise ValueError("A report reads the rows twice, which a pipe forbids. Save it first.")
-        columns = [] if names is None else [_column("name", names)]
+        columns = [] if names is None else [_column("row", names)]
         columns += [_column(name, cells) for name, cells in _named_columns(labels)]
         if len(lengths := {len(column) for column in columns}) > 1:
             raise ValueError(f"The labels and names have different lengths: {sorted(lengths)}.")
@@ -107,6 +107,8 @@ def _column(name: str, cells: Any) -> pl.Series:
         )
     if array.dtype.kind in "iufb":
         return pl.Series(name, array, nan_to_null=True)
+    if array.dtype.kind == "M":
+        return pl.Series(name, array.astype("datetime64[us]"))
     pandas = sys.modules.get("pandas")
     gaps = pandas.isna(array) if pandas else [cell is None for cell in array]
     texts = [None if gap else str(cell) for cell, gap in zip(array, gaps, strict=True)]

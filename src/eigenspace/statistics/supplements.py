@@ -164,8 +164,10 @@ class Supplement:
 
 
 def as_text(cells: pl.Series) -> pl.Series:
+    cells = cells.alias("")  # Polars takes some names for patterns
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
         spelled = [cell if cell is None else str(cell) for cell in cells.to_list()]
-        return pl.Series(cells.name, spelled, pl.String)
+        return pl.Series(spelled, dtype=pl.String)
     texts = cells.cast(pl.String)
-    return texts.str.strip_suffix(".0") if cells.dtype.is_float() else texts
+    is_padded = cells.dtype.is_float() or cells.dtype == pl.Datetime
+    return texts.str.replace(r"( 00:00:00)?\.0+$", "") if is_padded else texts

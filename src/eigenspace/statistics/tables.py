@@ -1,5 +1,6 @@
 """The tables for interpretation, each labelled by row and column."""
 
+import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -51,10 +52,11 @@ class Tables:
             names += ["outliers", *ROW_TITLES] if analysis.is_linear else ["scores"]
         return names
 
-    def write(self, name: str, path: Path | None) -> None:
+    def write(self, name: str, file: str | os.PathLike[str] | None) -> None:
         """As CSV, Parquet or .npy, or to standard output. Tables of rows need bounded memory."""
         if name not in NAMES:
             raise invalid("name", name, f"one of {', '.join(NAMES)}")
+        path = None if file is None else Path(file)
         if name in ROW_TITLES:
             results = ((names.to_frame(), values) for names, values in self._row_parts(name))
             write_table(path, self._row_columns(name), results)
@@ -157,7 +159,8 @@ class Tables:
         rows = unusual.rows
         cells = np.column_stack([rows.measures[:, T2:], unusual.excess(rows.measures)])
         titles = ["t2", "spe", "t2_over_limit", "spe_over_limit"]
-        return Table("The rows farthest beyond a limit", "row", self.row_names(rows), titles, cells)
+        names = self._names_of(rows.numbers, rows.labels).to_list()
+        return Table("The rows farthest beyond a limit", "row", names, titles, cells)
 
     @cached_property
     def scores(self) -> Table:
@@ -194,7 +197,9 @@ class Tables:
             yield self._names_of(block.start + np.arange(len(values)), labels), values
 
     def row_names(self, rows: Picked) -> list[str]:
-        return self._names_of(rows.numbers, rows.labels).to_list()
+        """For people to read, so a bare number is told by its column."""
+        names = self._names_of(rows.numbers, rows.labels)
+        return [f"{self.naming} {name}" if name.isdecimal() else name for name in names]
 
     @cached_property
     def naming(self) -> str | None:

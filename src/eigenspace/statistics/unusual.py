@@ -14,6 +14,7 @@ from eigenspace.statistics.monitoring import shares
 from eigenspace.statistics.survey import NOTABLE, SPE, T2, Picked, Survey
 
 LEVEL = 0.99
+_ENOUGH_FOR_A_LIMIT = 1 << 23  # rows
 
 
 class Unusual(NamedTuple):
@@ -37,7 +38,8 @@ class Unusual(NamedTuple):
 
 def find_unusual(model: LinearModel, survey: Survey, *, fitted: bool) -> Unusual:
     """`fitted` says whether the surveyed rows are those of the fit."""
-    limits = training_limits(model, survey.distances[:, SPE], LEVEL)
+    step = 1 + survey.n_rows // _ENOUGH_FOR_A_LIMIT
+    limits = training_limits(model, survey.distances[::step, SPE], LEVEL)
     if not fitted:
         with suppress(ValueError):  # too few rows were fitted to tell those for new ones
             limits = theoretical_limits(model, LEVEL)
