@@ -14,7 +14,7 @@ def show(
     model_file: options.ModelFile,
     reading: ReadOptions,
     data: Annotated[
-        list[str] | None, Argument(metavar="[DATA]", help="The rows for a report or its tables.")
+        list[str] | None, Argument(metavar="DATA", help="The rows for a report or its tables.")
     ] = None,
     count: options.Count = None,
     as_json: options.Json = False,
