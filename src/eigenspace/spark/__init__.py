@@ -1,0 +1,30 @@
+"""PCA on Spark: a `pyspark.ml` estimator, and a learner for Structured Streaming."""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+if find_spec("pyspark") is None:
+    raise ImportError(
+        "eigenspace.spark needs PySpark. Install it with: pip install 'eigenspace[spark]'"
+    )
+
+if TYPE_CHECKING:
+    from eigenspace.spark.estimator import PCA
+    from eigenspace.spark.model import PCAModel
+    from eigenspace.spark.streaming import StreamingPCA
+
+__all__ = ["PCA", "PCAModel", "StreamingPCA"]
+
+# Names load on first use: they import `pyspark.ml` and so SciPy, which workers seldom need.
+_HOMES = {"PCA": "estimator", "PCAModel": "model", "StreamingPCA": "streaming"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

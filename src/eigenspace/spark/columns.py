@@ -1,0 +1,116 @@
+"""On the driver: which columns of a DataFrame are the features, and how they travel to Arrow."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, BooleanType, DataType, FloatType, NumericType, StructField
+
+from eigenspace.spark.rows import Layout
+
+_SAMPLE_ROWS = 64
+_NARROW = {"float", "smallint", "tinyint", "boolean"}  # which float32 holds exactly
+
+
+class Request(NamedTuple):
+    """The columns that the user named."""
+
+    column: str | None
+    names: tuple[str, ...] | None
+    weight: str | None
+    skip: bool
+
+    def select(self, frame: DataFrame, width: int = 0) -> tuple[Column, Layout]:
+        """The features as one column. An unknown `width` is that of most of the first rows."""
+        if self.names:
+            features, layout = self._scalars(frame, self.names)
+        else:
+            features, layout = self._lists(frame, str(self.column), width)
+        if width and layout.width != width:
+            where = "inputCols names" if self.names else f"Column {self.column!r} has"
+            raise ValueError(
+                f"{where} {layout.width:,} features, and the model has {width:,}. "
+                "Pass the columns that it was fitted on."
+            )
+        return features, layout
+
+    def rows(self, frame: DataFrame, width: int = 0) -> tuple[DataFrame, Layout]:
+        """The features, and then the weights if there are any."""
+        features, layout = self.select(frame, width)
+        if self.weight is None:
+            return frame.select(features.alias("features")), layout
+        _require_numbers(_fields(frame, (self.weight,)), "weightCol")
+        weights = F.col(_quoted(self.weight)).cast("double")
+        return frame.select(features.alias("features"), weights.alias("weight")), layout
+
+    def require_columns(self, frame: DataFrame) -> None:
+        """Refuse what the schema alone shows to be wrong. Nothing is read."""
+        if self.weight:
+            _require_numbers(_fields(frame, (self.weight,)), "weightCol")
+        if self.names:
+            _require_numbers(_fields(frame, self.names), "inputCols")
+        else:
+            self._lists(frame, str(self.column), width=1)
+
+    def _scalars(self, frame: DataFrame, names: tuple[str, ...]) -> tuple[Column, Layout]:
+        """Spark moves one array far faster than as many columns."""
+        fields = _fields(frame, names)
+        _require_numbers(fields, "inputCols")
+        kinds = {field.dataType.simpleString() for field in fields}
+        single = "float" in kinds and kinds <= _NARROW
+        cells = (f"CAST({_quoted(name)} AS {'FLOAT' if single else 'DOUBLE'})" for name in names)
+        return F.expr(f"array({', '.join(cells)})"), self._layout(len(names), single)
+
+    def _lists(self, frame: DataFrame, name: str, width: int) -> tuple[Column, Layout]:
+        (field,), features = _fields(frame, (name,)), F.col(_quoted(name))
+        kind, single = field.dataType, False
+        if isinstance(kind, VectorUDT):
+            features = F.unwrap_udt(features)
+            size = F.coalesce(features["size"], F.array_size(features["values"]))
+            width = field.metadata.get("ml_attr", {}).get("num_attrs") or width
+        elif isinstance(kind, ArrayType) and _is_number(kind.elementType):
+            size, single = F.array_size(features), isinstance(kind.elementType, FloatType)
+        else:
+            raise TypeError(
+                f"Column {name!r} holds {kind.simpleString()}, and inputCol must hold Vectors or "
+                "arrays of numbers. For scalar columns, use inputCols."
+            )
+        return features, self._layout(width or _usual(frame, size), single)
+
+    def _layout(self, width: int, single: bool) -> Layout:
+        precision = "float32" if single else "float64"
+        return Layout(self.column, self.names, width, precision, self.weight, self.skip)  # type: ignore[arg-type]
+
+
+def _usual(frame: DataFrame, size: Column) -> int:
+    sizes = frame.select(size.alias("size")).where("size > 0").take(_SAMPLE_ROWS)
+    return int(Counter(row[0] for row in sizes).most_common(1)[0][0]) if sizes else 0
+
+
+def _fields(frame: DataFrame, names: tuple[str, ...]) -> list[StructField]:
+    known = {field.name: field for field in frame.schema.fields}
+    for name in names:
+        if name not in known:
+            shown = ", ".join(map(repr, list(known)[:20])) + ", …" * (len(known) > 20)
+            raise ValueError(f"There is no column {name!r}. The DataFrame has {shown}.")
+    return [known[name] for name in names]
+
+
+def _require_numbers(fields: list[StructField], parameter: str) -> None:
+    for field in fields:
+        if not _is_number(field.dataType):
+            raise TypeError(
+                f"Column {field.name!r} holds {field.dataType.simpleString()}, and {parameter} "
+                "takes only scalar numbers. Cast it, or leave it out."
+            )
+
+
+def _is_number(kind: DataType) -> bool:
+    return isinstance(kind, NumericType | BooleanType)
+
+
+def _quoted(name: str) -> str:
+    """A dot in a name is then no step into a struct."""
+    return "`" + name.replace("`", "``") + "`"

@@ -1,0 +1,63 @@
+"""`PCA`, the batch estimator for `pyspark.ml`."""
+
+import os
+
+from pyspark.ml import Estimator
+from pyspark.sql import DataFrame, SparkSession
+
+from eigenspace.fitting.settings import Settings
+from eigenspace.models.file import pack_linear
+from eigenspace.spark.fitting import fit_frame
+from eigenspace.spark.model import PCAModel
+from eigenspace.spark.params import in_spark_terms
+from eigenspace.spark.parquet import parquet_source
+from eigenspace.spark.saving import Saveable
+from eigenspace.spark.source import FrameSource
+
+
+class PCA(Saveable, Estimator[PCAModel]):
+    """Principal component analysis of a DataFrame, with the same result as `eigenspace.PCA`.
+
+    Parameters
+    ----------
+    k : int, float or None
+        A count of components; a fraction of the variance to exceed; or None for all.
+    inputCol : str
+        A column of Vectors, dense or sparse, or of arrays of numbers.
+    inputCols : list of str
+        Scalar columns, in place of `inputCol`.
+    outputCol, errorCol : str
+        Where the model puts the scores and, if wanted, each row's squared reconstruction error.
+    weightCol : str
+        How often each row counts.
+    center, scale, whiten, ddof
+        As for `eigenspace.PCA`.
+    handleInvalid : {"error", "skip", "keep"}
+        Stop at a null, ragged or non-finite row, or leave it out of the fit and count it. The
+        model then drops such rows ("skip"), or gives them null scores ("keep").
+    solver : {"auto", "covariance", "krylov", "svd"}
+        The route. All give the same model.
+    """
+
+    def fit_parquet(self, *paths: str | os.PathLike[str]) -> PCAModel:
+        """Fit Parquet files, folders or patterns, which the workers read without the JVM."""
+        settings, request = self._settings(), self._request()
+        files = SparkSession.active().read.parquet(*(os.fspath(path) for path in paths))
+        return self._fitted(parquet_source(files, request.rows(files)[1]), settings)
+
+    def _fit(self, dataset: DataFrame) -> PCAModel:
+        if not isinstance(dataset, DataFrame):
+            raise TypeError(
+                f"fit takes a Spark DataFrame, not a {type(dataset).__name__}. For paths, use "
+                "fit_parquet; for local data, eigenspace.PCA."
+            )
+        if dataset.isStreaming:
+            raise ValueError("This DataFrame is a stream. Learn from it with StreamingPCA.")
+        settings = self._settings()
+        return self._fitted(FrameSource(*self._request().rows(dataset)), settings)
+
+    @in_spark_terms()
+    def _fitted(self, source: FrameSource, settings: Settings) -> PCAModel:
+        archive = pack_linear(fit_frame(source, settings), "PCA", settings._asdict())
+        model = PCAModel(archive, source.passes, source.tally.n_skipped)
+        return self._copyValues(model._resetUid(self.uid))

@@ -1,0 +1,71 @@
+"""A batch fit where passes are dear: the route that takes the fewest."""
+
+import dataclasses
+from typing import NamedTuple
+
+from eigenspace.data.matrix import MatrixSource
+from eigenspace.data.source import WIDEST_EXACT, Block
+from eigenspace.fitting.fit import fit
+from eigenspace.fitting.settings import ROUTES, Settings
+from eigenspace.models.linear import LinearModel
+from eigenspace.spark.source import FrameSource
+from eigenspace.spark.tasks import joined
+from eigenspace.summaries.marginals import Marginals
+
+_MESSAGE_CELLS = 1 << 23  # 64 MiB, half of what Spark Connect takes in one message
+_FEWEST_VECTORS = 4
+# Multiplying by so many vectors takes about as long as delivering the rows to Python.
+_VECTORS = 96
+
+
+class Survey(NamedTuple):
+    """The first pass over wide rows, which keeps them if they are no larger than a Krylov block."""
+
+    marginals: Marginals
+    blocks: list[Block] | None
+
+    @classmethod
+    def of(cls, block: Block) -> "Survey":
+        return cls(Marginals.of(block), _if_small([block]))
+
+    def merge(self, other: "Survey") -> "Survey":
+        blocks = self.blocks and other.blocks and _if_small(self.blocks + other.blocks)
+        return Survey(self.marginals.merge(other.marginals), blocks)
+
+
+def fit_frame(source: FrameSource, settings: Settings) -> LinearModel:
+    """The model, with the number of passes in its diagnostics."""
+    d = source.n_columns
+    if not d:  # a pass says why
+        Marginals.of_source(source)
+    wanted = max(_VECTORS, 2 * (settings.fixed_count or 0))
+    source.vectors_per_pass = max(_FEWEST_VECTORS, min(wanted, _MESSAGE_CELLS // d))
+    if ROUTES[settings.svd_solver] != "auto":
+        model = fit(source, settings, resumable=True).model
+        choice = f"solver={settings.svd_solver!r} asks for it"
+    elif d <= WIDEST_EXACT:  # as if resumable: float32 products might cost another pass
+        model = fit(source, settings._replace(svd_solver="covariance"), resumable=True).model
+        choice = f"the covariance matrix of {d:,} columns is small enough to merge"
+    else:
+        model, choice = _fit_wide(source, settings)
+    notes = model.diagnostics.reason.split("; ")[1:]  # what the route did beyond its plan
+    passes = f"{source.passes} pass{'es' * (source.passes > 1)} over the rows"
+    reason = "; ".join([choice, *notes, passes])
+    diagnostics = dataclasses.replace(model.diagnostics, reason=reason, missing=source.gaps_note)
+    return dataclasses.replace(model, diagnostics=diagnostics)
+
+
+def _fit_wide(source: FrameSource, settings: Settings) -> tuple[LinearModel, str]:
+    marginals, blocks = source.reduce(Survey.of, Survey.merge, source.vectors_per_pass)
+    shape = f"{source.n_rows:,} rows × {source.n_columns:,} columns"
+    if blocks:
+        block = joined(blocks)
+        rows = MatrixSource(block.values, source.precision, source.names, block.weights)
+        return fit(rows, settings).model, f"{shape} are few enough to solve on the driver"
+    source.known[Marginals.of] = marginals
+    model = fit(source, settings._replace(svd_solver="krylov")).model
+    return model, f"{shape} are too wide for a covariance matrix"
+
+
+def _if_small(blocks: list[Block]) -> list[Block] | None:
+    return blocks if sum(block.values.size for block in blocks) <= _MESSAGE_CELLS else None

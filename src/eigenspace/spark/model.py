@@ -1,0 +1,139 @@
+"""`PCAModel`, which scores DataFrames."""
+
+import os
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+from pyspark.ml import Model
+from pyspark.ml.functions import array_to_vector
+from pyspark.ml.linalg import DenseMatrix, DenseVector
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.functions import arrow_udf
+
+from eigenspace.models.base import Diagnostics
+from eigenspace.models.file import Archive, open_archive, unpack_linear
+from eigenspace.models.kernel_file import ESTIMATOR, unpack_kernel
+from eigenspace.models.linear import LinearModel
+from eigenspace.spark.params import PCAParams
+from eigenspace.spark.saving import Saveable
+from eigenspace.spark.scoring import SCORED, scored
+from eigenspace.spark.storage import Record
+
+if TYPE_CHECKING:
+    from eigenspace.estimators.base import Estimator
+
+
+class PCAModel(Saveable, Model):
+    """A fitted model, from `PCA.fit`, `PCAModel.load` or `PCAModel.from_local`.
+
+    `transform` adds the centred scores as a Vector column. Of the parameters, only `inputCol`,
+    `inputCols`, `outputCol`, `errorCol` and `handleInvalid` still have an effect.
+
+    Attributes
+    ----------
+    pc : DenseMatrix, d × k, with a unit direction in each column
+    explainedVariance : DenseVector, each component's share of the variance, as in MLlib
+    variances, mean : DenseVector
+    numRows, skippedRows : the rows that it learned from, and the invalid ones that it left out
+    passes : how often the fit read the rows
+    diagnostics : `.solver`, `.reason`, `.error_bound` and `.missing`
+    """
+
+    def __init__(self, archive: Archive, passes: int = 0, skippedRows: int = 0):
+        self._archive, self.passes, self.skippedRows = archive, passes, skippedRows
+        unpack = unpack_kernel if archive.header["estimator"] == ESTIMATOR else unpack_linear
+        self._model = unpack(archive)
+        super().__init__()
+
+    @classmethod
+    def from_local(cls, model: "Estimator | str | os.PathLike[str]", **params: Any) -> Self:
+        """Any fitted estimator or model file. Its columns' names are the default `inputCols`."""
+        if isinstance(model, str | os.PathLike):
+            with open_archive(model) as archive:
+                found = cls(archive)
+        else:
+            found = cls(model._pack())
+        names = None if params.get("inputCol") else found._model.names
+        return found.setParams(
+            **{"k": found._model.n_components or None, "inputCols": names} | params
+        )
+
+    def to_local(self) -> "Estimator":
+        """The same model as a fitted `eigenspace.PCA`, or `IncrementalPCA` if it is a stream's."""
+        from eigenspace.estimators.loading import estimator_of  # which imports scikit-learn
+
+        return estimator_of(self._archive)
+
+    @property
+    def pc(self) -> DenseMatrix:
+        if not isinstance(model := self._model, LinearModel):
+            raise ValueError("A kernel model has no pc: its components are not directions.")
+        return DenseMatrix(model.n_columns, model.n_components, model.components.flatten())
+
+    @property
+    def explainedVariance(self) -> DenseVector:
+        return DenseVector(self._model.ratios.copy())
+
+    @property
+    def variances(self) -> DenseVector:
+        return DenseVector(self._model.variances.copy())
+
+    @property
+    def mean(self) -> DenseVector:
+        return DenseVector(self._model.mean.copy())
+
+    @property
+    def numRows(self) -> int:
+        return self._model.n_rows
+
+    @property
+    def diagnostics(self) -> Diagnostics:
+        return self._model.diagnostics
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        model, request, with_errors = self._model, self._request(), bool(self._given("errorCol"))
+        if with_errors and not isinstance(model, LinearModel):
+            raise ValueError("A kernel model gives no reconstruction error here. Unset errorCol.")
+        if request.names and sorted(request.names) == sorted(model.names or ()):
+            request = request._replace(names=model.names)
+        features, layout = request.select(dataset, model.n_columns)
+
+        def encode(rows: pa.Array) -> pa.Array:  # Spark reads these annotations
+            return scored(model, layout, with_errors, rows)
+
+        score = arrow_udf(encode, SCORED)
+        if self._given("handleInvalid") == "skip":
+            score = score.asNondeterministic()  # or the filter would score each row again
+        return with_scores(self, dataset, score(features), model.n_components)
+
+    def _contents(self, spark: SparkSession) -> tuple[dict[str, Any], Archive]:
+        counts = {"passes": self.passes, "skippedRows": self.skippedRows}
+        return self._note(spark, PCAModel) | counts, self._archive
+
+    @classmethod
+    def _from_record(cls, record: Record, path: str) -> Self:
+        if record.archive is None:
+            raise FileNotFoundError(
+                f"The stream in {path} has no model, as it has seen no row yet."
+            )
+        return cls(record.archive, record.note["passes"], record.note["skippedRows"])
+
+
+def with_scores(params: PCAParams, frame: DataFrame, results: Column, count: int) -> DataFrame:
+    """`frame` with the output columns, from a column of the type `SCORED`."""
+    output, errors = params.getOutputCol(), params._given("errorCol")
+    for name in (output, errors):
+        if name and name.lower() in map(str.lower, frame.columns):
+            raise ValueError(
+                f"Column {name!r} exists already. Choose another outputCol or errorCol."
+            )
+    held = F.col(f"{params.uid}_scored")
+    frame = frame.select("*", results.alias(f"{params.uid}_scored"))
+    if params._given("handleInvalid") == "skip":
+        frame = frame.where(held.isNotNull())
+    vectors = F.when(held.isNotNull(), array_to_vector(held["scores"]))
+    added = [vectors.alias(output, metadata={"ml_attr": {"num_attrs": count}})]
+    if errors:
+        added.append(held["error"].alias(errors))
+    return frame.select("*", *added).drop(f"{params.uid}_scored")

@@ -1,0 +1,122 @@
+"""The parameters of the estimators and of their model, under MLlib's names."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from pyspark.ml.param import Param, Params, TypeConverters
+from pyspark.ml.param.shared import HasInputCol, HasInputCols, HasOutputCol, HasWeightCol
+from pyspark.sql import SparkSession
+
+from eigenspace.fitting.settings import ROUTES, Settings, invalid, is_count, is_fraction, is_in
+from eigenspace.spark.columns import Request
+
+_HANDLINGS = ("error", "skip", "keep")
+_TERMS = {
+    "n_components": "k",
+    "svd_solver": "solver",
+    "sample_weight": "weightCol",
+    "half_life": "halfLife",
+    "max_rank": "maxRank",
+}
+_LOCAL_NAME = re.compile(rf"\b({'|'.join(_TERMS)})\b")
+
+
+def param(name: str, doc: str, convert: Any = None) -> Param[Any]:
+    """None stands for a parameter that is not given."""
+    converter = convert and (lambda value: None if value is None else convert(value))
+    return Param(Params._dummy(), name, doc, converter)
+
+
+def _to_k(k: Any) -> int | float:
+    if is_fraction(k):
+        return float(k)
+    if not (is_count(k) and k > 0):
+        raise invalid("k", k, "a positive count, a fraction between 0 and 1, or None")
+    return int(k)
+
+
+@contextmanager
+def in_spark_terms() -> Iterator[None]:
+    """Advice from the core names the parameters as they are called here."""
+    try:
+        yield
+    except (ValueError, MemoryError) as error:
+        if type(error) in (ValueError, MemoryError) and not str(error).startswith("Column "):
+            error.args = (_LOCAL_NAME.sub(lambda name: _TERMS[name[0]], str(error)),)
+        raise
+
+
+class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
+    """Each parameter `name` has the methods `getName` and `setName`."""
+
+    k = param("k", "a count of components, a share of the variance, or None for all", _to_k)
+    center = param("center", "subtract the column means", TypeConverters.toBoolean)
+    scale = param("scale", "divide the columns by their deviations", TypeConverters.toBoolean)
+    whiten = param("whiten", "divide each score by its deviation", TypeConverters.toBoolean)
+    ddof = param("ddof", "variances divide by n − ddof", TypeConverters.toFloat)
+    solver = param("solver", "auto, covariance, krylov or svd", TypeConverters.toString)
+    errorCol = param("errorCol", "a column for reconstruction errors", TypeConverters.toString)
+    handleInvalid = param(
+        "handleInvalid",
+        "null, ragged and non-finite rows: error; skip; or keep, which gives them null scores",
+        TypeConverters.toString,
+    )
+
+    def __init__(self, **params: Any):
+        super().__init__()
+        self._setDefault(k=None, center=True, scale=False, whiten=False, ddof=1, solver="auto")
+        self._setDefault(errorCol=None, handleInvalid="error")
+        self.setParams(**params)
+
+    def setParams(self, **params: Any) -> Self:
+        for name, value in params.items():
+            if not isinstance(getattr(type(self), name, None), Param):
+                known = ", ".join(param.name for param in self.params)
+                raise TypeError(f"{type(self).__name__} has no parameter {name!r}. It has {known}.")
+            if value is None:
+                self.clear(self.getParam(name))
+            else:
+                self._set(**{name: value})
+        return self
+
+    def __getattr__(self, method: str) -> Any:
+        verb, name = method[:3], method[3:4].lower() + method[4:]
+        if verb not in ("get", "set") or not isinstance(getattr(type(self), name, None), Param):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {method!r}")
+        if verb == "get":
+            return lambda: self.getOrDefault(name)
+        return lambda value: self.setParams(**{name: value})
+
+    def _given(self, name: str) -> Any:
+        return self.getOrDefault(name) if self.isDefined(name) else None
+
+    def _settings(self) -> Settings:
+        if not is_in(solver := self._given("solver"), ROUTES) or ROUTES[solver] == "dual":
+            raise invalid("solver", solver, "'auto', 'covariance', 'krylov' or 'svd'")
+        given = {name: self._given(name) for name in ("center", "scale", "whiten", "ddof")}
+        return Settings(self._given("k"), svd_solver=solver, **given).checked()
+
+    def _request(self) -> Request:
+        column, names, handling = map(self._given, ("inputCol", "inputCols", "handleInvalid"))
+        if bool(column) == bool(names):
+            raise ValueError(
+                "Set either inputCol, to a column of Vectors or arrays, or inputCols, to scalar "
+                "columns."
+            )
+        if handling not in _HANDLINGS:
+            raise invalid("handleInvalid", handling, "one of " + ", ".join(map(repr, _HANDLINGS)))
+        weight = self._given("weightCol") or None
+        return Request(column, tuple(names) if names else None, weight, handling != "error")
+
+    def _note(self, spark: SparkSession, kind: type["PCAParams"]) -> dict[str, Any]:
+        """The metadata from which `pyspark.ml` restores a `kind` with these parameters."""
+        given = {param.name: value for param, value in self._paramMap.items()}
+        return {
+            "class": f"eigenspace.spark.{kind.__name__}",
+            "sparkVersion": spark.version,
+            "uid": self.uid,
+            "paramMap": {name: value for name, value in given.items() if hasattr(kind, name)},
+            "defaultParamMap": {"outputCol": self._defaultParamMap[self.outputCol]},
+        }

@@ -1,0 +1,58 @@
+"""Parquet files that the workers read themselves, so that no row passes through the JVM."""
+
+import functools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+import pyarrow.fs
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from eigenspace.spark.rows import Layout
+from eigenspace.spark.source import FrameSource
+from eigenspace.spark.tasks import Batches
+
+_SHARES = 256  # of a file. Each row group belongs to one, and a task takes a run of them.
+_BATCH_CELLS = 1 << 19
+
+
+def parquet_source(files: DataFrame, layout: Layout) -> FrameSource:
+    """The rows of all files behind a DataFrame that does nothing but read them."""
+    uris = sorted(files.inputFiles())
+    shares = files.sparkSession.range(len(uris) * _SHARES)
+    last = shares.select(F.spark_partition_id()).tail(1)
+    n_tasks = last[0][0] + 1 if last else 0
+    return FrameSource(shares, layout, n_tasks, functools.partial(_read_shares, uris, layout))
+
+
+def _read_shares(
+    uris: Sequence[str], layout: Layout, batches: Batches
+) -> Iterator[tuple[Any, Any]]:
+    shares = {share for batch in batches for share in batch.column(0).to_pylist()}
+    features = list(layout.names or [str(layout.column)])
+    columns = list(dict.fromkeys(features + [layout.weight] * bool(layout.weight)))
+    height = max(16, _BATCH_CELLS // max(1, layout.width))
+    for place in sorted({share // _SHARES for share in shares}):
+        with _opened(uris[place]) as stream:
+            file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+            for name in set(columns) - set(file.schema_arrow.names):
+                raise ValueError(
+                    f"There is no column {name!r} in {uris[place]}. If it comes from the names of "
+                    "folders or from other files, pass spark.read.parquet(...) to fit instead."
+                )
+            count = file.num_row_groups
+            groups = [g for g in range(count) if place * _SHARES + g * _SHARES // count in shares]
+            for batch in file.iter_batches(height, groups, columns, use_threads=False):
+                rows = batch.select(features) if layout.names else batch.column(layout.column)
+                yield rows, batch.column(layout.weight) if layout.weight else None
+
+
+def _opened(uri: str) -> Any:
+    """Hadoop's address of a file, as Arrow spells it."""
+    if uri.startswith("file:"):
+        return pyarrow.OSFile(unquote(urlsplit(uri).path))
+    system, path = pyarrow.fs.FileSystem.from_uri(re.sub("^s3a:", "s3:", uri))
+    return system.open_input_file(path)

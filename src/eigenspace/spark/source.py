@@ -1,0 +1,121 @@
+"""A DataFrame as a source of rows. Each pass is one Spark job."""
+
+import functools
+import math
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from eigenspace.data.source import Block, Source, Summary
+from eigenspace.spark.rows import Layout
+from eigenspace.spark.tasks import SCHEMA, Pass, Pile, Reader, Tally, selected_columns
+
+_BATCH_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch"
+_BATCH_BYTES = 1 << 21  # which stay in cache on their way
+_MOST_DIRECT, _DRIVER_BYTES = 8, 1 << 27  # the summaries that the driver takes without a tree
+# The tasks in each level of the tree. The driver merges what the last level leaves.
+_LEVELS, _LEVELS_FOR_LARGE = (4,), (32, 1)
+_LEAST_FAN = 8  # neighbouring tasks go to one merger, so that a small job keeps only one busy
+
+
+class FrameSource(Source):
+    """Blocks do not know their place, and are merged in a fixed order that is not theirs.
+
+    `n_rows`, `n_stored` and `tally` are known after the first pass.
+    """
+
+    def __init__(
+        self, frame: DataFrame, layout: Layout, n_tasks: int = 0, read: Reader = selected_columns
+    ):
+        """The DataFrame API does not count partitions. `n_tasks` is a guess, or 0 for many."""
+        self.n_tasks = n_tasks
+        self._frame, self._read, self.layout = frame, read, layout
+        self.n_rows = self.n_columns = layout.width
+        self.names, self.precision = layout.names, layout.precision
+        self.passes, self.tally = 0, Tally()
+        self.known: dict[Any, Any] = {}  # results that need no pass, by their `summarize`
+
+    def reduce(
+        self,
+        summarize: Callable[[Block], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_rows: int = 1,
+    ) -> Summary:
+        if summarize in self.known:
+            return self.known[summarize]  # type: ignore[no-any-return]
+        if (summary := self.reduce_any(summarize, merge, min_rows)) is None:
+            skipped = f" All {self.tally.n_skipped:,} were skipped." * bool(self.tally.n_skipped)
+            raise ValueError(f"The data has no valid rows: 0 samples.{skipped} Pass some.")
+        return summary
+
+    def reduce_any(
+        self,
+        summarize: Callable[[Block], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_rows: int = 1,
+    ) -> Summary | None:
+        """None if there is no valid row."""
+        work, size = Pass(self.layout, summarize, merge, min_rows), 8 * min_rows * self.n_columns
+        direct = min(_MOST_DIRECT, _DRIVER_BYTES // max(1, size))
+        pile = self._run(work, (), direct) if 0 < self.n_tasks <= direct else None
+        if pile is None or pile.tally.n_tasks > direct:
+            *inner, last = _LEVELS if direct >= _LEVELS[-1] else _LEVELS_FOR_LARGE
+            pile = self._run(work, (last,) if 0 < self.n_tasks <= _LEAST_FAN else (*inner, last))
+        self._record(pile.tally)
+        return next(iter(pile.summaries), None)
+
+    def _run(self, work: Pass, levels: tuple[int, ...], most_tasks: float = math.inf) -> Pile:
+        first = functools.partial(work.over_rows, self._read, most_tasks)
+        piles = self._frame.mapInArrow(first, SCHEMA)
+        for count in levels:
+            piles = piles.repartitionById(count, F.expr(f"int(task div {_LEAST_FAN})"))
+            piles = piles.sortWithinPartitions("task", "piece").mapInArrow(work.over_piles, SCHEMA)
+        with _small_batches(self._frame.sparkSession), _plain_errors():
+            rows = piles.collect()
+        return work.result(rows)
+
+    def _record(self, tally: Tally) -> None:
+        if self.passes and tally.n_rows != self.n_rows:
+            raise ValueError(
+                f"The data had {self.n_rows:,} rows in one pass and {tally.n_rows:,} in the next. "
+                "This fit reads it more than once, so cache() or checkpoint() the DataFrame."
+            )
+        self.passes, self.tally, self.n_rows = self.passes + 1, tally, tally.n_rows
+        self.n_tasks = tally.n_tasks
+        self.n_stored = tally.n_cells if tally.n_sparse else None
+        if tally.n_skipped:
+            total = tally.n_rows + tally.n_skipped
+            self.gaps_note = f"{tally.n_skipped:,} of {total:,} rows were invalid, and skipped."
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The functions that a route sends to the workers may refer to their source."""
+        return vars(self) | {"_frame": None, "_read": None, "known": {}}
+
+
+@contextmanager
+def _small_batches(spark: SparkSession) -> Iterator[None]:
+    """For the length of a job, unless the user has chosen a size."""
+    if spark.conf.get(_BATCH_LIMIT, None) is not None:
+        yield
+        return
+    spark.conf.set(_BATCH_LIMIT, _BATCH_BYTES)
+    try:
+        yield
+    finally:
+        spark.conf.unset(_BATCH_LIMIT)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """A worker's complaint about the data, without the pages of Spark's report around it."""
+    try:
+        yield
+    except PySparkException as error:
+        if found := re.search(r"eigenspace.*?^ValueError: ([^\n]+)", str(error), re.M | re.S):
+            raise ValueError(found[1]) from error
+        raise

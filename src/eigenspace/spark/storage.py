@@ -1,0 +1,86 @@
+"""Records in Spark's own storage, through the DataFrame API alone.
+
+That API cannot rename or delete, only overwrite a folder. So records take turns in two folders:
+while one is overwritten, the other holds the whole record before it, for readers and after a crash.
+"""
+
+import functools
+import io
+import itertools
+import json
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+
+from eigenspace.models.file import Archive, dump_archive, open_archive
+
+_SCHEMA = "version long, piece long, pieces long, note string, content binary"
+_PIECE_BYTES = 1 << 24  # each is a task's message, of which Spark allows 128 MiB
+_ATTEMPTS = 5
+
+
+class Record(NamedTuple):
+    version: int
+    note: dict[str, Any]
+    archive: Archive | None  # a model file
+
+
+def write_record(spark: SparkSession, path: str, record: Record) -> None:
+    """Its version must be the one after the latest."""
+    file = io.BytesIO()
+    if record.archive:
+        dump_archive(file, record.archive)
+    content, note = file.getbuffer(), json.dumps(record.note)
+    starts = range(0, max(1, len(content)), _PIECE_BYTES)
+    names = [field.split()[0] for field in _SCHEMA.split(",")]
+    rows = (
+        [[record.version], [piece], [len(starts)], [note], [content[start : start + _PIECE_BYTES]]]
+        for piece, start in enumerate(starts)
+    )
+    pieces = (spark.createDataFrame(pa.table(row, names)) for row in rows)
+    writer = functools.reduce(DataFrame.union, pieces).write.mode("overwrite")
+    # A record shows by itself whether it is whole, so the quickest commit will do.
+    writer.option("mapreduce.fileoutputcommitter.marksuccessfuljobs", False)
+    writer.option("mapreduce.fileoutputcommitter.algorithm.version", 2)
+    writer.parquet(f"{path}/records/{record.version % 2}", compression="none")
+
+
+def read_record(spark: SparkSession, path: str) -> Record | None:
+    """The latest whole record. A quick writer may replace both during one attempt."""
+    for _ in range(_ATTEMPTS):
+        if (files := _load(spark, f"{path}/records", "parquet", _SCHEMA)) is None:
+            return None
+        rows = sorted(files.toArrow().to_pylist(), key=lambda row: (-row["version"], row["piece"]))
+        for version, group in itertools.groupby(rows, key=lambda row: row["version"]):
+            pieces = {row["piece"]: row for row in group}
+            if 0 in pieces and len(pieces) == pieces[0]["pieces"]:
+                content = b"".join(row["content"] for row in pieces.values())
+                return Record(version, json.loads(pieces[0]["note"]), _archive(path, content))
+    return None
+
+
+def file_names(spark: SparkSession, path: str) -> list[str] | None:
+    """Those of the visible files at or under `path`, or None if it does not exist."""
+    files = _load(spark, path, "text", "value string")
+    return None if files is None else [uri.rpartition("/")[2] for uri in files.inputFiles()]
+
+
+def _load(spark: SparkSession, path: str, kind: str, schema: str) -> DataFrame | None:
+    reader = spark.read.options(recursiveFileLookup=True, ignoreMissingFiles=True)
+    try:
+        files = reader.load(path, kind, schema)
+        files.inputFiles()  # Spark Connect looks only now
+    except AnalysisException as error:
+        if error.getCondition() != "PATH_NOT_FOUND":
+            raise
+        return None
+    return files
+
+
+def _archive(path: str, content: bytes) -> Archive | None:
+    if not content:
+        return None
+    with open_archive(path, io.BytesIO(content)) as archive:
+        return archive
