@@ -102,7 +102,7 @@ class PCAModel(Saveable, Model):
         def encode(rows: pa.Array) -> pa.Array:  # Spark reads these annotations
             return scored(model, layout, with_errors, rows)
 
-        score = arrow_udf(encode, SCORED)
+        score = arrow_udf(encode, SCORED)  # type: ignore[call-overload]
         if self._given("handleInvalid") == "skip":
             score = score.asNondeterministic()  # or the filter would score each row again
         return with_scores(self, dataset, score(features), model.n_components)

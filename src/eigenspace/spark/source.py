@@ -20,6 +20,7 @@ _BATCH_BYTES = 1 << 21  # which stay in cache on their way
 _MOST_DIRECT, _DRIVER_BYTES = 8, 1 << 27  # the summaries that the driver takes without a tree
 # The tasks in each level of the tree. The driver merges what the last level leaves.
 _LEVELS, _LEVELS_FOR_LARGE = (4,), (32, 1)
+_RESULT_PARTS = 16
 _LEAST_FAN = 8  # neighbouring tasks go to one merger, so that a small job keeps only one busy
 
 
@@ -60,8 +61,8 @@ class FrameSource(Source):
         min_rows: int = 1,
     ) -> Summary | None:
         """None if there is no valid row."""
-        work, size = Pass(self.layout, summarize, merge, min_rows), 8 * min_rows * self.n_columns
-        direct = min(_MOST_DIRECT, _DRIVER_BYTES // max(1, size))
+        work = Pass(self.layout, summarize, merge, min_rows)
+        direct = min(_MOST_DIRECT, _DRIVER_BYTES // max(1, work.summary_bytes))
         pile = self._run(work, (), direct) if 0 < self.n_tasks <= direct else None
         if pile is None or pile.tally.n_tasks > direct:
             *inner, last = _LEVELS if direct >= _LEVELS[-1] else _LEVELS_FOR_LARGE
@@ -75,9 +76,11 @@ class FrameSource(Source):
         for count in levels:
             piles = piles.repartitionById(count, F.expr(f"int(task div {_LEAST_FAN})"))
             piles = piles.sortWithinPartitions("task", "piece").mapInArrow(work.over_piles, SCHEMA)
+        if work.summary_bytes > _DRIVER_BYTES:  # the JVM copies a task's result several times
+            piles = piles.repartitionById(_RESULT_PARTS, F.col("piece"))
         with _small_batches(self._frame.sparkSession), _plain_errors():
             rows = piles.collect()
-        return work.result(rows)
+        return work.result(sorted(rows, key=lambda row: row[:2]))
 
     def _record(self, tally: Tally) -> None:
         if self.passes and tally.n_rows != self.n_rows:

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
+from pyspark.sql import functions as F
 
 from eigenspace.models.file import Archive, dump_archive, open_archive
 
 _SCHEMA = "version long, piece long, pieces long, note string, content binary"
-_PIECE_BYTES = 1 << 24  # each is a task's message, of which Spark allows 128 MiB
+_PIECE_BYTES = 1 << 23  # each is a task's message, of which Spark allows 128 MiB
 _ATTEMPTS = 5
 
 
@@ -52,13 +53,24 @@ def read_record(spark: SparkSession, path: str) -> Record | None:
     for _ in range(_ATTEMPTS):
         if (files := _load(spark, f"{path}/records", "parquet", _SCHEMA)) is None:
             return None
-        rows = sorted(files.toArrow().to_pylist(), key=lambda row: (-row["version"], row["piece"]))
-        for version, group in itertools.groupby(rows, key=lambda row: row["version"]):
-            pieces = {row["piece"]: row for row in group}
-            if 0 in pieces and len(pieces) == pieces[0]["pieces"]:
-                content = b"".join(row["content"] for row in pieces.values())
-                return Record(version, json.loads(pieces[0]["note"]), _archive(path, content))
+        # The first job brings small records whole, and says which large one is worth fetching.
+        rows = _pieces(files.withColumn("content", F.expr("if(pieces = 1, content, null)")))
+        if rows and rows[0]["content"] is None:
+            rows = _pieces(files.where(F.col("version") == rows[0]["version"]))
+        if rows:
+            content = b"".join(row["content"] for row in rows)
+            return Record(rows[0]["version"], json.loads(rows[0]["note"]), _archive(path, content))
     return None
+
+
+def _pieces(files: DataFrame) -> list[Row]:
+    """Those of the latest version that has them all, in order."""
+    rows = sorted(files.collect(), key=lambda row: (-row["version"], row["piece"]))
+    for _, group in itertools.groupby(rows, key=lambda row: row["version"]):
+        pieces = list({row["piece"]: row for row in group}.values())
+        if len(pieces) == pieces[0]["pieces"]:
+            return pieces
+    return []
 
 
 def file_names(spark: SparkSession, path: str) -> list[str] | None:
@@ -70,7 +82,8 @@ def file_names(spark: SparkSession, path: str) -> list[str] | None:
 def _load(spark: SparkSession, path: str, kind: str, schema: str) -> DataFrame | None:
     reader = spark.read.options(recursiveFileLookup=True, ignoreMissingFiles=True)
     try:
-        files = reader.load(path, kind, schema)
+        # Of a single path that is not there, Spark would log a stack trace.
+        files = reader.load([path, path], kind, schema)
         files.inputFiles()  # Spark Connect looks only now
     except AnalysisException as error:
         if error.getCondition() != "PATH_NOT_FOUND":

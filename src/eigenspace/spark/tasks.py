@@ -60,6 +60,11 @@ class Pass(NamedTuple):
     merge: Callable[[Any, Any], Any]
     min_rows: int
 
+    @property
+    def summary_bytes(self) -> int:
+        """At most: a route asks for blocks that are no smaller than their summaries."""
+        return 8 * self.min_rows * self.layout.width
+
     def over_rows(self, read: Reader, most_tasks: float, batches: Batches) -> Batches:
         """A task beyond the most that the driver would take only reports that it exists."""
         is_wanted = _task_id() < most_tasks
