@@ -56,7 +56,8 @@ def read_record(spark: SparkSession, path: str) -> Record | None:
         # The first job brings small records whole, and says which large one is worth fetching.
         rows = _pieces(files.withColumn("content", F.expr("if(pieces = 1, content, null)")))
         if rows and rows[0]["content"] is None:
-            rows = _pieces(files.where(F.col("version") == rows[0]["version"]))
+            wanted = files.where(F.col("version") == rows[0]["version"])
+            rows = _pieces(wanted.repartitionById(rows[0]["pieces"], F.col("piece").cast("int")))
         if rows:
             content = b"".join(row["content"] for row in rows)
             return Record(rows[0]["version"], json.loads(rows[0]["note"]), _archive(path, content))
