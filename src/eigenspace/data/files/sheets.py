@@ -80,6 +80,7 @@ def _open_xls(path: Path) -> tuple[list[str], Loader]:
 
     def load(sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
         page = book.sheet_by_name(sheet)
+        # Of truth values, `_cells` asks only that text has none.
         read, kind = (text, pl.String) if dtype == "string" else (number, pl.Float64)
         columns = (list(map(read, page.col(column))) for column in range(page.ncols))
         return pl.DataFrame([pl.Series(str(i), own, kind) for i, own in enumerate(columns)])
