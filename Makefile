@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test test-devices lint wheel-check bench
 
 demo: $(VENV)/.installed
-	$(BIN)/eigenspace fit examples/wine.csv --scale -k 3
+	$(BIN)/eigenspace fit examples/wine.csv --scale -k 3 --report report.html
 
 test: $(VENV)/.group-test $(VENV)/.extra-spark
 	$(BIN)/pytest
@@ -22,12 +22,15 @@ lint: $(VENV)/.group-lint $(VENV)/.group-test $(VENV)/.extra-spark
 wheel-check: $(VENV)/.group-lint
 	bash .ci/wheel-check $(abspath $(BIN))/python
 
-bench: $(VENV)/.group-bench
+bench: $(VENV)/.group-bench $(VENV)/.extra-spark
 	$(BIN)/python -m benchmarks.batch
 	$(BIN)/python -m benchmarks.transform
 	$(BIN)/python -m benchmarks.files
 	$(BIN)/python -m benchmarks.stream
 	$(BIN)/python -m benchmarks.kernel
+	$(BIN)/python -m benchmarks.report
+	$(BIN)/python -m benchmarks.spark
+	$(BIN)/python -m benchmarks.sweep
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

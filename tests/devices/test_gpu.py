@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import torch
+from command import refusal, run
 from homes import HOMES, OnHost, every_gpu, on_cuda
 from numpy.testing import assert_allclose
 from pretend_gpu import DEVICE, card
@@ -88,6 +89,29 @@ def test_files_and_batches(device, tmp_path):
     online.save(tmp_path / "model.npz")
     assert_contract(loaded := eigenspace.load(tmp_path / "model.npz"), X)
     assert loaded.device is None
+
+
+@every_gpu
+@pytest.mark.parametrize(
+    "options", [[], ["--kernel", "rbf"], ["--kernel", "rbf", "--landmarks", 30]]
+)
+def test_the_commands(device, options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X = planted(900, 9)
+    X[5, 5] = np.nan
+    pd.DataFrame(X).add_prefix("x").to_csv("rows.csv", index=False)
+    results = []
+    for where in ("cpu", device):
+        on = ["--device", where]
+        run("fit", "rows.csv", "-k", 3, "-o", "model.npz", "--scores", "a.npy", *options, *on)
+        if not options:
+            run("update", "model.npz", "rows.csv", *on)
+        run("transform", "model.npz", "rows.csv", "-o", "b.npy", *on)
+        run("reconstruct", "model.npz", "rows.csv", "-o", "c.npy", *on)
+        results.append(np.hstack([np.load(f"{name}.npy") for name in "abc"]))
+    assert_allclose(*results, atol=1e-6)
+    assert card.uploaded > 3 * X.nbytes or device != DEVICE
+    assert "--device cuda:99 asks for a GPU" in refusal("fit", "rows.csv", "--device", "cuda:99")
 
 
 @pytest.mark.parametrize(("n", "d"), [(40_000, 30), (400, 3000)])

@@ -30,6 +30,7 @@ def fit(
     solver: Annotated[
         str, Option(metavar="ROUTE", help="auto, covariance, dual, krylov or svd.")
     ] = "auto",
+    device: options.Device = None,
     report: explaining.Page = None,
     tables: explaining.Folder = None,
     table: explaining.Name = None,
@@ -43,6 +44,7 @@ def fit(
     from eigenspace.cli.model_file import AnyModel, save_fit
     from eigenspace.cli.results import check_model_name, write_scores
     from eigenspace.cli.summary import print_summary
+    from eigenspace.data.device import on_device
     from eigenspace.data.files.writing import table_format
     from eigenspace.fitting.fit import fit as fit_model
     from eigenspace.fitting.settings import Settings
@@ -59,18 +61,19 @@ def fit(
     source = open_data(data, reading, keep=rereads)
     explanation.check_outputs(source.paths, output, scores)
     check_model_name(output)
+    rows = on_device(source, device)
     model: AnyModel
     spectrum = None
     with progress(source, "Fitting"):
         if nonlinear:
-            model = kernels.fit_and_save(source, nonlinear, output)
+            model = kernels.fit_and_save(rows, nonlinear, output)
         else:
-            result = fit_model(source, settings, resumable=output is not None)
+            result = fit_model(rows, settings, resumable=output is not None)
             model, spectrum = result.model, result.spectrum
             if output:
                 save_fit(output, result, settings)
     if scores:
-        write_scores(model, source, missing, scores)
+        write_scores(model, source, missing, scores, device)
     if explanation.is_wanted:
         explanation.give(model, source, missing, is_chosen=wanted is not None, spectrum=spectrum)
     if table is None:

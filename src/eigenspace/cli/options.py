@@ -58,6 +58,10 @@ MissingAsFitted = Annotated[
     Policy | None,
     Option(help="What to do about rows with gaps.", show_default="impute if the fit did, or drop"),
 ]
+Device = Annotated[
+    str | None,
+    Option(metavar="NAME", help="A GPU for the arithmetic, such as cuda.", show_default="cpu"),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 
 

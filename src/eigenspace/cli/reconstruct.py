@@ -27,11 +27,13 @@ def reconstruct(
         int | None,
         Option(metavar="BITS", help="8 or 16, for pictures.", show_default="that of DATA"),
     ] = None,
+    device: options.Device = None,
 ) -> None:
     """Write rows as a saved model rebuilds them. For pictures, -o may name a new folder."""
     from eigenspace.cli import results
     from eigenspace.cli.model_file import open_model
-    from eigenspace.cli.summary import component_names
+    from eigenspace.data.device import through_device
+    from eigenspace.statistics.columns import component_names
 
     if from_scores and gaps_only:
         raise BadParameter("scores have no observed values to keep.", param_hint="--gaps-only")
@@ -47,4 +49,4 @@ def reconstruct(
         policy = missing or saved.missing
         function = results.filler(model) if gaps_only else results.rebuilder(model, policy)
     results.check_outputs([model_file, *source.paths], output, folders=True)
-    results.write_rows(function, model, source, output, depth)
+    results.write_rows(through_device(function, device), model, source, output, depth)

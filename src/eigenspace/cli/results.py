@@ -8,6 +8,7 @@ import numpy as np
 
 from eigenspace.cli.console import note, progress
 from eigenspace.cli.model_file import AnyModel
+from eigenspace.data.device import through_device
 from eigenspace.data.files.formats import holds_data
 from eigenspace.data.files.source import Files
 from eigenspace.data.files.writing import Result, write_table
@@ -44,12 +45,14 @@ def check_model_name(path: Path | None) -> None:
         )
 
 
-def write_scores(model: AnyModel, source: Files, missing: str, path: Path | None) -> None:
+def write_scores(
+    model: AnyModel, source: Files, missing: str, path: Path | None, device: str | None
+) -> None:
     if not model.n_components:
         raise ValueError("The model has no components, so there are no scores. Give -k a count.")
     encode = _across_gaps(lambda block: model.encode(block, source.precision), model, missing)
     names = component_names(model.n_components)
-    write_results(encode, names, source, path)
+    write_results(through_device(encode, device), names, source, path)
 
 
 def write_rows(

@@ -13,6 +13,7 @@ def transform(
     output: options.Output = None,
     count: options.Count = None,
     missing: options.MissingAsFitted = None,
+    device: options.Device = None,
 ) -> None:
     """Write the scores of rows under a saved model."""
     from eigenspace.cli.model_file import open_model
@@ -21,4 +22,4 @@ def transform(
     saved = open_model(model_file, count)
     source = open_data_for(saved.model, data, reading)
     check_outputs([model_file, *source.paths], output)
-    write_scores(saved.model, source, missing or saved.missing, output)
+    write_scores(saved.model, source, missing or saved.missing, output, device)

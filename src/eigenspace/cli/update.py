@@ -31,6 +31,7 @@ def update(
         options.Policy | None,
         Option(help="What to do about rows with gaps.", show_default="as the model does, or drop"),
     ] = None,
+    device: options.Device = None,
     scale: Annotated[
         bool | None, Option(help="Divide each column by its deviation.", rich_help_panel=_NEW)
     ] = None,
@@ -59,6 +60,7 @@ def update(
     from eigenspace.cli.model_file import open_stream
     from eigenspace.cli.results import check_outputs
     from eigenspace.cli.summary import print_summary
+    from eigenspace.data.device import on_device
     from eigenspace.fitting.settings import Settings
     from eigenspace.fitting.stream_settings import StreamSettings
 
@@ -80,9 +82,9 @@ def update(
     else:
         source = open_data(data or ["-"], reading)
     check_outputs(source.paths, model_file)
-    learner = Learner(source, settings, shape, model_file, every)
+    rows, learner = on_device(source, device), Learner(source, settings, shape, model_file, every)
     with learner.running(), source.sharing_cores(), progress(source, "Learning"):
-        for block in source.blocks():
+        for block in rows.blocks():
             learner.add(block)
     print_summary(learner.model(), as_json=as_json, set_aside=source.set_aside)
 

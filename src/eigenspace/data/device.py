@@ -75,7 +75,8 @@ class _Uploaded(Source):
             for block in self._source.blocks()
             for rows in runs(block.values.shape[0], height)
         )
-        return one_ahead(map(_sender(self._prototype), parts))
+        sent = map(_sender(self._prototype), parts)
+        return one_ahead(sent) if self.rereadable else sent  # a wait on a pipe cannot be called off
 
     def reduce(
         self,
