@@ -1,8 +1,8 @@
 """Fits on Spark against MLlib, and the streaming learner against the delivery of its rows.
 
-    python -m benchmarks.spark [tall] [wide] [mllib] [mllib-native] [krylov] [stream] [stream-large]
+    python -m benchmarks.spark [PART...]
 
-Each part runs in a JVM of its own. `mllib-native` needs Debian's libopenblas0-pthread.
+Each of the PARTS below runs in a JVM of its own. The native ones need libopenblas0-pthread.
 """
 
 import os
@@ -39,6 +39,7 @@ K = 10
 SHAPES = {"tall": (400_000, 256), "wide": (60_000, 784)}
 # A library that is not there makes Spark use its Java BLAS, as on a machine without OpenBLAS.
 NO_NATIVE = " ".join(f"-Ddev.ludovic.netlib.{name}.nativeLib=none" for name in ("blas", "lapack"))
+_warm = []
 
 
 def session(java_options=""):
@@ -72,6 +73,8 @@ def as_vectors(arrays):
 
 
 def report(X, name, fit, data, ratios):
+    if not _warm:  # a new JVM takes some fits to compile its loops and to grow its heap
+        _warm.append(best_time(lambda: fit(data), repeats=8, patience=8))
     model, seconds = best_time(lambda: fit(data), repeats=6, patience=9)
     error = relative_error(model.explainedVariance, ratios)
     print_row("{:,} × {}".format(*X.shape), name, duration(seconds), f"{error:.0e}")
@@ -100,8 +103,9 @@ def ours(folder, shape):
     report(X, "scalar columns, fit_parquet", by_column.fit_parquet, scalars, ratios)
 
 
-def mllib(folder, native):
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as Spark advises, since each core has a task
+def mllib(folder, native, threads=1):
+    """Spark advises one thread of OpenBLAS, which by itself takes one for each core."""
+    os.environ["OPENBLAS_NUM_THREADS"] = str(threads)
     spark, pca = session("" if native else NO_NATIVE), feature.PCA(k=K, inputCol="x")
     blas = spark._jvm.dev.ludovic.netlib.blas.BLAS.getInstance().getClass().getSimpleName()
     if native != (blas == "JNIBLAS"):
@@ -176,6 +180,7 @@ PARTS = {
     "wide": lambda folder: ours(folder, "wide"),
     "mllib": lambda folder: mllib(folder, native=False),
     "mllib-native": lambda folder: mllib(folder, native=True),
+    "mllib-native-threads": lambda folder: mllib(folder, native=True, threads=os.cpu_count()),
     "krylov": krylov,
     "stream": lambda folder: stream(folder, 100_000, 20),
     "stream-large": lambda folder: stream(folder, 1_000_000, 7),
