@@ -78,7 +78,7 @@ def faiss_variances(X, k):
 
 
 def peers(X, k):
-    """Each peer that can take this input, but for solvers that would need minutes."""
+    """A function of X and k for each peer that can take them, unless it would need minutes."""
     (n, d), sparse, counted = X.shape, scipy.sparse.issparse(X), isinstance(k, int)
     solvers = {
         "covariance_eigh": d <= 5000,
@@ -86,15 +86,15 @@ def peers(X, k):
         "randomized": counted and not sparse,
         "full": not sparse and n * d * min(n, d) <= 4e10,
     }
-    yield "scikit-learn", partial(variances_from, SklearnPCA, X, k)
+    yield "scikit-learn", partial(variances_from, SklearnPCA)
     for solver in filter(solvers.get, solvers):
-        yield solver, partial(variances_from, SklearnPCA, X, k, svd_solver=solver)
+        yield solver, partial(variances_from, SklearnPCA, svd_solver=solver)
     if find_spec("sklearnex") and not sparse:
         from sklearnex.decomposition import PCA as IntelPCA
 
-        yield "intelex", partial(variances_from, IntelPCA, X, k)
+        yield "intelex", partial(variances_from, IntelPCA)
     if find_spec("faiss") and counted and not sparse and min(n, d) <= 2000:
-        yield "faiss", partial(faiss_variances, X, k)
+        yield "faiss", faiss_variances
 
 
 def run(name, fit, expected, to_beat=np.inf):
@@ -114,7 +114,7 @@ def compare(title, X, k, show_all):
     ours, others = run("eigenspace", partial(variances_from, PCA, X, k), expected), []
     for name, fit in peers(X, k):
         try:
-            others.append(run(name, fit, expected, fastest(others).seconds))
+            others.append(run(name, partial(fit, X, k), expected, fastest(others).seconds))
         except RuntimeError as error:
             print(f"{name} failed on {title}: {error}", file=sys.stderr)
     best = fastest(others)

@@ -11,16 +11,16 @@ import psutil
 import threadpoolctl
 
 
-def best_time(function, repeats=5, patience=4.0):
-    """The result and the best time after a warm-up. Quick calls are repeated more often."""
-    time.sleep(0.2)  # the threads of whatever ran before go on spinning for a while
+def best_time(function, repeats=5, patience=4.0, rest=0.2, filling=0.5):
+    """The result and the best time after a warm-up. Quick calls repeat for `filling` seconds."""
+    time.sleep(rest)  # the threads of whatever ran before go on spinning for a while
     started = time.perf_counter()
     result = function()
     first = time.perf_counter() - started
     if first > 2 * patience:
         return result, first
     times, deadline = [], time.perf_counter() + patience
-    for _ in range(max(repeats, min(3000, int(0.5 / first)))):
+    for _ in range(max(repeats, min(3000, int(filling / first)))):
         started = time.perf_counter()
         result = function()
         times.append(time.perf_counter() - started)
