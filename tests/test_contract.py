@@ -120,6 +120,27 @@ def test_data_large_enough_for_threads(solver, spectrum, dtype, n, d):
     np.testing.assert_array_equal(again.components_, model.components_)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_a_direction_that_a_sample_of_the_rows_misses(dtype, weighted):
+    X = np.pad(planted(20_000, 200), [(0, 2), (0, 1)])
+    X[-2:, -1] = [101, -101]  # just over the first variance, and orthogonal to all other rows
+    weights = (np.arange(len(X)) % 17 > 0) * 1.0 if weighted else None
+    model = PCA(2, svd_solver="krylov").fit(X.astype(dtype), sample_weight=weights)
+    assert_contract(model, X.astype(dtype), weights)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_krylov_on_long_rows_of_any_length(dtype):
+    rng = np.random.default_rng(5)
+    X = rng.standard_normal((1700, 40)) / np.arange(1, 41) @ rng.standard_normal((40, 3001))
+    pca = PCA(4, svd_solver="krylov").fit((X + 2).astype(dtype))
+    expected = np.linalg.eigvalsh(np.cov(X @ np.linalg.qr(X[:40].T)[0], rowvar=False))[::-1]
+    np.testing.assert_allclose(
+        pca.explained_variance_, expected[:4], rtol=1e-9 if dtype == "f8" else 1e-4
+    )
+
+
 @pytest.mark.parametrize("dtype", ["u1", "i1", "i2", "u2", "i8", "?"])
 def test_integers_stay_exact(dtype):
     rng = np.random.default_rng(3)

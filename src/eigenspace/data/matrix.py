@@ -1,5 +1,6 @@
 """A source whose rows and columns can all be reached at will: an array, sparse matrix or table."""
 
+import copy
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -18,7 +19,7 @@ from eigenspace.linalg.arrays import (
     namespace,
 )
 from eigenspace.linalg.devices import naming_a_full_card, on_gpu
-from eigenspace.linalg.memory import require_memory
+from eigenspace.linalg.memory import memory_for, require_memory
 from eigenspace.linalg.threads import map_reduce, split, thread_budget
 from eigenspace.linalg.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs
 
@@ -26,6 +27,7 @@ from eigenspace.linalg.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs
 _VIEW_CELLS = 1 << 25
 _COPY_CELLS = 1 << 21
 _GPU_VIEW_CELLS = 1 << 28  # each block makes the card wait for the host
+_WIDE_TABLE = 500  # columns
 _CELLS_PER_THREAD = 1 << 19
 _CELLS_PER_ENTRY = 8  # a sparse entry is as much work as so many dense cells
 _CELLS_OF_ALL_THREADS = 1 << 27
@@ -58,6 +60,16 @@ class MatrixSource(Source):
     @property
     def small_integers(self) -> bool:
         return type(self.matrix) is np.ndarray and self.matrix.itemsize == 1
+
+    def for_many_passes(self) -> "MatrixSource":
+        """A wide table pays for each column whenever it is converted, so it is converted once."""
+        size = 8 * self._cells
+        is_wide_table = isinstance(self.matrix, Table) and self.n_columns > _WIDE_TABLE
+        if not is_wide_table or 4 * size > memory_for(4 * size):
+            return self
+        source = copy.copy(self)
+        source.matrix = self.matrix[0 : self.n_rows, :]
+        return source
 
     def block(self, rows: slice) -> Block:
         weights = None if self.weights is None else self.weights[rows]

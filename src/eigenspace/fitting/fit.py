@@ -97,6 +97,8 @@ def _refuse_the_impossible(source: Source, settings: Settings) -> None:
 @np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
 def _run(source: Source, settings: Settings, chosen: Plan, resumable: bool) -> Fit:
     spectrum: Spectrum
+    if chosen.route != "covariance" and isinstance(source, MatrixSource):
+        source = source.for_many_passes()
     match chosen.route:
         case "covariance":
             spectrum = covariance_spectrum(source, settings, resumable)

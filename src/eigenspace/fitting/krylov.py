@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Source
 from eigenspace.fitting.plan import Plan
 from eigenspace.fitting.residual import residual_variance
@@ -9,13 +10,17 @@ from eigenspace.fitting.settings import TOLERANCES, Settings
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.fitting.standardized import Standardized
 from eigenspace.linalg.arrays import Array, Floats, like
-from eigenspace.linalg.basis import normalized
+from eigenspace.linalg.basis import fixed_generator, normalized
 from eigenspace.linalg.krylov import Krylov, basis_capacity
 from eigenspace.linalg.lanczos import Operator
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs
 from eigenspace.linalg.threads import quiet_blas
 from eigenspace.summaries.marginals import Marginals
+
+_MANY_ROWS = 20_000
+_LEAST_STRIDE = 17
+_POWER_STEPS = 3
 
 
 class KrylovSpectrum(Spectrum):
@@ -32,6 +37,8 @@ class KrylovSpectrum(Spectrum):
             self._solver = self._start(self._row_gram_times, source.n_rows)
         else:
             self._solver = self._start(z.covariance_times, source.n_columns)
+            if (settings.fixed_count or plan.width) < plan.width:
+                self._solver.guess = self._from_a_sample()
 
     def values(self, count: int) -> Floats:
         return self._leading(count).values
@@ -62,6 +69,23 @@ class KrylovSpectrum(Spectrum):
         self._floor = NULL * self.units.variances[self.units.variances > 0].min()
         self._solver = self._start(self._z.covariance_times, self._source.n_columns)
         return self._leading(count)
+
+    def _from_a_sample(self) -> Array:
+        """A few power steps on some of the rows save a pass or two over all, if those are many."""
+        source = self._source
+        if not (isinstance(source, MatrixSource) and source.n_rows >= _MANY_ROWS):
+            return None
+        if not (type(source.matrix) is np.ndarray and source.matrix.flags.c_contiguous):
+            return None
+        every = slice(None, None, max(_LEAST_STRIDE, source.n_rows // _MANY_ROWS))
+        weights = None if source.weights is None else source.weights[every]
+        sample = MatrixSource(source.matrix[every], source.precision, None, weights)
+        z = Standardized(sample, self.units, careful=False)
+        rows = fixed_generator().standard_normal((self._plan.width, source.n_columns))
+        with quiet_blas(True):
+            for _ in range(_POWER_STEPS):
+                rows = np.linalg.qr(z.covariance_times(rows).T)[0].T
+        return rows
 
     def _row_gram_times(self, mixtures: Array) -> Array:
         return self._z.scores(self._z.combination(mixtures) / self.units.divisor)

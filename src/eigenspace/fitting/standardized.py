@@ -16,11 +16,12 @@ from eigenspace.linalg.arrays import (
     is_sparse,
     like,
     namespace,
+    ones,
     ones_like,
     stack,
     take,
 )
-from eigenspace.linalg.products import dot, thin_height
+from eigenspace.linalg.products import dot, dot_into, thin_dot, thin_height, thin_mixture
 from eigenspace.linalg.tiles import dense, heightened, runs, scale_rows, shifted, tile_height, tiles
 from eigenspace.summaries.units import Units
 
@@ -134,7 +135,7 @@ class Standardized:
             matrix = np.ascontiguousarray(matrix)
 
         def score(tile: Array) -> Array:
-            scores = dot(tile, matrix)
+            scores = thin_dot(tile, matrix)
             scores -= bias
             return scores
 
@@ -165,14 +166,14 @@ class Standardized:
 
         def summarize(block: Block) -> Array:
             total: Array = None
+            parts = []
             for rows, tile in self._tiles(block, width):
-                part = factors(block, rows, tile)
-                unit = ones_like(part, part.shape[0], self.precision)
+                parts.append(part := factors(block, rows, tile))
                 if total is None:
-                    total, sums = like(part, dot(part.T, tile)), like(part, dot(unit, part))
+                    total = like(part, thin_mixture(part, tile))
                 else:
-                    total += dot(part.T, tile)
-                    sums += dot(unit, part)
+                    total += thin_mixture(part, tile)
+            sums = dot(ones_like(total, block.values.shape[0]), like(total, stack(parts)))
             return total - sums[:, None] * like(total, self.shift.remainder)
 
         total = self.source.reduce(summarize, add, min_rows=width)
@@ -180,20 +181,20 @@ class Standardized:
 
     def _combine_columns(self, source: MatrixSource, mixtures: Array) -> Array:
         """Wide rows make a large result, so each tile of columns fills its own part of it."""
-        if source.weights is not None:
-            mixtures = mixtures * like(mixtures, np.sqrt(source.weights))
-        xp, count = namespace(mixtures), mixtures.shape[0]
-        factors = like(mixtures, mixtures, self.precision)
-        sums = xp.sum(like(factors, factors), axis=1, keepdims=True)
+        weights = ones(source.n_rows) if source.weights is None else source.weights
+        mixtures, count = mixtures * like(mixtures, np.sqrt(weights)), mixtures.shape[0]
+        if self.units.centered:  # the mean is itself a mixture of the rows
+            sums = namespace(mixtures).sum(mixtures, axis=1, keepdims=True)
+            mixtures -= sums * like(mixtures, weights / weights.sum())
+        factors, scaled = like(mixtures, mixtures, self.precision), (self._inverse_scale != 1).any()
         out = empty_like(mixtures, (count, source.n_columns))
         width = tile_height(source.n_rows + count, at_least=256) // 2
 
         def fill(columns: slice, slab: Array) -> None:
             for place, tile in self.column_tiles(columns, slab, width):
-                part = like(out, dot(factors, tile))
-                part -= sums * like(out, self.shift.remainder[place])
-                part *= like(out, self._inverse_scale[place])
-                out[:, place] = part
+                dot_into(out, place, factors, tile)
+                if scaled:
+                    out[:, place] *= like(out, self._inverse_scale[place])
 
         source.reduce_columns(fill, lambda *_: None, min_columns=width)
         return out

@@ -112,6 +112,7 @@ class Eigensystem:
             nothing = Pairs(np.empty(0), matrix[:0, :])
             width = block_width(count, gpu, 4 if count < 16 else 8)
             solver = Krylov(lambda rows: rows @ matrix, nothing, trace, TIGHT, width, size / 20)
+            solver.cheap = size < 40 * count + 300
             with suppress(StalledError):
                 pairs = solver.leading(count).part(0, count)
                 return pairs if pairs.size == count else None

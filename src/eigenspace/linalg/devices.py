@@ -15,6 +15,7 @@ import numpy as np
 from eigenspace.linalg.threads import map_reduce, split, thread_budget
 
 HOST = "cpu"
+_NUMPY = np.ndarray | np.generic
 _MOST_COPYING_THREADS = 4  # which outrun the bus
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -34,7 +35,7 @@ def _is_cupy(x: object) -> bool:
 
 def is_foreign(x: object) -> bool:
     """Whether `x` is an array of a library other than NumPy and SciPy."""
-    if isinstance(x, np.ndarray | np.generic):
+    if isinstance(x, _NUMPY):
         return False
     return hasattr(x, "__array_namespace__") or _is_torch(x) or _is_cupy(x)
 

@@ -39,6 +39,8 @@ class Krylov:
     budget: float = math.inf  # the products that a direct method would cost
     resolved: float = RESOLVED["float64"]
     definite: bool = True  # whether A is known to be positive semidefinite
+    cheap: bool = False  # whether a product costs less than a look at the convergence
+    guess: Array = None  # `width` rows near the leading eigenvectors
     steps: int = 0
     _n_pure: int = 0
 
@@ -79,6 +81,8 @@ class Krylov:
             return self._small_round(floor), True
         rng = fixed_generator(self.found.size + 1)
         start = project_out(like(known, rng.standard_normal((self.width, size))), known)
+        if self.guess is not None:  # with some chance left in, as it may be blind to a direction
+            start, self.guess = self.guess + start * (0.01 / math.sqrt(size)), None
         lanczos = Lanczos(self._deflated, start, capacity, rng)
         ritz, count = self._converge(lanczos, count, floor)
         certain = _before_hidden_copies(ritz.values[:count], self.width, self.tolerance)
@@ -98,6 +102,7 @@ class Krylov:
     def _converge(self, lanczos: Lanczos, count: int, floor: float) -> tuple[Ritz, int]:
         """Grow until the leading pairs meet the tolerance; returns them and their number."""
         width, wait = lanczos.width, math.ceil(count / lanczos.width) + 1
+        wait = 2 * wait + 3 if self.cheap else wait
         while True:
             lanczos.grow()
             wait -= 1
@@ -116,7 +121,7 @@ class Krylov:
                 raise StalledError(
                     f"the spectrum is too flat: no convergence in {self.steps} Krylov steps"
                 )
-            wait = math.ceil(min(remaining / 3, self.steps / 8))
+            wait = math.ceil(min(remaining / 3, self.steps / 8) * (2 if self.cheap else 1))
             if lanczos.full:
                 lanczos.restart(ritz, (lanczos.size + count) // 2 - width)
 

@@ -18,6 +18,7 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.basis import orthonormalized, project_out
+from eigenspace.linalg.products import mixed, overlaps
 
 Operator: TypeAlias = Callable[[Array], Array]
 """V ↦ V A for a symmetric positive semidefinite A of norm at most about 1."""
@@ -62,8 +63,8 @@ class Lanczos:
         length = np.sqrt(row_squares(residual).max())
         # The recurrence removes all but rounding, so one sweep over the whole basis is enough.
         for known in (slice(self._coupled_from, self.size), slice(0, self.size)):
-            overlap = residual @ self._basis[known, :].T
-            residual = residual - overlap @ self._basis[known, :]
+            overlap = overlaps(residual, self._basis[known, :])
+            residual = residual - mixed(overlap, self._basis[known, :])
             self._projected[new, known] += to_host(overlap)
         self._next = self._fresh_directions(residual, length)
         self._coupling = to_host(residual @ self._next.T)
@@ -76,7 +77,7 @@ class Lanczos:
         return Ritz(values[::-1], residuals, coordinates)
 
     def vectors(self, ritz: Ritz, count: int) -> Array:
-        return like(self._basis, ritz.coordinates[:count]) @ self._basis[: self.size, :]
+        return mixed(like(self._basis, ritz.coordinates[:count]), self._basis[: self.size, :])
 
     def restart(self, ritz: Ritz, keep: int) -> None:
         """Shrink the basis to the `keep` leading Ritz vectors."""
@@ -86,9 +87,10 @@ class Lanczos:
 
     def _fresh_directions(self, residual: Array, length: float) -> Array:
         """Orthonormal rows outside the basis whose span holds `residual`."""
-        spread = np.linalg.eigvalsh(to_host(residual @ residual.T))
+        spread, axes = np.linalg.eigh(to_host(residual @ residual.T))
         if spread[0] > 1e-6 * length**2:
-            return orthonormalized(orthonormalized(residual))
+            rows = like(residual, axes.T / np.sqrt(spread)[:, None]) @ residual
+            return rows if spread[0] > 1e-2 * spread[-1] else orthonormalized(rows)
         # Part of the space is invariant. Noise at rounding level opens new directions there.
         noise = self._rng.standard_normal(residual.shape) / np.sqrt(residual.shape[1])
         rows = residual + like(residual, noise * (1e-15 * length or 1))

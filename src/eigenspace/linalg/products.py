@@ -19,6 +19,7 @@ DENSE_ENOUGH = 0.04  # the share of entries from which BLAS beats a sparse produ
 _UNPACKED_TERMS = 1_000_000
 _UNPACKED_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 _BATCH_ROWS = 256
+_THIN, _THIN_ROWS = 24, 48  # the most vectors that gain by that, and the least rows
 _PANEL_BYTES = 192  # three vector registers
 _FLOAT32_RUN = 4096  # terms, over which a plain float32 sum keeps to its rounding
 _FOREIGN_PANEL = 256  # columns
@@ -33,6 +34,14 @@ def dot(left: Array, right: Array) -> Array:
     return left @ right
 
 
+def dot_into(out: Array, columns: slice, left: Array, right: Array) -> None:
+    """`out[:, columns] = left @ right`, without a copy where that can be."""
+    if type(out) is np.ndarray and out.dtype == left.dtype:
+        np.matmul(left, right, out=out[:, columns])
+    else:
+        out[:, columns] = like(out, dot(left, right))
+
+
 def gram_height(n_columns: int) -> int:
     """Rows enough that their product outweighs the cost of adding it to a total."""
     height = tile_height(n_columns, at_least=min(4 * n_columns, max(4096, n_columns)))
@@ -42,9 +51,45 @@ def gram_height(n_columns: int) -> int:
 def thin_height(n_columns: int, width: int) -> int:
     """Rows to multiply by `width` vectors at a time: in cache, and unpacked if that can be."""
     unpacked = min(_UNPACKED_TERMS // max(1, width), TILE_CELLS // 2) // n_columns
-    if unpacked >= max(12, width):
+    if unpacked >= _THIN_ROWS:
         return unpacked
+    if width <= _THIN and _multiplies_unpacked():
+        return _THIN_ROWS  # in panels of columns
     return tile_height(n_columns, at_least=min(max(32, 4 * width), 2048))
+
+
+def thin_dot(tile: Array, matrix: Array) -> Array:
+    """`tile @ matrix`, for a matrix of few columns."""
+    if (panels := _column_panels(tile, matrix.shape[1])) is None:
+        return dot(tile, matrix)
+    count, _, width = panels.shape
+    whole = count * width
+    product = (panels @ matrix[:whole].reshape(count, width, -1)).sum(axis=0)
+    return product if whole == len(matrix) else product + tile[:, whole:] @ matrix[whole:]
+
+
+def thin_mixture(factors: Array, tile: Array) -> Array:
+    """`factors.T @ tile`, for factors of few columns."""
+    if (panels := _column_panels(tile, factors.shape[1])) is None:
+        return dot(factors.T, tile)
+    count, _, width = panels.shape
+    whole, product = count * width, np.empty((factors.shape[1], tile.shape[1]), tile.dtype)
+    np.matmul(factors.T, panels, out=product[:, :whole].reshape(-1, count, width).swapaxes(0, 1))
+    if whole < tile.shape[1]:
+        product[:, whole:] = factors.T @ tile[:, whole:]
+    return product
+
+
+def _column_panels(tile: Array, n_vectors: int) -> Array:
+    """Most of a low, wide tile as a stack of views, each small enough to be multiplied unpacked."""
+    is_low = type(tile) is np.ndarray and len(tile) <= _THIN_ROWS and 0 < n_vectors <= _THIN
+    if not (is_low and tile.size * n_vectors > _UNPACKED_TERMS and _multiplies_unpacked()):
+        return None
+    if tile.strides[1] != tile.itemsize:
+        return None
+    count = -(-tile.shape[1] // min(1024, _UNPACKED_TERMS // (_THIN_ROWS * n_vectors)))
+    width = tile.shape[1] // count
+    return tile[:, : count * width].reshape(-1, count, width).swapaxes(0, 1)
 
 
 def gram(tile: Array) -> Array:
@@ -88,12 +133,19 @@ def gram_of_rows(rows: Array) -> Array:
     return over_slabs(rows, lambda columns: gram(rows[:, columns].T), iadd)
 
 
+def overlaps(rows: Array, basis: Array) -> Array:
+    """`rows @ basis.T`."""
+    if not is_long(basis):
+        return rows @ basis.T
+    return over_slabs(basis, lambda columns: rows[:, columns] @ basis[:, columns].T, iadd)
+
+
 def mixed(mixtures: Array, rows: Array) -> Array:
     """`mixtures @ rows`."""
     if not is_long(rows):
         return dot(mixtures, rows)
     out = np.empty((len(mixtures), rows.shape[1]))
-    over_slabs(rows, lambda c: np.matmul(mixtures, rows[:, c], out=out[:, c]), lambda *_: None)
+    over_slabs(rows, lambda c: dot_into(out, c, mixtures, rows[:, c]), lambda *_: None)
     return out
 
 

@@ -1,12 +1,13 @@
 """Rows minus an origin, a cache-sized tile at a time, so that no whole copy is ever made."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, to_host
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.sparse import row_view, shift_sparse
+from eigenspace.linalg.threads import map_reduce, thread_budget
 
 TILE_CELLS = 1 << 18
 GPU_TILE_CELLS = 1 << 25  # enough work to hide a launch, and little of any card's memory
@@ -41,7 +42,7 @@ def shifted(values: Array, origin: Floats | None, precision: Precision, out: Arr
             return shift_sparse(values, origin)
         values = like(values, values, precision)
         return values if origin is None else values - like(values, origin, precision)
-    if origin is None and values.dtype == precision and _suits_blas(values):
+    if origin is None and _suits_blas(values, precision):
         return values
     if out is None:
         if origin is not None and values.size < _LONG_ROW:
@@ -62,12 +63,25 @@ def tiles(
     if values.shape[0] <= height or values.shape[0] <= (height := heightened(values, height)):
         yield slice(0, values.shape[0]), shifted(values, origin, precision)
         return
+    if type(values) is np.ndarray and origin is None and _suits_blas(values, precision):
+        yield from ((rows, values[rows]) for rows in runs(len(values), height))
+        return
     buffer = _aligned_like(values[:height], precision) if type(values) is np.ndarray else None
     if origin is not None and on_gpu(values):  # each copy to the card would wait for it
         origin = like(values, origin, precision)
     for rows in runs(values.shape[0], height):
         out = None if buffer is None else buffer[: rows.stop - rows.start]
         yield rows, shifted(rows_of(values, rows), origin, precision, out)
+
+
+def over_rows(function: Callable[[Array], None], matrix: Array) -> None:
+    """Let `function` work in place on views of some rows at a time: in cache, and on threads."""
+    height = tile_height(4 * matrix.shape[1], at_least=1)
+    if matrix.shape[0] <= height or type(matrix) is not np.ndarray:
+        return function(matrix)
+    parts = [matrix[rows] for rows in runs(len(matrix), height)]
+    workers = thread_budget() if matrix.size > 4 * TILE_CELLS else 1
+    return map_reduce(function, parts, lambda *_: None, workers)
 
 
 def dense(values: Array) -> Array:
@@ -93,9 +107,10 @@ def _aligned_like(values: Array, precision: Precision) -> Array:
     )
 
 
-def _suits_blas(values: Array) -> bool:
+def _suits_blas(values: Array, precision: Precision) -> bool:
     small, large = sorted(values.strides)
-    return bool(values.flags.aligned and small == values.itemsize and large % small == 0)
+    is_packed = small == values.itemsize and large % small == 0
+    return bool(is_packed and values.dtype == precision and values.flags.aligned)
 
 
 def _subtract(values: Array, origin: Array, out: Array) -> None:

@@ -73,11 +73,11 @@ def column_sums(block: Block) -> Sums:
     values = block.values
     origin = _sample(block).origin(_NEAR_ZERO)
     first, squares = np.zeros((2, values.shape[1]))
-    height = values.shape[0] if is_sparse(values) else tile_height(2 * values.shape[1], 4)
+    height = values.shape[0] if is_sparse(values) else tile_height(2 * values.shape[1], 16)
     for rows, tile in tiles(values, origin, "float64", height):
         tile, roots = _weighted(block, rows, tile, "float64")
-        first += to_host(dot(roots, tile))
         squares += row_squares(tile.T)
+        first += to_host(dot(roots, tile))
     return _checked(block, Sums(_or_zero(origin, first), first, squares, None, "float64"))
 
 
