@@ -10,7 +10,7 @@ from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, tile_side
 from eigenspace.linalg.arrays import Array, like, namespace, stack
 from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.products import dot
-from eigenspace.linalg.threads import map_reduce, spare_threads, split
+from eigenspace.linalg.threads import map_reduce, spare_threads, split, while_wanted
 from eigenspace.linalg.tiles import runs
 
 _WORK_PER_THREAD = 2e7  # multiply-adds, of which an `exp` takes about 50
@@ -23,7 +23,7 @@ def panels(block: Block, height: int = TILE_SIDE) -> Iterator[Block]:
     n_rows = block.values.shape[0]
     if n_rows <= height:
         return iter([block])
-    return (block.cut(rows) for rows in split(n_rows, -(-n_rows // height)))
+    return (block.cut(rows) for rows in while_wanted(split(n_rows, -(-n_rows // height))))
 
 
 def over_shares(

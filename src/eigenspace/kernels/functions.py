@@ -21,7 +21,7 @@ from eigenspace.linalg.arrays import (
     to_local,
 )
 from eigenspace.linalg.distances import manhattan
-from eigenspace.linalg.threads import map_reduce, thread_budget
+from eigenspace.linalg.threads import map_reduce, thread_budget, while_wanted
 from eigenspace.linalg.tiles import runs, shifted
 from eigenspace.summaries.sample import evenly_spread
 
@@ -127,7 +127,7 @@ class Custom(Given):
 
         def tiler(columns: Points, out: Array) -> Array:
             right, tile = self._each(columns), np.zeros((rows.size, columns.size))
-            for i, x in enumerate(left):
+            for i, x in enumerate(while_wanted(left)):
                 first = i if columns is rows else 0
                 tile[i, first:] = [self._value(x, y) for y in right[first:]]
             return like(rows.z, tile + np.triu(tile, 1).T if columns is rows else tile)

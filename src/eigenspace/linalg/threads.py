@@ -8,8 +8,8 @@ import contextvars
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
@@ -34,20 +34,34 @@ class _Shared:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="eigenspace")
-        self.holders = 0
-        self.limiter: Any = None
-        self.users_limit = 1
+        self.holders: set[object] = set()
+        self.users_limits: list[int] = []
 
 
 _shared = _Shared()
 _UNCHANGED = nullcontext()
+# One for each `map_reduce` that the running code is a part of.
+_abandoned = contextvars.ContextVar[tuple[threading.Event, ...]]("abandoned", default=())
+
+
+def _limits() -> list[int]:
+    return [library.num_threads for library in blas_libraries()]
+
+
+def _set_limits(limits: list[int]) -> None:
+    for library, limit in zip(blas_libraries(), limits, strict=True):
+        library.set_num_threads(limit)
+
+
+def _least(limits: list[int]) -> int:
+    return min(limits) if limits else os.cpu_count() or 1
 
 
 def _start_afresh() -> None:
     """A forked child inherits the pool and the limit, but none of the threads behind them."""
     global _shared
     if _shared.holders:
-        _shared.limiter.restore_original_limits()
+        _set_limits(_shared.users_limits)
     _shared = _Shared()
 
 
@@ -58,31 +72,32 @@ if hasattr(os, "register_at_fork"):
 def thread_budget() -> int:
     """How many threads the user allows: the limit that they, or their environment, gave BLAS."""
     with _shared.lock:
-        return _shared.users_limit if _shared.holders else spare_threads()
+        return _least(_shared.users_limits if _shared.holders else _limits())
 
 
 def spare_threads() -> int:
     """How many threads BLAS may use right now. Within a worker, that is the worker's share."""
-    limits = [library.num_threads for library in blas_libraries()]
-    return int(min(limits) if limits else os.cpu_count() or 1)
+    return _least(_limits())
 
 
 @contextmanager
 def blas_threads(limit: int) -> Iterator[None]:
     """Hold BLAS to `limit` threads, or to the limit of whoever holds it already."""
-    shared = _shared
-    with shared.lock:
-        if not shared.holders:
-            shared.users_limit = thread_budget()
-            shared.limiter = _blas().limit(limits=limit)
-        shared.holders += 1
-    try:
+    shared, holder = _shared, object()
+    try:  # from here, as Ctrl-C may come while the limit is being set
+        with shared.lock:
+            if is_first := not shared.holders:
+                shared.users_limits = _limits()
+            shared.holders.add(holder)
+            if is_first:
+                _set_limits([limit] * len(shared.users_limits))
         yield
     finally:
         with shared.lock:
-            shared.holders -= 1
-            if not shared.holders:
-                shared.limiter.restore_original_limits()
+            is_last = shared.holders == {holder}
+            shared.holders.discard(holder)
+            if is_last:
+                _set_limits(shared.users_limits)
 
 
 def quiet_blas(wanted: bool) -> AbstractContextManager[None]:
@@ -107,6 +122,15 @@ def split(length: int, parts: int) -> list[slice]:
     return [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
 
 
+def while_wanted(items: Iterable[Item]) -> Iterator[Item]:
+    """The steps of a long share. After Ctrl-C or an error, the caller waits only for one."""
+    for item in items:
+        for event in _abandoned.get():
+            if event.is_set():
+                raise CancelledError
+        yield item
+
+
 def map_reduce(
     function: Callable[[Item], Result],
     items: Sequence[Item],
@@ -120,18 +144,25 @@ def map_reduce(
     workers = min(workers, len(items))
     if workers == 1:
         return functools.reduce(merge, map(function, items))
-    abandoned = threading.Event()
+    abandoned, context = threading.Event(), contextvars.copy_context()
 
     def work(share: slice) -> Result:
-        results = (function(item) for item in items[share] if not abandoned.is_set())
-        return functools.reduce(merge, results)
+        _abandoned.set((*_abandoned.get(), abandoned))
+        return functools.reduce(merge, map(function, while_wanted(items[share])))
+
+    def run(share: slice) -> Result:
+        return context.copy().run(work, share)
 
     first, *others = split(len(items), workers)
+    futures = []
     with blas_threads(max(1, thread_budget() // workers)):
-        futures = [_shared.pool.submit(contextvars.copy_context().run, work, s) for s in others]
         try:
-            results = [work(first), *(future.result() for future in futures)]
+            futures = [_shared.pool.submit(run, share) for share in others]
+            results = [run(first)]
+            # The pool may be full of threads that wait for it, so a share it has not begun is ours.
+            for share, future in zip(others, futures, strict=True):
+                results.append(run(share) if future.cancel() else future.result())
         finally:
             abandoned.set()
-            wait(futures)
+            wait([future for future in futures if not future.cancel()])
     return functools.reduce(merge, results)
