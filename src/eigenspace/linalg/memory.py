@@ -1,6 +1,7 @@
 """How much memory there is, and the refusal of work that needs more."""
 
 import functools
+import sys
 from pathlib import Path
 
 from eigenspace.linalg.arrays import Array
@@ -12,12 +13,15 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 @functools.cache
 def memory_limit() -> int:
-    """The bytes of memory of this machine or container. What is free now would vary by run."""
+    """The bytes that the machine, container and `ulimit` allow. What is free would vary by run."""
     import psutil
 
-    total = int(psutil.virtual_memory().total)
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else ""
-    return min(total, int(limit)) if limit.isdigit() else total
+    limits = [psutil.virtual_memory().total]
+    if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdigit():
+        limits.append(int(text))
+    if sys.platform == "linux":
+        limits += [psutil.Process().rlimit(r)[0] for r in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA)]
+    return min(limit for limit in limits if limit > 0)
 
 
 def memory_for(n_bytes: float, beside: Array = None) -> int:
