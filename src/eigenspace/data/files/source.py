@@ -19,6 +19,7 @@ from eigenspace.data.files.pipes import Pace
 from eigenspace.data.files.reader import Part, Reader, Selection
 from eigenspace.data.files.selection import agreed_aside, align, choose
 from eigenspace.data.files.transposed import TransposedReader
+from eigenspace.data.forks import require_polars_threads
 from eigenspace.data.inputs import precision_of, require_frequencies
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import WIDEST_EXACT, Block, Source, Summary
@@ -41,6 +42,7 @@ class Files(Source):
         self, names: Sequence[str | os.PathLike[str]], options: ReadOptions, *, keep: bool = False
     ):
         """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
+        require_polars_threads("Reading files")
         self.paths, self.notes = find_files(names)
         self.pace = Pace()
         readers = open_readers(self.paths, options, self.pace, keep=keep)
@@ -166,6 +168,7 @@ class Files(Source):
         return Selection(numeric, labels, [c for c in guessed if c in self._readers[file].aside])
 
     def _batches(self, selection: Selection) -> Iterator[Batch]:
+        require_polars_threads("Reading files")
         if self._spent:
             raise ValueError("The rows of a pipe come only once. Save them to a file first.")
         self._spent += [True] * (not self.rereadable)
