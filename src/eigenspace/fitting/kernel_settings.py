@@ -20,7 +20,7 @@ from eigenspace.summaries.sample import evenly_spread
 from eigenspace.summaries.units import Units
 
 SOLVERS = ("auto", "dense", "krylov", "arpack", "randomized")
-_DISTANCE_POWERS = {"rbf": 2, "laplacian": 1}
+DISTANCE_POWERS = {"rbf": 2, "laplacian": 1}
 _MEDIAN_ROWS = (200, 1000)  # as many as this much work allows, within these limits
 _MEDIAN_WORK = 1 << 24
 
@@ -150,12 +150,12 @@ class KernelSettings(NamedTuple):
 
     def _gamma(self, rows: Array, scale: Floats) -> float:
         """For "median": 1 over the median distance of unequal rows, as the exponent has it."""
-        if not isinstance(self.gamma, str) or not is_in(self.kernel, _DISTANCE_POWERS):
+        if not isinstance(self.gamma, str) or not is_in(self.kernel, DISTANCE_POWERS):
             return float(self.gamma) if _is_number(self.gamma) else 1 / len(scale)  # type: ignore[arg-type]
         count = int(np.clip(math.sqrt(2 * _MEDIAN_WORK / entries_per_row(rows)), *_MEDIAN_ROWS))
         few = to_local(take(rows, evenly_spread(rows.shape[0], count)))
         pairs = np.triu_indices(few.shape[0], 1)
-        distances = paired_distances(few, few, pairs, scale, _DISTANCE_POWERS[self.kernel])
+        distances = paired_distances(few, few, pairs, scale, DISTANCE_POWERS[self.kernel])
         return 1 / float(np.median(distances[distances > 0]) if distances.any() else len(scale))
 
 

@@ -11,7 +11,7 @@ from eigenspace.data.source import Block, Source
 from eigenspace.fitting.covariance import CovarianceSpectrum
 from eigenspace.fitting.finish import leading_signs
 from eigenspace.fitting.kernel_finish import finished, kept_pairs, unweighted_marginals
-from eigenspace.fitting.kernel_settings import KernelSettings
+from eigenspace.fitting.kernel_settings import DISTANCE_POWERS, KernelSettings
 from eigenspace.kernels.landmarks import LandmarkMap, Tally
 from eigenspace.kernels.pivots import choose_pivots
 from eigenspace.linalg.arrays import Array, Floats, Precision, stack, to_local
@@ -196,14 +196,15 @@ class LandmarkStream(NamedTuple):
         require_squarable(block)
         if self.absorbed is not None:
             kernel = self.absorbed.map.kernel
-        elif self.settings.scale:  # these rows will have a part in the scales, which bounds them
+        elif self.settings.scale or self._follows_median:  # these rows will have a part in that
             return
         else:
-            settings = self.settings
-            if settings.gamma == "median":  # slow to find, and it bounds nothing
-                settings = settings._replace(gamma=None)
-            kernel = settings.kernel_for(block.values, marginals)
+            kernel = self.settings.kernel_for(block.values, marginals)
         kernel.summable_diagonal(kernel.prepare(block))
+
+    @property
+    def _follows_median(self) -> bool:
+        return self.settings.gamma == "median" and self.settings.kernel in DISTANCE_POWERS
 
     @property
     def _probe_size(self) -> int:

@@ -13,6 +13,7 @@ from eigenspace.kernels.frame import Frame
 from eigenspace.linalg.arrays import Array, Floats, row_squares, take
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.tiles import rows_of
+from eigenspace.summaries.sums import SMALLEST_SQUARE
 
 TILE_SIDE = 352  # a square tile stays in cache, and BLAS multiplies it by 8 vectors unpacked
 _GPU_TILE_SIDE = 4096
@@ -109,7 +110,7 @@ class Kernel(ABC):
         """k(x, x) for each row. It bounds a definite kernel, so what would overflow shows here."""
         with np.errstate(all="ignore"):
             values = self.diagonal(points) + self.constant
-            sizes = np.abs(values).max() ** 2 + max(self.gamma, 1) * points.squares.max()
+            sizes = np.abs(values).max() ** 2 + self.gamma * points.squares.max()
             self.require_finite(_HEADROOM * sizes)
         return values
 
@@ -121,6 +122,14 @@ class Kernel(ABC):
         """The eigenvalue that rounding alone could give a matrix of this Frobenius norm."""
         self.require_finite(norm)
         return (16 * EPSILON + self.coarseness(points)) * norm
+
+    def require_visible(self, squares: float, values: Floats) -> None:
+        """If the `squares` of the kernel's values vanish, the rows would pass for all alike."""
+        if squares < SMALLEST_SQUARE["float64"] and values.any():
+            raise ValueError(
+                f"The {self.name} kernel gives values too small to be squared in float64 on these "
+                "rows. Check its parameters, or use scale=True."
+            )
 
     def require_finite(self, total: float) -> None:
         """`total` is a sum over kernel values, in which any that is not finite would show."""

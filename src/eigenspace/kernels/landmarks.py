@@ -53,6 +53,7 @@ class LandmarkMap(NamedTuple):
     def of(cls, kernel: Kernel, landmarks: Array, counts: Floats) -> "LandmarkMap":
         points = kernel.prepare(Block(landmarks))
         matrix = kernel.between(points, points)
+        kernel.require_visible(float(np.vdot(matrix, matrix)), matrix)
         origin, variances = matrix.mean(axis=0), matrix.var(axis=0)
         spread = float(matrix.diagonal().mean() - origin.mean())
         matrix += kernel.constant

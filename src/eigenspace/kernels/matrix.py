@@ -22,7 +22,7 @@ from eigenspace.linalg.arrays import (
 from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.memory import memory_for, memory_limit
 from eigenspace.linalg.products import dot
-from eigenspace.linalg.threads import map_reduce, split, thread_budget
+from eigenspace.linalg.threads import map_reduce, split, thread_budget, while_wanted
 from eigenspace.linalg.tiles import aligned_empty, runs
 
 MOST_ROWS_WHOLE = 20_000
@@ -58,6 +58,7 @@ class KernelMatrix:
         with np.errstate(all="ignore"):
             totals = self._over_tiles(self._survey, add)
         self._filled = True
+        kernel.require_visible(totals[-1], totals)
         self.means = totals[:-2] / self.size  # of the rows of K
         self.noise = kernel.noise(points, math.sqrt(totals[-1]))
         self.trace = float(totals[-2] - self.means.sum())
@@ -134,7 +135,7 @@ class KernelMatrix:
     def _tiles(self, share: list[tuple[int, int]]) -> Iterator[_Tile]:
         for i, places in itertools.groupby(share, itemgetter(0)):
             tiler = None
-            for place in places:
+            for place in while_wanted(places):
                 tile = kept = self._kept.get(place)
                 if kept is None or not self._filled:
                     tiler = tiler or self.kernel.against(self._panels[i])
