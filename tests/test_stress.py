@@ -205,7 +205,7 @@ assert fit() == 178
 def test_ctrl_c_stops_the_other_threads(method, monkeypatch):
     """A share has many tiles. The other thread is held in its first until Ctrl-C has come."""
     X = TALL[:8000, :2]
-    model = KernelPCA(2, kernel="rbf").fit(X[:400])
+    model = KernelPCA(2, kernel="rbf").fit(X[:300])
     earlier, shaped, wait, tiles = model.transform(X[:5]), Gaussian._shaped, threads.wait, []
     begun, interrupted = threading.Event(), threading.Event()
 
