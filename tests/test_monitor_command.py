@@ -154,7 +154,7 @@ def test_refusals(model, tmp_path):
     other = tmp_path / "other.npz"
     run("fit", WINE, "-k", 2, "--kernel", "rbf", "-o", other)
     assert "kernel model" in refusal("monitor", other, WINE)
-    run("fit", "-", "-k", 2, "-o", other, input=text(plant(5)))
+    run("fit", "-", "-k", 3, "-o", other, input=text(plant(5)))
     assert "--calibrate FILE" in refusal("monitor", other, input=text(plant(5)))
     PCA(2).fit(plant(100)).save(other)
     assert "cannot go on learning" in refusal("monitor", other, "--learn", input=text(plant(5)))

@@ -169,11 +169,31 @@ def test_a_row_with_gaps_does_not_pass(missing):
     assert pca.alarms(rows).tolist() == [False, True, True]
 
 
+@pytest.mark.parametrize("solver", ["covariance", "dual", "krylov"])
 @pytest.mark.parametrize(
-    "pca",
-    [PCA(2).fit(gaussian(10, FALLING)), PCA(2, svd_solver="krylov").fit(gaussian(99, FALLING))],
+    "variances",
+    [1 / np.arange(1, 201), np.append([90, 60, 40, 20], np.ones(196)), 0.8 ** np.arange(200)],
 )
-def test_an_unknown_limit_says_what_to_pass(pca):
+def test_every_route_tells_the_limit_of_the_whole_spectrum(solver, variances, tmp_path):
+    X = gaussian(400, variances)
+    expected = PCA(3, svd_solver="full").fit(X).limits()
+    pca = PCA(3, svd_solver=solver).fit(X)
+    pca.save(tmp_path / "model.npz")
+    for other in (pca, load(tmp_path / "model.npz"), PCA(6, svd_solver=solver).fit(X).truncate(3)):
+        assert other.diagnostics_.solver == solver
+        assert other.limits()[:2] == pytest.approx(expected[:2], rel=0.02)
+
+
+def test_wide_rows_get_rough_limits():
+    variances = np.append([300, 200, 100], np.ones(297))
+    pca, new = PCA(3).fit(gaussian(100, variances, 1)), gaussian(4000, variances)
+    assert "rough" in pca.limits().method
+    assert pca.alarms(new).mean() < 0.03
+    assert pca.alarms(new + 20 * np.eye(300)[0]).all()
+
+
+def test_an_unknown_limit_says_what_to_pass():
+    pca = PCA(8).fit(gaussian(10, FALLING))
     with pytest.raises(ValueError, match="normal=rows"):
         pca.limits()
     limits = pca.limits(normal=gaussian(5000, FALLING, 1))

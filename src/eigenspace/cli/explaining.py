@@ -10,9 +10,9 @@ from typer import BadParameter, Option
 from eigenspace.cli.console import progress
 
 if TYPE_CHECKING:
-    from eigenspace.cli.model_file import AnyModel
     from eigenspace.data.files.source import Files
     from eigenspace.fitting.spectrum import Spectrum
+    from eigenspace.statistics.columns import AnyModel
 
 
 def _option(name: str, metavar: str, text: str) -> Any:

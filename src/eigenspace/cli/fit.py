@@ -41,13 +41,14 @@ def fit(
     landmarks: kernels.Landmarks = None,
 ) -> None:
     """Find the principal components of a table."""
-    from eigenspace.cli.model_file import AnyModel, save_fit
+    from eigenspace.cli.model_file import save_fit
     from eigenspace.cli.results import check_model_name, write_scores
     from eigenspace.cli.summary import print_summary
     from eigenspace.data.device import on_device
     from eigenspace.data.files.writing import table_format
     from eigenspace.fitting.fit import fit as fit_model
     from eigenspace.fitting.settings import Settings
+    from eigenspace.statistics.columns import AnyModel
 
     wanted = options.parse_components(components)
     settings = Settings(wanted, center, scale, whiten, ddof, solver, missing.value).checked()

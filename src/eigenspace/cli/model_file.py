@@ -9,7 +9,7 @@ from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
 from eigenspace.models.file import open_archive, pack_linear, unpack_linear, write_archive
 from eigenspace.models.kernel_file import ESTIMATOR, unpack_kernel
-from eigenspace.statistics.columns import AnyModel as AnyModel
+from eigenspace.statistics.columns import AnyModel
 
 
 class Saved(NamedTuple):

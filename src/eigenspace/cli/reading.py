@@ -11,8 +11,8 @@ from eigenspace.cli.console import note
 from eigenspace.data.files.options import ReadOptions
 
 if TYPE_CHECKING:
-    from eigenspace.cli.model_file import AnyModel
     from eigenspace.data.files.source import Files
+    from eigenspace.statistics.columns import AnyModel
 
 _column = functools.partial(Option, metavar="NAMES", rich_help_panel="Columns")
 _format = functools.partial(Option, rich_help_panel="Format")

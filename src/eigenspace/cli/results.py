@@ -7,7 +7,6 @@ from typing import cast
 import numpy as np
 
 from eigenspace.cli.console import note, progress
-from eigenspace.cli.model_file import AnyModel
 from eigenspace.data.device import through_device
 from eigenspace.data.files.formats import holds_data
 from eigenspace.data.files.source import Files
@@ -17,7 +16,7 @@ from eigenspace.linalg.arrays import Array, to_host
 from eigenspace.linalg.tiles import runs
 from eigenspace.models.gaps import across_gaps, completed, leaving_gaps
 from eigenspace.models.linear import LinearModel
-from eigenspace.statistics.columns import column_names, component_names
+from eigenspace.statistics.columns import AnyModel, column_names, component_names
 
 _RESULT_CELLS = 1 << 21
 

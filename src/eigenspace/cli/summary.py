@@ -13,8 +13,7 @@ from eigenspace.cli.console import in_options, printable
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
-from eigenspace.statistics.columns import AnyModel, column_names, swamping_column
-from eigenspace.statistics.columns import component_names as component_names
+from eigenspace.statistics.columns import AnyModel, column_names, component_names, swamping_column
 
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 20

@@ -15,7 +15,8 @@ from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts
 from eigenspace.summaries.units import Units
 
-_TALL = 100  # rows for each column, beside which one d × d product is not felt
+# Rows of the data for each row of the covariance whose product with it is not felt, and their most.
+_TALL, _MOST_SAMPLED = 100, 256
 
 
 def covariance_spectrum(
@@ -56,15 +57,14 @@ class CovarianceSpectrum(Spectrum):
             return total
         return residual_variance(self._source, self.units, kept)
 
-    def tail(self, kept: Pairs) -> Tail | None:
+    def tail(self, kept: Pairs) -> Tail:
         count = len(kept.values)
-        values = self._system.roughly(count or 1).values
+        values, _ = pairs = self._system.roughly(count or 1)
         if len(values) == self.n_varying:
             is_lost = values[count] < 1e-12 * values[0]  # then `dropped` has resolved the rest
             return Tail((self.values(self.n_varying) if is_lost else values)[count:])
-        if self._source is None or self.marginals.n_rows < _TALL * self.n_varying:
-            return None
-        return Tail.of_matrix(self._system.matrix, self._system.roughly(count).part(0, count))
+        n_sampled = min(self.marginals.n_rows // _TALL, _MOST_SAMPLED)
+        return Tail.of_matrix(self._system.matrix, pairs.part(0, count), n_sampled)
 
     def _adopt(self, moments: Moments) -> None:
         self.moments = moments

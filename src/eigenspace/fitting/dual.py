@@ -26,6 +26,7 @@ from eigenspace.linalg.dense import Eigensystem, count_resolved, singular_pairs
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, RESOLVED, Pairs
 from eigenspace.linalg.products import gram, gram_height
+from eigenspace.models.tail import Tail
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.units import Units
 
@@ -64,6 +65,10 @@ class DualSpectrum(Spectrum):
 
     def dropped(self, kept: Pairs) -> float:
         return residual_variance(self._source, self.units, kept)
+
+    def tail(self, kept: Pairs) -> Tail:
+        strong = self._system.roughly(kept.size or 1).part(0, kept.size)
+        return Tail.of_matrix(self._system.matrix, strong)
 
     def _extended(self, mixtures: Array, count: int) -> Array:
         """Up to `count` eigenvectors, from Gram matrices of what the known ones leave of Z."""

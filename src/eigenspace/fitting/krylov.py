@@ -16,6 +16,7 @@ from eigenspace.linalg.lanczos import Operator
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs
 from eigenspace.linalg.threads import quiet_blas
+from eigenspace.models.tail import Tail
 from eigenspace.summaries.marginals import Marginals
 
 _MANY_ROWS = 20_000
@@ -50,6 +51,10 @@ class KrylovSpectrum(Spectrum):
 
     def dropped(self, kept: Pairs) -> float:
         return residual_variance(self._source, self.units, kept)
+
+    def tail(self, kept: Pairs) -> Tail:
+        found = self._solver.found.values
+        return Tail.of_census(*self._solver.census).after(found[kept.size :])
 
     def _leading(self, count: int) -> Pairs:
         size = self._solver.found.vectors.shape[1]

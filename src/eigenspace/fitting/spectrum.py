@@ -37,7 +37,7 @@ class Spectrum(ABC):
         return self.pairs(count).values
 
     def tail(self, kept: Pairs) -> Tail | None:
-        """How the variance beyond the kept pairs is spread, if that costs next to nothing."""
+        """How the variance beyond the kept pairs is spread. It must cost next to nothing."""
         return None
 
     @abstractmethod

@@ -12,6 +12,7 @@ from eigenspace.linalg.pairs import RESOLVED, Pairs, Tolerance, joined
 
 _SAFETY = 0.3
 _MOST_STEPS = 20_000
+_NOBODY = np.empty(0), np.empty(0)
 
 
 class StalledError(ArithmeticError):
@@ -42,6 +43,7 @@ class Krylov:
     cheap: bool = False  # whether a product costs less than a look at the convergence
     guess: Array = None  # `width` rows near the leading eigenvectors
     steps: int = 0
+    census: tuple[Floats, Floats] = _NOBODY  # of the eigenvalues beyond those found
     _n_pure: int = 0
 
     def leading(self, count: int, floor: float | None = None) -> Pairs:
@@ -78,6 +80,7 @@ class Krylov:
         known = self.found.vectors
         size, capacity = known.shape[1], basis_capacity(count, self.width)
         if size <= capacity + self.width + self.found.size:
+            self.census = _NOBODY
             return self._small_round(floor), True
         rng = fixed_generator(self.found.size + 1)
         start = project_out(like(known, rng.standard_normal((self.width, size))), known)
@@ -86,6 +89,8 @@ class Krylov:
         lanczos = Lanczos(self._deflated, start, capacity, rng)
         ritz, count = self._converge(lanczos, count, floor)
         certain = _before_hidden_copies(ritz.values[:count], self.width, self.tolerance)
+        values, counts = lanczos.census(ritz)
+        self.census = values[certain:] * self.trace, counts[certain:]
         if certain < count:
             self.width *= 2
         vectors = project_out(lanczos.vectors(ritz, certain), known)

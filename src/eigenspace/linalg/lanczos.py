@@ -23,6 +23,8 @@ from eigenspace.linalg.products import mixed, overlaps
 Operator: TypeAlias = Callable[[Array], Array]
 """V ↦ V A for a symmetric positive semidefinite A of norm at most about 1."""
 
+_CHANCE_COUNT = 10  # that a single eigenvalue hardly ever gets from a random start
+
 
 class Ritz(NamedTuple):
     """The best eigenvalues within the basis, falling, with the norms of Av − λv."""
@@ -48,6 +50,7 @@ class Lanczos:
         self._next = orthonormalized(start)
         self._coupling = np.zeros((self.width, self.width))
         self._coupled_from = 0
+        self._unbroken: Ritz | None = None  # the last before a restart
 
     @property
     def full(self) -> bool:
@@ -79,8 +82,19 @@ class Lanczos:
     def vectors(self, ritz: Ritz, count: int) -> Array:
         return mixed(like(self._basis, ritz.coordinates[:count]), self._basis[: self.size, :])
 
+    def census(self, ritz: Ritz) -> tuple[Floats, Floats]:
+        """Ritz values, and about how many eigenvalues each stands for, if the start was random.
+
+        This is Gauss quadrature of the spectrum. A value that has converged stands for itself.
+        """
+        values, residuals, coordinates = self._unbroken or ritz
+        counts = row_squares(coordinates[:, : self.width]) * self._basis.shape[1] / self.width
+        is_alone = (residuals < -0.3 * np.diff(values, append=0)) & (counts < _CHANCE_COUNT)
+        return values, np.where(is_alone, 1, counts)
+
     def restart(self, ritz: Ritz, keep: int) -> None:
         """Shrink the basis to the `keep` leading Ritz vectors."""
+        self._unbroken = self._unbroken or ritz
         self._basis[:keep, :] = self.vectors(ritz, keep)
         self._projected[:keep, :keep] = np.diag(ritz.values[:keep])
         self.size, self._coupled_from = keep, 0

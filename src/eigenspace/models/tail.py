@@ -4,8 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Array, Floats, diagonal, like, namespace, row_squares, to_host
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    diagonal,
+    like,
+    namespace,
+    row_squares,
+    take,
+    to_host,
+)
 from eigenspace.linalg.pairs import Pairs
+from eigenspace.linalg.tiles import heightened, runs, tile_height
+
+_FEWEST_SAMPLED = 32  # rows of a matrix
 
 
 class Tail(NamedTuple):
@@ -16,14 +28,42 @@ class Tail(NamedTuple):
     norm3: float = 0.0
 
     @classmethod
-    def of_matrix(cls, covariance: Array, kept: Pairs) -> "Tail":
-        """One product, at a tenth of the cost of the eigenvalues."""
-        rest = covariance - (kept.vectors.T * like(covariance, kept.values)) @ kept.vectors
-        if not (unit := float(np.abs(diagonal(rest)).sum())):
+    def of_matrix(cls, matrix: Array, kept: Pairs, n_sampled: int = 0) -> "Tail":
+        """From the rows r of R = matrix − VᵀΛV: Σ λ² = Σ ‖r‖², and Σ λ³ = Σ rᵀRr.
+
+        The second sum would cost size³. It is taken over rows sampled in proportion to ‖r‖², each
+        of which gives a quotient between 0 and the largest dropped eigenvalue.
+        """
+        size, vectors, n_sampled = matrix.shape[0], kept.vectors, max(n_sampled, _FEWEST_SAMPLED)
+        unit = float(diagonal(matrix).max()) or 1.0
+        loads = vectors.T * like(matrix, kept.values)
+
+        def rest(rows: Array, their_loads: Array) -> Array:
+            part = their_loads @ vectors
+            part -= rows
+            part *= -1 / unit
+            return part
+
+        tiles = runs(size, heightened(matrix, tile_height(size)))
+        squares = np.concatenate([row_squares(rest(matrix[t, :], loads[t, :])) for t in tiles])
+        if not 0 < (total := squares.sum()) < np.inf:
             return cls(np.zeros(0))
-        rest /= unit
-        cubes = float(to_host(namespace(rest).vecdot(rest @ rest.T, rest)).sum())
-        return cls(np.zeros(0), unit * row_squares(rest).sum() ** 0.5, unit * np.cbrt(abs(cubes)))
+        places, weights = np.arange(size), np.ones(size)
+        if n_sampled < size:
+            step = total / n_sampled
+            places = np.searchsorted(np.cumsum(squares), step * np.arange(0.5, n_sampled))
+            weights = step / squares[places]
+        rows = rest(take(matrix, places), take(loads, places))
+        cubes = weights @ to_host(namespace(rows).vecdot(rest(rows @ matrix, rows @ loads), rows))
+        return cls(np.zeros(0), unit * float(total) ** 0.5, unit * float(np.cbrt(abs(cubes))))
+
+    @classmethod
+    def of_census(cls, values: Floats, counts: Floats) -> "Tail":
+        """Of a spectrum that has about `counts` eigenvalues around each of the `values`."""
+        unit = values.max(initial=0) or 1.0
+        values = np.maximum(values, 0) / unit
+        norms = unit * np.sqrt(counts @ values**2), unit * np.cbrt(counts @ values**3)
+        return cls(np.zeros(0), *map(float, norms))
 
     def norms(self) -> tuple[float, float]:
         """(Σ λ²)^½ and (Σ λ³)^⅓ over all of it. The sums themselves could overflow."""

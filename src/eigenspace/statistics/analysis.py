@@ -15,6 +15,7 @@ from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
 from eigenspace.statistics.advice import Advice, advise, eigenvalues
 from eigenspace.statistics.columns import AnyModel, column_names, near_ties
+from eigenspace.statistics.limits import knows_tail
 from eigenspace.statistics.rows import Rows
 from eigenspace.statistics.survey import Gauge, Survey
 from eigenspace.statistics.unusual import Unusual, find_unusual
@@ -178,7 +179,8 @@ class Analysis:
         left = max(model.dropped_variance - self.values[model.n_components :].sum(), 0)
         left = left / self.values[0] * bool(n_unknown)
         most, least = left * min(left, squares[-1] ** 0.5), left**2 / (n_unknown or 1)
-        if n_unknown and model.tail is not None:
+        is_estimate = model.diagnostics.solver == "krylov"
+        if n_unknown and model.tail and knows_tail(model) and not is_estimate:
             known = squares[model.n_components :].sum()
             most = least = max((model.tail.norms()[0] / self.values[0]) ** 2 - known, 0)
         kept = np.cumsum(squares)

@@ -42,10 +42,10 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
     level, n = checked_level(level), n or sample_size(model.n_rows, model.weight)
     k, centered = int(np.count_nonzero(model.variances)), model.units.centered
     freedom, varying = n - centered, int(np.count_nonzero(model.units.variances))
-    if freedom < max(varying, k + 2):
+    if freedom < k + 2:
         raise ValueError(
-            f"The model rests on {n:,.0f} rows of {varying:,} varying columns. So few lie closer "
-            f"to it than new rows would, so it cannot tell the limits by itself. {_CALIBRATE}"
+            f"The model has {k:,} components from {n:,.0f} rows, which leaves too little to tell "
+            f"how far from it new rows would lie. {_CALIBRATE} Or keep fewer components."
         )
     # From the model's divisor to the unbiased one, and for the error of the mean.
     growth = model.units.divisor / model.weight * (n + centered) / freedom
@@ -58,6 +58,7 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
         spe, method = growth * model.dropped_variance * special.fdtri(1, freedom - k, level), "F"
     elif model.tail and (growth - 1) * model.dropped_variance > _FELT_SHIFT * _deviation(model) > 0:
         spe, method = spe * growth, f"{method}, widened for few rows"
+    method += "; rough, as there are more columns than rows" * (freedom < varying)
     return Limits(float(t2), max(float(spe), least_spe_limit(model)), level, f"F and {method}")
 
 
@@ -65,7 +66,7 @@ def stream_limits(stream: Stream, level: float) -> Limits:
     """Theoretical limits, where a summary tells what the model alone may not."""
     stream = stream.snapshot()
     model, (summary, forgetting, _) = stream.model(), stream.flushed()
-    if not _knows_tail(model):
+    if not knows_tail(model):
         model = dataclasses.replace(model, tail=summary_tail(summary, model))
     n = model.weight**2 / forgetting.echo if forgetting.half_life else None
     return theoretical_limits(model, level, n)
@@ -77,7 +78,7 @@ def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
     k, freedom = int(np.count_nonzero(model.variances)), n - model.units.centered
     share = special.betaincinv(k / 2, (freedom - k) / 2, level) if 0 < k < freedom else 1.001
     t2 = model.units.divisor / model.weight * freedom * share if k else 0.0
-    if _knows_tail(model) and freedom >= model.n_columns:
+    if knows_tail(model) and freedom >= model.n_columns:
         limit, method = _spe_limit(model, level)
     else:
         limit, method = box_limit(spe[np.isfinite(spe)], level), "Box"
@@ -88,10 +89,10 @@ def _spe_limit(model: LinearModel, level: float) -> tuple[float, str]:
     """SPE is Σ λᵢ χ²₁ over the dropped eigenvalues. Here their power sums θ are in units of θ₁."""
     if not (mean := model.dropped_variance):
         return 0.0, "no residual"
-    if model.tail is None or not _knows_tail(model):
+    if model.tail is None or not knows_tail(model):
         raise ValueError(
             f"The limit of SPE needs the dropped eigenvalues, and the {model.diagnostics.solver} "
-            f"route had no need to find them. {_CALIBRATE} Or fit with svd_solver='svd'."
+            f"route could not resolve them. {_CALIBRATE} Or fit with svd_solver='svd'."
         )
     norm2, norm3 = model.tail.norms()
     theta2, theta3 = (norm2 / mean) ** 2, (norm3 / mean) ** 3
@@ -105,7 +106,7 @@ def _spe_limit(model: LinearModel, level: float) -> tuple[float, str]:
     return float(mean * (1 + excess * theta3 / theta2)), "Pearson"
 
 
-def _knows_tail(model: LinearModel) -> bool:
+def knows_tail(model: LinearModel) -> bool:
     """Norms that no eigenvalues of this sum could have are those of rounding."""
     if model.tail is None:
         return False
