@@ -31,6 +31,7 @@ bench: $(VENV)/.group-bench $(VENV)/.extra-spark
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.spark
 	$(BIN)/python -m benchmarks.sweep
+	$(BIN)/python -m benchmarks.stress
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenspace.data.forks import require_polars_threads
 from eigenspace.data.source import cell_label
 from eigenspace.linalg.arrays import Array, Precision
 
@@ -95,6 +96,7 @@ def _open_pandas(frame: Any) -> Opened:
 def _open_polars(table: Any) -> Opened:
     import polars as pl
 
+    require_polars_threads("A Polars or Arrow table")
     frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
     if frame is not table and (from_pandas := getattr(table.schema, "pandas_metadata", None)):
         index = [name for name in from_pandas["index_columns"] if name in frame.columns]

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from eigenspace.data.forks import require_polars_threads
 from eigenspace.data.inputs import as_source, precision_of
 from eigenspace.data.source import Source
 from eigenspace.linalg.arrays import Array, empty_like, like
@@ -102,6 +103,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         from eigenspace.report.report import Report
         from eigenspace.statistics.rows import Rows
 
+        require_polars_threads("A report")
         model, rows = self._require_model(), None
         if X is not None:
             source = self._matching_source(X, sample_weight)

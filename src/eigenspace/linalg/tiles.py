@@ -7,7 +7,7 @@ import numpy as np
 from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, to_host
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.sparse import row_view, shift_sparse
-from eigenspace.linalg.threads import map_reduce, thread_budget
+from eigenspace.linalg.threads import map_reduce, thread_budget, while_wanted
 
 TILE_CELLS = 1 << 18
 GPU_TILE_CELLS = 1 << 25  # enough work to hide a launch, and little of any card's memory
@@ -24,7 +24,8 @@ def heightened(rows: Array, height: int) -> int:
 
 
 def runs(length: int, step: int) -> Iterator[slice]:
-    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+    starts = while_wanted(range(0, length, step))
+    return (slice(start, min(start + step, length)) for start in starts)
 
 
 def rows_of(values: Array, rows: slice) -> Array:

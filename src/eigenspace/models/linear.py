@@ -176,7 +176,8 @@ class LinearModel(Model):
     def _encoder(self, precision: Precision, rows: Array) -> _Encoder:
         """The cheapest way to score that rounding allows: float32 and no shift, if it can be."""
         units, sparse = self.units, is_sparse(rows)
-        squares = (self.components * self.inverse_deviations[:, None]) ** 2
+        matrix = self.components * self.inverse_deviations[:, None]  # the only copy of the model
+        squares = np.square(matrix, out=matrix)
 
         def cancellation(sizes: Floats) -> float:
             return float(np.sqrt(np.max(squares @ sizes, initial=1)))
@@ -188,7 +189,8 @@ class LinearModel(Model):
         near_zero = unshifted <= _AFFORDABLE_CANCELLATION[precision]
         needed = not near_zero or (not self.whiten and not self.variances.all())
         origin, remainder = units.shift(precision, sparse=sparse, needed=needed)
-        matrix = np.ascontiguousarray(self.components.T / units.scale[:, None])
+        matrix = matrix.reshape(self.n_columns, self.n_components)
+        np.divide(self.components.T, units.scale[:, None], out=matrix)
         if self.whiten:
             matrix *= self.inverse_deviations
         bias = remainder @ matrix

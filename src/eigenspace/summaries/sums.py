@@ -35,7 +35,7 @@ _FEW_ROWS = 256
 # rounding below that of a null direction.
 _NEAR_ZERO = 1000.0
 _NEAR_ZERO_STRICT = 16.0
-_LARGEST_VALUE = 1e150
+LARGEST_VALUE = 1e150
 _EXACT_FLOAT32 = 2.0**24
 SMALLEST_SQUARE = {"float32": 1e-28, "float64": 1e-304}
 
@@ -232,12 +232,12 @@ def require_squarable(block: Block) -> None:
             return
         with quiet_blas(cells.size > 10_000):
             cells = cells.ravel(order="K")
-            if float(np.vdot(cells, cells)) < _LARGEST_VALUE**2:
+            if float(np.vdot(cells, cells)) < LARGEST_VALUE**2:
                 return
-    elif is_foreign(cells) and magnitude(cells) < _LARGEST_VALUE:
+    elif is_foreign(cells) and magnitude(cells) < LARGEST_VALUE:
         return
     for _, tile in tiles(block.values, None, "float64", tile_height(block.values.shape[1], 1)):
-        is_wild = ~(np.abs(to_host(tile)) < _LARGEST_VALUE)
+        is_wild = ~(np.abs(to_host(tile)) < LARGEST_VALUE)
         if is_wild.any():
             block.require_finite()
             raise out_of_range(
