@@ -129,6 +129,27 @@ def test_a_column_in_huge_units_makes_no_component_null():
     assert PCA().fit(X).how_many().recommended.n_components == 4
 
 
+def test_a_timestamp_does_not_end_parallel_analysis():
+    for seed in range(5):
+        X = np.c_[1.7e9 + 60 * np.arange(300), signal(300, 20, 2, seed)]
+        assert PCA("parallel").fit(X).n_components_ == 3
+
+
+@pytest.mark.parametrize("rank", [0, 2])
+def test_advice_takes_no_wild_value_for_a_component(rank):
+    X = signal(400, 40, rank)
+    X[7, 9] = 30
+    pca = PCA().fit(X)
+    assert opinions(pca)["gavish-donoho"].n_components == rank + 1
+    assert pca.how_many().recommended.n_components == rank
+
+
+def test_advice_calls_no_variance_no_noise():
+    X = signal(200, 2, 0)
+    assert PCA().fit(np.c_[X, X]).how_many().reason == "Keep 2: no variance is left for another."
+    assert "no second direction" in PCA().fit(X[:, :1]).how_many().reason
+
+
 def test_a_low_rank_stream_says_when_it_keeps_too_few():
     online = IncrementalPCA("parallel", max_rank=3).partial_fit(signal(400, 60, 6))
     assert online.n_components_ == 3
@@ -151,7 +172,7 @@ def test_advice_sees_weak_components_behind_a_strong_one():
 
 
 def test_advice_admits_what_it_has_not_seen():
-    advice = PCA(2, svd_solver="krylov").fit(signal(400, 60, 6)).how_many()
+    advice = PCA(2, svd_solver="krylov").fit(signal(800, 400, 6)).how_many()
     assert advice.recommended.at_least
     assert "at least 2" in advice.reason
 

@@ -37,6 +37,13 @@ def factors(n=200, d=12, rank=2, seed=0):
     return signal + 0.3 * rng.standard_normal((n, d))
 
 
+def test_light_weights_make_no_row_unusual():
+    X, weights = factors(300), np.full(300, 0.01)
+    report = PCA(2).fit(X, sample_weight=weights).report(X, sample_weight=weights)
+    assert report.analysis.unusual.n_far < 10
+    assert "take that for the number of rows" in said(report)["The data"]
+
+
 def test_wine():
     report = PCA(scale=True).fit(read(WINE)).report(read(WINE))
     found = said(report)

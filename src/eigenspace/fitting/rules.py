@@ -12,6 +12,8 @@ from eigenspace.summaries.units import Units
 
 WHOLE = 1000  # eigenvalues, up to which it is cheap to have them all
 TIE = 1e-9
+SWAMPING_SHARE = 0.8  # of the variance, in one column
+_MOST_DWARFING = 4
 
 
 class Scree(NamedTuple):
@@ -42,8 +44,17 @@ def sample_size(n_rows: int, weight: float) -> float:
 
 
 def parallel(scree: Scree, values: Floats) -> Floats:
-    """Horn's: what independent columns of the same variances reach by chance."""
-    return chance_values(scree.variances, scree.freedom)[: len(values)]
+    """Horn's: what independent columns of the same variances reach by chance.
+
+    A column that dwarfs the rest is a component by its size alone, and must not end the search.
+    """
+    thresholds = chance_values(scree.variances, scree.freedom)[: len(values)]
+    variances = np.sort(scree.variances)[::-1]
+    dwarfing = variances >= SWAMPING_SHARE * np.cumsum(variances[::-1])[::-1]
+    count = int(np.argmin(dwarfing[: _MOST_DWARFING + 1]))
+    if count < len(values) and count_above(values[count:], thresholds[count:]):
+        thresholds[:count] = thresholds[count]
+    return thresholds
 
 
 def gavish_donoho(scree: Scree, values: Floats) -> Floats:

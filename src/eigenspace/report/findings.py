@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eigenspace.fitting.rules import sample_size
 from eigenspace.models.kernel import KernelModel
 from eigenspace.report.charts import component_title, percent
 from eigenspace.report.curves import abscissa
@@ -75,6 +76,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def the_first(count: int) -> str:
+    return "the first component" if count == 1 else f"the first {count:,} components"
+
+
 def _listed(items: Sequence[str], total: int | None = None) -> str:
     items = list(items[:_MOST_LISTED]) if total else list(items)
     if total and total > len(items):
@@ -106,6 +111,12 @@ def _data(analysis: Analysis) -> Iterator[str]:
         yield f"The model was fitted on {shape}, {centring} {link} {scaling}."
         if survey.is_weighted:
             yield f"Rows count by their weights, {survey.weight:,.6g} in all."
+        n = sample_size(model.n_rows, model.weight)
+        if survey.is_weighted and not 0.5 <= n / model.n_rows <= 2:
+            yield (
+                "The rules, ties and limits take that for the number of rows. If the weights are "
+                "not frequencies, scale them to a mean of 1."
+            )
         if len(constant := np.flatnonzero(units.variances == 0)) and not model.image_shape:
             which = _listed([named(names[c]) for c in constant[:_MOST_LISTED]], len(constant))
             yield f"Constant, and so of no effect: {which}."
@@ -121,13 +132,13 @@ def _data(analysis: Analysis) -> Iterator[str]:
     if analysis.is_linear and (swamping := swamping_column(analysis.linear)):
         yield (
             f"Take care: {named(names[swamping[0]])} alone holds {percent(swamping[1])} of the "
-            "variance. If the columns have different units, scale them and fit again."
+            "variance. If the columns have different units, scale them, or make that one a label."
         )
 
 
 def _how_many(analysis: Analysis) -> Iterator[str]:
     kept, total = analysis.kept, analysis.total
-    first = "The first component keeps" if kept == 1 else f"The first {kept:,} components keep"
+    first = f"{the_first(kept).capitalize()} keep{'s' * (kept == 1)}"
     share = (
         f"{first} {percent(analysis.values[:kept].sum() / total)} of the variance" if total else ""
     )
@@ -145,7 +156,7 @@ def _how_many(analysis: Analysis) -> Iterator[str]:
         yield "That number was chosen, and the rules advise otherwise."
     yield advice.reason
     if not analysis.n_meaningful:
-        yield f"The figures use the first {counted(kept, 'component')} only to show the rows."
+        yield f"The figures use {the_first(kept)} only to show the rows."
 
 
 def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:

@@ -15,7 +15,7 @@ from PIL import Image
 
 from eigenspace.report import charts, grids, pictures
 from eigenspace.report.curves import abscissa
-from eigenspace.report.findings import NAME, Finding, counted
+from eigenspace.report.findings import NAME, Finding, the_first
 from eigenspace.report.geometry import geometry, has_geometry
 from eigenspace.report.grids import Grid
 from eigenspace.report.marks import Chart, Cloud, Gallery, Picture
@@ -109,8 +109,8 @@ def _sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
         if analysis.unusual.n_beyond:
             strips += [Strip([pictures.unusual_images(analysis, tables)])] if is_pictures else []
             strips.append(Strip([grids.outlier_grid(analysis, tables)]))
-        lead = f"Judged by the first {counted(analysis.kept, 'component')}. {_sampling(analysis)}"
-        yield Section("Unusual rows", lead.replace("first 1 ", "first "), strips)
+        lead = f"Judged by {the_first(analysis.kept)}. {_sampling(analysis)}"
+        yield Section("Unusual rows", lead, strips)
 
 
 def _sampling(analysis: Analysis) -> str:

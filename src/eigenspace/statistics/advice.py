@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from eigenspace.fitting.krylov import KrylovSpectrum
 from eigenspace.fitting.noise import chance_values
@@ -67,7 +68,7 @@ def advise(model: LinearModel, values: Floats | None = None) -> Advice:
         total = float(scree.variances.sum())
         count = count_explaining(SHARE, total, lambda _: values, len(values))
         opinions[str(SHARE)] = _opinion(str(SHARE), count, values[:count].sum() < SHARE * total)
-    return Advice(values, tuple(opinions.values()), *_recommend(opinions, scree, values))
+    return Advice(values, tuple(opinions.values()), *_recommend(model, opinions, scree, values))
 
 
 def eigenvalues(model: LinearModel, spectrum: Spectrum | None = None) -> Floats:
@@ -96,36 +97,47 @@ def _opinion(
     return Opinion(rule, *_MEANINGS[rule], count, bool(at_least), thresholds)
 
 
-def _recommend(opinions: dict[str, Opinion], scree: Scree, values: Floats) -> tuple[Opinion, str]:
+def _recommend(
+    model: LinearModel, opinions: dict[str, Opinion], scree: Scree, values: Floats
+) -> tuple[Opinion, str]:
     """Horn's rule assumes least, but strong components hide weak ones from it."""
     horn, optimal = opinions["parallel"], opinions["gavish-donoho"]
-    if optimal.n_components > horn.n_components and _leaves_white_noise(optimal, scree, values):
-        return optimal, (
-            f"Keep {_amount(optimal)}, as the Gavish–Donoho rule says: the rest looks like noise "
-            f"of one size in every direction. Parallel analysis finds {_amount(horn)}, as it "
-            "counts the variance of strong components as noise."
-        )
-    if not horn.n_components and not horn.at_least:
-        return horn, (
-            "No component stands out from noise: unrelated columns of these variances would give "
-            "as large a first one by chance."
-        )
     if horn.at_least:
         return horn, (
             f"Keep {_amount(horn)}: all that were computed have more variance than unrelated "
             "columns reach by chance. Fit more components to find where that ends."
         )
+    if scree.size <= 1 and not horn.n_components:
+        return horn, "There is no second direction to compare with, so no rule can tell noise."
+    if not horn.n_components:
+        return horn, (
+            "No component stands out from noise: unrelated columns of these variances would give "
+            "as large a first one by chance."
+        )
+    further = model.components[horn.n_components : optimal.n_components]
+    is_more = optimal.n_components > horn.n_components
+    best = optimal if is_more else horn
+    if _leaves_nothing(best, scree, values):
+        return best, f"Keep {_amount(best)}: no variance is left for another."
     if optimal.n_components == horn.n_components:
         return horn, (
             f"Keep {_amount(horn)}: parallel analysis and the Gavish–Donoho rule agree that no "
             "further one stands out from noise."
         )
-    if optimal.n_components > horn.n_components:
-        why = "but it takes all columns to be equally noisy, and these do not look so"
-    elif scree.size <= 2 * horn.n_components + 1:
+    if not is_more and scree.size <= 2 * horn.n_components + 1:
         why = "but it needs most components to be noise, and there are too few for that"
-    else:
+    elif not is_more:
         why = "as it also drops components that are real but too noisy to help rebuild the rows"
+    elif _any_is_one_column(further, len(scree.variances)):
+        why = "but it counts a column that is merely large, by its units or a few wild values"
+    elif not _leaves_white_noise(optimal, scree, values):
+        why = "but it takes all columns to be equally noisy, and these do not look so"
+    else:
+        return optimal, (
+            f"Keep {_amount(optimal)}, as the Gavish–Donoho rule says: the rest looks like noise "
+            f"of one size in every direction. Parallel analysis finds {_amount(horn)}, but strong "
+            "components can hide weak ones from it."
+        )
     return horn, (
         f"Keep {_amount(horn)}, as parallel analysis says: the next has no more variance than "
         f"unrelated columns reach by chance. The Gavish–Donoho rule keeps {_amount(optimal)}, "
@@ -133,12 +145,21 @@ def _recommend(opinions: dict[str, Opinion], scree: Scree, values: Floats) -> tu
     )
 
 
+def _any_is_one_column(directions: Floats, n_varying: int) -> bool:
+    """Whether a column supplies most of a direction, and more than it would of a random one."""
+    by_chance = special.betaincinv(0.5, (n_varying - 1) / 2, 1 - 0.01 / n_varying)
+    return bool(np.abs(directions).max(initial=0) ** 2 > max(0.5, by_chance))
+
+
+def _leaves_nothing(opinion: Opinion, scree: Scree, values: Floats) -> bool:
+    count = opinion.n_components
+    return count == scree.size or (count < len(values) and bool(values[count] <= scree.rounding))
+
+
 def _leaves_white_noise(opinion: Opinion, scree: Scree, values: Floats) -> bool:
     count = opinion.n_components
     if count >= len(values):
         return False
-    if values[count] <= scree.rounding:
-        return True
     width, left = len(scree.variances) - count, scree.variances.sum() - values[:count].sum()
     if len(values) == scree.size:  # then nothing need cancel
         left = values[count:].sum()

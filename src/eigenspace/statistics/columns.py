@@ -6,6 +6,7 @@ import numpy as np
 
 from eigenspace.data.files.options import name_by_place
 from eigenspace.fitting.finish import leading_signs
+from eigenspace.fitting.rules import SWAMPING_SHARE
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
@@ -15,7 +16,6 @@ AnyModel: TypeAlias = LinearModel | KernelModel
 _LOOSE_ANGLE = 15  # degrees
 _CLOSE = 0.01  # a relative gap under which the accuracy contract promises no direction
 _MOST_TURNS = 1000
-_SWAMPING_SHARE = 0.8
 
 
 def component_names(count: int) -> list[str]:
@@ -32,9 +32,7 @@ def swamping_column(model: LinearModel) -> tuple[int, float] | None:
     variances = model.units.variances
     largest = int(variances.argmax())
     share = float(variances[largest] / (variances.sum() or 1))
-    return (
-        (largest, share) if np.count_nonzero(variances) > 1 and share >= _SWAMPING_SHARE else None
-    )
+    return (largest, share) if np.count_nonzero(variances) > 1 and share >= SWAMPING_SHARE else None
 
 
 def correlations(model: LinearModel) -> Floats:

@@ -74,7 +74,8 @@ def stream_limits(stream: Stream, level: float) -> Limits:
 
 def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
     """For the very rows that were fitted, given the `spe` of all or of a sample. Never refuses."""
-    level, n = checked_level(level), sample_size(model.n_rows, model.weight)
+    # A light row is not held under the Beta law's bound for the sum of the weights.
+    level, n = checked_level(level), max(model.n_rows, model.weight)
     k, freedom = int(np.count_nonzero(model.variances)), n - model.units.centered
     share = special.betaincinv(k / 2, (freedom - k) / 2, level) if 0 < k < freedom else 1.001
     t2 = model.units.divisor / model.weight * freedom * share if k else 0.0
