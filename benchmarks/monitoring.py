@@ -52,16 +52,20 @@ def alarms():
         ("5 strong, then flat", np.append(np.linspace(30, 10, 5), np.ones(45)), 5000, 5),
         ("5 strong, then flat", np.append(np.linspace(30, 10, 5), np.ones(45)), 100, 5),
         ("1/i", 1 / np.arange(1, 51), 100, 5),
+        ("1/i", 1 / np.arange(1, 401), 2000, 5),
+        ("0.8ⁱ", 0.8 ** np.arange(100), 60, 3),
         ("1/i", 1 / np.arange(1, 401), 100, 5),
     ]:
-        rng, d, found = np.random.default_rng(0), len(variances), []
+        rng, d, found = np.random.default_rng(0), len(variances), {}
         for _ in range(40):
             rows = rng.standard_normal((n + 10_000, d)) * np.sqrt(variances)
             pca = PCA(k).fit(rows[:n])
-            limits = pca.limits(normal=rows[:n] if n < d else None)
-            found.append(rates(pca, rows[n:], limits))
-        shares = (f"{rate:.2%}" for rate in np.mean(found, axis=0))
-        print_row(name, f"{n:,} × {d}", k, limits.method, *shares)
+            for way, normal in enumerate([None, rows[:n]] if n < d else [None]):
+                limits = pca.limits(normal=normal)
+                found.setdefault(way, (limits.method, []))[1].append(rates(pca, rows[n:], limits))
+        for method, each in found.values():
+            shares = (f"{rate:.2%}" for rate in np.mean(each, axis=0))
+            print_row(name, f"{n:,} × {d}", k, method, *shares)
 
 
 def rules():

@@ -49,6 +49,11 @@ WORKLOADS = {
     "wide CSV, 100 × 20,000": ("t.csv", lambda p: labelled(100, 20_000).write_csv(p), []),
     "wide .npy, 2,000 × 20,000, k = 10": ("t.npy", array(2000, 20_000), ["-k", 10]),
     "sparse, 100,000 × 20,000, k = 10": ("t.npz", counts, ["-k", 10]),
+    "kernel with 500 landmarks, 1,000,000 × 20": (
+        "t.npy",
+        array(10**6, 20),
+        ["--kernel", "rbf", "--landmarks", 500, "-k", 5],
+    ),
     "400 pictures of 256 × 256": ("faces", pictures, []),
 }
 

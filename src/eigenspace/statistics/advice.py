@@ -128,10 +128,10 @@ def _recommend(
         why = "but it needs most components to be noise, and there are too few for that"
     elif not is_more:
         why = "as it also drops components that are real but too noisy to help rebuild the rows"
-    elif _any_is_one_column(further, len(scree.variances)):
-        why = "but it counts a column that is merely large, by its units or a few wild values"
     elif not _leaves_white_noise(optimal, scree, values):
         why = "but it takes all columns to be equally noisy, and these do not look so"
+    elif _any_is_one_column(further, len(scree.variances)):
+        why = "but it counts a column that is merely large, by its units or a few wild values"
     else:
         return optimal, (
             f"Keep {_amount(optimal)}, as the Gavish–Donoho rule says: the rest looks like noise "
