@@ -184,6 +184,14 @@ def test_every_route_tells_the_limit_of_the_whole_spectrum(solver, variances, tm
         assert other.limits()[:2] == pytest.approx(expected[:2], rel=0.02)
 
 
+@pytest.mark.parametrize("solver", ["covariance", "dual", "krylov"])
+@pytest.mark.parametrize(("unit", "first"), [(1e120, 1), (1e-120, 1), (1, 1e3), (1, 1e6)])
+def test_units_cost_no_route_its_limit(solver, unit, first):
+    X = gaussian(400, 1 / np.arange(1, 201)) * unit * np.append(first, np.ones(199))
+    expected = PCA(3, svd_solver="full").fit(X).limits().spe
+    assert PCA(3, svd_solver=solver).fit(X).limits().spe / expected == pytest.approx(1, rel=0.02)
+
+
 def test_wide_rows_get_rough_limits():
     variances = np.append([300, 200, 100], np.ones(297))
     pca, new = PCA(3).fit(gaussian(100, variances, 1)), gaussian(4000, variances)

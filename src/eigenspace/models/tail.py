@@ -18,6 +18,7 @@ from eigenspace.linalg.pairs import Pairs
 from eigenspace.linalg.tiles import heightened, runs, tile_height
 
 _FEWEST_SAMPLED = 32  # rows of a matrix
+_UNCANCELLED = 1e-3  # the share of Σ λ² that even float32 eigenvalues leave accurate
 
 
 class Tail(NamedTuple):
@@ -44,8 +45,13 @@ class Tail(NamedTuple):
             part *= -1 / unit
             return part
 
-        tiles = runs(size, heightened(matrix, tile_height(size)))
-        squares = np.concatenate([row_squares(rest(matrix[t, :], loads[t, :])) for t in tiles])
+        # ‖r‖² by subtraction costs no product, but may cancel or leave the range of floats.
+        with np.errstate(all="ignore"):
+            whole = row_squares(matrix) / unit / unit
+            squares = np.maximum(whole - row_squares(loads / unit), 0)
+        if not (_UNCANCELLED * whole.sum() < squares.sum() < np.inf and unit > 1e-100):
+            tiles = runs(size, heightened(matrix, tile_height(size)))
+            squares = np.concatenate([row_squares(rest(matrix[t, :], loads[t, :])) for t in tiles])
         if not 0 < (total := squares.sum()) < np.inf:
             return cls(np.zeros(0))
         places, weights = np.arange(size), np.ones(size)

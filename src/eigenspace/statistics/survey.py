@@ -159,8 +159,9 @@ class Survey:
         model = self._gauge.model
         is_small = model.n_columns <= _WIDEST_CORRELATED and not is_sparse(block.values)
         if isinstance(model, KernelModel) and model.kernel.name != "precomputed" and is_small:
-            values = to_host(take(block.values, batch.numbers - block.start))
-            self.column_correlations.add(values, scores, weights)
+            for run in runs(len(weights), tile_height(model.n_columns)):
+                values = to_host(take(block.values, batch.numbers[run] - block.start))
+                self.column_correlations.add(values, scores[run], weights[run])
 
     def _keep(
         self,
