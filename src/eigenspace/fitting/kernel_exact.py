@@ -157,7 +157,7 @@ def _by_features(kernel: Kernel, points: Points, settings: KernelSettings) -> _S
     values, directions = Pairs(values, linear.components).where(values > noise)
     coefficients = np.ascontiguousarray(directions.T)
     bias = linear.units.mean @ coefficients
-    vectors: Array = to_host(z @ like(z, coefficients))
+    vectors: Array = np.require(to_host(z @ like(z, coefficients)), requirements="W")
     vectors -= bias
     vectors /= np.sqrt(values)
     if not kernel.ignores_shift:
