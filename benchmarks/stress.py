@@ -6,6 +6,7 @@ Each case runs in a process of its own. Linux only.
 import multiprocessing
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -61,11 +62,14 @@ def mapped(n, d):
     return lambda: error_of(pca, X, pca.fit_transform(rows))
 
 
-def files(count, n, d):
-    X = periodic(n, d, "uint8")
+def write_files(count, X):
     pl.DataFrame(np.ascontiguousarray(X)).write_csv("0.csv")
     for number in range(1, count):
-        Path(f"{number}.csv").write_bytes(Path("0.csv").read_bytes())
+        shutil.copy("0.csv", f"{number}.csv")
+
+
+def files(count, n, d):
+    write_files(count, X := periodic(n, d, "uint8"))
     return lambda: error_of(PCA(8, ddof=0).fit(read("*.csv")), X)
 
 
@@ -124,25 +128,23 @@ LARGE = {
 
 
 def under_the_cap(name):
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        job, process = LARGE[name][1](), psutil.Process()
+    job, process = LARGE[name][1](), psutil.Process()
 
-        def held():  # without the pages of mapped files, which the system may drop
-            memory = process.memory_info()
-            return memory.rss - memory.shared
+    def held():  # without the pages of mapped files, which the system may drop
+        memory = process.memory_info()
+        return memory.rss - memory.shared
 
-        def watch():
-            while not done.wait(0.002):
-                samples.append(held())
+    def watch():
+        while not done.wait(0.002):
+            samples.append(held())
 
-        samples, done = [held()], threading.Event()
-        threading.Thread(target=watch, daemon=True).start()
-        resource.setrlimit(resource.RLIMIT_DATA, (process.memory_info().data + CAP,) * 2)
-        started = time.perf_counter()
-        error = job()
-        seconds = time.perf_counter() - started
-        done.set()
+    samples, done = [held()], threading.Event()
+    threading.Thread(target=watch, daemon=True).start()
+    resource.setrlimit(resource.RLIMIT_DATA, (process.memory_info().data + CAP,) * 2)
+    started = time.perf_counter()
+    error = job()
+    seconds = time.perf_counter() - started
+    done.set()
     return duration(seconds), f"{(max(samples) - samples[0]) / 1e6:,.0f} MB", f"{error:.0e}"
 
 
@@ -162,7 +164,7 @@ LONG = {
     "low-rank-stream": (IncrementalPCA(5, max_rank=99), "partial_fit", partial(noise, 10**5, 9999)),
     "exact-kernel": (RBF(), "fit", partial(noise, 40_000, 784)),
     "landmark-kernel": (RBF(n_landmarks=2000), "fit", partial(noise, 10**7, 16)),
-    "dense-eigensolver": (PCA(), "fit", partial(noise, 4000, 4000)),
+    "dense-eigensolver": (PCA(), "fit", partial(noise, 3000, 3000)),
 }
 DELAYS = (0.5, 1.5, 2.5)
 
@@ -173,9 +175,8 @@ def interrupted(name):
     X, waits = make(), []
     earlier = estimator.fit(X[:400]).transform(X[:5])
     limits = threadpool_info()
+    signal.signal(signal.SIGALRM, signal.default_int_handler)  # an alarm acts as Ctrl-C does
     for delay in DELAYS:
-        # A thread of this process could not send it while a library holds the interpreter's lock.
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
         started = time.perf_counter()
         signal.setitimer(signal.ITIMER_REAL, delay)
         try:
@@ -189,26 +190,37 @@ def interrupted(name):
     return max(waits)
 
 
-def interrupted_command():
-    with tempfile.TemporaryDirectory() as folder:
-        rows, model, waits = Path(folder, "rows.npy"), Path(folder, "model.npz"), []
-        np.save(rows, noise(500_000, 64))
-        model.write_text("the earlier model")
-        command = [sys.executable, "-m", "eigenspace", "fit", rows, "-o", model]
-        for delay in DELAYS:
-            process = subprocess.Popen([*command, "-k5", "--kernel=rbf", "--landmarks=3000"])
-            time.sleep(delay)
-            started = time.perf_counter()
-            process.send_signal(signal.SIGINT)
-            assert process.wait() in (130, -signal.SIGINT)
-            waits.append(time.perf_counter() - started)
-            assert model.read_text() == "the earlier model"
-            assert sorted(Path(folder).iterdir()) == [model, rows]
+COMMANDS = {
+    "command-csv": ["-k5", "--scores=scores.csv", "*.csv"],
+    "command-landmarks": ["-k5", "--kernel=rbf", "--landmarks=2000", "0.csv"],
+}
+
+
+def interrupted_command(name):
+    """The longest wait for the process to end. It must leave the folder as it was."""
+    write_files(16, noise(200_000, 32))
+    model, waits = Path("model.npz"), []
+    PCA(1).fit(noise(9, 9)).save(model)
+    earlier, contents = model.read_bytes(), set(Path().iterdir())
+    command = [sys.executable, "-m", "eigenspace", "fit", "-o", model, *COMMANDS[name]]
+    for delay in DELAYS:
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        time.sleep(delay)
+        started = time.perf_counter()
+        process.send_signal(signal.SIGINT)
+        assert process.wait() in (130, -signal.SIGINT)
+        waits.append(time.perf_counter() - started)
+        assert model.read_bytes() == earlier
+        assert set(Path().iterdir()) == contents
     return max(waits)
 
 
 def apart(function, name):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+    spawn = multiprocessing.get_context("spawn")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, spawn, os.chdir, (folder,)) as pool,
+    ):
         return pool.submit(function, name).result()
 
 
@@ -221,9 +233,9 @@ def main(names):
     print_header("Ctrl-C in", "Longest wait")
     for name in filter(LONG.__contains__, names):
         print_row(name, f"{apart(interrupted, name):.2f} s")
-    if "command" in names:
-        print_row("the command", f"{interrupted_command():.2f} s")
+    for name in filter(COMMANDS.__contains__, names):
+        print_row(name, f"{apart(interrupted_command, name):.2f} s")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [*LARGE, *LONG, "command"])
+    main(sys.argv[1:] or [*LARGE, *LONG, *COMMANDS])
