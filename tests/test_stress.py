@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -60,6 +61,26 @@ resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 model = KernelPCA(1, kernel="poly", degree=1, gamma=1).fit(X)
 np.testing.assert_allclose(model.eigenvalues_, len(X) / 4)
 """)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [KernelPCA(1, n_landmarks=16, missing="drop")],
+    ids=["landmarks"],
+)
+def test_a_large_batch_with_gaps_is_not_copied_whole(model):
+    series = np.resize([1.0, -1.0], 500_063)
+    series[0] = np.nan
+    X = np.lib.stride_tricks.sliding_window_view(series, 64)
+    tracemalloc.start()
+    try:
+        with threadpool_limits(1):
+            model.partial_fit(X)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < X.nbytes / 2
+    assert_allclose(model.explained_variance_, 64, rtol=1e-5)
 
 
 def streamed(estimator, X):

@@ -1,6 +1,6 @@
 """Missing values: finding them, and passing over the rows that have any."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from eigenspace.data.frames import Table
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source, Summary
 from eigenspace.linalg.arrays import Array, all_finite, is_sparse, like, take, to_host
+from eigenspace.linalg.tiles import runs
 
 _MOST_COPIED = 1 << 22  # cells
 _MOST_BLAMED = 5
@@ -87,17 +88,32 @@ def drop_incomplete(source: Source) -> Source:
     """The rows without gaps. `gaps_note` tells of the others, once the rows have been read."""
     if not isinstance(source, MatrixSource):
         return _CompleteRows(source)
+    gaps, complete = complete_matrix(source)
+    if not (note := gaps.dropped(source.names)):
+        return source
+    assert complete is not None
+    complete.gaps_note, complete.n_dropped = note, gaps.n_incomplete
+    return complete
+
+
+def complete_matrix(source: MatrixSource) -> tuple[Gaps, MatrixSource | None]:
+    """The gaps of a matrix, and its rows that have none, if there are any."""
     gaps, incomplete = source.reduce(
         find_gaps, lambda a, b: (a[0].merge(b[0]), np.concatenate([a[1], b[1]]))
     )
-    if not (note := gaps.dropped(source.names)):
-        return source
+    if gaps.n_incomplete in (0, gaps.n_rows):
+        return gaps, None if gaps.n_incomplete else source
     kept = np.flatnonzero(~incomplete)
     weights = None if source.weights is None else source.weights[kept]
     complete = MatrixSource(_rows_at(source.matrix, kept), source.precision, source.names, weights)
-    complete.gaps_note, complete.image_shape = note, source.image_shape
-    complete.n_dropped = gaps.n_incomplete
-    return complete
+    complete.image_shape = source.image_shape
+    return gaps, complete
+
+
+def copyable_blocks(source: Source) -> Iterator[Block]:
+    """The blocks of `source`, cut so that the complete rows of each are a small copy."""
+    height = source.n_rows if source.n_stored else max(1, _MOST_COPIED // source.n_columns)
+    return (b.cut(rows) for b in source.blocks() for rows in runs(b.values.shape[0], height))
 
 
 class _CompleteRows(Source):

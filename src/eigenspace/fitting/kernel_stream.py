@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenspace.data.gaps import complete_rows, drop_incomplete
+from eigenspace.data.gaps import complete_matrix, drop_incomplete
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source
 from eigenspace.fitting.covariance import CovarianceSpectrum
@@ -112,9 +112,9 @@ class LandmarkStream(NamedTuple):
         if not isinstance(source, MatrixSource):
             return self.absorbing(drop_incomplete(source) if drops else source)
         if drops:  # however many: a batch is too little to judge the stream by
-            if (block := complete_rows(source.block(slice(0, source.n_rows)))[1]) is None:
+            if (complete := complete_matrix(source)[1]) is None:
                 return self
-            source = MatrixSource(block.values, source.precision, source.names, block.weights)
+            source = complete
         enough = self._sample_size(source) if self.absorbed is None else _LEAST_BATCH
         if source.n_rows >= enough:
             return self.absorbing(source)
