@@ -177,6 +177,16 @@ def test_all_routes_at_once():
     assert threadpool_info() == before
 
 
+def test_any_thread_can_lower_the_thread_limit_and_another_restore_it():
+    first, last = threads.blas_threads(1), threads.blas_threads(1)
+    with threadpool_limits(2), ThreadPoolExecutor(1) as other:
+        other.submit(first.__enter__).result()
+        with last:
+            other.submit(first.__exit__, None, None, None).result()
+            assert threads.spare_threads() == 1
+        assert threads.spare_threads() == 2
+
+
 @on_linux
 @forking
 def test_all_routes_in_forked_workers():

@@ -49,8 +49,13 @@ def _limits() -> list[int]:
 
 
 def _set_limits(limits: list[int]) -> None:
+    """threadpoolctl heeds only the thread that controls OpenBLAS, and our holders take turns."""
+    from threadpoolctl import OpenBLASController
+
+    OpenBLASController.clear_controlling_thread(force=True)
     for library, limit in zip(blas_libraries(), limits, strict=True):
         library.set_num_threads(limit)
+    OpenBLASController.clear_controlling_thread()
 
 
 def _least(limits: list[int]) -> int:
