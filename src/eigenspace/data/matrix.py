@@ -21,7 +21,7 @@ from eigenspace.linalg.arrays import (
 from eigenspace.linalg.devices import naming_a_full_card, on_gpu
 from eigenspace.linalg.memory import memory_for, require_memory
 from eigenspace.linalg.threads import map_reduce, split, thread_budget
-from eigenspace.linalg.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs
+from eigenspace.linalg.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, shifted
 
 # A view costs nothing, and is cut only so that Ctrl-C is heard. Other blocks may be copies.
 _VIEW_CELLS = 1 << 25
@@ -29,7 +29,7 @@ _COPY_CELLS = 1 << 21
 _GPU_VIEW_CELLS = 1 << 28  # each block makes the card wait for the host
 _WIDE_TABLE = 500  # columns
 _CELLS_PER_THREAD = 1 << 19
-_CELLS_PER_ENTRY = 8  # a sparse entry is as much work as so many dense cells
+_CELLS_PER_ENTRY = 4  # a sparse entry is as much work as so many dense cells
 _CELLS_OF_ALL_THREADS = 1 << 27
 
 
@@ -62,13 +62,14 @@ class MatrixSource(Source):
         return type(self.matrix) is np.ndarray and self.matrix.itemsize == 1
 
     def for_many_passes(self) -> "MatrixSource":
-        """A wide table pays for each column whenever it is converted, so it is converted once."""
+        """With a conversion done once, where it would cost as much as a pass each time."""
         size = 8 * self._cells
-        is_wide_table = isinstance(self.matrix, Table) and self.n_columns > _WIDE_TABLE
-        if not is_wide_table or 4 * size > memory_for(4 * size):
+        pays = self.n_columns > _WIDE_TABLE or self._cells <= _COPY_CELLS
+        pays = self.n_stored is not None or (pays and isinstance(self.matrix, Table))
+        if not pays or 4 * size > memory_for(4 * size):
             return self
-        source = copy.copy(self)
-        source.matrix = self.matrix[0 : self.n_rows, :]
+        source, rows = copy.copy(self), rows_of(self.matrix, slice(0, self.n_rows))
+        source.matrix = rows if self.n_stored is None else shifted(rows, None, "float64")
         return source
 
     def block(self, rows: slice) -> Block:

@@ -38,7 +38,7 @@ class KrylovSpectrum(Spectrum):
             self._solver = self._start(self._row_gram_times, source.n_rows)
         else:
             self._solver = self._start(z.covariance_times, source.n_columns)
-            if (settings.fixed_count or plan.width) < plan.width:
+            if (settings.fixed_count or plan.width) < plan.width // 2:
                 self._solver.guess = self._from_a_sample()
 
     def values(self, count: int) -> Floats:
@@ -86,7 +86,7 @@ class KrylovSpectrum(Spectrum):
         weights = None if source.weights is None else source.weights[every]
         sample = MatrixSource(source.matrix[every], source.precision, None, weights)
         z = Standardized(sample, self.units, careful=False)
-        rows = fixed_generator().standard_normal((self._plan.width, source.n_columns))
+        rows = fixed_generator().standard_normal((self._plan.width // 2, source.n_columns))
         with quiet_blas(True):
             for _ in range(_POWER_STEPS):
                 rows = np.linalg.qr(z.covariance_times(rows).T)[0].T
@@ -99,4 +99,13 @@ class KrylovSpectrum(Spectrum):
         nothing = Pairs(np.empty(0), like(self._source.prototype, np.empty((0, size))))
         tolerance, plan = TOLERANCES[self._source.precision], self._plan
         resolved = RESOLVED[self._z.precision]
-        return Krylov(apply, nothing, self.total, tolerance, plan.width, plan.budget, resolved)
+        return Krylov(
+            apply,
+            nothing,
+            self.total,
+            tolerance,
+            plan.width,
+            plan.budget,
+            resolved,
+            cheap=plan.cheap,
+        )

@@ -18,7 +18,7 @@ class _Machine(NamedTuple):
     eigh: tuple[float, float, float]  # for each cube, square and unit of the size
 
 
-_CPU = _Machine(flop=1 / 160e9, cell=0.4e-9, fetch=10e-9, step=0.3e-3, eigh=(7e-11, 2e-8, 0))
+_CPU = _Machine(flop=1 / 160e9, cell=0.4e-9, fetch=10e-9, step=0.15e-3, eigh=(7e-11, 2e-8, 0))
 # From data sheets: products are cheap, while a dense solver is a long chain of small launches.
 _GPU = _Machine(flop=1 / 40e12, cell=8e-12, fetch=0.5e-9, step=1e-3, eigh=(1e-12, 2e-9, 1e-5))
 _SPARSE_PRODUCT = 4e-9  # for each pair of entries that meet
@@ -48,6 +48,7 @@ class Plan(NamedTuple):
     width: int = 0  # of the Krylov block
     budget: float = math.inf  # the Krylov steps after which a direct route would have been faster
     on_rows: bool = False  # whether Krylov iterates on ZZᵀ
+    cheap: bool = False  # whether a step costs less than a look at its convergence
 
 
 def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
@@ -63,7 +64,8 @@ def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
     if route != "krylov":
         return Plan(route, reason)
     direct = min((cost for other, cost in costs.items() if other != route), default=math.inf)
-    return Plan(route, reason, _width(problem), direct / _step(problem), _on_rows(problem))
+    step = _step(problem)
+    return Plan(route, reason, _width(problem), direct / step, _on_rows(problem), step < 2e-3)
 
 
 def _obstacle(problem: Problem, route: str, memory: float) -> Exception | None:

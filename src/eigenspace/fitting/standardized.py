@@ -21,7 +21,8 @@ from eigenspace.linalg.arrays import (
     stack,
     take,
 )
-from eigenspace.linalg.products import dot, dot_into, thin_dot, thin_height, thin_mixture
+from eigenspace.linalg.products import dot, dot_into
+from eigenspace.linalg.thin import thin_dot, thin_height, thin_mixture
 from eigenspace.linalg.tiles import dense, heightened, runs, scale_rows, shifted, tile_height, tiles
 from eigenspace.summaries.units import Units
 
@@ -147,7 +148,7 @@ class Standardized:
         if is_sparse(values):
             height = tile_height(width, at_least=4 * values.shape[1] // max(1, width) + 1) * 4
         else:
-            height = thin_height(values.shape[1], width)
+            height = thin_height(values, width)
         return tiles(values, self.shift.origin, self.precision, height)
 
     def _rooted(

@@ -5,6 +5,7 @@ they accept the strong pairs, and solve again for the rest alone.
 """
 
 from contextlib import suppress
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,8 @@ from eigenspace.linalg.threads import quiet_blas
 TIGHT = Tolerance(value=1e-12, angle=1e-8)
 """For matrices at hand, whose products are cheap."""
 
+_TOLERANCES = {"float64": TIGHT, "float32": Tolerance(value=1e-7, angle=1e-5)}
+_FEW = 8  # times fewer pairs than all are quicker to find by themselves
 _MOST_CORRECTIONS = 30
 _NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
 _QUICKER_ON_HOST = 160  # the size up to which a GPU's solver only waits for its own launches
@@ -44,11 +47,11 @@ def eigh(matrix: Array) -> Pairs:
 
 
 def leading_eigh(matrix: Array, count: int) -> Pairs:
-    """`count` pairs of a NumPy matrix, which is overwritten. Of a tight cluster, maybe fewer."""
+    """`count` pairs or all of a NumPy matrix, which is overwritten. Of a cluster, maybe fewer."""
     import scipy.linalg
 
     size = len(matrix)
-    few = count <= size / 6
+    few = count <= size / _FEW
     values, columns = scipy.linalg.eigh(
         matrix.T,
         subset_by_index=(size - count, size - 1) if few else None,
@@ -56,8 +59,7 @@ def leading_eigh(matrix: Array, count: int) -> Pairs:
         overwrite_a=True,
         check_finite=False,
     )
-    vectors = columns.T[::-1][:count].astype(np.float64, order="C")
-    return Pairs(to_host(values[::-1][:count]), vectors)
+    return Pairs(to_host(values[::-1]), columns.T[::-1].astype(np.float64, order="C"))
 
 
 def iterating_pays(size: int, count: int, gpu: bool) -> bool:
@@ -83,6 +85,11 @@ class Eigensystem:
         self._few: Pairs | None = None
         self._all: Pairs | None = None
         self._peeled: Pairs | None = None
+
+    @cached_property
+    def breadth(self) -> float:
+        """(Σλ)² / Σλ². A share f of the trace takes at least f² times so many eigenvalues."""
+        return 1 / float(row_squares(self.matrix / float(diagonal(self.matrix).sum())).sum())
 
     def roughly(self, count: int) -> Pairs:
         """The `count` leading pairs, or all, with errors relative to the largest eigenvalue."""
@@ -111,18 +118,26 @@ class Eigensystem:
         if iterating_pays(size, count, gpu := on_gpu(matrix)):
             nothing = Pairs(np.empty(0), matrix[:0, :])
             width = block_width(count, gpu, 4 if count < 16 else 8)
-            solver = Krylov(lambda rows: rows @ matrix, nothing, trace, TIGHT, width, size / 20)
+            solver = Krylov(
+                lambda rows: rows @ matrix,
+                nothing,
+                trace,
+                _TOLERANCES[self.precision],
+                width,
+                size / 20,
+            )
             solver.cheap = size < 40 * count + 300
             with suppress(StalledError):
                 pairs = solver.leading(count).part(0, count)
                 return pairs if pairs.size == count else None
-        few, halves = count <= size / 6, self.precision == "float32" and count <= size / 2
-        if type(matrix) is not np.ndarray or not (few or halves):
+        if type(matrix) is not np.ndarray:
+            return None
+        is_single = self.precision == "float32"
+        if count > size / _FEW and not (is_single and count <= max(size / 2, 2 * self.breadth)):
             return None
         values, vectors = leading_eigh((matrix / trace).astype(self.precision, copy=False), count)
-        if len(values) < count or values[-1] < RESOLVED[self.precision] * values[0]:
-            return None
-        return Pairs(values * trace, vectors)
+        resolved = int(np.count_nonzero(values >= RESOLVED[self.precision] * values[:1]))
+        return Pairs(values * trace, vectors).part(0, resolved) if resolved >= count else None
 
 
 def _peel(matrix: Array, rest: Pairs, count: int) -> Pairs:

@@ -41,7 +41,7 @@ class Krylov:
     resolved: float = RESOLVED["float64"]
     definite: bool = True  # whether A is known to be positive semidefinite
     cheap: bool = False  # whether a product costs less than a look at the convergence
-    guess: Array = None  # `width` rows near the leading eigenvectors
+    guess: Array = None  # fewer than `width` rows near the leading eigenvectors
     steps: int = 0
     census: tuple[Floats, Floats] = _NOBODY  # of the eigenvalues beyond those found
     _n_pure: int = 0
@@ -84,12 +84,14 @@ class Krylov:
             return self._small_round(floor), True
         rng = fixed_generator(self.found.size + 1)
         start = project_out(like(known, rng.standard_normal((self.width, size))), known)
-        if self.guess is not None:  # with some chance left in, as it may be blind to a direction
-            start, self.guess = self.guess + start * (0.01 / math.sqrt(size)), None
+        n_random = self.width
+        if self.guess is not None:  # the random rows see whatever it is blind to
+            n_random -= self.guess.shape[0]
+            start[n_random:, :], self.guess = self.guess, None
         lanczos = Lanczos(self._deflated, start, capacity, rng)
         ritz, count = self._converge(lanczos, count, floor)
         certain = _before_hidden_copies(ritz.values[:count], self.width, self.tolerance)
-        values, counts = lanczos.census(ritz)
+        values, counts = lanczos.census(ritz, n_random)
         self.census = values[certain:] * self.trace, counts[certain:]
         if certain < count:
             self.width *= 2
@@ -107,7 +109,7 @@ class Krylov:
     def _converge(self, lanczos: Lanczos, count: int, floor: float) -> tuple[Ritz, int]:
         """Grow until the leading pairs meet the tolerance; returns them and their number."""
         width, wait = lanczos.width, math.ceil(count / lanczos.width) + 1
-        wait = 2 * wait + 3 if self.cheap else wait
+        wait = 2 * wait + 1 if self.cheap else wait
         while True:
             lanczos.grow()
             wait -= 1

@@ -82,13 +82,14 @@ class Lanczos:
     def vectors(self, ritz: Ritz, count: int) -> Array:
         return mixed(like(self._basis, ritz.coordinates[:count]), self._basis[: self.size, :])
 
-    def census(self, ritz: Ritz) -> tuple[Floats, Floats]:
-        """Ritz values, and about how many eigenvalues each stands for, if the start was random.
+    def census(self, ritz: Ritz, n_random: int) -> tuple[Floats, Floats]:
+        """Ritz values, and about how many eigenvalues each stands for.
 
-        This is Gauss quadrature of the spectrum. A value that has converged stands for itself.
+        This is Gauss quadrature of the spectrum, from the first `n_random` rows of the start.
+        A value that has converged stands for itself.
         """
         values, residuals, coordinates = self._unbroken or ritz
-        counts = row_squares(coordinates[:, : self.width]) * self._basis.shape[1] / self.width
+        counts = row_squares(coordinates[:, :n_random]) * self._basis.shape[1] / n_random
         is_alone = (residuals < -0.3 * np.diff(values, append=0)) & (counts < _CHANCE_COUNT)
         return values, np.where(is_alone, 1, counts)
 

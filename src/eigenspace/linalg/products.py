@@ -16,10 +16,9 @@ DENSE_ENOUGH = 0.04  # the share of entries from which BLAS beats a sparse produ
 
 # With AVX-512, OpenBLAS multiplies in place up to this many terms. Beyond, it first packs a copy,
 # which costs more than a narrow product itself.
-_UNPACKED_TERMS = 1_000_000
+UNPACKED_TERMS = 1_000_000
 _UNPACKED_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 _BATCH_ROWS = 256
-_THIN, _THIN_ROWS = 24, 48  # the most vectors that gain by that, and the least rows
 _PANEL_BYTES = 192  # three vector registers
 _FLOAT32_RUN = 4096  # terms, over which a plain float32 sum keeps to its rounding
 _FOREIGN_PANEL = 256  # columns
@@ -42,69 +41,29 @@ def dot_into(out: Array, columns: slice, left: Array, right: Array) -> None:
         out[:, columns] = like(out, dot(left, right))
 
 
+def suits_dense_products(rows: Array) -> bool:
+    return not is_sparse(rows) or rows.nnz >= DENSE_ENOUGH * rows.shape[0] * rows.shape[1]
+
+
 def gram_height(n_columns: int) -> int:
     """Rows enough that their product outweighs the cost of adding it to a total."""
     height = tile_height(n_columns, at_least=min(4 * n_columns, max(4096, n_columns)))
     return height - height % _BATCH_ROWS
 
 
-def thin_height(n_columns: int, width: int) -> int:
-    """Rows to multiply by `width` vectors at a time: in cache, and unpacked if that can be."""
-    unpacked = min(_UNPACKED_TERMS // max(1, width), TILE_CELLS // 2) // n_columns
-    if unpacked >= _THIN_ROWS:
-        return unpacked
-    if width <= _THIN and _multiplies_unpacked():
-        return _THIN_ROWS  # in panels of columns
-    return tile_height(n_columns, at_least=min(max(32, 4 * width), 2048))
-
-
-def thin_dot(tile: Array, matrix: Array) -> Array:
-    """`tile @ matrix`, for a matrix of few columns."""
-    if (panels := _column_panels(tile, matrix.shape[1])) is None:
-        return dot(tile, matrix)
-    count, _, width = panels.shape
-    whole = count * width
-    product = (panels @ matrix[:whole].reshape(count, width, -1)).sum(axis=0)
-    return product if whole == len(matrix) else product + tile[:, whole:] @ matrix[whole:]
-
-
-def thin_mixture(factors: Array, tile: Array) -> Array:
-    """`factors.T @ tile`, for factors of few columns."""
-    if (panels := _column_panels(tile, factors.shape[1])) is None:
-        return dot(factors.T, tile)
-    count, _, width = panels.shape
-    whole, product = count * width, np.empty((factors.shape[1], tile.shape[1]), tile.dtype)
-    np.matmul(factors.T, panels, out=product[:, :whole].reshape(-1, count, width).swapaxes(0, 1))
-    if whole < tile.shape[1]:
-        product[:, whole:] = factors.T @ tile[:, whole:]
-    return product
-
-
-def _column_panels(tile: Array, n_vectors: int) -> Array:
-    """Most of a low, wide tile as a stack of views, each small enough to be multiplied unpacked."""
-    is_low = type(tile) is np.ndarray and len(tile) <= _THIN_ROWS and 0 < n_vectors <= _THIN
-    if not (is_low and tile.size * n_vectors > _UNPACKED_TERMS and _multiplies_unpacked()):
-        return None
-    if tile.strides[1] != tile.itemsize:
-        return None
-    count = -(-tile.shape[1] // min(1024, _UNPACKED_TERMS // (_THIN_ROWS * n_vectors)))
-    width = tile.shape[1] // count
-    return tile[:, : count * width].reshape(-1, count, width).swapaxes(0, 1)
-
-
 def gram(tile: Array) -> Array:
     """tileᵀ tile, dense."""
     n_rows, n_columns = tile.shape
     if type(tile) is np.ndarray:
-        if n_rows * n_columns**2 <= _UNPACKED_TERMS and n_columns >= 8 and tile.flags.f_contiguous:
+        if n_rows * n_columns**2 <= UNPACKED_TERMS and n_columns >= 8 and tile.flags.f_contiguous:
             return np.dot(tile.T, tile.copy(order="K"))  # a copy keeps it from SYRK
         suits_panels = n_rows >= 1024 and 4 <= n_columns <= 160 and tile.flags.c_contiguous
-        if suits_panels and _multiplies_unpacked():
+        if suits_panels and multiplies_unpacked():
             whole = n_rows - n_rows % _BATCH_ROWS
             product = _gram_by_panels(tile[:whole])
             return product if whole == n_rows else product + gram(tile[whole:])
     elif is_sparse(tile):
-        if tile.nnz < DENSE_ENOUGH * n_rows * n_columns:
+        if not suits_dense_products(tile):
             return dense(tile.T @ tile)
         tile = tile.tocsr()
         parts = (row_view(tile, rows) for rows in runs(n_rows, gram_height(n_columns)))
@@ -186,7 +145,7 @@ def _foreign_triangle(tile: Array) -> Array:
 
 
 @functools.cache
-def _multiplies_unpacked() -> bool:
+def multiplies_unpacked() -> bool:
     kernels = {getattr(library, "architecture", None) for library in blas_libraries()}
     return bool(kernels & _UNPACKED_KERNELS)
 

@@ -13,6 +13,8 @@ _MOST_POPULAR = 1024  # columns
 
 def row_view(matrix: Array, rows: slice) -> Array:
     """Rows of a CSR array, sharing its entries."""
+    if rows.stop - rows.start == matrix.shape[0]:
+        return matrix
     pointers = matrix.indptr[rows.start : rows.stop + 1]
     # SciPy copies a small view of a large array; behind a memoryview it sees only the small one.
     data, indices = (

@@ -75,6 +75,16 @@ def tiles(
         yield rows, shifted(rows_of(values, rows), origin, precision, out)
 
 
+def dense_tiles(
+    values: Array, origin: Floats | None, precision: Precision, height: int
+) -> Iterator[tuple[slice, Array]]:
+    """`tiles` of sparse rows, made dense."""
+    for rows in runs(values.shape[0], height):
+        part = row_view(values, rows)
+        tile = (part if part.dtype == precision else shift_sparse(part, None)).toarray()
+        yield rows, shifted(tile, origin, precision, tile if tile.dtype == precision else None)
+
+
 def over_rows(function: Callable[[Array], None], matrix: Array) -> None:
     """Let `function` work in place on views of some rows at a time: in cache, and on threads."""
     height = tile_height(4 * matrix.shape[1], at_least=1)

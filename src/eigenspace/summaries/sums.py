@@ -25,9 +25,17 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.devices import is_foreign
-from eigenspace.linalg.products import dot, gram, gram_height
+from eigenspace.linalg.products import dot, gram, gram_height, suits_dense_products
 from eigenspace.linalg.threads import quiet_blas
-from eigenspace.linalg.tiles import TILE_CELLS, runs, scale_rows, shifted, tile_height, tiles
+from eigenspace.linalg.tiles import (
+    TILE_CELLS,
+    dense_tiles,
+    runs,
+    scale_rows,
+    shifted,
+    tile_height,
+    tiles,
+)
 
 _SAMPLE_ROWS = 64
 _FEW_ROWS = 256
@@ -85,7 +93,7 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     """Sums and sums of products. Whatever tiles are multiplied in, they are added in float64."""
     values, sample = block.values, _sample(block)
     height = values.shape[0]
-    if sample.variance is not None and not is_sparse(values):  # there are many dense rows
+    if sample.variance is not None and suits_dense_products(values):  # and there are many rows
         height = gram_height(values.shape[1])
         if exact_height := min(height, _exact_height(block, sample.mean, sample.variance)):
             sums = _accumulate(block, np.rint(sample.mean), "float32", exact_height, exact=True)
@@ -104,7 +112,8 @@ def _accumulate(
 ) -> Sums:
     values = block.values
     first = products = None
-    for rows, tile in tiles(values, origin, precision, height):
+    cut = dense_tiles if is_sparse(values) and suits_dense_products(values) else tiles
+    for rows, tile in cut(values, origin, precision, height):
         tile, roots = _weighted(block, rows, tile, precision)
         sums = dot(roots, tile)  # first, as it streams the tile into the cache
         product = gram(tile)

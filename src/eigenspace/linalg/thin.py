@@ -1,0 +1,77 @@
+"""Products of a tile of rows with a few vectors.
+
+Packing the tile would take OpenBLAS longer than the product. So tiles are low, and long rows are
+cut into a stack of panels, each small enough to be multiplied where it lies.
+"""
+
+import numpy as np
+
+from eigenspace.linalg.arrays import Array
+from eigenspace.linalg.products import UNPACKED_TERMS, dot, multiplies_unpacked
+from eigenspace.linalg.tiles import TILE_CELLS, tile_height
+
+_MOST_VECTORS = 24
+_ROWS = 48
+_ROWS_BY_COLUMNS = (128, 512)  # the least and the most, where columns are contiguous
+_WIDEST_PANEL = 1024
+
+
+def thin_height(rows: Array, n_vectors: int) -> int:
+    """How many of these dense rows to multiply at a time."""
+    n_columns: int = rows.shape[1]
+    if type(rows) is np.ndarray and _is_by_columns(rows) and _takes_panels(n_vectors):
+        return int(np.clip(tile_height(n_columns), *_ROWS_BY_COLUMNS))
+    unpacked = min(UNPACKED_TERMS // max(1, n_vectors), TILE_CELLS // 2) // n_columns
+    if unpacked < _ROWS and _takes_panels(n_vectors):
+        return _ROWS
+    if unpacked >= max(12, n_vectors):
+        return unpacked
+    return tile_height(n_columns, at_least=min(max(32, 4 * n_vectors), 2048))
+
+
+def thin_dot(tile: Array, matrix: Array) -> Array:
+    """`tile @ matrix`, for a matrix of few columns."""
+    if (panels := _panels(tile, matrix.shape[1])) is None:
+        return dot(tile, matrix)
+    count, _, width = panels.shape
+    whole = count * width
+    parts = matrix[:whole].reshape(count, width, -1)
+    product = ((parts.mT @ panels.mT).mT if _is_by_columns(tile) else panels @ parts).sum(axis=0)
+    return product if whole == len(matrix) else product + tile[:, whole:] @ matrix[whole:]
+
+
+def thin_mixture(factors: Array, tile: Array) -> Array:
+    """`factors.T @ tile`, for factors of few columns."""
+    if (panels := _panels(tile, factors.shape[1])) is None:
+        return dot(factors.T, tile)
+    count, _, width = panels.shape
+    whole, by_columns = count * width, _is_by_columns(tile)
+    product = np.empty((factors.shape[1], tile.shape[1]), tile.dtype, "F" if by_columns else "C")
+    parts = product[:, :whole].reshape(-1, count, width).swapaxes(0, 1)
+    if by_columns:
+        np.matmul(panels.mT, np.asfortranarray(factors), out=parts.mT)
+    else:
+        np.matmul(factors.T, panels, out=parts)
+    if whole < tile.shape[1]:
+        product[:, whole:] = factors.T @ tile[:, whole:]
+    return product
+
+
+def _is_by_columns(rows: Array) -> bool:
+    return bool(abs(rows.strides[0]) < abs(rows.strides[1]))
+
+
+def _takes_panels(n_vectors: int) -> bool:
+    return 0 < n_vectors <= _MOST_VECTORS and multiplies_unpacked()
+
+
+def _panels(tile: Array, n_vectors: int) -> Array:
+    """All but the last few columns as a stack of views, or None if that would not help."""
+    if type(tile) is not np.ndarray or not _takes_panels(n_vectors):
+        return None
+    height, n_columns = tile.shape
+    is_small = tile.size * n_vectors <= UNPACKED_TERMS and not _is_by_columns(tile)
+    if is_small or height > _ROWS_BY_COLUMNS[1]:
+        return None
+    count = -(-n_columns // min(_WIDEST_PANEL, UNPACKED_TERMS // (height * n_vectors)))
+    return tile[:, : n_columns - n_columns % count].reshape(height, count, -1).swapaxes(0, 1)
