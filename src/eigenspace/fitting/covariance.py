@@ -41,6 +41,9 @@ class CovarianceSpectrum(Spectrum):
         self._varying = units.variances.nonzero()[0]
         self._adopt(moments)
 
+    def worth_solving(self, fraction: float) -> int:
+        return self._system.worth_solving(fraction)
+
     def values(self, count: int) -> Floats:
         return self._system.leading(count).values
 

@@ -46,6 +46,9 @@ class DualSpectrum(Spectrum):
         self._source = source
         self._multiply(careful=False)
 
+    def worth_solving(self, fraction: float) -> int:
+        return self._system.worth_solving(fraction)
+
     def values(self, count: int) -> Floats:
         return self._system.roughly(count).values
 

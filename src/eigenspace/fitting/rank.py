@@ -17,7 +17,9 @@ def choose_count(spectrum: Spectrum, wanted: int | float | str | None, precision
     if isinstance(wanted, str):
         return _most_likely(spectrum) if wanted == "mle" else _clearing(spectrum, wanted, precision)
     if 0 < wanted < 1:
-        return count_explaining(float(wanted), spectrum.total, spectrum.values, spectrum.max_rank)
+        fraction, most = float(wanted), spectrum.max_rank
+        first = spectrum.worth_solving(fraction) if most else 0
+        return count_explaining(fraction, spectrum.total, spectrum.values, most, first)
     return int(wanted)
 
 
@@ -39,10 +41,10 @@ def require_count(count: int, most: int) -> None:
 
 
 def count_explaining(
-    fraction: float, total: float, leading: Callable[[int], Floats], max_rank: int
+    fraction: float, total: float, leading: Callable[[int], Floats], max_rank: int, first: int = 0
 ) -> int:
     """The fewest components that explain more than `fraction`. A tie is not left to rounding."""
-    target, count = total * min(fraction * (1 + 1e-12), 1 - 1e-14), 16
+    target, count = total * min(fraction * (1 + 1e-12), 1 - 1e-14), max(16, first)
     while max_rank:
         count = min(count, max_rank)
         values = leading(count)[:max_rank]

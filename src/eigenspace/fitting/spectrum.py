@@ -32,6 +32,10 @@ class Spectrum(ABC):
         # One for each row, where a row of weight 2 is the row twice.
         self.most_components = min(max(marginals.n_rows, int(marginals.weight)), len(units.scale))
 
+    def worth_solving(self, fraction: float) -> int:
+        """How many eigenvalues to begin with, when they are to explain `fraction`."""
+        return 0
+
     def values(self, count: int) -> Floats:
         """The `count` leading eigenvalues or more, accurate enough to choose a rank."""
         return self.pairs(count).values

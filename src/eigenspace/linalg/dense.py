@@ -31,6 +31,7 @@ TIGHT = Tolerance(value=1e-12, angle=1e-8)
 
 _TOLERANCES = {"float64": TIGHT, "float32": Tolerance(value=1e-7, angle=1e-5)}
 _FEW = 8  # times fewer pairs than all are quicker to find by themselves
+_SOON_SOLVED = 600  # the size up to which a few pairs take half as long as all
 _MOST_CORRECTIONS = 30
 _NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
 _QUICKER_ON_HOST = 160  # the size up to which a GPU's solver only waits for its own launches
@@ -91,10 +92,18 @@ class Eigensystem:
         """(Σλ)² / Σλ². A share f of the trace takes at least f² times so many eigenvalues."""
         return 1 / float(row_squares(self.matrix / float(diagonal(self.matrix).sum())).sum())
 
+    def worth_solving(self, fraction: float) -> int:
+        """How many pairs to try for a share of the trace. A try of too few is paid for twice."""
+        if self.size <= _SOON_SOLVED:
+            return self.size // 3
+        return int(fraction**2 * self.breadth)
+
     def roughly(self, count: int) -> Pairs:
         """The `count` leading pairs, or all, with errors relative to the largest eigenvalue."""
         if self._all is None and (self._few is None or self._few.size < count):
-            small = _NEVER_THREADED < self.size <= (1100 if 2 * count <= self.size else 600)
+            small = (
+                _NEVER_THREADED < self.size <= (1100 if 2 * count <= self.size else _SOON_SOLVED)
+            )
             with quiet_blas(small and type(self.matrix) is np.ndarray):
                 self._few = self._only_leading(count) if self.size >= 128 else None
                 self._all = None if self._few else eigh(self.matrix)
