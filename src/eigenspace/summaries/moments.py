@@ -9,7 +9,6 @@ from eigenspace.data.source import Block, Source
 from eigenspace.linalg.arrays import (
     Array,
     Floats,
-    empty_like,
     like,
     moved,
     namespace,
@@ -33,7 +32,8 @@ class Moments(NamedTuple):
 
     @classmethod
     def empty(cls, prototype: Array, n_columns: int) -> "Moments":
-        scatter = namespace(prototype).zeros_like(empty_like(prototype, (n_columns, n_columns)))
+        xp, device = namespace(prototype), getattr(prototype, "device", None)
+        scatter = xp.zeros((n_columns, n_columns), dtype=xp.float64, device=device)
         return cls(Marginals.empty(n_columns), scatter, np.zeros(n_columns))
 
     @classmethod
