@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 import statistics
 import sys
 import warnings
@@ -108,7 +109,31 @@ def fastest(runs):
     return min(accurate, key=lambda run: run.seconds, default=Run("none", np.inf, np.nan, None))
 
 
-def compare(title, X, k, show_all):
+def ceilings():
+    """The operations a second of GEMM in each type, and the bytes a second that all cores read."""
+    rates = {}
+    for dtype in ("float64", "float32"):
+        square = np.ones((3000, 3000), dtype)
+        rates[dtype] = 2 * 3000**3 / best_time(partial(np.dot, square, square))[1]
+    cells = np.ones(2**26)
+    return rates, cells.nbytes / best_time(partial(np.dot, cells, cells))[1]
+
+
+def share_of_ceiling(X, pca, seconds, rates, bandwidth):
+    """What the route's products alone need, at the GEMM rate or the bandwidth, over the time."""
+    if scipy.sparse.issparse(X):
+        return "-"
+    rate, diagnostics = rates["float64" if X.itemsize == 8 else "float32"], pca.diagnostics_
+    if diagnostics.solver == "krylov":  # a pass for the means, and one for each step of 8 vectors
+        steps = int(re.search(r"(\d+) steps", diagnostics.reason)[1])
+        least = X.nbytes / bandwidth + steps * max(X.nbytes / bandwidth, 32 * X.size / rate)
+    else:
+        lift = 2 * pca.n_components_ * (diagnostics.solver == "dual")
+        least = max(X.size * (min(X.shape) + lift) / rate, X.nbytes / bandwidth)
+    return f"{least / seconds:.0%}"
+
+
+def compare(title, X, k, show_all, limits):
     """Prints one row. Returns our speed over the fastest accurate peer's, and scikit-learn's."""
     expected = data.reference_variances(X, k)
     ours, others = run("eigenspace", partial(variances_from, PCA, X, k), expected), []
@@ -126,8 +151,9 @@ def compare(title, X, k, show_all):
 
     print_row(
         title,
-        PCA(k).fit(X).diagnostics_.solver,
+        (pca := PCA(k).fit(X)).diagnostics_.solver,
         f"{figures(ours)}, {peak_megabytes(ours.fit):.0f} MB",
+        share_of_ceiling(X, pca, ours.seconds, *limits),
         f"{best.name}: {figures(best)}, {peak_megabytes(best.fit):.0f} MB",
         f"**{ratios[0]:.2f}×**",
         f"{ratios[1]:.2f}×",
@@ -146,10 +172,14 @@ def main():
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     print_machine()
+    rates, bandwidth = limits = ceilings()
+    print(*(f"GEMM in {name}: {rate / 1e9:.0f} GFLOP/s," for name, rate in rates.items()), end=" ")
+    print(f"reading: {bandwidth / 1e9:.0f} GB/s\n")
     print_header(
         "Workload",
         "Route",
         "eigenspace: time, error, memory",
+        "Share of the ceiling",
         "Fastest accurate peer",
         "Ratio",
         "Over scikit-learn's fastest accurate solver",
@@ -158,7 +188,7 @@ def main():
     ratios = []
     for name in arguments.names or WORKLOADS:
         title, make, k = WORKLOADS[name]
-        ratios.append(compare(title, make(), k, arguments.all_peers))
+        ratios.append(compare(title, make(), k, arguments.all_peers, limits))
     over_all, over_sklearn = map(statistics.geometric_mean, zip(*ratios, strict=True))
     print(f"\nGeometric means: {over_all:.2f}× all peers, {over_sklearn:.2f}× scikit-learn")
 
