@@ -83,7 +83,7 @@ def peers(X, k):
     (n, d), sparse, counted = X.shape, scipy.sparse.issparse(X), isinstance(k, int)
     solvers = {
         "covariance_eigh": d <= 5000,
-        "arpack": counted and k < min(n, d),
+        "arpack": counted and k < min(n, d, 300),
         "randomized": counted and not sparse,
         "full": not sparse and n * d * min(n, d) <= 4e10,
     }

@@ -50,7 +50,7 @@ class Case(NamedTuple):
             n, d = round((cells * aspect) ** 0.5), round((cells / aspect) ** 0.5)
         form = str(rng.choice(["C", "C", *forms]))
         sparse = form.startswith("CS")
-        k = [round(between(1, min(n - 1, d)))] * 4 + [0.9, None]
+        k = [round(between(1, min(n - 1, d - sparse)))] * 4 + [0.9, None]
         return cls(
             seed,
             n,

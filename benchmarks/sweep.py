@@ -242,7 +242,7 @@ def main():
     parser.add_argument("doors", nargs="*", metavar="DOOR", help=", ".join(DOORS))
     parser.add_argument("--seed", type=int, nargs="+", default=[0], help="of the first case")
     parser.add_argument("--cases", type=int, default=40, help="from each seed on")
-    parser.add_argument("--cells", type=float, default=3e7, help="in the largest table")
+    parser.add_argument("--cells", type=float, default=1e7, help="in the largest table")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
