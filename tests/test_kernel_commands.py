@@ -51,6 +51,8 @@ def test_a_model_saved_in_python_is_rebuilt_from_fewer_components(tmp_path):
     rebuilt = numbers(run("reconstruct", path, WINE, "-k", 2))
     np.testing.assert_allclose(rebuilt, short.inverse_transform(short.transform(TABLE)), 1e-6)
     assert "cannot fill gaps" in refusal("reconstruct", path, WINE, "--gaps-only")
+    explaining = ("show", path, WINE, "--table", "scores", "--missing", "impute")
+    assert "cannot fill gaps" in refusal(*explaining)
     assert "cannot go on learning" in refusal("update", path, WINE)
 
 

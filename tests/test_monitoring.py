@@ -6,7 +6,7 @@ import scipy.sparse
 import scipy.stats
 from reference import SOLVERS, box, reference, shared
 
-from eigenspace import PCA, IncrementalPCA, load
+from eigenspace import PCA, IncrementalPCA, load, read
 
 
 def gaussian(n, variances, seed=0):
@@ -219,6 +219,19 @@ def test_the_rows_of_the_fit_are_cross_validated(scale):
     assert "99 cross-validated" in limits.method
     assert rates(pca, new, limits)[1] == pytest.approx(0.1, abs=0.06)
     assert "99 normal" in pca.limits(0.9, normal=new[:99]).method
+
+
+def test_weighted_rows_of_the_fit_are_cross_validated_too(tmp_path):
+    rng = np.random.default_rng(0)
+    X, weights = rng.standard_normal((70, 200)), rng.integers(1, 4, 70)
+    X[60:], weights[60:] = 1000, 0
+    np.save(tmp_path / "rows.npy", np.c_[weights, X])
+    rows = read(tmp_path / "rows.npy", weights="1")
+    pca = PCA(5).fit(rows)
+    limits = pca.limits(normal=rows)
+    assert "60 cross-validated" in limits.method
+    np.save(tmp_path / "new.npy", rng.standard_normal((4000, 201)))
+    assert 0.001 < np.mean(pca.spe(read(tmp_path / "new.npy")) > limits.spe) < 0.06
 
 
 def test_bad_arguments():

@@ -2,8 +2,6 @@
 
 import inspect
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -16,7 +14,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-import eigenspace
 from eigenspace import PCA, IncrementalPCA
 
 WINE, CULTIVAR = load_wine(as_frame=True, return_X_y=True)
@@ -90,9 +87,3 @@ def test_a_pickle_holds_the_model_once():
 
 def test_a_notebook_can_show_it():
     assert "PCA" in PCA(2).fit(WINE)._repr_html_()
-
-
-def test_public_names_load_lazily():
-    assert all(callable(getattr(eigenspace, name)) for name in eigenspace.__all__)
-    code = "import sys, eigenspace; assert not {'sklearn', 'numpy'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -56,7 +56,7 @@ class Explanation(NamedTuple):
             check_page_name(self.page)
 
     def check_outputs(self, inputs: Sequence[Path], *others: Path | None) -> None:
-        from eigenspace.cli.results import check_outputs
+        from eigenspace.cli.outputs import check_outputs
 
         check_outputs(inputs, *others, self.page)
         if (folder := self.folder) is not None:

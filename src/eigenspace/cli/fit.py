@@ -42,7 +42,8 @@ def fit(
 ) -> None:
     """Find the principal components of a table."""
     from eigenspace.cli.model_file import save_fit
-    from eigenspace.cli.results import check_model_name, write_scores
+    from eigenspace.cli.outputs import check_model_name
+    from eigenspace.cli.results import write_scores
     from eigenspace.cli.summary import print_summary
     from eigenspace.data.device import on_device
     from eigenspace.data.files.writing import table_format

@@ -25,7 +25,7 @@ def merge(
 ) -> None:
     """Combine models into the model of all their rows."""
     from eigenspace.cli.model_file import open_stream, save_stream
-    from eigenspace.cli.results import check_model_name, check_outputs
+    from eigenspace.cli.outputs import check_model_name, check_outputs
     from eigenspace.cli.summary import print_summary
 
     check_outputs(models, output)

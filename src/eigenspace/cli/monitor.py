@@ -51,7 +51,7 @@ def monitor(
     """Judge each row of a file or a live pipe by T² and SPE, as it arrives."""
     from eigenspace.cli.checkpoints import Learner, stopping_on_signals
     from eigenspace.cli.model_file import open_model, open_stream
-    from eigenspace.cli.results import check_outputs
+    from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.verdicts import write_verdicts
     from eigenspace.data.files.writing import table_format
     from eigenspace.models.linear import LinearModel

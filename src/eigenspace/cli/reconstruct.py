@@ -32,7 +32,9 @@ def reconstruct(
     """Write rows as a saved model rebuilds them. For pictures, -o may name a new folder."""
     from eigenspace.cli import results
     from eigenspace.cli.model_file import open_model
+    from eigenspace.cli.outputs import check_outputs
     from eigenspace.data.device import through_device
+    from eigenspace.models.gaps import leaving_gaps
     from eigenspace.statistics.columns import component_names
 
     if from_scores and gaps_only:
@@ -43,10 +45,10 @@ def reconstruct(
     model = saved.model
     if from_scores:
         source = open_data(data, reading).with_columns(component_names(model.n_components))
-        function = results.decoder(model)
+        function = leaving_gaps(model.decode)
     else:
         source = open_data_for(model, data, reading)
         policy = missing or saved.missing
         function = results.filler(model) if gaps_only else results.rebuilder(model, policy)
-    results.check_outputs([model_file, *source.paths], output, folders=True)
+    check_outputs([model_file, *source.paths], output, folders=True)
     results.write_rows(through_device(function, device), model, source, output, depth)

@@ -1,47 +1,21 @@
 """Rows through a model and out to a file, a batch at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from eigenspace.cli.console import note, progress
 from eigenspace.data.device import through_device
-from eigenspace.data.files.formats import holds_data
 from eigenspace.data.files.source import Files
 from eigenspace.data.files.writing import Result, write_table
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, to_host
 from eigenspace.linalg.tiles import runs
-from eigenspace.models.gaps import across_gaps, completed, leaving_gaps
-from eigenspace.models.linear import LinearModel
+from eigenspace.models.gaps import across_gaps, completed, imputer
 from eigenspace.statistics.columns import AnyModel, column_names, component_names
 
 _RESULT_CELLS = 1 << 21
-
-
-def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool = False) -> None:
-    """Before any work: each output has a folder to go in, and replaces no input."""
-    wanted = [path for path in outputs if path is not None]
-    if len({path.resolve() for path in wanted}) < len(wanted):
-        raise ValueError(f"Two outputs would go to {wanted[0]}. Give each its own file.")
-    read = [Path("/dev/stdin") if str(path) == "-" else path for path in inputs]
-    for path in wanted:
-        if not path.resolve().parent.is_dir():
-            raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
-        if path.is_dir() and not folders:
-            raise ValueError(f"Cannot write {path}: it is a folder. Name a file.")
-        if path.is_file() and any(other.exists() and path.samefile(other) for other in read):
-            raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
-
-
-def check_model_name(path: Path | None) -> None:
-    if path is not None and holds_data(path):
-        raise ValueError(
-            f"-o saves a model, and {path} is named like data. Name it .npz, and write scores "
-            "with `fit --scores`."
-        )
 
 
 def write_scores(
@@ -49,7 +23,7 @@ def write_scores(
 ) -> None:
     if not model.n_components:
         raise ValueError("The model has no components, so there are no scores. Give -k a count.")
-    encode = _across_gaps(lambda block: model.encode(block, source.precision), model, missing)
+    encode = across_gaps(lambda block: model.encode(block, source.precision), model, missing)
     names = component_names(model.n_components)
     write_results(through_device(encode, device), names, source, path)
 
@@ -78,30 +52,12 @@ def write_rows(
 
 
 def rebuilder(model: AnyModel, missing: str) -> Callable[[Block], Array]:
-    return _across_gaps(lambda b: model.decode(Block(model.encode(b, "float64"))), model, missing)
-
-
-def decoder(model: AnyModel) -> Callable[[Block], Array]:
-    return leaving_gaps(model.decode)
+    return across_gaps(lambda b: model.decode(Block(model.encode(b, "float64"))), model, missing)
 
 
 def filler(model: AnyModel) -> Callable[[Block], Array]:
-    linear = _imputer(model)
+    linear = imputer(model)
     return lambda block: to_host(completed(linear, block).values)
-
-
-def _across_gaps(
-    function: Callable[[Block], Array], model: AnyModel, missing: str
-) -> Callable[[Block], Array]:
-    if missing == "impute":
-        _imputer(model)  # the only policy that looks at the model
-    return across_gaps(function, cast(LinearModel, model), missing)
-
-
-def _imputer(model: AnyModel) -> LinearModel:
-    if not isinstance(model, LinearModel):
-        raise ValueError("A kernel model cannot fill gaps. Fit one without --kernel for that.")
-    return model
 
 
 def write_results(

@@ -13,7 +13,14 @@ from eigenspace.cli.console import in_options, printable
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
-from eigenspace.statistics.columns import AnyModel, column_names, component_names, swamping_column
+from eigenspace.statistics.columns import (
+    AnyModel,
+    column_names,
+    column_scales,
+    component_names,
+    is_scaled,
+    swamping_column,
+)
 
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 20
@@ -54,7 +61,7 @@ def print_summary(
 
 
 def _steps(model: AnyModel) -> list[str]:
-    scaled = ["scaled"] * bool((_scale(model) != 1).any())
+    scaled = ["scaled"] * is_scaled(model)
     if isinstance(model, LinearModel):
         centred = "centred" if model.units.centered else "not centred"
         return [centred, *scaled, *["whitened"] * model.whiten]
@@ -81,7 +88,7 @@ def _facts(model: AnyModel) -> dict[str, Any]:
         "explained_variance": model.variances.tolist(),
         "explained_variance_ratio": None if ratios is None else ratios.tolist(),
         "mean": model.mean.tolist(),
-        "scale": _scale(model).tolist(),
+        "scale": column_scales(model).tolist(),
         "image_shape": model.image_shape,
         "diagnostics": dataclasses.asdict(model.diagnostics),
         "advice": _swamping(model) or (None if model.n_components else _ONLY_NOISE),
@@ -131,10 +138,6 @@ def _direction_table(model: LinearModel, width: int) -> Table:
     for column in shown:
         table.add_row(printable(names[column]), *(f"{v:z.4f}" for v in directions[:, column]))
     return table
-
-
-def _scale(model: AnyModel) -> Floats:
-    return model.units.scale if isinstance(model, LinearModel) else model.kernel.frame.scale
 
 
 def _swamping(model: AnyModel) -> str | None:

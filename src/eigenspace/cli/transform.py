@@ -17,7 +17,8 @@ def transform(
 ) -> None:
     """Write the scores of rows under a saved model."""
     from eigenspace.cli.model_file import open_model
-    from eigenspace.cli.results import check_outputs, write_scores
+    from eigenspace.cli.outputs import check_outputs
+    from eigenspace.cli.results import write_scores
 
     saved = open_model(model_file, count)
     source = open_data_for(saved.model, data, reading)

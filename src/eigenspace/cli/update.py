@@ -58,7 +58,7 @@ def update(
     from eigenspace.cli.checkpoints import Learner
     from eigenspace.cli.console import progress
     from eigenspace.cli.model_file import open_stream
-    from eigenspace.cli.results import check_outputs
+    from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.summary import print_summary
     from eigenspace.data.device import on_device
     from eigenspace.fitting.settings import Settings

@@ -9,7 +9,7 @@ import polars as pl
 
 from eigenspace.cli.checkpoints import Learner
 from eigenspace.cli.console import note, progress
-from eigenspace.data.files.reader import distinct_names
+from eigenspace.data.files.reader import labelled
 from eigenspace.data.files.source import Files
 from eigenspace.data.files.writing import Result, write_table
 from eigenspace.linalg.arrays import Floats
@@ -40,8 +40,7 @@ def write_verdicts(
         for verdicts, labels in _judged(monitor, source, learner, from_alarms):
             words = _words(verdicts, names)
             tally.update(dict(words["verdict"].value_counts().iter_rows()))
-            free = distinct_names([*words.columns, *labels.columns])[words.width :]
-            words = pl.DataFrame([*map(pl.Series.alias, labels, free), *words])
+            words = labelled(labels, words)
             numbers = np.insert(verdicts.values, [1, 2], verdicts.limits[:2], axis=1)
             numbers[verdicts.incomplete & ~verdicts.alarms, ::2] = np.nan  # they would flatter
             shown = verdicts.alarms | verdicts.incomplete

@@ -2,19 +2,21 @@
 
 import os
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
+from eigenspace.data.device import on_device
 from eigenspace.data.forks import require_polars_threads
 from eigenspace.data.inputs import as_source, precision_of
-from eigenspace.data.source import Source
+from eigenspace.data.source import Block, Source
 from eigenspace.linalg.arrays import Array, empty_like, like
 from eigenspace.linalg.devices import is_foreign
 from eigenspace.models.file import Archive, write_archive
+from eigenspace.models.gaps import across_gaps
 
 if TYPE_CHECKING:
     from eigenspace.report.report import Report
@@ -52,6 +54,8 @@ class Fitted:
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """A model has `n_components`, `n_columns`, `names`, `precision` and `diagnostics`."""
 
+    n_components: Any
+    missing: str
     device: Any
     _model: Any = None
     _prototype: Array = None  # an empty array like the training data, if that was not NumPy's
@@ -115,8 +119,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _pack(self) -> Archive:
         raise NotImplementedError
 
-    @classmethod
-    def _unpack(cls, archive: Archive) -> Self:
+    def _unpack(self, archive: Archive) -> None:
         raise NotImplementedError
 
     def _stored_parameters(self) -> dict[str, Any]:
@@ -175,6 +178,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             )
         return source
 
+    def _map(self, source: Source, function: Callable[[Block], Array], width: int) -> Array:
+        function = across_gaps(function, self._require_model(), self.missing)
+        return on_device(source, self.device).map(function, width)
+
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None
 
@@ -182,4 +189,5 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.missing != "error"
         return tags

@@ -134,8 +134,7 @@ class IncrementalPCA(LinearEstimator):
         stream.model()
         self._stream = stream
         self._remember_library(X)
-        if type(self.n_components) is str:
-            self._warn_if_only_noise()
+        self._warn_if_only_noise()
         return source
 
     def _theoretical_limits(self, level: float) -> Limits:
@@ -171,11 +170,8 @@ class IncrementalPCA(LinearEstimator):
     def _pack(self) -> Archive:
         return pack_stream(self._require_stream(), copy=self.copy, batch_size=self.batch_size)
 
-    @classmethod
-    def _unpack(cls, archive: Archive) -> Self:
-        estimator = cls(**archive.header["parameters"])
-        estimator._stream = unpack_stream(archive)
-        return estimator
+    def _unpack(self, archive: Archive) -> None:
+        self._stream = unpack_stream(archive)
 
     def __getstate__(self) -> dict[str, Any]:
         """Even a shallow copy has a stream of its own."""

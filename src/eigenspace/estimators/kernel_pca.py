@@ -15,7 +15,6 @@ from eigenspace.fitting.kernel_settings import KernelSettings
 from eigenspace.fitting.kernel_stream import LandmarkStream
 from eigenspace.linalg.arrays import Array, like
 from eigenspace.models.file import Archive
-from eigenspace.models.gaps import leaving_gaps
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.kernel_file import pack_kernel, unpack_kernel
 
@@ -215,10 +214,6 @@ class KernelPCA(Estimator):
         model: KernelModel = self._require_model()
         return self._map(self._scores_source(X), model.decoding, model.n_columns)
 
-    def _map(self, source: Source, function: Callable[[Block], Array], width: int) -> Array:
-        function = leaving_gaps(function) if self.missing == "drop" else function
-        return on_device(source, self.device).map(function, width)
-
     def _settings(self) -> KernelSettings:
         return KernelSettings(*[getattr(self, name) for name in KernelSettings._fields]).checked()
 
@@ -240,11 +235,8 @@ class KernelPCA(Estimator):
         parameters = self._stored_parameters() | {"kernel_params": None}  # only callables take any
         return pack_kernel(self._require_model(), parameters)
 
-    @classmethod
-    def _unpack(cls, archive: Archive) -> Self:
-        estimator = cls(**archive.header["parameters"])
-        estimator._model = unpack_kernel(archive)
-        return estimator
+    def _unpack(self, archive: Archive) -> None:
+        self._model = unpack_kernel(archive)
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None or (self._stream is not None and self._stream.has_rows)
@@ -252,5 +244,4 @@ class KernelPCA(Estimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = self.kernel == "precomputed"
-        tags.input_tags.allow_nan = self.missing == "drop"
         return tags

@@ -3,7 +3,6 @@
 import copy
 import functools
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -30,9 +29,6 @@ from eigenspace.statistics.monitoring import Statistic, shares, t2_and_spe_of
 
 
 class LinearEstimator(Estimator):
-    n_components: Any
-    missing: str
-
     components_ = Fitted(lambda model: model.components)
     loadings_ = Fitted(lambda model: model.loadings)
     explained_variance_ = Fitted(lambda model: model.variances)
@@ -75,7 +71,7 @@ class LinearEstimator(Estimator):
         model: LinearModel = self._require_model()
 
         def errors(block: Block) -> Array:
-            return like(block.values, model.split(block, model.units.scale)[1][:, None])
+            return like(block.values, model.squared_errors(block)[:, None])
 
         return self._map(self._matching_source(X), errors, 1)[:, 0]
 
@@ -174,7 +170,7 @@ class LinearEstimator(Estimator):
         raise NotImplementedError
 
     def _warn_if_only_noise(self) -> None:
-        if not self.n_components_:
+        if type(self.n_components) is str and not self.n_components_:
             warnings.warn(
                 f"By the {self.n_components} rule no component stands out from noise, so none was "
                 "kept. For some anyway, pass a count as n_components.",
@@ -193,12 +189,3 @@ class LinearEstimator(Estimator):
     def _encode(self, source: Source) -> Array:
         model: LinearModel = self._require_model()
         return self._map(source, lambda b: model.encode(b, source.precision), model.n_components)
-
-    def _map(self, source: Source, function: Callable[[Block], Array], width: int) -> Array:
-        function = across_gaps(function, self._require_model(), self.missing)
-        return on_device(source, self.device).map(function, width)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.missing != "error"
-        return tags

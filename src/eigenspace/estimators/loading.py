@@ -20,4 +20,6 @@ def load(path: str | os.PathLike[str]) -> Estimator:
 
 
 def estimator_of(archive: Archive) -> Estimator:
-    return _ESTIMATORS[archive.header["estimator"]]._unpack(archive)
+    estimator = _ESTIMATORS[archive.header["estimator"]](**archive.header["parameters"])
+    estimator._unpack(archive)
+    return estimator

@@ -1,7 +1,7 @@
 """`PCA`, the batch estimator."""
 
 from operator import attrgetter
-from typing import Any, Self
+from typing import Any
 
 from eigenspace.data.device import on_device
 from eigenspace.data.inputs import as_source
@@ -100,15 +100,11 @@ class PCA(LinearEstimator):
         source = as_source(X, sample_weight).at_hand()
         self._model = fit(on_device(source, self.device), settings).model
         self._remember_library(X)
-        if type(self.n_components) is str:
-            self._warn_if_only_noise()
+        self._warn_if_only_noise()
         return source
 
     def _pack(self) -> Archive:
         return pack_linear(self._require_model(), "PCA", self._stored_parameters())
 
-    @classmethod
-    def _unpack(cls, archive: Archive) -> Self:
-        estimator = cls(**archive.header["parameters"])
-        estimator._model = unpack_linear(archive)
-        return estimator
+    def _unpack(self, archive: Archive) -> None:
+        self._model = unpack_linear(archive)

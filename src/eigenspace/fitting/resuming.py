@@ -8,8 +8,9 @@ from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import WIDEST_EXACT, Source
 from eigenspace.fitting.covariance import CovarianceSpectrum
 from eigenspace.fitting.fit import Fit, fit, prepared
+from eigenspace.fitting.past import Columns, Past
 from eigenspace.fitting.settings import Settings
-from eigenspace.fitting.stream import Columns, Past, Stream
+from eigenspace.fitting.stream import Stream
 from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.linalg.arrays import like, to_host
 from eigenspace.models.file import Archive, pack_linear, unpack_linear

@@ -2,14 +2,16 @@
 
 import copy
 import threading
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from eigenspace.data.gaps import complete_rows
 from eigenspace.data.source import Block, Source
 from eigenspace.fitting.finish import finish
-from eigenspace.fitting.readout import Trail, exact_spectrum, low_rank_spectrum
+from eigenspace.fitting.past import Columns
+from eigenspace.fitting.past import Past as Past
+from eigenspace.fitting.readout import exact_spectrum, low_rank_spectrum
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.linalg.arrays import Array, Floats, Precision, owned, place_of, stack
@@ -20,48 +22,8 @@ from eigenspace.summaries.forgetting import Forgetting
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import require_squarable
-from eigenspace.summaries.units import Units
 
 _LITTLE = 0.01  # the share of new weight under which more reads are expected to follow
-
-
-class NothingSeenError(ValueError, AttributeError):
-    """As for an estimator that is not fitted, `hasattr` finds none of the model's attributes."""
-
-
-class Columns(NamedTuple):
-    n_columns: int
-    names: tuple[str, ...] | None
-    image_shape: tuple[int, ...] | None = None
-
-
-class Past(NamedTuple):
-    """All rows but the buffered ones. It is replaced whole, so a failure leaves it as it was."""
-
-    summary: Moments | LowRank
-    forgetting: Forgetting
-    trail: Trail | None = None
-
-    def updated(self, block: Block) -> "Past":
-        new, weights = self.forgetting.weigh(block.values.shape[0], block.weights)
-        summary, forgetting, trail = self._followed_by(new)
-        return Past(summary.updated(Block(block.values, weights)), forgetting, trail)
-
-    def merge(self, other: "Past", *, later: bool) -> "Past":
-        """Both pasts, which end now unless `other` comes `later`."""
-        summary, forgetting, trail = self._followed_by(other.forgetting, later)
-        return Past(summary.merge(other.summary), forgetting, trail)  # type: ignore[arg-type]
-
-    def moved(self, reference: Array) -> "Past":
-        """In the library and on the device of `reference`."""
-        return Past(self.summary.moved(reference), self.forgetting)
-
-    def _followed_by(self, new: Forgetting, later: bool = True) -> "Past":
-        decay = self.forgetting.decay(new.seen) if later else 1
-        forgetting = self.forgetting.merge(new, decay)
-        if decay == 1:
-            return Past(self.summary, forgetting, self.trail)
-        return Past(self.summary.faded(decay), forgetting, self.trail and self.trail.faded(decay))
 
 
 class Stream:
@@ -226,7 +188,7 @@ class Stream:
     @naming_a_full_card
     def _solve(self) -> LinearModel:
         summary, forgetting, trail = self.flushed()
-        settings, units = self.settings, self._units(summary, forgetting)
+        settings, units = self.settings, self._past.units(self.settings)
         if isinstance(summary, LowRank):
             spectrum = low_rank_spectrum(summary, units)
             solver, reason = "low-rank", f"a stream keeps its {summary.rank} strongest directions"
@@ -255,31 +217,9 @@ class Stream:
             signs_of=None if last is None else last.components,
         )
 
-    def _units(self, summary: Moments | LowRank, forgetting: Forgetting) -> Units:
-        settings, marginals = self.settings, summary.marginals
-        if not marginals.weight:
-            raise NothingSeenError(
-                "No row with a positive weight, and without gaps, has been seen yet."
-            )
-        ddof = forgetting.ddof(settings.ddof, marginals.weight)
-        if marginals.n_rows == 1 and marginals.weight <= max(1, ddof):  # it has no variance yet
-            divisor = marginals.weight
-            return Units.of(
-                marginals, center=settings.center, scale=settings.scale, divisor=divisor
-            )
-        return settings.units(marginals, ddof)
-
     def _require_mergeable(self, other: "Stream") -> None:
-        mine, theirs = self.columns, other.columns
-        if mine.n_columns != theirs.n_columns:
-            raise _unmergeable(
-                f"one has {mine.n_columns:,} columns and the other {theirs.n_columns:,}"
-            )
-        for place, pair in enumerate(zip(mine.names or (), theirs.names or (), strict=False)):
-            if pair[0] != pair[1]:
-                raise _unmergeable(
-                    "column {} is {!r} in one and {!r} in the other".format(place, *pair)
-                )
+        if difference := self.columns.difference(other.columns):
+            raise _unmergeable(difference)
         for name, first, second in (
             ("half_life", self.options.half_life, other.options.half_life),
             ("scale", self.settings.scale, other.settings.scale),

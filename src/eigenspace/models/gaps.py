@@ -13,6 +13,7 @@ from eigenspace.data.gaps import find_gaps, zero_filled
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, like, to_host
 from eigenspace.linalg.tiles import dense, runs, tile_height
+from eigenspace.models.base import Model
 from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.units import Units
 
@@ -21,12 +22,19 @@ _EXACT = 1e-12
 
 
 def across_gaps(
-    function: Callable[[Block], Array], model: LinearModel, missing: str
+    function: Callable[[Block], Array], model: Model, missing: str
 ) -> Callable[[Block], Array]:
     """`function` of complete rows, extended to the others as `missing` says."""
     if missing == "impute":
-        return lambda block: function(completed(model, block))
+        linear = imputer(model)
+        return lambda block: function(completed(linear, block))
     return leaving_gaps(function) if missing == "drop" else function
+
+
+def imputer(model: Model) -> LinearModel:
+    if not isinstance(model, LinearModel):
+        raise ValueError("A kernel model cannot fill gaps. Fit one without a kernel for that.")
+    return model
 
 
 def leaving_gaps(function: Callable[[Block], Array]) -> Callable[[Block], Array]:

@@ -29,8 +29,7 @@ def log_likelihood(model: LinearModel, block: Block) -> Array:
     noise, sizes, weights = model.noise_variance, model.units.variances, np.ones(model.n_columns)
     if not noise:  # then residuals only tell whether a row is off, in each column's own units
         weights = np.maximum(sizes, sizes[sizes > 0].min(initial=1)) ** -0.5
-    if not model.variances.all():
-        model = model.truncated(int(np.count_nonzero(model.variances)))
+    model = model.without_nulls
     scores, residuals = model.split(block, weights)
     distances = ((scores * model.inverse_deviations) ** 2).sum(axis=1)
     log_volume = np.log(2 * np.pi * model.variances).sum()

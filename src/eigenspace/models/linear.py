@@ -84,6 +84,20 @@ class LinearModel(Model):
         """1/√λ, with 0 for a null direction."""
         return 1 / np.sqrt(np.where(self.variances > 0, self.variances, np.inf))
 
+    @property
+    def rank(self) -> int:
+        """How many components are not null."""
+        return int(np.count_nonzero(self.variances))
+
+    @property
+    def without_nulls(self) -> "LinearModel":
+        """Under it, a step along a direction that never varied is a residual."""
+        if self.variances.all():
+            return self
+        if "without_nulls" not in self.derived:
+            self.derived["without_nulls"] = self.truncated(self.rank)
+        return self.derived["without_nulls"]  # type: ignore[no-any-return]
+
     def truncated(self, count: int) -> "LinearModel":
         return dataclasses.replace(
             self,
@@ -128,6 +142,10 @@ class LinearModel(Model):
             split = self._split_sparse if is_sparse(block.values) else self._split_dense
             scores, errors = split(block.values, weights)
         return scores, finite_result(errors, block)
+
+    def squared_errors(self, block: Block) -> Floats:
+        """The squared distance, in original units, of each row from its reconstruction."""
+        return self.split(block, self.units.scale)[1]
 
     def _encode_row(self, row: Array) -> Floats:
         units = self.units

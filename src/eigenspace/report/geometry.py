@@ -7,6 +7,7 @@ from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
 from eigenspace.report.marks import GREY, INK, ORANGE, PALE, Axis, Chart, Dots, Line, Mark
 from eigenspace.statistics.analysis import Analysis
+from eigenspace.statistics.columns import column_scales
 from eigenspace.statistics.table import plain
 
 _MOST_ERRORS = 200
@@ -25,7 +26,7 @@ def geometry(analysis: Analysis) -> Chart:
     if not has_geometry(analysis):
         raise ValueError(f"This figure needs 2 or 3 columns, and there are {model.n_columns:,}.")
     is_scaled, is_flat = analysis.is_scaled, model.n_columns == 2
-    z = (drawn.values - model.mean) / analysis.scale
+    z = (drawn.values - model.mean) / column_scales(model)
     centre = model.mean if is_flat and not is_scaled else np.zeros(model.n_columns)
     names = [plain(name, 40) for name in analysis.column_names]
     marks: list[Mark] = [] if is_flat else _stage(z, names)

@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenspace.fitting.fit import Fit, fit
+from eigenspace.fitting.fit import fit
 from eigenspace.fitting.rules import sample_size
-from eigenspace.fitting.settings import Settings, invalid, is_count
+from eigenspace.fitting.settings import invalid, is_count
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
 from eigenspace.statistics.advice import Advice, advise, eigenvalues
-from eigenspace.statistics.columns import AnyModel, column_names, near_ties
+from eigenspace.statistics.columns import AnyModel, column_names, is_scaled, near_ties, settings_of
 from eigenspace.statistics.limits import knows_tail
 from eigenspace.statistics.rows import Rows
 from eigenspace.statistics.survey import Gauge, Survey
@@ -37,7 +37,7 @@ class Analysis:
     ):
         if rows is not None and isinstance(model, LinearModel) and not model.n_components:
             count = min(FEWEST_SHOWN, model.n_rows, model.n_columns)  # a rule found only noise
-            again = _refit(model, rows, count, "auto")
+            again = fit(rows.source, settings_of(model, count, rows.missing))
             model, spectrum, count = again.model, again.spectrum, None
         self.model = model.with_trace() if isinstance(model, KernelModel) else model
         self.rank = int(np.count_nonzero(model.variances))
@@ -61,12 +61,7 @@ class Analysis:
 
     @property
     def is_scaled(self) -> bool:
-        return bool((self.scale != 1).any())
-
-    @property
-    def scale(self) -> Floats:
-        model = self.model
-        return model.units.scale if isinstance(model, LinearModel) else model.kernel.frame.scale
+        return is_scaled(self.model)
 
     @property
     def is_linear(self) -> bool:
@@ -213,15 +208,7 @@ class Analysis:
         if short**2 * (long / 2 + 10 * short) > _SECOND_OF_WORK:
             return None
         route = "dual" if source.n_rows < source.n_columns else "covariance"
-        again = _refit(model, self.rows, model.n_components, route)
+        again = fit(source, settings_of(model, model.n_components, self.rows.missing, route))
         return (
             again.spectrum if np.allclose(again.model.variances, model.variances, 1e-3, 0) else None
         )
-
-
-def _refit(model: LinearModel, rows: Rows, count: int, route: str) -> Fit:
-    units, scaled = model.units, bool((model.units.scale != 1).any())
-    ddof = model.weight - units.divisor
-    return fit(
-        rows.source, Settings(count, units.centered, scaled, False, ddof, route, rows.missing)
-    )

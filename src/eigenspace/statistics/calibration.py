@@ -1,20 +1,21 @@
 """Limits from rows that are known to be normal, whatever their law."""
 
 import copy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import Source
+from eigenspace.data.source import Block, Source
 from eigenspace.fitting.fit import fit
-from eigenspace.fitting.settings import Settings
-from eigenspace.linalg.arrays import Floats, to_host
+from eigenspace.linalg.arrays import Array, Floats, like, to_host
 from eigenspace.linalg.threads import split
 from eigenspace.models.gaps import leaving_gaps
 from eigenspace.models.linear import LinearModel
+from eigenspace.statistics.columns import settings_of
 from eigenspace.statistics.limits import Limits, box_limit, least_spe_limit
-from eigenspace.statistics.monitoring import t2_and_spe_of
+from eigenspace.statistics.monitoring import t2_and_spe, t2_and_spe_of
 
 _FEWEST_ROWS = 20
 _FEWEST_BEYOND = 2.5  # rows that are expected over a quantile, for it to be trusted alone
@@ -34,16 +35,17 @@ class Calibration(NamedTuple):
         """The rows of the fit itself lie too close to it, so they are cross-validated."""
         is_short = model.n_rows < _TALL * model.n_columns
         source = source.gathered() if is_short else source
-        values = to_host(source.map(leaving_gaps(t2_and_spe_of(model)), 2))
-        known = ~np.isnan(values[:, 1])
+        values = to_host(source.map(leaving_gaps(partial(_weighed, model)), 3))
+        known = values[:, 2] > 0
+        values, weights = values[known, :2], values[known, 2]
         if known.sum() < _FEWEST_ROWS:
             raise ValueError(
                 f"{known.sum()} complete normal rows are too few to calibrate on. "
                 f"Pass at least {_FEWEST_ROWS}."
             )
-        if is_short and isinstance(source, MatrixSource) and _were_fitted(model, values[known]):
+        if is_short and isinstance(source, MatrixSource) and _were_fitted(model, values, weights):
             return cls(_crossed(model, source)[known], True, least_spe_limit(model))
-        return cls(values[known], False, least_spe_limit(model))
+        return cls(values, False, least_spe_limit(model))
 
     def limits(self, level: float) -> Limits:
         # This quantile has the right false alarm rate under any law, but needs rows beyond it.
@@ -56,23 +58,27 @@ class Calibration(NamedTuple):
         return Limits(t2, max(spe, self.least_spe), level, f"{method} of {n:,} {rows} rows")
 
 
-def _were_fitted(model: LinearModel, values: Floats) -> bool:
+def _weighed(model: LinearModel, block: Block) -> Array:
+    """T², SPE and the weight of each row."""
+    weights = np.ones(block.values.shape[0]) if block.weights is None else block.weights
+    return like(block.values, np.column_stack([t2_and_spe(model, block), weights]))
+
+
+def _were_fitted(model: LinearModel, values: Floats, weights: Floats) -> bool:
     """On the rows of the fit, the sums of both statistics are known exactly."""
-    expected = np.array([np.count_nonzero(model.variances), model.dropped_variance])
-    found = values.sum(axis=0) / model.units.divisor
+    expected = np.array([model.rank, model.dropped_variance])
+    found = weights @ values / model.units.divisor
     slack = [0, least_spe_limit(model)]
     return len(values) == model.n_rows and np.allclose(found, expected, rtol=1e-3, atol=slack)
 
 
 def _crossed(model: LinearModel, source: MatrixSource) -> Floats:
     """Each fold is a run of rows, so that a row is not vouched for by its neighbours in time."""
-    units, parts = model.units, []
     count = min(model.n_components, model.n_rows - source.n_rows // _FOLDS - 1)
-    scale, ddof = bool((units.scale != 1).any()), model.weight - units.divisor
-    settings = Settings(count, units.centered, scale, ddof=ddof, missing="drop")
+    settings, parts = settings_of(model, count, "drop"), []
     for fold in split(source.n_rows, _FOLDS):
         others = copy.copy(source)
-        others.weights = np.ones(source.n_rows)
+        others.weights = np.ones(source.n_rows) if source.weights is None else source.weights.copy()
         others.weights[fold] = 0
         judge = leaving_gaps(t2_and_spe_of(fit(others, settings).model))
         parts.append(to_host(judge(source.block(fold))))

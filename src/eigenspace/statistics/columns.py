@@ -7,6 +7,7 @@ import numpy as np
 from eigenspace.data.files.options import name_by_place
 from eigenspace.fitting.finish import leading_signs
 from eigenspace.fitting.rules import SWAMPING_SHARE
+from eigenspace.fitting.settings import Settings
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
@@ -25,6 +26,20 @@ def component_names(count: int) -> list[str]:
 def column_names(model: AnyModel) -> list[str]:
     """Columns without names go by their place."""
     return list(model.names or map(name_by_place, range(model.n_columns)))
+
+
+def column_scales(model: AnyModel) -> Floats:
+    return model.units.scale if isinstance(model, LinearModel) else model.kernel.frame.scale
+
+
+def is_scaled(model: AnyModel) -> bool:
+    return bool((column_scales(model) != 1).any())
+
+
+def settings_of(model: LinearModel, count: int, missing: str, route: str = "auto") -> Settings:
+    """For another fit that standardizes its rows as the model's did."""
+    ddof = model.weight - model.units.divisor
+    return Settings(count, model.units.centered, is_scaled(model), False, ddof, route, missing)
 
 
 def swamping_column(model: LinearModel) -> tuple[int, float] | None:

@@ -40,7 +40,7 @@ def checked_level(level: float) -> float:
 def theoretical_limits(model: LinearModel, level: float, n: float | None = None) -> Limits:
     """For new Gaussian rows, under a model that rests on `n` independent ones."""
     level, n = checked_level(level), n or sample_size(model.n_rows, model.weight)
-    k, centered = int(np.count_nonzero(model.variances)), model.units.centered
+    k, centered = model.rank, model.units.centered
     freedom, varying = n - centered, int(np.count_nonzero(model.units.variances))
     if freedom < k + 2:
         raise ValueError(
@@ -76,7 +76,7 @@ def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
     """For the very rows that were fitted, given the `spe` of all or of a sample. Never refuses."""
     # A light row is not held under the Beta law's bound for the sum of the weights.
     level, n = checked_level(level), max(model.n_rows, model.weight)
-    k, freedom = int(np.count_nonzero(model.variances)), n - model.units.centered
+    k, freedom = model.rank, n - model.units.centered
     share = special.betaincinv(k / 2, (freedom - k) / 2, level) if 0 < k < freedom else 1.001
     t2 = model.units.divisor / model.weight * freedom * share if k else 0.0
     if knows_tail(model) and freedom >= model.n_columns:

@@ -15,7 +15,7 @@ Statistic = Literal["t2", "spe"]
 
 def t2_and_spe(model: LinearModel, block: Block) -> Floats:
     """Two columns: Σ tᵢ²/λᵢ, and the squared residual of the standardized row."""
-    model = without_nulls(model)
+    model = model.without_nulls
     scores, spe = model.split(block, ones(model.n_columns))
     if model.n_components == model.n_columns:
         spe = np.zeros_like(spe)
@@ -34,7 +34,7 @@ def shares(model: LinearModel, block: Block, statistic: Statistic) -> Floats:
     They are the squares of a vector of the columns whose squared length is the statistic: the
     residual for SPE, and W Λ^(−½) Wᵀz for T².
     """
-    model, units = without_nulls(model), model.units
+    model, units = model.without_nulls, model.units
     z = finite_result(
         (to_host(dense(block.values)) - units.origin - units.offset) / units.scale, block
     )
@@ -46,12 +46,3 @@ def shares(model: LinearModel, block: Block, statistic: Statistic) -> Floats:
     parts *= parts
     totals = parts.sum(axis=1, keepdims=True)
     return np.asarray(parts / np.where(totals > 0, totals, 1))
-
-
-def without_nulls(model: LinearModel) -> LinearModel:
-    """A step along a direction that never varied is a residual, so that SPE sees it."""
-    if model.variances.all():
-        return model
-    if "without_nulls" not in model.derived:
-        model.derived["without_nulls"] = model.truncated(int(np.count_nonzero(model.variances)))
-    return model.derived["without_nulls"]  # type: ignore[no-any-return]

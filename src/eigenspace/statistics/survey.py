@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,7 @@ from eigenspace.linalg.tiles import runs, tile_height
 from eigenspace.models.gaps import across_gaps
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
+from eigenspace.statistics.columns import AnyModel
 from eigenspace.statistics.monitoring import t2_and_spe
 from eigenspace.statistics.rows import Rows
 from eigenspace.statistics.supplements import Correlations, Supplement
@@ -35,7 +36,7 @@ LENGTH, T2, SPE = -3, -2, -1  # the measures that follow the scores
 class Gauge:
     """Gives each row its `shown` scores, ‖z‖², and T² and SPE under the `explained` model."""
 
-    model: LinearModel | KernelModel  # not whitened, and with no more components than that takes
+    model: AnyModel  # not whitened, and with no more components than that takes
     shown: int
     explained: LinearModel | None  # without it, the last three are 0
     missing: str
@@ -52,7 +53,7 @@ class Gauge:
         return to_host(self._across_gaps(lambda filled: filled.values)(block))
 
     def _across_gaps(self, function: Callable[[Block], Array]) -> Callable[[Block], Array]:
-        return across_gaps(function, cast(LinearModel, self.explained), self.missing)
+        return across_gaps(function, self.explained or self.model, self.missing)
 
     def _measure_all(self, block: Block) -> Floats:
         measure = self._across_gaps(self._measure)

@@ -53,10 +53,9 @@ def read(
     names = [n for path in paths for n in ([path] if isinstance(path, str | os.PathLike) else path)]
     columns, exclude, label, na = map(_words, (columns, exclude, label, na))
     sheet = None if sheet is None else str(sheet)
-    options = ReadOptions(
-        columns, exclude, label, weights, na, transpose, separator, decimal, header, sheet, encoding
-    )
-    return Files(names, options._replace(keep_totals=keep_totals))
+    roles = columns, exclude, label, weights, na, transpose
+    form = separator, decimal, header, sheet, encoding, keep_totals
+    return Files(names, ReadOptions(*roles, *form))
 
 
 def _words(given: object) -> list[str]:

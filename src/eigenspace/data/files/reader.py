@@ -87,3 +87,9 @@ def take_columns(matrix: Array, columns: Sequence[int]) -> Array:
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
+
+
+def labelled(labels: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
+    """The labels, then the columns of `frame`, which keep their names."""
+    free = distinct_names([*frame.columns, *labels.columns])[frame.width :]
+    return pl.DataFrame([*map(pl.Series.alias, labels, free), *frame]) if free else frame

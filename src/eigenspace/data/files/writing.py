@@ -11,7 +11,7 @@ import polars as pl
 
 from eigenspace.data.atomic import atomic_write
 from eigenspace.data.files.options import CONTROLS
-from eigenspace.data.files.reader import distinct_names
+from eigenspace.data.files.reader import labelled
 from eigenspace.data.files.streams import COMPRESSIONS, extension
 from eigenspace.linalg.arrays import Array
 
@@ -52,9 +52,7 @@ def write_table(path: Path | None, names: Sequence[str], results: Iterable[Resul
 
 def _frames(names: Sequence[str], results: Iterable[Result]) -> Iterator[pl.DataFrame]:
     for labels, values in results:
-        frame = pl.DataFrame(values, schema=names, orient="row", nan_to_null=True)
-        free = distinct_names([*names, *labels.columns])[len(names) :]
-        yield pl.DataFrame([*map(pl.Series.alias, labels, free), *frame]) if free else frame
+        yield labelled(labels, pl.DataFrame(values, schema=names, orient="row", nan_to_null=True))
 
 
 def _write_text(

@@ -1,0 +1,29 @@
+"""What is asked of the names of outputs, before any work is done."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from eigenspace.data.files.formats import holds_data
+
+
+def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool = False) -> None:
+    """Before any work: each output has a folder to go in, and replaces no input."""
+    wanted = [path for path in outputs if path is not None]
+    if len({path.resolve() for path in wanted}) < len(wanted):
+        raise ValueError(f"Two outputs would go to {wanted[0]}. Give each its own file.")
+    read = [Path("/dev/stdin") if str(path) == "-" else path for path in inputs]
+    for path in wanted:
+        if not path.resolve().parent.is_dir():
+            raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+        if path.is_dir() and not folders:
+            raise ValueError(f"Cannot write {path}: it is a folder. Name a file.")
+        if path.is_file() and any(other.exists() and path.samefile(other) for other in read):
+            raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
+
+
+def check_model_name(path: Path | None) -> None:
+    if path is not None and holds_data(path):
+        raise ValueError(
+            f"-o saves a model, and {path} is named like data. Name it .npz, and write scores "
+            "with `fit --scores`."
+        )

@@ -1,0 +1,48 @@
+"""The public names are a promise, so a change of them must be on purpose."""
+
+import importlib
+import subprocess
+import sys
+
+import pytest
+
+import eigenspace
+
+MODULES = {
+    "eigenspace": "PCA IncrementalPCA KernelPCA load read",
+    "eigenspace.plot": "biplot correlation_circle cumulative eigen_images geometry loadings "
+    "outlier_map reconstructions scores scree",
+    "eigenspace.spark": "PCA PCAModel StreamingPCA",
+}
+OF_ALL = "diagnostics_ feature_names_in_ fit fit_transform inverse_transform n_components_ "
+OF_ALL += "n_features_in_ report save transform explained_variance_ explained_variance_ratio_ "
+OF_LINEAR = "alarms complete components_ get_covariance get_precision how_many information_ratio "
+OF_LINEAR += "limits loadings_ mean_ noise_variance_ reconstruction_error scale_ score "
+OF_LINEAR += "score_samples shares singular_values_ spe t2 truncate "
+CLASSES = {
+    "PCA": OF_ALL + OF_LINEAR + "n_samples_",
+    "IncrementalPCA": OF_ALL + OF_LINEAR + "batch_size_ merge n_samples_seen_ partial_fit var_",
+    "KernelPCA": OF_ALL + "X_fit_ X_transformed_fit_ dual_coef_ eigenvalues_ eigenvectors_ gamma_ "
+    "landmarks_ n_samples_ partial_fit",
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_modules(name):
+    if name.endswith("spark"):
+        pytest.importorskip("pyspark")
+    module = importlib.import_module(name)
+    assert sorted(module.__all__) == sorted(MODULES[name].split())
+    assert all(callable(getattr(module, each)) for each in module.__all__)
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_estimators(name):
+    ours = [k for k in getattr(eigenspace, name).__mro__ if k.__module__.startswith("eigenspace")]
+    found = {each for kind in ours for each in vars(kind) if not each.startswith(("_", "set_"))}
+    assert found == set(CLASSES[name].split())
+
+
+def test_names_load_lazily():
+    code = "import sys, eigenspace; assert not {'sklearn', 'numpy'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
