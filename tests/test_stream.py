@@ -11,7 +11,15 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from reference import SPECTRA, assert_contract, box, planted, reference, standardized
+from reference import (
+    SPECTRA,
+    assert_contract,
+    box,
+    exact_variances,
+    planted,
+    reference,
+    standardized,
+)
 
 from eigenspace import PCA, IncrementalPCA, load, read
 
@@ -453,3 +461,30 @@ def test_long_rows_in_large_batches(scale):
     weights = np.resize([1, 0, 2], 450)
     online = streamed(X, 150, 4, weights=weights, scale=scale)
     assert_same_model(online, PCA(4, scale=scale).fit(X, sample_weight=weights))
+
+
+@pytest.mark.parametrize("options", [{}, {"scale": True}, {"center": False}, {"half_life": 30}])
+@pytest.mark.parametrize("spectrum", ["decaying", "graded", "rank-deficient"])
+@pytest.mark.parametrize("k", [3, None])
+def test_a_few_wide_rows_give_the_model_of_the_whole_matrix(options, spectrum, k):
+    X = planted(40, 300, spectrum) + 2
+    X[:, 7] = 1.7e9 + 1e7 * np.arange(40) if options.get("scale") else 0.1
+    online = IncrementalPCA(k, **options)
+    for rows in np.split(X, [1, 2, 25]):
+        online.partial_fit(rows).transform(rows)
+    expected = IncrementalPCA(k, **options).fit(X)
+    assert (online.diagnostics_.solver, online.diagnostics_.error_bound) == ("dual", 0)
+    first = expected.explained_variance_[0]
+    found = online.explained_variance_
+    np.testing.assert_allclose(found, expected.explained_variance_, rtol=0, atol=1e-12 * first)
+    np.testing.assert_allclose(
+        abs(online.components_[:3]), abs(expected.components_[:3]), atol=1e-7
+    )
+    assert online.partial_fit(np.tile(X, (9, 1))).diagnostics_.solver == "covariance"
+
+
+def test_a_timestamp_beside_a_few_wide_rows():
+    X = np.random.default_rng(1).standard_normal((10, 300))
+    X[:, 2] = (X[:, 2] + 170) * 1e16
+    found = IncrementalPCA(9).partial_fit(X).explained_variance_
+    np.testing.assert_allclose(found, exact_variances(X)[:9], rtol=1e-9)

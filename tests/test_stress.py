@@ -65,8 +65,8 @@ np.testing.assert_allclose(model.eigenvalues_, len(X) / 4)
 
 @pytest.mark.parametrize(
     "model",
-    [KernelPCA(1, n_landmarks=16, missing="drop")],
-    ids=["landmarks"],
+    [KernelPCA(1, n_landmarks=16, missing="drop"), IncrementalPCA(1, missing="drop")],
+    ids=["landmarks", "stream"],
 )
 def test_a_large_batch_with_gaps_is_not_copied_whole(model):
     series = np.resize([1.0, -1.0], 500_063)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenspace.data.gaps import complete_rows
+from eigenspace.data.gaps import complete_rows, copyable_blocks
 from eigenspace.data.source import Block, Source
 from eigenspace.fitting.finish import finish
 from eigenspace.fitting.past import Columns
@@ -23,6 +23,7 @@ from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import require_squarable
 
+_WIDE, _MOST_FEW = 256, 512  # columns and rows, for a stream to be solved in the dual form
 _LITTLE = 0.01  # the share of new weight under which more reads are expected to follow
 
 
@@ -97,7 +98,8 @@ class Stream:
             before = vars(self).copy()
             n_entries = len(self._buffer)
             try:
-                for block in source.blocks():
+                drops = self.settings.missing == "drop"
+                for block in copyable_blocks(source) if drops else source.blocks():
                     self.add_block(block)
             except BaseException:
                 vars(self).update(before)
@@ -187,9 +189,13 @@ class Stream:
     @np.errstate(all="ignore")
     @naming_a_full_card
     def _solve(self) -> LinearModel:
-        summary, forgetting, trail = self.flushed()
-        settings, units = self.settings, self._past.units(self.settings)
-        if isinstance(summary, LowRank):
+        few = self._few_rows()
+        summary, forgetting, trail = past = few or self.flushed()
+        settings, units = self.settings, past.units(self.settings)
+        if few and isinstance(summary, LowRank):
+            spectrum = low_rank_spectrum(summary, units)
+            solver, reason = "dual", "the stream has far fewer rows than columns so far"
+        elif isinstance(summary, LowRank):
             spectrum = low_rank_spectrum(summary, units)
             solver, reason = "low-rank", f"a stream keeps its {summary.rank} strongest directions"
             if settings.n_components is None:
@@ -216,6 +222,15 @@ class Stream:
             missing=dropped,
             signs_of=None if last is None else last.components,
         )
+
+    def _few_rows(self) -> Past | None:
+        """While they are all in the buffer, a few wide rows need no d × d matrix to be exact."""
+        (summary, forgetting, _), size = self._past, self.columns.n_columns
+        is_untouched = isinstance(summary, Moments) and not forgetting.seen and size >= _WIDE
+        if not (is_untouched and 0 < self._n_buffered <= min(size // 2, _MOST_FEW)):
+            return None
+        whole = LowRank.empty(summary.matrix, size, self._n_buffered, self.settings.scale)
+        return Past(whole, forgetting).updated(_joined(self._buffer))
 
     def _require_mergeable(self, other: "Stream") -> None:
         if difference := self.columns.difference(other.columns):
