@@ -26,7 +26,7 @@ def follow(apply: Operator, start: Array, count: int, tolerance: Tolerance) -> P
         top = rotation[: count + 1, :]
         residuals = top @ image - (top * like(top, values[: count + 1, None])) @ basis
         lengths = np.sqrt(row_squares(residuals))
-        allowed = allowed_residuals(values[: count + 1], lengths, tolerance)
+        allowed = allowed_residuals(values[: count + 1], lengths, count, tolerance)
         if (lengths[:count] <= allowed).all():
             return Pairs(values[: start.shape[0]], rotation[: start.shape[0], :] @ basis)
         if values[count - 1] <= 0 or basis.shape[0] + count > start.shape[1] / 2:

@@ -118,7 +118,7 @@ class Krylov:
             ritz = lanczos.ritz()
             lowest = max(floor, self.resolved * ritz.values[0])
             wanted = int(np.count_nonzero(ritz.values[:count] > lowest))
-            excess = _excess(ritz, wanted, self.tolerance)
+            excess = _excess(ritz, wanted, width, self.tolerance)
             # A Ritz value still under the limit may be on its way up to it.
             rising = wanted < count and ritz.values[wanted] + ritz.residuals[wanted] > lowest
             if excess <= 1 and not rising:
@@ -140,20 +140,28 @@ class Krylov:
         )
 
 
-def allowed_residuals(values: Floats, residuals: Floats, tolerance: Tolerance) -> Floats:
-    """For each Ritz value but the last, the residual that meets the tolerance.
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def allowed_residuals(
+    values: Floats, residuals: Floats, count: int, tolerance: Tolerance
+) -> Floats:
+    """For each of the first `count` Ritz values, the residual that meets the tolerance.
 
-    A residual r bounds the eigenvalue's error by r and the angle by r over the gap.
+    A residual r bounds the eigenvalue's error by r, and the angle by r over the gap. A neighbour
+    that has itself converged does not narrow that gap, as r is orthogonal to it.
+    So the gap is to some later value, less a toll for the residuals of those before that.
     """
-    below = values[:-1] - values[1:] - residuals[1:]
-    gaps = np.minimum(below, np.concatenate([[np.inf], below])[:-1])
-    allowed: Floats = np.maximum(tolerance.value * values[:-1], tolerance.angle * gaps)
+    distances = values[:count, None] - values
+    tolls = np.where(np.eye(count, len(values), dtype=bool), 0, (residuals / distances) ** 2)
+    gaps = (distances - residuals)[:, 1:] / np.sqrt(1 + np.cumsum(tolls, axis=1)[:, :-1])
+    widest = np.fmax.reduce(gaps, axis=1, initial=0)
+    allowed: Floats = np.maximum(tolerance.value * values[:count], tolerance.angle * widest)
     return _SAFETY * allowed
 
 
-def _excess(ritz: Ritz, count: int, tolerance: Tolerance) -> float:
+def _excess(ritz: Ritz, count: int, width: int, tolerance: Tolerance) -> float:
     """The worst ratio of a residual to what is allowed."""
-    allowed = allowed_residuals(ritz.values[: count + 1], ritz.residuals[: count + 1], tolerance)
+    near = slice(0, count + width + count // 4)
+    allowed = allowed_residuals(ritz.values[near], ritz.residuals[near], count, tolerance)
     return float(np.max(ritz.residuals[:count] / allowed, initial=0))
 
 
