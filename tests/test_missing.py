@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse
+import scipy.stats
 from command import facts, refusal, run
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_contract, every_route, planted
@@ -169,3 +170,17 @@ def test_the_command_imputes_as_python_does(tmp_path, monkeypatch):
 @pytest.mark.parametrize("missing", ["drop", "impute"])
 def test_scikit_learns_checks(missing):
     check_estimator(PCA(missing=missing))
+
+
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+def test_measures_of_all_rows_treat_gaps_as_the_fit_did(missing):
+    X = np.random.default_rng(0).standard_normal((100, 5)) * [5, 4, 1, 1, 1]
+    X[::7, 1] = np.nan
+    pca = PCA(2, missing=missing).fit(X)
+    rows = pca.complete(X) if missing == "impute" else np.delete(X, np.s_[::7], axis=0)
+    squares = np.linalg.eigvalsh(np.cov(rows.T)) ** 2
+    assert pca.information_ratio(X) == pytest.approx(
+        (squares[-2:].sum() / squares.sum()) ** 0.5, 1e-4
+    )
+    law = scipy.stats.multivariate_normal(pca.mean_, pca.get_covariance())
+    assert pca.score(X) == pytest.approx(law.logpdf(rows).mean())

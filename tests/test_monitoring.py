@@ -230,6 +230,7 @@ def test_weighted_rows_of_the_fit_are_cross_validated_too(tmp_path):
     pca = PCA(5).fit(rows)
     limits = pca.limits(normal=rows)
     assert "60 cross-validated" in limits.method
+    assert pca.score(rows) == pytest.approx(np.average(pca.score_samples(rows), weights=weights))
     np.save(tmp_path / "new.npy", rng.standard_normal((4000, 201)))
     assert 0.001 < np.mean(pca.spe(read(tmp_path / "new.npy")) > limits.spe) < 0.06
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from eigenspace.data.files.formats import holds_data
+from eigenspace.data.files.formats import holds_data, require_no_input
 
 
 def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool = False) -> None:
@@ -11,14 +11,12 @@ def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool =
     wanted = [path for path in outputs if path is not None]
     if len({path.resolve() for path in wanted}) < len(wanted):
         raise ValueError(f"Two outputs would go to {wanted[0]}. Give each its own file.")
-    read = [Path("/dev/stdin") if str(path) == "-" else path for path in inputs]
     for path in wanted:
         if not path.resolve().parent.is_dir():
             raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
         if path.is_dir() and not folders:
             raise ValueError(f"Cannot write {path}: it is a folder. Name a file.")
-        if path.is_file() and any(other.exists() and path.samefile(other) for other in read):
-            raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
+        require_no_input(path, inputs)
 
 
 def check_model_name(path: Path | None) -> None:

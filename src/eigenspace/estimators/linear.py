@@ -25,7 +25,7 @@ from eigenspace.statistics.limits import (
     checked_level,
     theoretical_limits,
 )
-from eigenspace.statistics.monitoring import Statistic, shares, t2_and_spe_of
+from eigenspace.statistics.monitoring import Statistic, shares, t2_and_spe_of, with_weights
 
 
 class LinearEstimator(Estimator):
@@ -124,7 +124,7 @@ class LinearEstimator(Estimator):
         On other rows it is the share of the norm of their covariance that the components keep.
         """
         source = self._matching_source(X, sample_weight)
-        return information_ratio(self._require_model(), source)
+        return information_ratio(self._require_model(), source, self.missing)
 
     def score_samples(self, X: Any) -> Array:
         """The log-likelihood of each row under probabilistic PCA."""
@@ -133,14 +133,19 @@ class LinearEstimator(Estimator):
         return self._map(source, lambda block: gaussian.log_likelihood(model, block), 1)[:, 0]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """The mean log-likelihood of the rows under probabilistic PCA."""
-        scores = to_host(self.score_samples(X))
-        if sample_weight is None:
-            return float(scores.mean())
-        weights = checked_weights(sample_weight, len(scores))
-        if not weights.any():
-            raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
-        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+        """The mean log-likelihood under probabilistic PCA, of the rows that are not dropped."""
+        likelihood = functools.partial(gaussian.log_likelihood, self._require_model())
+        scores, weights = to_host(
+            self._map(self._matching_source(X), with_weights(likelihood), 2)
+        ).T
+        if sample_weight is not None:
+            weights = checked_weights(sample_weight, len(scores))
+        if not (used := (weights > 0) & ~np.isnan(scores)).any():
+            raise ValueError(
+                "Every sample_weight is zero, or is that of a row with a gap. "
+                "Give some complete rows a positive weight."
+            )
+        return float(np.average(scores[used], weights=weights[used]))
 
     def get_covariance(self) -> Array:
         """The covariance, in original units, that probabilistic PCA gives the data."""

@@ -6,6 +6,7 @@ S is the covariance of the given rows in the model's units. On the training rows
 
 import numpy as np
 
+from eigenspace.data.gaps import Gaps, drop_incomplete, find_gaps
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Source
 from eigenspace.fitting.dual import row_gram
@@ -13,14 +14,16 @@ from eigenspace.fitting.standardized import Standardized
 from eigenspace.linalg.arrays import Array, like, row_squares, to_host
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.products import DENSE_ENOUGH
-from eigenspace.linalg.tiles import rows_of, runs, scale_rows, shifted
+from eigenspace.linalg.tiles import dense, rows_of, runs, scale_rows, shifted
+from eigenspace.models.gaps import completed
 from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.units import Units
 
 
-def information_ratio(model: LinearModel, source: Source) -> float:
+def information_ratio(model: LinearModel, source: Source, missing: str) -> float:
+    source = _complete_rows(model, source, missing)
     n, d, stored = source.n_rows, source.n_columns, source.n_stored
     with np.errstate(all="ignore"):
         if isinstance(source, MatrixSource) and (n < d or (stored or n * d) < DENSE_ENOUGH * n * d):
@@ -33,6 +36,17 @@ def information_ratio(model: LinearModel, source: Source) -> float:
         return _ratio(
             _squared_norm(model.components @ matrix @ model.components.T), _squared_norm(matrix)
         )
+
+
+def _complete_rows(model: LinearModel, source: Source, missing: str) -> Source:
+    if missing != "impute":
+        return drop_incomplete(source) if missing == "drop" else source
+    source = source.gathered()
+    assert isinstance(source, MatrixSource)
+    if not source.reduce(lambda block: find_gaps(block)[0], Gaps.merge).n_incomplete:
+        return source
+    filled = source.map(lambda block: dense(completed(model, block).values), source.n_columns)
+    return MatrixSource(filled, source.precision, source.names, source.weights)
 
 
 def _from_rows(model: LinearModel, source: MatrixSource) -> float:

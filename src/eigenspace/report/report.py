@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from eigenspace.data.atomic import atomic_write
+from eigenspace.data.files.formats import require_no_input
 from eigenspace.data.files.source import Files
 from eigenspace.report.cloud import cloud_of
 from eigenspace.report.findings import Finding, findings
@@ -50,8 +51,7 @@ class Report:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page, whole or not at all."""
         check_page_name(Path(path))
-        if Path(path).exists() and any(Path(path).samefile(p) for p in self._paths if p.exists()):
-            raise ValueError(f"{path} is an input, and would be overwritten. Choose another name.")
+        require_no_input(Path(path), self._paths)
         page = self.html.encode()
         with atomic_write(path) as file:
             file.write(page)

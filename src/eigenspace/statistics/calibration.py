@@ -1,21 +1,20 @@
 """Limits from rows that are known to be normal, whatever their law."""
 
 import copy
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import Block, Source
+from eigenspace.data.source import Source
 from eigenspace.fitting.fit import fit
-from eigenspace.linalg.arrays import Array, Floats, like, to_host
+from eigenspace.linalg.arrays import Floats, to_host
 from eigenspace.linalg.threads import split
 from eigenspace.models.gaps import leaving_gaps
 from eigenspace.models.linear import LinearModel
 from eigenspace.statistics.columns import settings_of
 from eigenspace.statistics.limits import Limits, box_limit, least_spe_limit
-from eigenspace.statistics.monitoring import t2_and_spe, t2_and_spe_of
+from eigenspace.statistics.monitoring import t2_and_spe_of, with_weights
 
 _FEWEST_ROWS = 20
 _FEWEST_BEYOND = 2.5  # rows that are expected over a quantile, for it to be trusted alone
@@ -35,7 +34,7 @@ class Calibration(NamedTuple):
         """The rows of the fit itself lie too close to it, so they are cross-validated."""
         is_short = model.n_rows < _TALL * model.n_columns
         source = source.gathered() if is_short else source
-        values = to_host(source.map(leaving_gaps(partial(_weighed, model)), 3))
+        values = to_host(source.map(leaving_gaps(with_weights(t2_and_spe_of(model))), 3))
         known = values[:, 2] > 0
         values, weights = values[known, :2], values[known, 2]
         if known.sum() < _FEWEST_ROWS:
@@ -56,12 +55,6 @@ class Calibration(NamedTuple):
             spe, method = max(spe, box_limit(self.values[:, 1], level)), "a scaled χ²"
         rows = "cross-validated" if self.is_crossed else "normal"
         return Limits(t2, max(spe, self.least_spe), level, f"{method} of {n:,} {rows} rows")
-
-
-def _weighed(model: LinearModel, block: Block) -> Array:
-    """T², SPE and the weight of each row."""
-    weights = np.ones(block.values.shape[0]) if block.weights is None else block.weights
-    return like(block.values, np.column_stack([t2_and_spe(model, block), weights]))
 
 
 def _were_fitted(model: LinearModel, values: Floats, weights: Floats) -> bool:

@@ -28,6 +28,16 @@ def t2_and_spe_of(model: LinearModel) -> Callable[[Block], Array]:
     return lambda block: like(block.values, t2_and_spe(model, block))
 
 
+def with_weights(function: Callable[[Block], Array]) -> Callable[[Block], Array]:
+    """`function`, with the weight of each row as one more column. Files bring their own."""
+
+    def apply(block: Block) -> Array:
+        weights = ones(block.values.shape[0]) if block.weights is None else block.weights
+        return like(block.values, np.column_stack([to_host(function(block)), weights]))
+
+    return apply
+
+
 def shares(model: LinearModel, block: Block, statistic: Statistic) -> Floats:
     """Each column's share in the statistic of each row. A row's shares sum to 1, or are all 0.
 

@@ -67,6 +67,12 @@ def holds_data(path: Path) -> bool:
     return extension(path) in (_TABLES | _IMAGES) - {".npz"}
 
 
+def require_no_input(output: Path, inputs: Sequence[Path]) -> None:
+    read = (Path("/dev/stdin") if str(path) == "-" else path for path in inputs)
+    if output.is_file() and any(path.exists() and output.samefile(path) for path in read):
+        raise ValueError(f"{output} is an input, and would be overwritten. Choose another name.")
+
+
 def _open_tables(
     paths: Sequence[Path], options: ReadOptions, pace: Pace, keep: bool
 ) -> list[Reader]:
