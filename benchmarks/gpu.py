@@ -41,7 +41,7 @@ WORKLOADS = {
     "wide": Workload("batch", 2000, 1_000_000, 50),
     "square": Workload("batch", 30_000, 20_000, 20),
     "stream": Workload("stream", 2_000_000, 784, 50),
-    "kernel": Workload("kernel", 30_000, 784, 10),
+    "kernel": Workload("kernel", 20_000, 784, 10),  # cuSOLVER, the reference, stops near 25,000
 }
 
 

@@ -212,3 +212,32 @@ def test_an_exhausted_card_loses_nothing(work):
     with pytest.raises(MemoryError, match="The GPU is out of memory"):
         work(fitted, given)
     assert_contract(OnHost(fitted, pretend), X)
+
+
+def test_a_card_too_full_for_one_block():
+    card.memory = 1000
+    with pytest.raises(MemoryError, match="The GPU is out of memory"):
+        IncrementalPCA(device=DEVICE).partial_fit(planted(500, 5))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "CUDA error: out of memory",
+        "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`",
+    ],
+)
+def test_a_card_that_another_process_has_filled(monkeypatch, message):
+    def refuse(*arguments, **options):
+        raise RuntimeError(message)
+
+    monkeypatch.setattr(torch, "empty", refuse)
+    with pytest.raises(MemoryError, match="The GPU is out of memory"):
+        PCA(device=DEVICE).fit(planted(9, 3))
+
+
+def test_all_passes_copy_on_one_stream(monkeypatch):
+    streams, make = [], torch.Stream
+    monkeypatch.setattr(torch, "Stream", lambda device: streams.append(device) or make(device))
+    PCA(2, svd_solver="krylov", device=DEVICE).fit(planted(900, 200))
+    assert len(streams) <= 1

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,8 @@ def lowered_products(device):
 @every_route
 @pytest.mark.parametrize("setting", [lowered_products, torch.autocast])
 @pytest.mark.parametrize(("n", "d"), [(900, 520), (100, 900)])
-def test_the_users_settings_cost_no_accuracy(device, solver, setting, n, d):
+def test_the_users_settings_cost_no_accuracy(device, solver, setting, n, d, monkeypatch):
+    monkeypatch.setattr("eigenspace.data.device.numpy_view", lambda x: None)  # PyTorch multiplies
     X = (planted(n, d) + 0.1).astype("f4")
     found = OnHost(PCA(20, svd_solver=solver), HOMES[f"torch-{device}"]())
     expected = PCA(20).fit(X.astype("f8"))
@@ -84,6 +86,40 @@ def test_the_users_settings_cost_no_accuracy(device, solver, setting, n, d):
     assert_contract(found, X)
     assert (abs(scores - expected.transform(X)) < 1e-3 * scores.std(axis=0)).all()
     assert_allclose(rows, expected.inverse_transform(scores.astype("f8")), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", [PCA, IncrementalPCA, KernelPCA])
+def test_a_cpu_tensor_is_fitted_exactly_as_its_numpy_array(kind):
+    X = planted(3000, 100).astype("f4")
+    given = torch.tensor(X)
+    scores = kind(3).fit(given).transform(given)
+    assert type(scores) is torch.Tensor
+    assert (scores.numpy() == kind(3).fit(X).transform(X)).all()
+    assert given.resize_(6000, 100).shape == (6000, 100)
+
+
+def test_a_tensor_whose_sign_is_only_noted():
+    X = planted(50, 4) + 3
+    given = torch.tensor(1j * X).conj().imag
+    assert given.is_neg()
+    assert_allclose(PCA().fit(given).mean_, -X.mean(axis=0))
+
+
+@pytest.mark.parametrize("name", ["torch-cpu", "torch-pretend", on_cuda("torch-cuda")])
+@pytest.mark.parametrize(
+    "make",
+    [PCA, partial(PCA, svd_solver="krylov"), IncrementalPCA, partial(KernelPCA, kernel="rbf")],
+)
+def test_the_default_device_and_type_play_no_part(name, make):
+    X, home = planted(200, 9), HOMES[name]()
+    given = home.put(X)
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        with torch.device("meta"):
+            scores = make(2).fit(given).transform(given)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert_allclose(home.get(scores), make(2).fit_transform(X), atol=1e-9)
 
 
 def test_views_and_inference_mode():

@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -194,3 +196,18 @@ def test_the_callers_array_and_the_model_stay_as_they_were(home):
         assert home.get(estimator.explained_variance_).all()
         assert_allclose(home.get(estimator.transform(given)), before, atol=1e-7)
     assert (home.get(given) == X).all()
+
+
+def test_arrays_that_cannot_be_written_are_read_by_numpy(monkeypatch):
+    """As those of JAX, which by default has no float64 either."""
+    X = planted(50, 4)
+
+    class Array:
+        def __array_namespace__(self, api_version=None):
+            raise AssertionError("no work can be done in this library")
+
+        def __array__(self, dtype=None, copy=None):
+            return X
+
+    monkeypatch.setitem(sys.modules, "jax", SimpleNamespace(Array=Array, float0=None))
+    assert_contract(PCA().fit(Array()), X)

@@ -1,4 +1,4 @@
-"""Rows of the host, sent through a GPU block by block."""
+"""Where the arithmetic on a source runs. Rows of the host go through a GPU block by block."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ from eigenspace.linalg.devices import (
     gpu_memory,
     is_foreign,
     naming_a_full_card,
+    numpy_view,
     on_gpu,
     open_gpu,
     require_same_device,
@@ -27,10 +28,11 @@ _SHARE_OF_CARD = 1 / 4  # that wider rows may take, to be sent only once
 
 def on_device(source: Source, device: object) -> Source:
     """`source`, with its arithmetic on the named device. None means wherever it lies."""
-    if device is None:
-        return source
-    if str(device) == HOST:
-        require_same_device("the data", source.prototype, "device='cpu' asks for work", None)
+    if device is None or str(device) == HOST:
+        if device is not None:
+            require_same_device("the data", source.prototype, "device='cpu' asks for work", None)
+        if type(source) is MatrixSource and (view := numpy_view(source.matrix)) is not None:
+            return _Viewed(source, view)
         return source
     prototype = open_gpu(device)
     if on_gpu(source.prototype):
@@ -53,6 +55,17 @@ def through_device(function: Callable[[Block], Array], device: object) -> Callab
         return download(result) if is_foreign(result) else result
 
     return apply
+
+
+class _Viewed(MatrixSource):
+    """A CPU tensor, which NumPy works on in place: in tiles and threads that suit a CPU."""
+
+    def __init__(self, source: MatrixSource, view: Array):
+        super().__init__(view, source.precision, source.names, source.weights)
+        self._tensor = source.matrix
+
+    def map(self, function: Callable[[Block], Array], width: int) -> Array:
+        return like(self._tensor, super().map(function, width), self.precision)
 
 
 class _Uploaded(Source):

@@ -6,7 +6,9 @@ has imported it already.
 
 import functools
 import os
+import re
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
@@ -17,6 +19,9 @@ from eigenspace.linalg.threads import map_reduce, split, thread_budget
 HOST = "cpu"
 _NUMPY = np.ndarray | np.generic
 _MOST_COPYING_THREADS = 4  # which outrun the bus
+_COPYING = threading.Lock()  # a PyTorch stream remembers only one `with` at a time
+# What the driver, cuBLAS and cuSOLVER say when they, and not the library's allocator, find no room.
+_NO_ROOM = re.compile("CUDA error: out of memory|cudaErrorMemoryAllocation|_STATUS_ALLOC_FAILED")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -34,10 +39,14 @@ def _is_cupy(x: object) -> bool:
 
 
 def is_foreign(x: object) -> bool:
-    """Whether `x` is an array of a library other than NumPy and SciPy."""
+    """Whether `x` is an array of another library that can do the work. JAX's are read by NumPy."""
     if isinstance(x, _NUMPY):
         return False
-    return hasattr(x, "__array_namespace__") or _is_torch(x) or _is_cupy(x)
+    if not hasattr(x, "__array_namespace__"):
+        return _is_torch(x) or _is_cupy(x)
+    from array_api_compat import is_writeable_array
+
+    return bool(is_writeable_array(x))
 
 
 def device_of(x: Any) -> str:
@@ -82,6 +91,13 @@ def _require_arithmetic(device: Any) -> None:
         raise ValueError(f"The {device.type} device has no {lack}. Use the CPU or a CUDA device.")
 
 
+def numpy_view(x: Any) -> Any:
+    """The cells of `x` as a NumPy array, if it is a CPU tensor of a type that NumPy has."""
+    if not _is_torch(x) or on_gpu(x) or x.dtype == sys.modules["torch"].bfloat16:
+        return None
+    return np.from_dlpack(x.resolve_neg())  # `x.numpy()` would forbid its owner to resize it
+
+
 def download(x: Any) -> Any:
     """A foreign array as a NumPy array of the same type."""
     if _is_torch(x):
@@ -117,7 +133,7 @@ def naming_a_full_card(function: Function) -> Function:
             return function(*arguments, **options)
         except (RuntimeError, MemoryError) as error:
             kinds = (("torch", "OutOfMemoryError"), ("cupy.cuda.memory", "OutOfMemoryError"))
-            if not any(_is(error, *kind) for kind in kinds):
+            if not (any(_is(error, *kind) for kind in kinds) or _NO_ROOM.search(str(error))):
                 raise
         # Raised out here, it keeps no traceback alive, nor the arrays in that.
         raise MemoryError(
@@ -128,6 +144,7 @@ def naming_a_full_card(function: Function) -> Function:
     return cast(Function, run)
 
 
+@naming_a_full_card
 def open_gpu(name: object) -> Any:
     """An empty tensor on the device of that name."""
     try:
@@ -153,11 +170,19 @@ def open_gpu(name: object) -> Any:
     return torch.empty(0, device=device)
 
 
+@functools.cache
+def _copy_stream(device: Any) -> Any:
+    """One for good: PyTorch reuses freed memory only on the stream that first asked for it."""
+    return sys.modules["torch"].Stream(device)
+
+
+@naming_a_full_card
 def uploader(prototype: Any) -> Callable[[Any], Any]:
     """NumPy rows ↦ a tensor beside `prototype`. Another thread may call it while this computes."""
     torch, device = sys.modules["torch"], prototype.device
-    arithmetic, copies = torch.accelerator.current_stream(device), torch.Stream(device)
+    arithmetic, copies = torch.accelerator.current_stream(device), _copy_stream(device)
 
+    @naming_a_full_card
     def upload(rows: Any) -> Any:
         # Whatever PyTorch has no arithmetic for, such as uint16 or long double, goes as float64.
         dtype = getattr(torch, rows.dtype.name if rows.dtype.char in "?bBhilqef" else "float64")
@@ -166,7 +191,7 @@ def uploader(prototype: Any) -> Callable[[Any], Any]:
         target, threads = staged.numpy(), min(thread_budget(), _MOST_COPYING_THREADS)
         shares = split(len(rows), max(1, min(threads, rows.size >> 20)))
         map_reduce(lambda s: np.copyto(target[s], rows[s]), shares, lambda *_: None, threads)
-        with copies:
+        with _COPYING, copies:
             moved = staged.to(device, non_blocking=True)
         copies.synchronize()
         moved.record_stream(arithmetic)  # or its memory could be reused before that has read it
