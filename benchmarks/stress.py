@@ -121,7 +121,7 @@ LARGE = {
     "sparse": ("sparse 1,000,000 × 200,000, 20M entries, k=8", partial(sparse, 10**6, 200_000, 20)),
     "files": ("10 CSV files, 10,000,000 × 32 in all, k=8", partial(files, 10, 1_000_000, 32)),
     "stream": ("a stream of 10,000,000 × 100, k=8", partial(stream, 10_000_000, 100, 1000)),
-    "low-rank": ("a stream of 2,000 × 100,000, k=8", partial(stream, 2000, 100_000, 100)),
+    "low-rank": ("a low-rank stream of 2,000 × 100,000, k=8", partial(stream, 2000, 100_000, 100)),
     "kernel": ("exact RBF, 40,000 × 16, k=5", partial(kernel, 40_000, 16)),
     "landmarks": ("200 landmarks, 5,000,000 × 16", partial(kernel, 5_000_000, 16, n_landmarks=200)),
 }
@@ -164,7 +164,7 @@ LONG = {
     "low-rank-stream": (IncrementalPCA(5, max_rank=99), "partial_fit", partial(noise, 10**5, 9999)),
     "exact-kernel": (RBF(), "fit", partial(noise, 40_000, 784)),
     "landmark-kernel": (RBF(n_landmarks=2000), "fit", partial(noise, 10**7, 16)),
-    "dense-eigensolver": (PCA(), "fit", partial(noise, 3000, 3000)),
+    "dense-eigensolver": (PCA(), "fit", partial(noise, 4000, 4000)),
 }
 DELAYS = (0.5, 1.5, 2.5)
 
