@@ -14,9 +14,12 @@ from spark_helpers import assert_same, classic_session, frame, marks, scores, ta
 
 # isort: split
 from pyspark.ml import Pipeline, PipelineModel
+from pyspark.ml.evaluation import RegressionEvaluator
 from pyspark.ml.feature import StandardScaler, VectorAssembler
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import Vectors, VectorUDT
+from pyspark.ml.regression import LinearRegression
+from pyspark.ml.tuning import CrossValidator, CrossValidatorModel
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
@@ -150,6 +153,11 @@ def test_the_driver_gets_few_summaries_from_many_partitions(spark, monkeypatch):
     assert_same(first, eigenspace.PCA(3).fit(X[:30]))
     assert first.pc == second.pc
     assert [len(rows) for rows in received] == [4, 4]
+    for partitions in (9, 2):  # those of a cached frame are counted, and few need no tree
+        rows = frame(spark, X, partitions).cache()
+        assert_same(PCA(k=3, inputCol="x").fit(rows), eigenspace.PCA(3).fit(X))
+        rows.unpersist()
+    assert [len(rows) for rows in received[2:]] == [4, 2]
 
 
 def test_more_partitions_than_a_stream_expected_go_through_the_tree(spark):
@@ -223,6 +231,12 @@ def test_invalid_rows_are_skipped_and_counted(flawed):
     assert [row.y is None for row in kept] == [True] * 6 + [False] * 300
 
 
+def test_odd_first_rows_do_not_make_the_others_invalid(spark):
+    rows = spark.createDataFrame(pa.table({"x": [[1.0, i, i * i] for i in range(70)] + X.tolist()}))
+    model = PCA(k=3, inputCol="x", handleInvalid="skip").fit(rows)
+    assert (model.numRows, model.skippedRows) == (300, 70)
+
+
 def test_no_rows(spark, flawed):
     with pytest.raises(ValueError, match="no valid rows"):
         PCA(inputCol="x").fit(flawed.limit(0))
@@ -239,7 +253,7 @@ def test_no_rows(spark, flawed):
         ({"inputCols": ["g", "x"]}, "'x' holds array<double>, and inputCols"),
         ({"inputCol": "x", "weightCol": "x"}, "weightCol takes only scalar"),
         ({"inputCol": "x", "k": 7}, "^k=7 must be between 0 and"),
-        ({"inputCol": "x", "k": -1}, "'k' parameter must be a positive count"),
+        ({"inputCol": "x", "k": -1}, "'k' parameter must be a count"),
         ({"inputCol": "x", "handleInvalid": "drop"}, "'handleInvalid' parameter"),
         ({"inputCol": "x", "solver": "dual"}, "'solver' parameter"),
         ({"n_components": 2}, "no parameter 'n_components'"),
@@ -255,6 +269,39 @@ def test_a_model_refuses_other_columns(rows, model):
         model.copy().setParams(inputCol=None, inputCols=["g", "h"]).transform(rows)
     with pytest.raises(ValueError, match="'x' exists already"):
         model.transform(rows, {model.outputCol: "x"})
+    with pytest.raises(ValueError, match=r"'y' exists already\. Choose another errorCol"):
+        model.transform(rows, {model.errorCol: "y"})
+    named = PCAModel.from_local(eigenspace.PCA(1).fit(pa.table({"g": X[:, 0], "h": X[:, 1]})))
+    named.setInputCols(["g", "i"]).transform(rows)
+    with pytest.raises(ValueError, match="inputCols has 'h' where the model has 'g'"):
+        named.setInputCols(["h", "i"]).transform(rows)
+
+
+@pytest.mark.parametrize("rule", ["parallel", "mle"])
+def test_rules_choose_k(rows, rule):
+    assert_same(PCA(k=rule, inputCol="x").fit(rows), eigenspace.PCA(rule).fit(X))
+
+
+def test_a_rule_may_keep_nothing(rows):
+    with pytest.warns(UserWarning, match="no component stands out from noise"):
+        model = PCA(k="kaiser", inputCols=["g"], outputCol="y").fit(rows)
+    assert scores(model.transform(rows)).shape == (300, 0)
+
+
+@pytest.mark.filterwarnings("ignore:unclosed running multiprocessing pool")  # CrossValidator's
+def test_a_cross_validator_chooses_k(rows, tmp_path):
+    third = eigenspace.PCA(3).fit_transform(X)[:, 2]
+    pca = PCA(inputCol="x", outputCol="features")
+    search = CrossValidator(
+        estimator=Pipeline(stages=[pca, LinearRegression()]),
+        estimatorParamMaps=[{pca.k: 1}, {pca.k: 4}],
+        evaluator=RegressionEvaluator(),
+        numFolds=2,
+        parallelism=2,
+    )
+    search.fit(frame(rows.sparkSession, X, 2, label=third)).save(str(tmp_path / "search"))
+    best = CrossValidatorModel.load(str(tmp_path / "search")).bestModel.stages[0]
+    assert_same(best, eigenspace.PCA(4).fit(X))
 
 
 def test_a_pipeline_is_saved_and_loaded(rows, tmp_path):
@@ -274,7 +321,7 @@ def test_a_pipeline_is_saved_and_loaded(rows, tmp_path):
 
 def test_a_save_never_loses_a_model(spark, model, tmp_path, monkeypatch):
     monkeypatch.setattr(storage, "_PIECE_BYTES", 3000)
-    path, other = tmp_path / "model", PCAModel.from_local(eigenspace.PCA(1).fit(X))
+    path, other = tmp_path / "model [a]{b}*", PCAModel.from_local(eigenspace.PCA(1).fit(X))
     model.save(path)
     with pytest.raises(FileExistsError, match="overwrite"):
         other.save(path)
@@ -287,6 +334,17 @@ def test_a_save_never_loses_a_model(spark, model, tmp_path, monkeypatch):
         PCA.load(path)
     with pytest.raises(FileNotFoundError, match="No PCAModel has been saved"):
         PCAModel.load(tmp_path / "nothing")
+
+
+def test_a_save_leaves_other_files_alone(model, tmp_path):
+    (tmp_path / "metadata").mkdir()
+    (tmp_path / "metadata" / "v1.json").write_text("a table's")
+    with pytest.raises(FileExistsError, match="holds files that are not a model"):
+        model.write().overwrite().save(tmp_path)
+    assert (tmp_path / "metadata" / "v1.json").exists()
+    StandardScaler().save(str(tmp_path / "mllib"))
+    model.write().overwrite().save(tmp_path / "mllib")
+    assert PCAModel.load(tmp_path / "mllib").pc == model.pc
 
 
 @pytest.mark.parametrize(
@@ -333,4 +391,4 @@ def test_without_pyspark_the_extra_is_named():
     code = "import sys; sys.modules['pyspark'] = None; import eigenspace.spark"
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert "ImportError: eigenspace.spark needs PySpark" in error
-    assert "eigenspace[spark]" in error
+    assert 'pip install ".[spark]"' in error

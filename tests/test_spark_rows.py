@@ -43,6 +43,7 @@ def vectors(row):
         (lists([1, 2, 3]), None, "'x' has a row of 3 values, where 2 belong"),
         (lists([1, None]), None, "'x' has a null or NaN at index 1"),
         (lists([-np.inf, 1]), None, "'x' has an infinity at index 0"),
+        (lists([1, -1e200]), None, r"'x' has a value too large to be squared \(-1e\+200\) at"),
         (pa.array([[1, 2], [3, None], [0, 4]]), None, "'x' has a null or NaN at index 1"),
         (vectors(None), None, "'x' has a null row"),
         (vectors(dense(1)), None, "'x' has a row of 1 values"),

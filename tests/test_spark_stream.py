@@ -125,6 +125,16 @@ def test_what_does_not_belong_together_is_refused(spark, tmp_path):
     assert_same(PCAModel.load(path), eigenspace.PCA(3).fit(X))
 
 
+def test_a_restart_finds_its_state_and_its_columns(spark, tmp_path):
+    """In a path that looks like a pattern, and with the names in another order."""
+    whole, path = pa.table(dict(zip("abcde", X.T, strict=True))), tmp_path / "run[1]"
+    schema = ", ".join(f"{name} double" for name in "abcde")
+    for part, names in (whole[:100], "abcde"), (whole[100:], "edcba"):
+        stream = files_stream(spark, arrive(tmp_path / "in", part), schema)
+        learn(StreamingPCA(k="kaiser", inputCols=list(names)), stream, path)
+    assert_same(PCAModel.load(path), eigenspace.PCA("kaiser").fit(X))
+
+
 def test_the_rows_of_a_batch_share_one_age(spark, tmp_path):
     parts, weights = np.split(np.arange(240), [100, 180]), 1.0 + np.arange(240) % 2
     arrive(tmp_path / "in", *(table(X[part], w=weights[part]) for part in parts))
@@ -183,6 +193,8 @@ def test_mistakes_are_named_before_the_query_starts(spark, tmp_path):
         PLAIN.start(spark.range(1), tmp_path)
     with pytest.raises(ValueError, match="no column 'z'"):
         StreamingPCA(inputCol="z").start(stream, tmp_path)
+    with pytest.raises(ValueError, match="'id' exists already"):
+        StreamingPCA(inputCol="x", outputCol="id").start(stream, tmp_path, sink=print)
     with pytest.raises(ValueError, match="'halfLife' parameter must be a positive number"):
         StreamingPCA(inputCol="x", halfLife=0).start(stream, tmp_path)
 

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 if find_spec("pyspark") is None:
     raise ImportError(
-        "eigenspace.spark needs PySpark. Install it with: pip install 'eigenspace[spark]'"
+        "eigenspace.spark needs PySpark, which comes with the extra 'spark'. In a clone of "
+        'eigenspace, run: pip install ".[spark]"'
     )
 
 if TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """On the driver: which columns of a DataFrame are the features, and how they travel to Arrow."""
 
-from collections import Counter
+import statistics
 from typing import NamedTuple
 
 from pyspark.ml.linalg import VectorUDT
@@ -22,8 +22,23 @@ class Request(NamedTuple):
     weight: str | None
     skip: bool
 
+    def ordered_as(self, learned: tuple[str, ...] | None) -> "Request":
+        """A model's own columns are found by name, and renamed ones by their place."""
+        if not (self.names and learned):
+            return self
+        if sorted(self.names) == sorted(learned):
+            return self._replace(names=learned)
+        known = set(learned)
+        for name, expected in zip(self.names, learned, strict=False):
+            if name != expected and name in known and len(self.names) == len(learned):
+                raise ValueError(
+                    f"inputCols has {name!r} where the model has {expected!r}. Name the columns "
+                    "that it was fitted on, or keep renamed ones in their order."
+                )
+        return self
+
     def select(self, frame: DataFrame, width: int = 0) -> tuple[Column, Layout]:
-        """The features as one column. An unknown `width` is that of most of the first rows."""
+        """The features as one column. An unknown `width` is that of most rows."""
         if self.names:
             features, layout = self._scalars(frame, self.names)
         else:
@@ -77,16 +92,18 @@ class Request(NamedTuple):
                 f"Column {name!r} holds {kind.simpleString()}, and inputCol must hold Vectors or "
                 "arrays of numbers. For scalar columns, use inputCols."
             )
-        return features, self._layout(width or _usual(frame, size), single)
+        return features, self._layout(width or _usual(frame, size, self.skip), single)
 
     def _layout(self, width: int, single: bool) -> Layout:
         precision = "float32" if single else "float64"
         return Layout(self.column, self.names, width, precision, self.weight, self.skip)  # type: ignore[arg-type]
 
 
-def _usual(frame: DataFrame, size: Column) -> int:
-    sizes = frame.select(size.alias("size")).where("size > 0").take(_SAMPLE_ROWS)
-    return int(Counter(row[0] for row in sizes).most_common(1)[0][0]) if sizes else 0
+def _usual(frame: DataFrame, size: Column, of_all: bool) -> int:
+    """The first rows will do if any other size stops the job, but not if it is skipped."""
+    sizes = frame.select(size.alias("size")).where("size > 0")
+    rows = sizes.selectExpr("mode(size, true)").collect() if of_all else sizes.take(_SAMPLE_ROWS)
+    return (statistics.mode(row[0] for row in rows) if rows else 0) or 0
 
 
 def _fields(frame: DataFrame, names: tuple[str, ...]) -> list[StructField]:

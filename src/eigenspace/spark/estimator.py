@@ -1,6 +1,7 @@
 """`PCA`, the batch estimator for `pyspark.ml`."""
 
 import os
+import warnings
 
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame, SparkSession
@@ -12,7 +13,7 @@ from eigenspace.spark.model import PCAModel
 from eigenspace.spark.params import in_spark_terms
 from eigenspace.spark.parquet import parquet_source
 from eigenspace.spark.saving import Saveable
-from eigenspace.spark.source import FrameSource
+from eigenspace.spark.source import FrameSource, count_partitions
 
 
 class PCA(Saveable, Estimator[PCAModel]):
@@ -20,8 +21,8 @@ class PCA(Saveable, Estimator[PCAModel]):
 
     Parameters
     ----------
-    k : int, float or None
-        A count of components; a fraction of the variance to exceed; or None for all.
+    k : int, float, str or None
+        As `n_components`: a count, a fraction of the variance to exceed, a rule, or None for all.
     inputCol : str
         A column of Vectors, dense or sparse, or of arrays of numbers.
     inputCols : list of str
@@ -53,11 +54,16 @@ class PCA(Saveable, Estimator[PCAModel]):
             )
         if dataset.isStreaming:
             raise ValueError("This DataFrame is a stream. Learn from it with StreamingPCA.")
-        settings = self._settings()
-        return self._fitted(FrameSource(*self._request().rows(dataset)), settings)
+        settings, (rows, layout) = self._settings(), self._request().rows(dataset)
+        # Few partitions need no tree, but only of a cached frame is it cheap to count them.
+        n_tasks = count_partitions(dataset) if dataset.storageLevel.useMemory else 0
+        return self._fitted(FrameSource(rows, layout, n_tasks), settings)
 
     @in_spark_terms()
     def _fitted(self, source: FrameSource, settings: Settings) -> PCAModel:
-        archive = pack_linear(fit_frame(source, settings), "PCA", settings._asdict())
+        fitted = fit_frame(source, settings)
+        if isinstance(settings.n_components, str) and not fitted.n_components:
+            warnings.warn(f"No component was kept ({fitted.diagnostics.reason}).", stacklevel=2)
+        archive = pack_linear(fitted, "PCA", settings._asdict())
         model = PCAModel(archive, source.passes, source.tally.n_skipped)
         return self._copyValues(model._resetUid(self.uid))

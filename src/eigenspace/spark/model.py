@@ -55,9 +55,7 @@ class PCAModel(Saveable, Model):
         else:
             found = cls(model._pack())
         names = None if params.get("inputCol") else found._model.names
-        return found.setParams(
-            **{"k": found._model.n_components or None, "inputCols": names} | params
-        )
+        return found.setParams(**{"k": found._model.n_components, "inputCols": names} | params)
 
     def to_local(self) -> "Estimator":
         """The same model as a fitted `eigenspace.PCA`, or `IncrementalPCA` if it is a stream's."""
@@ -95,9 +93,7 @@ class PCAModel(Saveable, Model):
         model, request, with_errors = self._model, self._request(), bool(self._given("errorCol"))
         if with_errors and not isinstance(model, LinearModel):
             raise ValueError("A kernel model gives no reconstruction error here. Unset errorCol.")
-        if request.names and sorted(request.names) == sorted(model.names or ()):
-            request = request._replace(names=model.names)
-        features, layout = request.select(dataset, model.n_columns)
+        features, layout = request.ordered_as(model.names).select(dataset, model.n_columns)
 
         def encode(rows: pa.Array) -> pa.Array:  # Spark reads these annotations
             return scored(model, layout, with_errors, rows)
@@ -123,11 +119,7 @@ class PCAModel(Saveable, Model):
 def with_scores(params: PCAParams, frame: DataFrame, results: Column, count: int) -> DataFrame:
     """`frame` with the output columns, from a column of the type `SCORED`."""
     output, errors = params.getOutputCol(), params._given("errorCol")
-    for name in (output, errors):
-        if name and name.lower() in map(str.lower, frame.columns):
-            raise ValueError(
-                f"Column {name!r} exists already. Choose another outputCol or errorCol."
-            )
+    params._require_free_outputs(frame)
     held = F.col(f"{params.uid}_scored")
     frame = frame.select("*", results.alias(f"{params.uid}_scored"))
     if params._given("handleInvalid") == "skip":

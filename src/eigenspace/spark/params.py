@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasInputCol, HasInputCols, HasOutputCol, HasWeightCol
-from pyspark.sql import SparkSession
+from pyspark.sql import DataFrame, SparkSession
 
 from eigenspace.fitting.settings import ROUTES, Settings, invalid, is_count, is_fraction, is_in
 from eigenspace.spark.columns import Request
@@ -29,14 +29,6 @@ def param(name: str, doc: str, convert: Any = None) -> Param[Any]:
     return Param(Params._dummy(), name, doc, converter)
 
 
-def _to_k(k: Any) -> int | float:
-    if is_fraction(k):
-        return float(k)
-    if not (is_count(k) and k > 0):
-        raise invalid("k", k, "a positive count, a fraction between 0 and 1, or None")
-    return int(k)
-
-
 @contextmanager
 def in_spark_terms() -> Iterator[None]:
     """Advice from the core names the parameters as they are called here."""
@@ -48,10 +40,17 @@ def in_spark_terms() -> Iterator[None]:
         raise
 
 
+@in_spark_terms()
+def _to_k(k: Any) -> int | float | str:
+    """As one of the types that JSON can store."""
+    Settings(k).checked()
+    return int(k) if is_count(k) else float(k) if is_fraction(k) else str(k)
+
+
 class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
     """Each parameter `name` has the methods `getName` and `setName`."""
 
-    k = param("k", "a count of components, a share of the variance, or None for all", _to_k)
+    k = param("k", "a count, a share of the variance, the name of a rule, or None for all", _to_k)
     center = param("center", "subtract the column means", TypeConverters.toBoolean)
     scale = param("scale", "divide the columns by their deviations", TypeConverters.toBoolean)
     whiten = param("whiten", "divide each score by its deviation", TypeConverters.toBoolean)
@@ -109,6 +108,13 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
             raise invalid("handleInvalid", handling, "one of " + ", ".join(map(repr, _HANDLINGS)))
         weight = self._given("weightCol") or None
         return Request(column, tuple(names) if names else None, weight, handling != "error")
+
+    def _require_free_outputs(self, frame: DataFrame) -> None:
+        taken = [name.lower() for name in frame.columns]
+        for parameter in filter(self._given, ("outputCol", "errorCol")):
+            if (name := self._given(parameter)).lower() in taken:
+                raise ValueError(f"Column {name!r} exists already. Choose another {parameter}.")
+            taken.append(name.lower())
 
     def _note(self, spark: SparkSession, kind: type["PCAParams"]) -> dict[str, Any]:
         """The metadata from which `pyspark.ml` restores a `kind` with these parameters."""

@@ -9,10 +9,9 @@ from urllib.parse import unquote, urlsplit
 import pyarrow.fs
 import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from eigenspace.spark.rows import Layout
-from eigenspace.spark.source import FrameSource
+from eigenspace.spark.source import FrameSource, count_partitions
 from eigenspace.spark.tasks import Batches
 
 _SHARES = 256  # of a file. Each row group belongs to one, and a task takes a run of them.
@@ -23,9 +22,8 @@ def parquet_source(files: DataFrame, layout: Layout) -> FrameSource:
     """The rows of all files behind a DataFrame that does nothing but read them."""
     uris = sorted(files.inputFiles())
     shares = files.sparkSession.range(len(uris) * _SHARES)
-    last = shares.select(F.spark_partition_id()).tail(1)
-    n_tasks = last[0][0] + 1 if last else 0
-    return FrameSource(shares, layout, n_tasks, functools.partial(_read_shares, uris, layout))
+    read = functools.partial(_read_shares, uris, layout)
+    return FrameSource(shares, layout, count_partitions(shares), read)
 
 
 def _read_shares(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, Precision, first_true, is_sparse
+from eigenspace.summaries.sums import LARGEST_VALUE, require_squarable
 
 Flags = NDArray[np.bool_]
 _DENSE = 1  # the type of a Vector
@@ -36,8 +37,10 @@ class Layout(NamedTuple):
             values = self._unpacked(features, valid)
         if values is None:
             return None, valid
-        if not np.isfinite(values.data if is_sparse(values) else values).all():
-            values = self._finite_rows(values, valid)
+        try:
+            require_squarable(Block(values))
+        except ValueError:
+            values = self._tame_rows(values, valid)
         frequencies = None
         if weights is not None:
             given = _numbers(weights).astype(np.float64)[valid]
@@ -61,12 +64,13 @@ class Layout(NamedTuple):
         lists = features.field("values") if is_vector else features
         return _numbers(lists.flatten()).reshape(-1, self.width)
 
-    def _finite_rows(self, values: Array, valid: Flags) -> Array:
+    def _tame_rows(self, values: Array, valid: Flags) -> Array:
+        """Those whose values are all there, and small enough to be squared."""
         if is_sparse(values):
             entries = values.tocoo()
-            rows, columns = (axis[~np.isfinite(entries.data)] for axis in entries.coords)
+            rows, columns = (axis[_is_wild(entries.data)] for axis in entries.coords)
         else:
-            rows, columns = np.nonzero(~np.isfinite(values))
+            rows, columns = np.nonzero(_is_wild(values))
         bad = np.zeros(values.shape[0], dtype=bool)
         bad[rows] = True
         self._leave_out(valid, bad, lambda row: self._bad_cell(values[row, columns[0]], columns[0]))
@@ -88,6 +92,8 @@ class Layout(NamedTuple):
 
     def _bad_cell(self, value: float, place: int) -> str:
         what = "a null or NaN" if np.isnan(value) else "an infinity"
+        if np.isfinite(value):
+            what = f"a value too large to be squared ({value:g})"
         if self.names:
             return f"Column {self.names[place]!r} has {what}"
         return f"Column {self.column!r} has {what} at index {place}"
@@ -101,6 +107,10 @@ def as_lists(matrix: Array) -> Any:
     """The rows of a float64 matrix as an Arrow array."""
     offsets = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
     return pa.ListArray.from_arrays(offsets, matrix.ravel())
+
+
+def _is_wild(cells: Array) -> Array:
+    return ~(np.abs(cells) < np.float64(LARGEST_VALUE))
 
 
 def _numbers(array: Any) -> Array:

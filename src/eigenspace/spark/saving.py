@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from typing import Any, Self
 
 from pyspark.ml.util import DefaultParamsReader, MLReadable, MLReader, MLWritable, MLWriter
@@ -39,15 +40,26 @@ class _Writer(MLWriter):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         spark, path, last = self.sparkSession, os.fspath(path), None
-        if file_names(spark, path) is not None:
+        if (names := file_names(spark, path)) is not None:
             if not self.shouldOverwrite:
                 raise FileExistsError(f"{path} exists. Use write().overwrite().save(path).")
             if (last := read_record(spark, path)) and "query" in last.note:
                 raise ValueError(f"{path} holds the state of a stream. Save to another path.")
+            if last is None:
+                _require_a_model(spark, path, names)
         note, archive = self._instance._contents(spark)
         write_record(spark, path, Record(last.version + 1 if last else 0, note, archive))
         metadata = spark.range(0, 1, 1, 1).select(F.lit(json.dumps(note)))
         metadata.write.mode("overwrite").text(f"{path}/metadata")
+
+
+def _require_a_model(spark: SparkSession, path: str, names: list[str]) -> None:
+    """One of any `pyspark.ml` class, or what a save that was cut short has left."""
+    metadata = file_names(spark, f"{path}/metadata") or []
+    others = set(names) - set(file_names(spark, f"{path}/records") or [])
+    is_saved = metadata and all(re.fullmatch(r"part-\d+(-.*\.txt)?", name) for name in metadata)
+    if others and not is_saved:
+        raise FileExistsError(f"{path} holds files that are not a model. Save to another path.")
 
 
 class _Reader(MLReader[Any]):

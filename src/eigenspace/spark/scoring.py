@@ -19,8 +19,6 @@ def scored(model: Any, layout: Layout, with_errors: bool, features: Any) -> Any:
         rows = MatrixSource(block.values, "float64", layout.names)
         scores[valid] = rows.map(lambda b: model.encode(b, layout.precision), model.n_components)
         if with_errors:
-            errors[valid] = rows.map(lambda b: model.split(b, model.units.scale)[1][:, None], 1)[
-                :, 0
-            ]
+            errors[valid] = rows.map(lambda b: model.squared_errors(b)[:, None], 1)[:, 0]
     fields = [as_lists(scores), pa.array(errors)]
     return pa.StructArray.from_arrays(fields, ["scores", "error"], mask=pa.array(~valid))

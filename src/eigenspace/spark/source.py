@@ -16,7 +16,7 @@ from eigenspace.spark.rows import Layout
 from eigenspace.spark.tasks import SCHEMA, Pass, Pile, Reader, Tally, selected_columns
 
 _BATCH_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch"
-_BATCH_BYTES = 1 << 21  # which stay in cache on their way
+_BATCH_BYTES = 1 << 20  # which stay in cache on their way
 _MOST_DIRECT, _DRIVER_BYTES = 8, 1 << 27  # the summaries that the driver takes without a tree
 # The tasks in each level of the tree. The driver merges what the last level leaves.
 _LEVELS, _LEVELS_FOR_LARGE = (4,), (32, 1)
@@ -98,6 +98,11 @@ class FrameSource(Source):
     def __getstate__(self) -> dict[str, Any]:
         """The functions that a route sends to the workers may refer to their source."""
         return vars(self) | {"_frame": None, "_read": None, "known": {}}
+
+
+def count_partitions(frame: DataFrame) -> int:
+    """Up to the last that has a row, which is computed for it."""
+    return sum(place + 1 for (place,) in frame.select(F.spark_partition_id()).tail(1))
 
 
 @contextmanager

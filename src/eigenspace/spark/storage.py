@@ -8,6 +8,7 @@ import functools
 import io
 import itertools
 import json
+import re
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -80,11 +81,16 @@ def file_names(spark: SparkSession, path: str) -> list[str] | None:
     return None if files is None else [uri.rpartition("/")[2] for uri in files.inputFiles()]
 
 
+def literal(path: str) -> str:
+    """Spark writes to a path as it is spelled, but reads it as a pattern."""
+    return re.sub(r"[][{}*?]", r"\\\g<0>", path)
+
+
 def _load(spark: SparkSession, path: str, kind: str, schema: str) -> DataFrame | None:
     reader = spark.read.options(recursiveFileLookup=True, ignoreMissingFiles=True)
     try:
         # Of a single path that is not there, Spark would log a stack trace.
-        files = reader.load([path, path], kind, schema)
+        files = reader.load([literal(path)] * 2, kind, schema)
         files.inputFiles()  # Spark Connect looks only now
     except AnalysisException as error:
         if error.getCondition() != "PATH_NOT_FOUND":

@@ -14,14 +14,15 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.streaming.query import StreamingQuery
 
+from eigenspace.fitting.past import Columns, Past
 from eigenspace.fitting.resuming import pack_stream, unpack_stream
-from eigenspace.fitting.stream import Past, Stream
+from eigenspace.fitting.stream import Stream
 from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.spark.model import PCAModel, with_scores
 from eigenspace.spark.params import PCAParams, in_spark_terms, param
 from eigenspace.spark.scoring import SCORED
 from eigenspace.spark.source import FrameSource
-from eigenspace.spark.storage import Record, file_names, read_record, write_record
+from eigenspace.spark.storage import Record, file_names, literal, read_record, write_record
 from eigenspace.spark.tasks import summarizer
 from eigenspace.summaries.forgetting import Forgetting
 
@@ -70,6 +71,8 @@ class StreamingPCA(PCAParams):
         path = os.fspath(path)
         checkpoint = os.fspath(checkpointLocation or f"{path}/checkpoint")
         self._request().require_columns(stream)
+        if sink:
+            self._require_free_outputs(stream)
         learner = _Learner(self.copy(), path, checkpoint, sink)
         learner.resumed(stream.sparkSession)
         writer = stream.writeStream.foreachBatch(learner)
@@ -92,6 +95,8 @@ class _Learner:
 
     def __call__(self, batch: DataFrame, batch_id: int) -> None:
         record, stream = self._state or self.resumed(batch.sparkSession)
+        if batch_id - record.version not in (0, 1):
+            raise self._mismatch(f"batch {batch_id} does not follow batch {record.version}")
         is_read_twice = self._sink is not None or stream is None
         if is_read_twice:
             batch.persist()
@@ -129,8 +134,9 @@ class _Learner:
     def _learned(
         self, batch: DataFrame, batch_id: int, last: Record, stream: Stream | None
     ) -> tuple[Record, Stream | None]:
-        width = stream.columns.n_columns if stream else 0
-        source = FrameSource(*self._params._request().rows(batch, width), self._n_tasks)
+        width, names, _ = stream.columns if stream else Columns(0, None)
+        request = self._params._request().ordered_as(names)
+        source = FrameSource(*request.rows(batch, width), self._n_tasks)
         new = self._stream_of(source)
         self._n_tasks = source.n_tasks
         if stream and new:
@@ -176,5 +182,5 @@ def _progress(spark: SparkSession, checkpoint: str) -> tuple[str | None, int, in
 
     if not file_names(spark, f"{checkpoint}/metadata"):
         return None, -1, -1
-    (metadata,) = spark.read.text(f"{checkpoint}/metadata", wholetext=True).collect()
+    (metadata,) = spark.read.text(literal(f"{checkpoint}/metadata"), wholetext=True).collect()
     return json.loads(metadata[0])["id"], last("offsets"), last("commits")

@@ -19,13 +19,13 @@ from eigenspace.linalg.tiles import runs, tile_height
 from eigenspace.spark.rows import Layout
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
-from eigenspace.summaries.sums import require_squarable
 
 SCHEMA = (
     StructType().add("task", IntegerType()).add("piece", IntegerType()).add("content", BinaryType())
 )
 _PIECE_BYTES = 1 << 22  # the JVM copies a cell several times
-_BLOCK_CELLS = 1 << 19
+_FEWEST_CELLS, _MOST_CELLS = 1 << 19, 1 << 24  # in a block
+_MOST_ROWS = 1 << 17  # however sparse they are, a route may keep their scores
 _FEW = 32  # rows travel as they are if they fill no more than one in so many parts of a block
 
 Batches = Iterator[Any]
@@ -97,14 +97,15 @@ class Pass(NamedTuple):
         return Pile(Tally(n_rows, len(valid) - n_rows, _cells([block]), sparse), [], [block])
 
     def _heaped(self, piles: Iterable[Pile]) -> Pile:
-        heap = Pile()
+        """Blocks are measured in stored values, as sparse rows have summaries as large as any."""
+        heap, enough = Pile(), np.clip(self.summary_bytes // 8, _FEWEST_CELLS, _MOST_CELLS)
         for pile in piles:
             heap.tally = heap.tally.merge(pile.tally)
             heap.waiting += pile.waiting
             for summary in pile.summaries:
                 self._absorb(heap, summary)
             n_waiting = sum(block.values.shape[0] for block in heap.waiting)
-            if n_waiting >= self.min_rows and _cells(heap.waiting) >= _BLOCK_CELLS:
+            if _cells(heap.waiting) >= enough or n_waiting >= _MOST_ROWS:
                 self._settle(heap)
         return heap
 
@@ -131,7 +132,6 @@ def summarizer(
         return Moments.of, Moments.merge, 4 * len(empty.rounding)
 
     def summarize(block: Block) -> LowRank:
-        require_squarable(block)
         n_rows, n_columns = block.values.shape
         is_narrow = n_columns <= 4 * empty.batch_rows  # so that one tall step is the cheapest
         height = tile_height(n_columns) if is_narrow else empty.batch_rows
