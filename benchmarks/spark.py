@@ -12,17 +12,20 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyspark.ml import feature
+from pyspark.ml import Pipeline, feature
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import SparkSession
 from pyspark.sql.types import StructType
+from scipy.sparse import csr_array
 
+from benchmarks.cases import Case, reference, share_of_contract
 from benchmarks.data import reference_variances, sparse_counts, synthetic
 from benchmarks.measure import (
     best_time,
@@ -72,6 +75,16 @@ def as_vectors(arrays):
     return arrays.select(array_to_vector("x").alias("x"))
 
 
+def sparse_vectors(matrix):
+    fields = {
+        "type": np.zeros(matrix.shape[0], "int8"),
+        "size": np.full(matrix.shape[0], matrix.shape[1], "int32"),
+        "indices": pa.ListArray.from_arrays(matrix.indptr, matrix.indices),
+        "values": pa.ListArray.from_arrays(matrix.indptr, matrix.data.astype(np.float64)),
+    }
+    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+
+
 def report(X, name, fit, data, ratios):
     if not _warm:  # a new JVM takes some fits to compile its loops and to grow its heap
         _warm.append(best_time(lambda: fit(data), repeats=8, patience=8))
@@ -118,6 +131,9 @@ def mllib(folder, native, threads=1):
         spark.catalog.clearCache()
         frame = as_vectors(spark.read.parquet(path))
         report(X, f"MLlib, {blas}, from Parquet", pca.fit, frame, ratios)
+        frame = cached(spark.read.parquet(write(folder / f"{shape} scalars", X, scalars=True)))
+        frame = feature.VectorAssembler(inputCols=frame.columns, outputCol="x").transform(frame)
+        report(X, f"MLlib, {blas}, scalar columns, cached", pca.fit, frame, ratios)
 
 
 def deliver(batches):
@@ -154,14 +170,9 @@ def krylov(folder, d=100_000):
     spark = session()
     spark.conf.set("spark.sql.parquet.columnarReaderBatchSize", 64)  # of rows as wide as these
     dense, sparse = synthetic(600, d, "float32"), sparse_counts(200_000, d, 10_000_000)
-    fields = {
-        "type": np.zeros(sparse.shape[0], "int8"),
-        "size": np.full(sparse.shape[0], d, "int32"),
-        "indices": pa.ListArray.from_arrays(sparse.indptr, sparse.indices),
-        "values": pa.ListArray.from_arrays(sparse.indptr, sparse.data),
-    }
-    vectors = pa.table({"x": pa.StructArray.from_arrays(list(fields.values()), list(fields))})
-    pq.write_table(vectors, folder / "sparse", row_group_size=50_000)
+    pq.write_table(
+        pa.table({"x": sparse_vectors(sparse)}), folder / "sparse", row_group_size=50_000
+    )
     as_vector = spark.read.schema(StructType().add("x", VectorUDT()))
     for name, X, frame in (
         ("float arrays", dense, spark.read.parquet(write(folder / "dense", dense, 2))),
@@ -175,6 +186,35 @@ def krylov(folder, d=100_000):
         print_row("{:,} × {:,}".format(*X.shape), route, duration(seconds), f"{error:.0e}")
 
 
+def drawn(folder, seeds=range(12)):
+    """Cases that nothing was tuned to, as cached Vectors, beside MLlib from pip."""
+    spark = session(NO_NATIVE)
+    for seed in seeds:
+        case = Case.drawn(seed, 2e7, forms=("C", "CSR"))
+        X, weights = case.values()
+        X = X.astype(np.float64)  # as in any Vector
+        expected, sparse = reference(X, weights, case.scale), case.density < 1
+        columns = {"x": sparse_vectors(csr_array(X)) if sparse else as_lists(X)}
+        columns["w"] = np.ones(len(X)) if weights is None else weights
+        pq.write_table(pa.table(columns), path := folder / str(seed), -(-len(X) // 4))
+        reader = spark.read
+        if sparse:
+            reader = reader.schema(StructType().add("x", VectorUDT()).add("w", "double"))
+        frame = reader.parquet(str(path)).repartition(2)
+        frame = cached(frame if sparse else frame.withColumn("x", array_to_vector("x")))
+        pca = PCA(k=case.k, inputCol="x", scale=case.scale, weightCol="w" * case.weighted)
+        model, seconds = best_time(partial(pca.fit, frame), repeats=3)
+        share = share_of_contract(model.variances.toArray(), model.pc.toArray().T, expected, False)
+        beside = "MLlib not run"
+        if not case.weighted and case.d <= 1000:  # beyond, its SVD takes minutes
+            stages = [feature.StandardScaler(inputCol="x", outputCol="z")] * case.scale
+            stages.append(feature.PCA(k=len(model.variances), inputCol="xz"[case.scale]))
+            _, theirs = best_time(partial(Pipeline(stages=stages).fit, frame), repeats=3)
+            beside = f"MLlib {duration(theirs)}"
+        print_row(case, model.passes, f"{duration(seconds)}, {beside}", f"{share:.0e} of contract")
+        assert share <= 1, case
+
+
 PARTS = {
     "tall": lambda folder: ours(folder, "tall"),
     "wide": lambda folder: ours(folder, "wide"),
@@ -182,6 +222,7 @@ PARTS = {
     "mllib-native": lambda folder: mllib(folder, native=True),
     "mllib-native-threads": lambda folder: mllib(folder, native=True, threads=os.cpu_count()),
     "krylov": krylov,
+    "drawn": drawn,
     "stream": lambda folder: stream(folder, 100_000, 20),
     "stream-large": lambda folder: stream(folder, 1_000_000, 7),
 }
