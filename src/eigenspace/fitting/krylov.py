@@ -22,6 +22,9 @@ from eigenspace.summaries.marginals import Marginals
 _MANY_ROWS = 20_000
 _LEAST_STRIDE = 17
 _POWER_STEPS = 3
+# A sample can give exact eigenvectors that are not the leading ones, and they would converge at
+# once. While so much noise is cleared from them, the random rows find any stronger direction.
+_BLUR = 0.1
 
 
 class KrylovSpectrum(Spectrum):
@@ -86,11 +89,13 @@ class KrylovSpectrum(Spectrum):
         weights = None if source.weights is None else source.weights[every]
         sample = MatrixSource(source.matrix[every], source.precision, None, weights)
         z = Standardized(sample, self.units, careful=False)
-        rows = fixed_generator().standard_normal((self._plan.width // 2, source.n_columns))
+        rows, noise = fixed_generator().standard_normal(
+            (2, self._plan.width // 2, sample.n_columns)
+        )
         with quiet_blas(True):
             for _ in range(_POWER_STEPS):
                 rows = np.linalg.qr(z.covariance_times(rows).T)[0].T
-        return rows
+        return rows + _BLUR * normalized(noise)
 
     def _row_gram_times(self, mixtures: Array) -> Array:
         return self._z.scores(self._z.combination(mixtures) / self.units.divisor)
