@@ -214,6 +214,25 @@ def test_an_exhausted_card_loses_nothing(work):
     assert_contract(OnHost(fitted, pretend), X)
 
 
+@pytest.mark.parametrize(
+    "work",
+    [
+        lambda online, X: IncrementalPCA().fit(X),
+        lambda online, X: IncrementalPCA().partial_fit(X),
+        lambda online, X: online.merge(online),
+        lambda online, X: online.var_,
+        lambda online, X: online.information_ratio(X),
+        lambda online, X: KernelPCA(kernel="rbf", n_landmarks=9).partial_fit(X),
+    ],
+)
+def test_an_exhausted_card_is_named_in_streams(work):
+    X = pretend.put(planted(400, 12))
+    online = IncrementalPCA().partial_fit(X)
+    card.memory = 100
+    with pytest.raises(MemoryError, match="The GPU is out of memory"):
+        work(online, X)
+
+
 def test_a_card_too_full_for_one_block():
     card.memory = 1000
     with pytest.raises(MemoryError, match="The GPU is out of memory"):

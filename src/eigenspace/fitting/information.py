@@ -12,6 +12,7 @@ from eigenspace.data.source import Source
 from eigenspace.fitting.dual import row_gram
 from eigenspace.fitting.standardized import Standardized
 from eigenspace.linalg.arrays import Array, like, row_squares, to_host
+from eigenspace.linalg.devices import naming_a_full_card
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.products import DENSE_ENOUGH
 from eigenspace.linalg.tiles import dense, rows_of, runs, scale_rows, shifted
@@ -22,6 +23,7 @@ from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.units import Units
 
 
+@naming_a_full_card
 def information_ratio(model: LinearModel, source: Source, missing: str) -> float:
     source = _complete_rows(model, source, missing)
     n, d, stored = source.n_rows, source.n_columns, source.n_stored

@@ -107,6 +107,7 @@ class LandmarkStream(NamedTuple):
                 )
         return self._replace(settings=settings)
 
+    @naming_a_full_card
     def added(self, source: Source) -> "LandmarkStream":
         source, drops = source.at_hand(), self.settings.missing == "drop"
         if not isinstance(source, MatrixSource):
@@ -153,6 +154,7 @@ class LandmarkStream(NamedTuple):
             tally = before.tally.merge(tally)
         return self._replace(waiting=(), n_waiting=0, absorbed=_Absorbed(survey, landmarks, tally))
 
+    @naming_a_full_card
     def model(self, note: str = "") -> KernelModel:
         absorbed = self.absorbing().absorbed
         assert absorbed is not None

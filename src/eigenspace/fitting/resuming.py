@@ -13,6 +13,7 @@ from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
 from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.linalg.arrays import like, to_host
+from eigenspace.linalg.devices import naming_a_full_card
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
 from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.forgetting import Forgetting
@@ -21,6 +22,7 @@ from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.moments import Moments
 
 
+@naming_a_full_card
 def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> Stream:
     """A stream that has seen `source`. Its model is exact if the rows can be read again."""
     source = source.at_hand()

@@ -50,6 +50,7 @@ class Stream:
         self._lock = threading.RLock()
 
     @classmethod
+    @naming_a_full_card
     def for_source(
         cls, source: Source, settings: Settings, options: StreamSettings, n_rows: int = 0
     ) -> "Stream":
@@ -59,6 +60,7 @@ class Stream:
         past = Past(summary, Forgetting(options.half_life))
         return cls(settings, options, columns, source.precision, past)
 
+    @naming_a_full_card
     def flushed(self) -> Past:
         """Every row so far, once the buffered ones are summarized too."""
         with self._lock:
@@ -127,6 +129,7 @@ class Stream:
             self._is_current = False
             self._take(block.values, block.weights)
 
+    @naming_a_full_card
     def merge(self, other: "Stream", *, later: bool = False) -> None:
         """Learn the rows of `other`. Both streams end now, unless `other` comes `later`."""
         self._require_mergeable(other)
