@@ -29,6 +29,7 @@ bench: $(VENV)/.group-bench $(VENV)/.extra-spark
 	$(BIN)/python -m benchmarks.stream
 	$(BIN)/python -m benchmarks.kernel
 	$(BIN)/python -m benchmarks.report
+	$(BIN)/python -m benchmarks.monitoring
 	$(BIN)/python -m benchmarks.spark
 	$(BIN)/python -m benchmarks.sweep
 	$(BIN)/python -m benchmarks.stress
