@@ -142,6 +142,16 @@ def test_the_rows_stay_on_the_card(work):
     assert card.downloaded + card.uploaded < 0.1 * X.nbytes
 
 
+@pytest.mark.parametrize("method", ["fit", "partial_fit", "fit_transform"])
+def test_a_gap_does_not_bring_the_rows_to_the_host(method):
+    X = np.random.default_rng(0).standard_normal((20_000, 100))
+    X[7, 7] = np.nan
+    given = pretend.put(X)
+    card.reset()
+    getattr(IncrementalPCA(2, missing="drop"), method)(given)
+    assert card.downloaded + card.uploaded < 0.1 * X.nbytes
+
+
 def test_launches_and_waits_do_not_follow_the_tiles_of_a_cache():
     X = pretend.put(np.random.default_rng(0).standard_normal((300_000, 64), dtype="f4"))
     card.reset()

@@ -10,7 +10,7 @@ from eigenspace.data.files.options import name_by_place
 from eigenspace.data.frames import Table
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source, Summary
-from eigenspace.linalg.arrays import Array, all_finite, is_sparse, like, take, to_host
+from eigenspace.linalg.arrays import Array, all_finite, is_sparse, namespace, owned, take, to_host
 from eigenspace.linalg.tiles import runs
 
 _MOST_COPIED = 1 << 22  # cells
@@ -48,7 +48,7 @@ class Gaps(NamedTuple):
 
 def find_gaps(block: Block) -> tuple[Gaps, NDArray[np.bool_]]:
     """The gaps of a block, and whether each row has any. An infinity is an error."""
-    values = block.values
+    values, xp = block.values, namespace(block.values)
     n_rows, n_columns = values.shape
     incomplete, by_column = np.zeros(n_rows, dtype=bool), np.zeros(n_columns, dtype=np.int64)
     if _is_finite(values.data if is_sparse(values) else values):
@@ -59,19 +59,20 @@ def find_gaps(block: Block) -> tuple[Gaps, NDArray[np.bool_]]:
         incomplete[entries.row[missing]] = True
         by_column += np.bincount(entries.col[missing], minlength=n_columns)
     else:
-        cells = values if type(values) is np.ndarray else to_host(values)
-        missing = np.isnan(cells)
-        incomplete[:], by_column = missing.any(axis=1), missing.sum(axis=0)
-    if np.isinf(cells).any():
+        cells, missing = values, xp.isnan(values)
+        incomplete[:] = to_host(xp.any(missing, axis=1))
+        missing = take(missing, np.flatnonzero(incomplete))
+        by_column += to_host(xp.count_nonzero(missing, axis=0)).astype(np.int64)
+    if xp.any(xp.isinf(cells)):
         zero_filled(block).require_finite()
     return Gaps(n_rows, int(incomplete.sum()), by_column), incomplete
 
 
 def zero_filled(block: Block) -> Block:
-    values = block.values.copy() if is_sparse(block.values) else np.array(to_host(block.values))
+    values = block.values.copy() if is_sparse(block.values) else owned(block.values)
     cells: Array = values.data if is_sparse(values) else values
-    cells[np.isnan(cells)] = 0
-    return block._replace(values=values if is_sparse(values) else like(block.values, values))
+    cells[namespace(cells).isnan(cells)] = 0
+    return block._replace(values=values)
 
 
 def complete_rows(block: Block) -> tuple[Gaps, Block | None]:
