@@ -270,3 +270,18 @@ def test_all_passes_copy_on_one_stream(monkeypatch):
     monkeypatch.setattr(torch, "Stream", lambda device: streams.append(device) or make(device))
     PCA(2, svd_solver="krylov", device=DEVICE).fit(planted(900, 200))
     assert len(streams) <= 1
+
+
+@pytest.mark.parametrize("work", [PCA.report, lambda pca, X: pca.components_])
+def test_an_exhausted_card_is_named_after_the_fit(work):
+    X = pretend.put(planted(400, 12))
+    pca = PCA(2).fit(X)
+    card.memory = 100
+    with pytest.raises(MemoryError, match="The GPU is out of memory"):
+        work(pca, X)
+
+
+def test_labels_on_the_card():
+    X, labels = planted(400, 12), np.arange(400) % 3
+    pca = PCA(2).fit(X)
+    assert str(pca.report(pretend.put(X), pretend.put(labels))) == str(pca.report(X, labels))

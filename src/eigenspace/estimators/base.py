@@ -14,7 +14,7 @@ from eigenspace.data.forks import require_polars_threads
 from eigenspace.data.inputs import as_source, precision_of
 from eigenspace.data.source import Block, Source
 from eigenspace.linalg.arrays import Array, empty_like, like
-from eigenspace.linalg.devices import is_foreign
+from eigenspace.linalg.devices import is_foreign, naming_a_full_card
 from eigenspace.models.file import Archive, write_archive
 from eigenspace.models.gaps import across_gaps
 
@@ -147,6 +147,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if is_foreign(X) or self._prototype is not None:
             self._prototype = empty_like(X, (0,)) if is_foreign(X) else None
 
+    @naming_a_full_card
     def _like_the_data(self, value: Any) -> Any:
         """Other libraries have no read-only arrays, so theirs are copies."""
         if self._prototype is None or not isinstance(value, np.ndarray):

@@ -6,11 +6,13 @@ import sys
 from typing import Any
 
 from eigenspace.fitting.settings import invalid, is_count
+from eigenspace.linalg.devices import naming_a_full_card
 from eigenspace.statistics.analysis import Analysis
 from eigenspace.statistics.columns import AnyModel
 from eigenspace.statistics.rows import Rows
 
 
+@naming_a_full_card
 def analysis_of(
     model: AnyModel, rows: Rows | None, count: int | None, image_shape: tuple[int, ...] | None
 ) -> Analysis:

@@ -13,6 +13,7 @@ from eigenspace.data.files.ids import COUNTER, ROW_ID
 from eigenspace.data.files.reader import distinct_names
 from eigenspace.data.files.source import Files
 from eigenspace.data.source import Block, Source
+from eigenspace.linalg.devices import download, is_foreign, usable
 from eigenspace.linalg.tiles import runs
 
 _MOST_LABELS = 50  # columns
@@ -99,6 +100,7 @@ def _named_columns(labels: Any) -> list[tuple[str, Any]]:
 def _column(name: str, cells: Any) -> pl.Series:
     if isinstance(cells, pl.Series):
         return cells.alias(name)
+    cells = download(usable(cells)) if is_foreign(cells) else cells
     array = np.asarray(cells, dtype=object if isinstance(cells, list | tuple) else None)
     if array.ndim != 1:
         raise ValueError(
