@@ -82,7 +82,7 @@ class Learner:
         return self._model or open_stream(self._path).model()
 
     def _save_if_due(self) -> None:
-        may_be_refused = self._source.rereadable and 2 * self._gaps.n_incomplete > self._gaps.n_rows
+        may_be_refused = self._source.rereadable and self._gaps.are_most
         if time.monotonic() >= self._due and not may_be_refused:
             self._save(last=False)
             self._due = time.monotonic() + self._every

@@ -57,8 +57,11 @@ def _not_numeric(name: object, dtype: object, example: object) -> ValueError:
     )
 
 
-def _precision(item_sizes: set[tuple[bool, int]]) -> Precision:
-    """float32 if some column is a narrow float and float32 holds all the others exactly."""
+def precision_of_columns(item_sizes: set[tuple[bool, int]]) -> Precision:
+    """float32 if some column is a narrow float and float32 holds all the others exactly.
+
+    Each type of column comes as whether it is a float, and its bytes.
+    """
     narrow = all(size <= (4 if is_float else 2) for is_float, size in item_sizes)
     return "float32" if narrow and any(is_float for is_float, _ in item_sizes) else "float64"
 
@@ -76,7 +79,9 @@ def _open_pandas(frame: Any) -> Opened:
             "Convert them with X.columns = X.columns.astype(str)."
         )
     names = tuple(labels) if n_named else None
-    precision = _precision({(dtype.kind == "f", getattr(dtype, "itemsize", 8)) for dtype in kinds})
+    precision = precision_of_columns(
+        {(dtype.kind == "f", getattr(dtype, "itemsize", 8)) for dtype in kinds}
+    )
     has_objects = any(dtype.kind in "OU" for dtype in kinds)
     is_plain = not has_objects and all(isinstance(dtype, np.dtype) for dtype in kinds)
     if is_plain and len(kinds) == 1:
@@ -106,7 +111,7 @@ def _open_polars(table: Any) -> Opened:
         name = next(name for name, dtype in frame.schema.items() if dtype in unfit)
         raise _not_numeric(name, frame[name].dtype, frame[name].first())
     bits = {dtype: int("".join(filter(str.isdigit, str(dtype))) or 8) for dtype in kinds}
-    precision = _precision(
+    precision = precision_of_columns(
         {(dtype.is_float(), 8 if dtype.is_decimal() else bits[dtype] // 8) for dtype in kinds}
     )
     target = pl.Float32 if precision == "float32" else pl.Float64

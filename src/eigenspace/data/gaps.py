@@ -26,6 +26,10 @@ class Gaps(NamedTuple):
         by_column = self.by_column + other.by_column
         return Gaps(self.n_rows + other.n_rows, self.n_incomplete + other.n_incomplete, by_column)
 
+    @property
+    def are_most(self) -> bool:
+        return 2 * self.n_incomplete > self.n_rows
+
     def describe(self, names: Sequence[str] | None) -> str:
         """How many rows have gaps, and the columns that are most to blame."""
         blamed = np.argsort(-self.by_column, kind="stable")[: np.count_nonzero(self.by_column)]
@@ -38,7 +42,7 @@ class Gaps(NamedTuple):
 
     def dropped(self, names: Sequence[str] | None) -> str:
         """What to tell of dropping these rows, or an error if they are most of the data."""
-        if 2 * self.n_incomplete > self.n_rows:
+        if self.are_most:
             raise ValueError(
                 f"{self.describe(names)}. Dropping them would lose over half of the data. Leave "
                 "out the columns with most gaps, or, without a kernel, use missing='impute'."

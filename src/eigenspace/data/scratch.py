@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Array, is_sparse
+from eigenspace.linalg.arrays import Array, is_sparse, stack
 
 _MOST_HELD = 1 << 28  # bytes
 _SPARE_DISK = 1 << 28
@@ -22,11 +22,7 @@ def stacked(parts: Iterable[Array], dtype: np.dtype | None = None) -> Array:
         if dtype is not None and size > _MOST_HELD:
             rest, held = itertools.chain(iter(held), parts), []
             return _spooled(rest, dtype, part.shape[1])
-    if len(held) > 1 and is_sparse(held[0]):
-        from scipy.sparse import vstack
-
-        return vstack(held, format="csr")
-    return held[0] if len(held) == 1 else np.concatenate(held)
+    return stack(held)
 
 
 def _spooled(parts: Iterable[Array], dtype: np.dtype, n_columns: int) -> Array:

@@ -9,8 +9,7 @@ import numpy as np
 from eigenspace.data.gaps import complete_rows, copyable_blocks
 from eigenspace.data.source import Block, Source
 from eigenspace.fitting.finish import finish
-from eigenspace.fitting.past import Columns
-from eigenspace.fitting.past import Past as Past
+from eigenspace.fitting.past import Columns, Past
 from eigenspace.fitting.readout import exact_spectrum, low_rank_spectrum
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream_settings import StreamSettings

@@ -108,6 +108,17 @@ def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> 
     }
 
 
+def common_fields(header: Mapping[str, Any]) -> dict[str, Any]:
+    """The same, as the fields of a model."""
+    return {
+        "n_rows": int(header["n_rows"]),
+        "precision": header["precision"],
+        "names": None if header["columns"] is None else tuple(map(str, header["columns"])),
+        "image_shape": header["image_shape"] and tuple(map(int, header["image_shape"])),
+        "diagnostics": Diagnostics(**header["diagnostics"]),
+    }
+
+
 def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any]) -> Archive:
     """A model, with the name and the constructor arguments of the estimator that loads it."""
     units = model.units
@@ -135,7 +146,6 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
 def unpack_linear(archive: Archive) -> LinearModel:
     header, floats = archive.header, archive.floats
     k, d = header["n_components"], header["n_columns"]
-    names = None if header["columns"] is None else tuple(map(str, header["columns"]))
     mean, remainder, scale, variances = (
         floats(name, d) for name in ("mean", "mean_remainder", "scale", "column_variance")
     )
@@ -146,13 +156,9 @@ def unpack_linear(archive: Archive) -> LinearModel:
         units=Units(
             mean, remainder, scale, variances, float(header["divisor"]), header["centered"]
         ),
-        n_rows=int(header["n_rows"]),
         weight=float(header["weight"]),
         whiten=bool(header["whiten"]),
-        precision=header["precision"],
-        names=names,
-        diagnostics=Diagnostics(**header["diagnostics"]),
-        image_shape=header["image_shape"] and tuple(map(int, header["image_shape"])),
+        **common_fields(header),
         tail=header["dropped_norms"] and _tail(*header["dropped_norms"]),
     )
     require_consistent(model)

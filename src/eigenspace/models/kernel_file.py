@@ -9,8 +9,7 @@ import numpy as np
 from eigenspace.kernels.frame import Frame
 from eigenspace.kernels.functions import KERNELS, Custom
 from eigenspace.linalg.arrays import Array, is_sparse
-from eigenspace.models.base import Diagnostics
-from eigenspace.models.file import Archive, common_header, require_consistent
+from eigenspace.models.file import Archive, common_fields, common_header, require_consistent
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.kernel_decoder import Decoder
 
@@ -66,12 +65,8 @@ def unpack_kernel(archive: Archive) -> KernelModel:
         eigenvectors=floats("eigenvectors", size, k) if "eigenvectors" in archive.arrays else None,
         trace=None if header["trace"] is None else float(header["trace"]),
         mean=floats("mean", d),
-        n_rows=int(header["n_rows"]),
         alpha=float(header["alpha"]),
-        precision=header["precision"],
-        names=None if header["columns"] is None else tuple(map(str, header["columns"])),
-        diagnostics=Diagnostics(**header["diagnostics"]),
-        image_shape=header["image_shape"] and tuple(map(int, header["image_shape"])),
+        **common_fields(header),
         learned_decoder=header["decoder_gamma"] and _decoder(archive),
         counts=floats("counts", size) if "counts" in archive.arrays else None,
     )

@@ -21,6 +21,7 @@ from eigenspace.data.files.reader import (
     take_columns,
 )
 from eigenspace.data.files.streams import reporting_damage
+from eigenspace.data.frames import precision_of_columns
 from eigenspace.linalg.arrays import Array
 
 _SAMPLE_ROWS = 256
@@ -59,12 +60,10 @@ class ArrowReader(Reader):
             first += batch.num_rows
 
     def dtype(self, columns: Sequence[int]) -> np.dtype:
-        """float32 if some column is a narrow float and float32 holds all the others exactly."""
         types = {self._schema.field(home).type for home in {self._homes[c] for c in columns}}
         types = {kind.value_type if _is_vector(kind) else kind for kind in types}
-        floats = {kind for kind in types if pa.types.is_floating(kind)}
-        narrow = all(_is_number(t) and t.bit_width <= (32 if t in floats else 16) for t in types)
-        return np.dtype(np.float32 if floats and narrow else np.float64)
+        sizes = {(pa.types.is_floating(t), t.bit_width // 8 if _is_number(t) else 8) for t in types}
+        return np.dtype(precision_of_columns(sizes))
 
     def _open(self) -> tuple[Any, int]:
         """The schema and the number of rows."""
