@@ -103,6 +103,11 @@ def test_other_types_of_numbers(spark, kind):
     assert_contract(local, whole.astype(local.components_.dtype))
 
 
+def test_dense_vectors_travel_without_null_lists(rows):
+    sent, _ = Request("x", None, None, False).rows(rows.select(sized("x", 6)))
+    assert sent.first().features.indices == []
+
+
 def test_scores_are_centred(spark):
     rows = frame(spark, box() + 50).withColumn("x", array_to_vector("x"))
     found = scores(PCA(k=3, inputCol="x", outputCol="y").fit(rows).transform(rows))

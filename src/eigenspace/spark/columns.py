@@ -84,6 +84,8 @@ class Request(NamedTuple):
         if isinstance(kind, VectorUDT):
             features = F.unwrap_udt(features)
             size = F.coalesce(features["size"], F.array_size(features["values"]))
+            # Spark's Arrow writer takes quadratic time over a run of null lists.
+            features = features.withField("indices", F.coalesce(features["indices"], F.array()))
             width = field.metadata.get("ml_attr", {}).get("num_attrs") or width
         elif isinstance(kind, ArrayType) and _is_number(kind.elementType):
             size, single = F.array_size(features), isinstance(kind.elementType, FloatType)
