@@ -15,8 +15,8 @@ from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts
 from eigenspace.summaries.units import Units
 
-# Rows of the data for each row of the covariance whose product with it is not felt, and their most.
-_TALL, _MOST_SAMPLED = 100, 256
+# The rows for each column, and the most columns, at which squaring the covariance is not felt.
+_TALL, _MOST_UNSAMPLED = 100, 256
 
 
 def covariance_spectrum(
@@ -66,7 +66,8 @@ class CovarianceSpectrum(Spectrum):
         if len(values) == self.n_varying:
             is_lost = values[count] < 1e-12 * values[0]  # then `dropped` has resolved the rest
             return Tail((self.values(self.n_varying) if is_lost else values)[count:])
-        n_sampled = min(self.marginals.n_rows // _TALL, _MOST_SAMPLED)
+        is_cheap = self.n_varying <= min(self.marginals.n_rows // _TALL, _MOST_UNSAMPLED)
+        n_sampled = self.n_varying if is_cheap else 0
         return Tail.of_matrix(self._system.matrix, pairs.part(0, count), n_sampled)
 
     def _adopt(self, moments: Moments) -> None:

@@ -10,7 +10,7 @@ from eigenspace.linalg.arrays import Floats, Precision, first_true, to_host
 from eigenspace.linalg.basis import completion
 from eigenspace.linalg.memory import ALWAYS_FITS, require_memory
 from eigenspace.linalg.pairs import NULL, Pairs
-from eigenspace.linalg.tiles import over_rows
+from eigenspace.linalg.tiles import tile_height
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import LinearModel
 from eigenspace.models.tail import NO_TAIL
@@ -99,11 +99,10 @@ def _without_nulls(pairs: Pairs, variances: Floats) -> Pairs:
 def _with_fixed_signs(components: Floats) -> Floats:
     if not (components.flags.owndata and components.flags.c_contiguous):
         components = components.copy()
-
-    def fix(rows: Floats) -> None:
-        rows *= leading_signs(rows)[:, None]
-
-    over_rows(fix, components)
+    height = tile_height(4 * components.shape[1], at_least=1)
+    for start in range(0, len(components), height):
+        part = components[start : start + height]
+        part *= leading_signs(part)[:, None]
     return components
 
 

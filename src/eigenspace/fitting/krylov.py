@@ -24,7 +24,7 @@ _LEAST_STRIDE = 17
 _POWER_STEPS = 3
 # A sample can give exact eigenvectors that are not the leading ones, and they would converge at
 # once. While so much noise is cleared from them, the random rows find any stronger direction.
-_BLUR = 0.1
+_BLUR = {"float64": 0.01, "float32": 0.1}
 
 
 class KrylovSpectrum(Spectrum):
@@ -95,7 +95,7 @@ class KrylovSpectrum(Spectrum):
         with quiet_blas(True):
             for _ in range(_POWER_STEPS):
                 rows = np.linalg.qr(z.covariance_times(rows).T)[0].T
-        return rows + _BLUR * normalized(noise)
+        return rows + _BLUR[source.precision] * normalized(noise)
 
     def _row_gram_times(self, mixtures: Array) -> Array:
         return self._z.scores(self._z.combination(mixtures) / self.units.divisor)

@@ -48,7 +48,7 @@ def eigh(matrix: Array) -> Pairs:
 
 
 def leading_eigh(matrix: Array, count: int) -> Pairs:
-    """`count` pairs or all of a NumPy matrix, which is overwritten. Of a cluster, maybe fewer."""
+    """`count` pairs or more of a NumPy matrix, which is overwritten. Of a cluster, maybe fewer."""
     import scipy.linalg
 
     size = len(matrix)
@@ -60,7 +60,8 @@ def leading_eigh(matrix: Array, count: int) -> Pairs:
         overwrite_a=True,
         check_finite=False,
     )
-    return Pairs(to_host(values[::-1]), columns.T[::-1].astype(np.float64, order="C"))
+    values, vectors = values[::-1][: 3 * count], columns.T[::-1][: 3 * count]
+    return Pairs(to_host(values), vectors.astype(np.float64, order="C"))
 
 
 def iterating_pays(size: int, count: int, gpu: bool) -> bool:
@@ -95,7 +96,7 @@ class Eigensystem:
     def worth_solving(self, fraction: float) -> int:
         """How many pairs to try for a share of the trace. A try of too few is paid for twice."""
         if self.size <= _SOON_SOLVED:
-            return self.size // 3
+            return self.size // 3 + 1
         return int(fraction**2 * self.breadth)
 
     def roughly(self, count: int) -> Pairs:

@@ -158,7 +158,9 @@ def _gram_by_panels(tile: Array) -> Array:
     # NumPy would hand a square product to SYRK, so none may be square: the last panel reaches back
     # a little, and there are always two.
     width = _PANEL_BYTES // tile.itemsize
-    for panel in runs(size, width if width < size else (size + 1) // 2):
+    width = width if width < size else (size + 1) // 2
+    for first in range(0, size, width):
+        panel = slice(first, min(first + width, size))
         start = panel.start if panel.stop < size else max(0, panel.start - 8)
         part = (batches[:, :, panel].mT @ batches[:, :, start:]).sum(axis=0)
         product[panel, start:], product[start:, panel] = part, part.T

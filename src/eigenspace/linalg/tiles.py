@@ -1,13 +1,13 @@
 """Rows minus an origin, a cache-sized tile at a time, so that no whole copy is ever made."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
 from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, to_host
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.sparse import row_view, shift_sparse
-from eigenspace.linalg.threads import map_reduce, thread_budget, while_wanted
+from eigenspace.linalg.threads import while_wanted
 
 TILE_CELLS = 1 << 18
 GPU_TILE_CELLS = 1 << 25  # enough work to hide a launch, and little of any card's memory
@@ -83,16 +83,6 @@ def dense_tiles(
         part = row_view(values, rows)
         tile = (part if part.dtype == precision else shift_sparse(part, None)).toarray()
         yield rows, shifted(tile, origin, precision, tile if tile.dtype == precision else None)
-
-
-def over_rows(function: Callable[[Array], None], matrix: Array) -> None:
-    """Let `function` work in place on views of some rows at a time: in cache, and on threads."""
-    height = tile_height(4 * matrix.shape[1], at_least=1)
-    if matrix.shape[0] <= height or type(matrix) is not np.ndarray:
-        return function(matrix)
-    parts = [matrix[rows] for rows in runs(len(matrix), height)]
-    workers = thread_budget() if matrix.size > 4 * TILE_CELLS else 1
-    return map_reduce(function, parts, lambda *_: None, workers)
 
 
 def dense(values: Array) -> Array:

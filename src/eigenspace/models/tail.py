@@ -15,6 +15,7 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.pairs import Pairs
+from eigenspace.linalg.threads import blas_threads
 from eigenspace.linalg.tiles import heightened, runs, tile_height
 
 _FEWEST_SAMPLED = 32  # rows of a matrix
@@ -29,6 +30,7 @@ class Tail(NamedTuple):
     norm3: float = 0.0
 
     @classmethod
+    @blas_threads(1)  # waking the others would cost more than these products
     def of_matrix(cls, matrix: Array, kept: Pairs, n_sampled: int = 0) -> "Tail":
         """From the rows r of R = matrix − VᵀΛV: Σ λ² = Σ ‖r‖², and Σ λ³ = Σ rᵀRr.
 
