@@ -198,3 +198,15 @@ def test_other_columns_than_at_fit():
 def test_a_result_that_cannot_fit_in_memory_is_refused(options):
     with pytest.raises(MemoryError, match=r"GiB.*n_components"):
         PCA(**options).fit(scipy.sparse.eye_array(2_000_000))
+
+
+@pytest.mark.parametrize("dtype", [pl.UInt8, pl.Int32, pl.Int64, pl.Int128, pl.Float32])
+def test_a_polars_frame_of_one_type_with_a_null(dtype):
+    X = np.rint(planted(60, 4) * 20 + 100)
+    table = pl.DataFrame(X).cast(dtype)
+    table[7, 2] = None
+    found = PCA(missing="drop").fit(table).explained_variance_
+    expected = PCA().fit(np.delete(X, 7, axis=0)).explained_variance_
+    assert_allclose(found, expected, rtol=1e-4 if dtype == pl.Float32 else 1e-9)
+    with pytest.raises(ValueError, match=r"NaN.* row 7, column 'column_2'"):
+        PCA().fit(table)

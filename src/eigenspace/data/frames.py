@@ -115,9 +115,12 @@ def _open_polars(table: Any) -> Opened:
         {(dtype.is_float(), 8 if dtype.is_decimal() else bits[dtype] // 8) for dtype in kinds}
     )
     target = pl.Float32 if precision == "float32" else pl.Float64
+    first = next(iter(kinds), target())
+    # A cast costs much for each column, and one type that NumPy has needs none.
+    is_plain = len(kinds) == 1 and (first.is_float() or (first.is_integer() and bits[first] <= 64))
 
     def convert(rows: slice, columns: slice) -> Array:
         part = frame[rows] if columns == slice(None) else frame[rows, columns]
-        return (part if kinds == {target()} else part.cast(target)).to_numpy()
+        return (part if is_plain else part.cast(target)).to_numpy()
 
     return Table(frame.shape, convert), precision, tuple(frame.columns)
