@@ -64,8 +64,8 @@ class MatrixSource(Source):
     def for_many_passes(self) -> "MatrixSource":
         """With a conversion done once, where it would cost as much as a pass each time."""
         size = 8 * self._cells
-        pays = self.n_columns > _WIDE_TABLE or self._cells <= _COPY_CELLS
-        pays = self.n_stored is not None or (pays and isinstance(self.matrix, Table))
+        is_wide_or_small = self.n_columns > _WIDE_TABLE or self._cells <= _COPY_CELLS
+        pays = self.n_stored is not None or (is_wide_or_small and isinstance(self.matrix, Table))
         if not pays or 4 * size > memory_for(4 * size):
             return self
         source, rows = copy.copy(self), rows_of(self.matrix, slice(0, self.n_rows))

@@ -14,7 +14,7 @@ from eigenspace.kernels.functions import KERNELS, Custom
 from eigenspace.kernels.pivots import indefinite_error
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, take, to_local
 from eigenspace.linalg.distances import entries_per_row, paired_distances
-from eigenspace.linalg.products import DENSE_ENOUGH
+from eigenspace.linalg.products import suits_dense_products
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.sample import evenly_spread
 from eigenspace.summaries.units import Units
@@ -146,7 +146,7 @@ class KernelSettings(NamedTuple):
                 return False
             if callable(self.kernel):
                 return True
-        return bool(rows.nnz < DENSE_ENOUGH * rows.shape[0] * rows.shape[1])
+        return not suits_dense_products(rows)
 
     def _gamma(self, rows: Array, scale: Floats) -> float:
         """For "median": 1 over the median distance of unequal rows, as the exponent has it."""

@@ -68,7 +68,7 @@ def gram(tile: Array) -> Array:
         tile = tile.tocsr()
         parts = (row_view(tile, rows) for rows in runs(n_rows, gram_height(n_columns)))
         return sum(gram(dense(part)) for part in parts)
-    elif n_columns >= 2 * _FOREIGN_PANEL <= n_rows:
+    elif min(n_rows, n_columns) >= 2 * _FOREIGN_PANEL:
         return _foreign_triangle(tile)
     return dot(tile.T, tile)
 

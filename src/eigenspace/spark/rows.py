@@ -77,7 +77,7 @@ class Layout(NamedTuple):
         return values[~bad]
 
     def _leave_out(self, valid: Flags, bad: Flags, describe: Callable[[int], str]) -> bool:
-        """Whether any of the rows that were `valid` so far are `bad`, and so no longer are."""
+        """Clear the `bad` ones among the `valid` rows, and say whether there are any."""
         if (row := first_true(bad)) is None:
             return False
         if not self.skip:
