@@ -89,7 +89,10 @@ class MatrixSource(Source):
     ) -> Summary:
         if self._work < 2 * _CELLS_PER_THREAD:
             return summarize(self.block(slice(0, self.n_rows)))
-        shares, workers = self._shares(max(self._block_cells, 8 * self.n_columns), min_rows)
+        cells = max(self._block_cells, 8 * self.n_columns)
+        if type(self.matrix) is np.ndarray:  # large summaries are slow to merge
+            cells = max(cells, 16 * min_rows * self.n_columns)
+        shares, workers = self._shares(cells, min_rows)
         return map_reduce(lambda rows: summarize(self.block(rows)), shares, merge, workers)
 
     def reduce_columns(

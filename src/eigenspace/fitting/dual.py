@@ -23,9 +23,9 @@ from eigenspace.linalg.arrays import (
 )
 from eigenspace.linalg.basis import orthonormalized, project_out
 from eigenspace.linalg.dense import Eigensystem, count_resolved, singular_pairs
+from eigenspace.linalg.gram import gram, gram_height
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, RESOLVED, Pairs
-from eigenspace.linalg.products import gram, gram_height
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.units import Units

@@ -4,11 +4,12 @@ import numpy as np
 
 from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
 from eigenspace.linalg.arrays import Array, like, namespace
-from eigenspace.linalg.dense import block_width, eigh, iterating_pays, leading_eigh
+from eigenspace.linalg.dense import block_width, eigh, iterating_pays
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import Pairs, Tolerance
 from eigenspace.linalg.threads import quiet_blas
+from eigenspace.linalg.tridiagonal import Tridiagonal
 
 MOST_ITERATED = 1000  # components
 # Tighter than the contract, so that the scores of the training rows match their eigenvectors.
@@ -54,7 +55,7 @@ class KernelSpectrum:
         self.route, self.reason = "dense", reason
         with quiet_blas(64 < matrix.size <= 600):
             if matrix.size >= max(128, 6 * count) and namespace(matrix.points.z) is np:
-                self._solved = leading_eigh(matrix.whole(), count)
+                self._solved = Tridiagonal(matrix.whole()).leading(count)
             if self._solved.size < count:
                 self._solved, self._complete = eigh(matrix.whole()), True
                 if self.trace is None:

@@ -18,8 +18,9 @@ from eigenspace.linalg.arrays import (
     ones_like,
     to_host,
 )
+from eigenspace.linalg.gram import gram
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, Pairs
-from eigenspace.linalg.products import dot, gram
+from eigenspace.linalg.products import dot
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import Sums

@@ -21,12 +21,14 @@ from eigenspace.linalg.arrays import (
 )
 from eigenspace.linalg.basis import project_out
 from eigenspace.linalg.devices import on_gpu
+from eigenspace.linalg.gram import gram_of_rows
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
-from eigenspace.linalg.products import gram_of_rows, mixed
+from eigenspace.linalg.products import mixed
 from eigenspace.linalg.threads import quiet_blas
+from eigenspace.linalg.tridiagonal import Tridiagonal
 
-TIGHT = Tolerance(value=1e-12, angle=1e-8)
+TIGHT = Tolerance(value=1e-12, angle=1e-7)
 """For matrices at hand, whose products are cheap."""
 
 _TOLERANCES = {"float64": TIGHT, "float32": Tolerance(value=1e-7, angle=1e-5)}
@@ -45,23 +47,6 @@ def eigh(matrix: Array) -> Pairs:
     values, columns = xp.linalg.eigh(matrix)
     vectors = columns.T[::-1].copy() if xp is np else xp.flip(columns.T, axis=0)
     return Pairs(to_host(values)[::-1], vectors)
-
-
-def leading_eigh(matrix: Array, count: int) -> Pairs:
-    """`count` pairs or more of a NumPy matrix, which is overwritten. Of a cluster, maybe fewer."""
-    import scipy.linalg
-
-    size = len(matrix)
-    few = count <= size / _FEW
-    values, columns = scipy.linalg.eigh(
-        matrix.T,
-        subset_by_index=(size - count, size - 1) if few else None,
-        driver="evr" if few else "evd",
-        overwrite_a=True,
-        check_finite=False,
-    )
-    values, vectors = values[::-1][: 3 * count], columns.T[::-1][: 3 * count]
-    return Pairs(to_host(values), vectors.astype(np.float64, order="C"))
 
 
 def iterating_pays(size: int, count: int, gpu: bool) -> bool:
@@ -87,6 +72,7 @@ class Eigensystem:
         self._few: Pairs | None = None
         self._all: Pairs | None = None
         self._peeled: Pairs | None = None
+        self._reduced: Tridiagonal | None = None
 
     @cached_property
     def breadth(self) -> float:
@@ -125,7 +111,7 @@ class Eigensystem:
         """Just `count` pairs, if that is cheaper than all and none of them is weak."""
         matrix, size = self.matrix, self.size
         trace = float(diagonal(matrix).sum())
-        if iterating_pays(size, count, gpu := on_gpu(matrix)):
+        if self._reduced is None and iterating_pays(size, count, gpu := on_gpu(matrix)):
             nothing = Pairs(np.empty(0), matrix[:0, :])
             width = block_width(count, gpu, 4 if count < 16 else 8)
             solver = Krylov(
@@ -145,9 +131,13 @@ class Eigensystem:
         is_single = self.precision == "float32"
         if count > size / _FEW and not (is_single and count <= max(size / 2, 2 * self.breadth)):
             return None
-        values, vectors = leading_eigh((matrix / trace).astype(self.precision, copy=False), count)
-        resolved = int(np.count_nonzero(values >= RESOLVED[self.precision] * values[:1]))
-        return Pairs(values * trace, vectors).part(0, resolved) if resolved >= count else None
+        if self._reduced is None:
+            self._reduced = Tridiagonal(
+                np.divide(matrix, trace, out=np.empty_like(matrix, self.precision))
+            )
+        values, vectors = self._reduced.leading(count)
+        is_resolved = values[-1] >= RESOLVED[self.precision] * values[0]
+        return Pairs(values * trace, vectors) if is_resolved else None
 
 
 def _peel(matrix: Array, rest: Pairs, count: int) -> Pairs:

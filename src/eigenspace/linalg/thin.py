@@ -7,7 +7,8 @@ cut into a stack of panels, each small enough to be multiplied where it lies.
 import numpy as np
 
 from eigenspace.linalg.arrays import Array
-from eigenspace.linalg.products import UNPACKED_TERMS, dot, multiplies_unpacked
+from eigenspace.linalg.openblas import UNPACKED_TERMS, multiplies_unpacked
+from eigenspace.linalg.products import dot
 from eigenspace.linalg.tiles import TILE_CELLS, tile_height
 
 _MOST_VECTORS = 24

@@ -17,8 +17,8 @@ from eigenspace.kernels.expansion import expand, panels
 from eigenspace.kernels.frame import Frame
 from eigenspace.kernels.products import Gaussian
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, row_squares
+from eigenspace.linalg.gram import gram
 from eigenspace.linalg.memory import require_memory
-from eigenspace.linalg.products import gram
 from eigenspace.linalg.tiles import dense, shifted
 from eigenspace.summaries.sample import evenly_spread
 

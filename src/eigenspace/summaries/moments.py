@@ -15,8 +15,9 @@ from eigenspace.linalg.arrays import (
     owned,
     row_squares,
 )
+from eigenspace.linalg.gram import gram_height
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING
-from eigenspace.linalg.products import add_outer, dot, gram_height
+from eigenspace.linalg.products import add_outer, dot
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts, Sums, product_sums
 

@@ -25,26 +25,26 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.devices import is_foreign
-from eigenspace.linalg.products import dot, gram, gram_height, suits_dense_products
+from eigenspace.linalg.gram import gram_sum
+from eigenspace.linalg.products import add_outer, dot, suits_dense_products
+from eigenspace.linalg.small_integers import byte_products
 from eigenspace.linalg.threads import quiet_blas
 from eigenspace.linalg.tiles import (
     TILE_CELLS,
     dense_tiles,
-    runs,
     scale_rows,
-    shifted,
     tile_height,
     tiles,
 )
 
 _SAMPLE_ROWS = 64
 _FEW_ROWS = 256
+_MANY_ROWS = 20_000
 # A squared mean within so many variances needs no shift in float64. The strict limit keeps the
 # rounding below that of a null direction.
 _NEAR_ZERO = 1000.0
 _NEAR_ZERO_STRICT = 16.0
 LARGEST_VALUE = 1e150
-_EXACT_FLOAT32 = 2.0**24
 SMALLEST_SQUARE = {"float32": 1e-28, "float64": 1e-304}
 
 
@@ -81,7 +81,7 @@ def column_sums(block: Block) -> Sums:
     values = block.values
     origin = _sample(block).origin(_NEAR_ZERO)
     first, squares = np.zeros((2, values.shape[1]))
-    height = values.shape[0] if is_sparse(values) else tile_height(2 * values.shape[1], 16)
+    height = values.shape[0] if is_sparse(values) else 2 * tile_height(values.shape[1], 8)
     for rows, tile in tiles(values, origin, "float64", height):
         tile, roots = _weighted(block, rows, tile, "float64")
         squares += row_squares(tile.T)
@@ -91,43 +91,59 @@ def column_sums(block: Block) -> Sums:
 
 def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     """Sums and sums of products. Whatever tiles are multiplied in, they are added in float64."""
-    values, sample = block.values, _sample(block)
-    height = values.shape[0]
-    if sample.variance is not None and suits_dense_products(values):  # and there are many rows
-        height = gram_height(values.shape[1])
-        if exact_height := min(height, _exact_height(block, sample.mean, sample.variance)):
-            sums = _accumulate(block, np.rint(sample.mean), "float32", exact_height, exact=True)
-            return _checked(block, sums)
-        if shortcuts.precision == "float32":
-            rounded = sample.mean.astype(np.float32).astype(np.float64)
-            sums = _accumulate(block, rounded, "float32", min(height, 8192))
-            if _in_range(sums, sample.variance > 0).all():
-                return sums
-    origin = sample.origin(_NEAR_ZERO_STRICT if shortcuts.strict else _NEAR_ZERO)
-    return _checked(block, _accumulate(block, origin, "float64", height))
-
-
-def _accumulate(
-    block: Block, origin: Floats | None, precision: Precision, height: int, exact: bool = False
-) -> Sums:
     values = block.values
-    first = products = None
+    if block.weights is None and values.shape[0] > _FEW_ROWS and (exact := byte_products(values)):
+        return _about_whole_means(values.shape[0], *exact)
+    sample = _sample(block)
+    is_large = sample.variance is not None
+    if is_large and shortcuts.precision == "float32" and suits_dense_products(values):
+        sums = _accumulate(block, sample.mean.astype(np.float32).astype(np.float64), "float32")
+        if _in_range(sums, sample.variance > 0).all():
+            return sums
+    origin = sample.origin(_NEAR_ZERO_STRICT if shortcuts.strict else _NEAR_ZERO)
+    return _checked(block, _accumulate(block, origin, "float64"))
+
+
+def _about_whole_means(n_rows: int, first: Floats, products: Floats) -> Sums:
+    """Exact sums of whole numbers, moved to a whole origin, and so still exact."""
+    origin = np.rint(first / n_rows)
+    add_outer(products, origin, -first)
+    first = first - n_rows * origin
+    add_outer(products, -first, origin)
+    return Sums(origin, first, diagonal(products).copy(), products, "float64")
+
+
+def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Sums:
+    values = block.values
+    if values.shape[0] >= _MANY_ROWS and values.shape[1] < 8 and _can_fold(block):
+        return _folded(values, origin, precision)
+    first, total = None, gram_sum(values, precision)
     cut = dense_tiles if is_sparse(values) and suits_dense_products(values) else tiles
-    for rows, tile in cut(values, origin, precision, height):
+    for rows, tile in cut(values, origin, precision, total.height):
         tile, roots = _weighted(block, rows, tile, precision)
-        sums = dot(roots, tile)  # first, as it streams the tile into the cache
-        product = gram(tile)
-        if exact and not (largest(diagonal(product)) < _EXACT_FLOAT32 and _is_whole(values[rows])):
-            tile = shifted(values[rows, :], origin, "float64")
-            sums, product = dot(roots, tile), gram(tile)
-        if products is None:
-            first, products = like(product, sums), like(product, product)
-        else:
-            first += sums
-            products += product
-    first = to_host(first)
-    rounding = "float64" if exact else precision
-    return Sums(_or_zero(origin, first), first, diagonal(products).copy(), products, rounding)
+        total.add(tile)
+        sums = dot(roots, tile)
+        first = like(sums, sums) if first is None else first + sums
+    first, products = to_host(first), total.result()
+    return Sums(_or_zero(origin, first), first, diagonal(products).copy(), products, precision)
+
+
+def _can_fold(block: Block) -> bool:
+    values = block.values
+    return block.weights is None and type(values) is np.ndarray and values.flags.c_contiguous
+
+
+def _folded(values: Array, origin: Floats | None, precision: Precision) -> Sums:
+    """Rows too short for a vector register are laid side by side."""
+    size = values.shape[1]
+    count = 16 // size
+    whole = len(values) - len(values) % count - count
+    origins = None if origin is None else np.tile(origin, count)
+    long = _accumulate(Block(values[:whole].reshape(-1, count * size)), origins, precision)
+    rest = _accumulate(Block(values[whole:]), origin, precision)
+    first = rest.first + long.first.reshape(count, size).sum(axis=0)
+    products = rest.products + np.einsum("aiaj->ij", long.products.reshape(2 * (count, size)))
+    return rest._replace(first=first, squares=products.diagonal().copy(), products=products)
 
 
 def _weighted(block: Block, rows: slice, tile: Array, precision: Precision) -> tuple[Array, Array]:
@@ -136,33 +152,6 @@ def _weighted(block: Block, rows: slice, tile: Array, precision: Precision) -> t
         return tile, ones_like(tile, tile.shape[0], precision)
     roots = np.sqrt(block.weights[rows])
     return scale_rows(tile, roots, precision), like(tile, roots, precision)
-
-
-def _exact_height(block: Block, mean: Floats, variance: Floats) -> int:
-    """How many rows of small whole numbers float32 can multiply without rounding, or 0 if too few.
-
-    Every partial sum is whole, and no larger than the largest sum of squares. The sample is only a
-    guess, so each tile is checked.
-    """
-    values = block.values
-    if type(values) is not np.ndarray or block.weights is not None:
-        return 0
-    if values.dtype.kind == "f":  # checking them pays only if the products are long
-        is_wide = values.itemsize == 8 and values.shape[1] >= 300
-        if not (is_wide and _is_whole(values[:: 1 + len(values) // 16])):
-            return 0
-    if not np.abs(mean).max() + variance.max() < _EXACT_FLOAT32 / 2:
-        return 0
-    rows = int(_EXACT_FLOAT32 / (1.2 * variance.max() + 1))
-    return rows if rows >= max(512, values.shape[1] // 2) else 0
-
-
-@np.errstate(invalid="ignore")
-def _is_whole(values: Array) -> bool:
-    if values.dtype.kind != "f":
-        return True
-    parts = (values[rows] for rows in runs(len(values), tile_height(4 * values.shape[1])))
-    return all((part == np.rint(part)).all() for part in parts)
 
 
 def _sample(block: Block) -> _Sample:
