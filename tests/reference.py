@@ -18,6 +18,13 @@ SPECTRA = {
     "graded": lambda r: np.maximum(10.0 ** (-0.7 * np.arange(r)), 1e-12),
 }
 
+LAYOUTS = {
+    "rows": np.ascontiguousarray,
+    "columns": np.asfortranarray,
+    "some columns": lambda X: np.hstack([X, X])[:, : X.shape[1]],
+    "some rows": lambda X: np.asfortranarray(np.vstack([X, X]))[: len(X)],
+}
+
 
 def shared(name):
     path = Path(__file__).parents[2] / "shared" / "data" / name

@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from eigenspace import PCA
 from eigenspace.fitting.plan import Problem, plan
-from eigenspace.linalg import products
 from eigenspace.linalg.threads import thread_budget
 
 ALL = ("covariance", "dual", "krylov")
@@ -47,13 +46,6 @@ def test_krylov_gives_way_on_a_flat_spectrum():
     assert "too flat" in pca.diagnostics_.reason
     expected = np.linalg.eigvalsh(np.cov(X.T))[:-3:-1]
     np.testing.assert_allclose(pca.explained_variance_, expected, rtol=1e-9)
-
-
-@pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("d", [4, 24, 25, 49, 160])
-def test_gram_by_panels(dtype, d):
-    tile = np.random.default_rng(0).integers(-9, 9, (512, d))
-    np.testing.assert_array_equal(products._gram_by_panels(tile.astype(dtype)), tile.T @ tile)
 
 
 def test_float32_with_many_components():

@@ -38,7 +38,6 @@ class CovarianceSpectrum(Spectrum):
         self._source = source
         self._precision: Precision = source.precision if source else "float64"
         self._may_redo = self._precision == "float32"  # whether float64 products would do better
-        self._varying = units.variances.nonzero()[0]
         self._adopt(moments)
 
     def worth_solving(self, fraction: float) -> int:
@@ -68,21 +67,23 @@ class CovarianceSpectrum(Spectrum):
             return Tail((self.values(self.n_varying) if is_lost else values)[count:])
         is_cheap = self.n_varying <= min(self.marginals.n_rows // _TALL, _MOST_UNSAMPLED)
         n_sampled = self.n_varying if is_cheap else 0
-        return Tail.of_matrix(self._system.matrix, pairs.part(0, count), n_sampled)
+        return Tail.of_matrix(self._system.matrix, pairs.part(0, count), self._precision, n_sampled)
 
     def _adopt(self, moments: Moments) -> None:
-        self.moments = moments
+        self.moments, units = moments, self.units
         scatter, rounding = moments.scatter, moments.rounding
-        if not self.units.centered:
+        if not units.centered:
             scatter, rounding = moments.about_zero()
-        factors = self.units.divisor**-0.5 / self.units.scale
-        if self.n_varying < len(factors):  # a constant column would pass rounding off as variance
-            scatter = take(take(scatter, self._varying), self._varying, axis=1)
-            factors, rounding = factors[self._varying], rounding[self._varying]
-        matrix = scatter * like(scatter, factors)
-        matrix *= like(scatter, factors[:, None])
-        self._system = Eigensystem(matrix, self._precision)
-        self._rounding = rounding * factors * factors
+        if units.scaled:
+            factors = units.divisor**-0.5 / units.scale
+            matrix, rounding = scatter * like(scatter, factors), rounding * factors * factors
+            matrix *= like(scatter, factors[:, None])
+        else:
+            matrix, rounding = scatter * (1 / units.divisor), rounding * (1 / units.divisor)
+        if self.n_varying < len(rounding):  # a constant column would pass rounding off as variance
+            varying = np.flatnonzero(units.variances)
+            matrix, rounding = take(take(matrix, varying), varying, axis=1), rounding[varying]
+        self._system, self._rounding = Eigensystem(matrix, self._precision), rounding
 
     def _checked(self, count: int) -> Pairs:
         """All pairs, with those that the rounding of the products puts in doubt measured again."""
@@ -93,7 +94,8 @@ class CovarianceSpectrum(Spectrum):
         tolerance = TOLERANCES[self._precision]
         least_kept = values[:count][values[:count] > 0][-1]
         doubtful = noise > tolerance.value * np.maximum(values, least_kept)
-        surely_null = noise <= NULL * pairs.along(self.units.variances[self._varying])
+        variances = self.units.variances
+        surely_null = noise <= NULL * pairs.along(variances[variances > 0])
         doubtful[:count] |= ((values == 0) & ~surely_null)[:count]
         if not doubtful.any():
             return pairs

@@ -23,15 +23,18 @@ from eigenspace.linalg.arrays import (
 )
 from eigenspace.linalg.basis import orthonormalized, project_out
 from eigenspace.linalg.dense import Eigensystem, count_resolved, singular_pairs
-from eigenspace.linalg.gram import gram, gram_height
+from eigenspace.linalg.gram import gram, gram_sum
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, RESOLVED, Pairs
+from eigenspace.linalg.small_integers import byte_products
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.units import Units
 
 # Rows whose mean has a squared length within so many total variances need no shift.
 _SHIFTLESS_VARIANCES = {"float32": 2.0, "float64": 50.0}
+_SOLVER_ROUNDING = 1e-15
+_AS_MEASURED = 1e-12  # the error up to which an eigenvalue is the squared length of its direction
 _EXPLAINED = 1e-20  # the share of a column's variance under which nothing is left of it
 
 
@@ -55,8 +58,12 @@ class DualSpectrum(Spectrum):
     def pairs(self, count: int) -> Pairs:
         pairs, tolerance = self._system.roughly(count), TOLERANCES[self._source.precision]
         floor = max(RESOLVED["float64"] * pairs.values[0], self._rounding / tolerance.value)
-        strong = max(1, int(np.count_nonzero(pairs.values[:count] >= floor)))
+        values = pairs.values[:count]
+        strong = max(1, int(np.count_nonzero(values >= floor)))
         mixtures = pairs.vectors[:strong, :]
+        if max(self._rounding, _SOLVER_ROUNDING * values[0]) <= _AS_MEASURED * values[-1]:
+            lengths = like(mixtures, np.sqrt(self.units.divisor * values)[:, None])
+            return Pairs(values, self._z.combination(mixtures / lengths))
         if strong < count:
             self.note = "the weak components were resolved apart from the strong ones"
             if self._z.precision == "float32":
@@ -71,7 +78,7 @@ class DualSpectrum(Spectrum):
 
     def tail(self, kept: Pairs) -> Tail:
         strong = self._system.roughly(kept.size or 1).part(0, kept.size)
-        return Tail.of_matrix(self._system.matrix, strong)
+        return Tail.of_matrix(self._system.matrix, strong, self._system.precision)
 
     def _extended(self, mixtures: Array, count: int) -> Array:
         """Up to `count` eigenvectors, from Gram matrices of what the known ones leave of Z."""
@@ -111,21 +118,22 @@ def row_gram(
     source: MatrixSource, units: Units, *, careful: bool
 ) -> tuple[Standardized, Array, float]:
     """Z, then ZZᵀ / divisor from slabs of columns, and the rounding error of its entries."""
-    n_rows, scaled = source.n_rows, bool((units.scale != 1).any())
+    n_rows, scaled = source.n_rows, units.scaled
     far = np.sum(units.mean**2) > _SHIFTLESS_VARIANCES[source.precision] * units.variances.sum()
     z = Standardized(source, units, careful=careful, shift=scaled or bool(far))
-    precision, width = z.precision, min(gram_height(n_rows), 8192)
-
-    def product(place: slice, tile: Array) -> Array:
-        if scaled and is_sparse(tile):
-            tile = tile.multiply(1 / units.scale[place])
-        elif scaled:  # a shifted tile is a copy
-            tile *= like(tile, 1 / units.scale[place], precision)
-        return gram(tile.T)
+    precision = z.precision
 
     def summarize(columns: slice, slab: Array) -> Array:
-        products = starmap(product, z.column_tiles(columns, slab, width))
-        return reduce(iadd, products, like(slab, next(products)))
+        if not (scaled or far) and (exact := byte_products(slab.T)):
+            return exact[1]
+        total = gram_sum(slab.T, precision)
+        for place, tile in z.column_tiles(columns, slab, total.height):
+            if scaled and is_sparse(tile):
+                tile = tile.multiply(1 / units.scale[place])
+            elif scaled:  # a shifted tile is a copy
+                tile *= like(tile, 1 / units.scale[place], precision)
+            total.add(tile.T)
+        return total.result()
 
     matrix = source.reduce_columns(summarize, iadd, min_columns=2 * n_rows)
     weights = np.ones(n_rows) if source.weights is None else source.weights

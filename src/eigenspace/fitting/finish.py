@@ -108,6 +108,10 @@ def _with_fixed_signs(components: Floats) -> Floats:
 
 def leading_signs(rows: Floats) -> Floats:
     """For each row, the sign of its first entry that nearly ties with the largest."""
+    highest = np.maximum.reduce(rows, 1)
+    lead = highest + np.minimum.reduce(rows, 1)
+    if not np.count_nonzero(abs(lead) <= 2 * _SIGN_TIE * highest):  # no tie is of opposite signs
+        return np.sign(lead)
     sizes = np.abs(rows)
     each = np.arange(len(rows))
     ties = (1 - _SIGN_TIE) * sizes[each, sizes.argmax(1), None]

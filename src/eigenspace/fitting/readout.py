@@ -81,7 +81,9 @@ def summary_tail(summary: Moments | LowRank, model: LinearModel) -> Tail:
     if isinstance(summary, Moments):
         scatter = to_host(summary.scatter if units.centered else summary.about_zero()[0])
         covariance = scatter * _factors(units) * _factors(units)[:, None]
-        return Tail.of_matrix(covariance, Pairs(model.variances, model.components), model.n_columns)
+        return Tail.of_matrix(
+            covariance, Pairs(model.variances, model.components), model.precision, model.n_columns
+        )
     held = low_rank_spectrum(summary, units).values(0)
     lost = max(model.dropped_variance - float(held[model.n_components :].sum()), 0)
     even = lost / max(model.n_columns - len(held), 1)

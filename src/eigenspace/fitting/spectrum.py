@@ -24,10 +24,10 @@ class Spectrum(ABC):
     def __init__(self, marginals: Marginals, units: Units):
         self.marginals = marginals
         self.units = units
-        self.total = float(units.variances.sum())
+        self.total = float(np.add.reduce(units.variances))
         if not self.total < np.inf:
             raise out_of_range("the data", "large")
-        self.n_varying = int(np.count_nonzero(units.variances))
+        self.n_varying = len(units.variances.nonzero()[0])
         self.max_rank = min(marginals.n_rows - units.centered, self.n_varying)
         # One for each row, where a row of weight 2 is the row twice.
         self.most_components = min(max(marginals.n_rows, int(marginals.weight)), len(units.scale))

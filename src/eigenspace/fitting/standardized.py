@@ -21,9 +21,18 @@ from eigenspace.linalg.arrays import (
     stack,
     take,
 )
-from eigenspace.linalg.products import dot, dot_into
+from eigenspace.linalg.products import dot, dot_into, subtract_outer
 from eigenspace.linalg.thin import thin_dot, thin_height, thin_mixture
-from eigenspace.linalg.tiles import dense, heightened, runs, scale_rows, shifted, tile_height, tiles
+from eigenspace.linalg.tiles import (
+    aligned_copy,
+    dense,
+    heightened,
+    runs,
+    scale_rows,
+    shifted,
+    tile_height,
+    tiles,
+)
 from eigenspace.summaries.units import Units
 
 # A mean within so many deviations of zero may be taken from the products instead of the rows.
@@ -36,6 +45,7 @@ class Standardized:
     def __init__(self, source: Source, units: Units, *, careful: bool, shift: bool = False):
         self.source, self.units = source, units
         self._inverse_scale = units.inverse_scale
+        self._scaled = bool((self._inverse_scale != 1).any())
         sparse = source.n_stored is not None
         single = not (careful or sparse) and source.precision == "float32" and units.suit_float32
         self.precision: Precision = "float32" if single else "float64"
@@ -52,7 +62,9 @@ class Standardized:
                 return scores
             return scale_rows(scores, block.weights[rows], self.precision)
 
-        return self._combine(factors, vectors.shape[0]) / self.units.divisor
+        total = self._combine(factors, vectors.shape[0])
+        total /= self.units.divisor
+        return total
 
     def covariance_within(self, vectors: Array) -> Array:
         """(ZVᵀ)ᵀ(ZVᵀ) / divisor. Weak vectors are applied before anything is squared."""
@@ -129,11 +141,9 @@ class Standardized:
 
     def _scorer(self, vectors: Array) -> Callable[[Array], Array]:
         """The function from a shifted tile to its unweighted scores."""
-        scaled = vectors * like(vectors, self._inverse_scale)
+        scaled = vectors * like(vectors, self._inverse_scale) if self._scaled else vectors
         bias = like(vectors, scaled @ like(vectors, self.shift.remainder), self.precision)
-        matrix = like(vectors, scaled.T, self.precision)
-        if type(matrix) is np.ndarray:
-            matrix = np.ascontiguousarray(matrix)
+        matrix = aligned_copy(like(vectors, scaled.T, self.precision))
 
         def score(tile: Array) -> Array:
             scores = thin_dot(tile, matrix)
@@ -165,20 +175,26 @@ class Standardized:
     def _combine(self, factors: Callable[[Block, slice, Array], Array], width: int) -> Array:
         """Σ Fᵀ(X − mean) / scale over the tiles, where `factors` gives F."""
 
-        def summarize(block: Block) -> Array:
-            total: Array = None
-            parts = []
+        def summarize(block: Block) -> tuple[Array, Array]:
+            total = sums = None
             for rows, tile in self._tiles(block, width):
-                parts.append(part := factors(block, rows, tile))
+                part = factors(block, rows, tile)
+                product = thin_mixture(part, tile)
+                column = dot(ones_like(part, part.shape[0], self.precision), part)
                 if total is None:
-                    total = like(part, thin_mixture(part, tile))
+                    total, sums = like(part, product), like(part, column)
                 else:
-                    total += thin_mixture(part, tile)
-            sums = dot(ones_like(total, block.values.shape[0]), like(total, stack(parts)))
-            return total - sums[:, None] * like(total, self.shift.remainder)
+                    total += product
+                    sums += column
+            return total, sums
 
-        total = self.source.reduce(summarize, add, min_rows=width)
-        return total * like(total, self._inverse_scale)
+        total, sums = self.source.reduce(summarize, _add_both, min_rows=width)
+        if type(total) is np.ndarray:
+            total = np.ascontiguousarray(total)
+        subtract_outer(total, sums, self.shift.remainder)
+        if self._scaled:
+            total *= like(total, self._inverse_scale)
+        return total
 
     def _combine_columns(self, source: MatrixSource, mixtures: Array) -> Array:
         """Wide rows make a large result, so each tile of columns fills its own part of it."""
@@ -187,15 +203,21 @@ class Standardized:
         if self.units.centered:  # the mean is itself a mixture of the rows
             sums = namespace(mixtures).sum(mixtures, axis=1, keepdims=True)
             mixtures -= sums * like(mixtures, weights / weights.sum())
-        factors, scaled = like(mixtures, mixtures, self.precision), (self._inverse_scale != 1).any()
+        factors = like(mixtures, mixtures, self.precision)
         out = empty_like(mixtures, (count, source.n_columns))
-        width = tile_height(source.n_rows + count, at_least=256) // 2
+        width = tile_height(source.n_rows, at_least=256)
+        if self.shift.origin is None:  # or each tile is a copy, which should stay in the cache
+            width *= 4
 
         def fill(columns: slice, slab: Array) -> None:
             for place, tile in self.column_tiles(columns, slab, width):
                 dot_into(out, place, factors, tile)
-                if scaled:
+                if self._scaled:
                     out[:, place] *= like(out, self._inverse_scale[place])
 
         source.reduce_columns(fill, lambda *_: None, min_columns=width)
         return out
+
+
+def _add_both(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
+    return one[0] + other[0], one[1] + other[1]

@@ -42,7 +42,7 @@ class Frame(NamedTuple):
         few = to_host(take(rows, evenly_spread(rows.shape[0], _MEDIAN_ROWS)))
         origin = np.sort(few, axis=0)[len(few) // 2].copy()
         spread = np.median(row_squares(few - origin))
-        is_near = origin @ origin <= _NEAR_ZERO * spread and (units.scale == 1).all()
+        is_near = origin @ origin <= _NEAR_ZERO * spread and not units.scaled
         return frame._replace(origin=np.zeros_like(origin) if is_near else origin)
 
     def in_form(self, values: Array) -> Array:

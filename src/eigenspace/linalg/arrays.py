@@ -22,6 +22,7 @@ _DTYPES: dict[str, np.dtype[Any]] = {
     "float32": np.dtype(np.float32),
     "float64": np.dtype(np.float64),
 }
+_FLOAT64 = _DTYPES["float64"]
 
 
 def is_sparse(x: object) -> bool:
@@ -96,7 +97,7 @@ def to_host(x: Array) -> Floats:
             x = x.toarray()
         elif namespace(x) is not np:
             x = download(like(x, x))
-    return np.asarray(x, np.float64)
+    return x if type(x) is np.ndarray and x.dtype is _FLOAT64 else np.asarray(x, _FLOAT64)
 
 
 def to_local(x: Array) -> Array:

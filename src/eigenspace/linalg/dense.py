@@ -24,7 +24,7 @@ from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.gram import gram_of_rows
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
-from eigenspace.linalg.products import mixed
+from eigenspace.linalg.thin import mixed
 from eigenspace.linalg.threads import quiet_blas
 from eigenspace.linalg.tridiagonal import Tridiagonal
 

@@ -93,6 +93,8 @@ def _require_arithmetic(device: Any) -> None:
 
 def numpy_view(x: Any) -> Any:
     """The cells of `x` as a NumPy array, if it is a CPU tensor of a type that NumPy has."""
+    if type(x) is np.ndarray:
+        return None
     if not _is_torch(x) or on_gpu(x) or x.dtype == sys.modules["torch"].bfloat16:
         return None
     return np.from_dlpack(x.resolve_neg())  # `x.numpy()` would forbid its owner to resize it

@@ -84,6 +84,8 @@ def gram_sum(rows: Array, precision: Precision) -> GramSum:
     height = min(height, _FLOAT32_ROWS) if precision == "float32" else height
     if n_rows < 4 * _BATCH_ROWS or namespace(rows) is not np:
         return GramSum(height)
+    if is_sparse(rows) and rows.format != "csr":  # its tiles stay sparse
+        return GramSum(height)
     by_rows = is_sparse(rows) or abs(rows.strides[0]) >= abs(rows.strides[1])
     if by_rows and 4 <= size <= _MOST_IN_PANELS and multiplies_unpacked():
         return _PanelSum(min(height, n_rows), size, precision)

@@ -18,7 +18,7 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.basis import orthonormalized, project_out
-from eigenspace.linalg.products import mixed, overlaps
+from eigenspace.linalg.thin import mixed, overlaps
 
 Operator: TypeAlias = Callable[[Array], Array]
 """V ↦ V A for a symmetric positive semidefinite A of norm at most about 1."""

@@ -1,7 +1,6 @@
 """Matrix products in the form that BLAS does fastest."""
 
 from collections.abc import Callable
-from operator import iadd
 
 import numpy as np
 
@@ -47,30 +46,16 @@ def over_slabs(
     return map_reduce(function, slabs, merge, len(slabs))
 
 
-def overlaps(rows: Array, basis: Array) -> Array:
-    """`rows @ basis.T`."""
-    if not is_long(basis):
-        return rows @ basis.T
-    return over_slabs(basis, lambda columns: rows[:, columns] @ basis[:, columns].T, iadd)
-
-
-def mixed(mixtures: Array, rows: Array) -> Array:
-    """`mixtures @ rows`."""
-    if not is_long(rows):
-        return dot(mixtures, rows)
-    out = np.empty((len(mixtures), rows.shape[1]))
-    over_slabs(rows, lambda c: dot_into(out, c, mixtures, rows[:, c]), lambda *_: None)
-    return out
-
-
-def add_outer(matrix: Array, left: Array, right: Array) -> None:
-    """Add the outer product of two vectors to `matrix`, in place."""
+def subtract_outer(matrix: Array, left: Array, right: Array) -> None:
+    """Take the outer product of two float64 vectors from `matrix`, in place."""
+    if type(matrix) is not np.ndarray:
+        left, right = like(matrix, left), like(matrix, right)
     height = (TILE_CELLS >> 3) // matrix.shape[1] or 1
     if matrix.shape[0] <= height or matrix.shape[0] <= (height := heightened(matrix, height)):
-        matrix += left[:, None] * right
+        matrix -= left[:, None] * right
         return
     for rows in runs(matrix.shape[0], height):
-        matrix[rows, :] += left[rows, None] * right
+        matrix[rows, :] -= left[rows, None] * right
 
 
 def _foreign_float32_dot(left: Array, right: Array) -> Array:

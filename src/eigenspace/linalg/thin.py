@@ -4,11 +4,13 @@ Packing the tile would take OpenBLAS longer than the product. So tiles are low, 
 cut into a stack of panels, each small enough to be multiplied where it lies.
 """
 
+from operator import iadd
+
 import numpy as np
 
 from eigenspace.linalg.arrays import Array
 from eigenspace.linalg.openblas import UNPACKED_TERMS, multiplies_unpacked
-from eigenspace.linalg.products import dot
+from eigenspace.linalg.products import dot, dot_into, is_long, over_slabs
 from eigenspace.linalg.tiles import TILE_CELLS, tile_height
 
 _MOST_VECTORS = 24
@@ -56,6 +58,22 @@ def thin_mixture(factors: Array, tile: Array) -> Array:
     if whole < tile.shape[1]:
         product[:, whole:] = factors.T @ tile[:, whole:]
     return product
+
+
+def overlaps(rows: Array, basis: Array) -> Array:
+    """`rows @ basis.T`."""
+    if not is_long(basis):
+        return thin_dot(basis, rows.T).T
+    return over_slabs(basis, lambda columns: rows[:, columns] @ basis[:, columns].T, iadd)
+
+
+def mixed(mixtures: Array, rows: Array) -> Array:
+    """`mixtures @ rows`."""
+    if not is_long(rows):
+        return thin_mixture(mixtures.T, rows)
+    out = np.empty((len(mixtures), rows.shape[1]))
+    over_slabs(rows, lambda c: dot_into(out, c, mixtures, rows[:, c]), lambda *_: None)
+    return out
 
 
 def _is_by_columns(rows: Array) -> bool:

@@ -101,6 +101,16 @@ def aligned_empty(size: int, precision: Precision = "float64") -> Array:
     return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size]
 
 
+def aligned_copy(matrix: Array) -> Array:
+    """A NumPy matrix row by row from the start of a cache line. Any other stays as it is."""
+    if type(matrix) is not np.ndarray:
+        return matrix
+    copy = aligned_empty(matrix.size, "float32" if matrix.itemsize == 4 else "float64")
+    copy = copy.reshape(matrix.shape)
+    copy[:] = matrix
+    return copy
+
+
 def _aligned_like(values: Array, precision: Precision) -> Array:
     by_rows = abs(values.strides[0]) >= abs(values.strides[1])
     return aligned_empty(values.size, precision).reshape(

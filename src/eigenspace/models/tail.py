@@ -7,6 +7,7 @@ import numpy as np
 from eigenspace.linalg.arrays import (
     Array,
     Floats,
+    Precision,
     diagonal,
     like,
     namespace,
@@ -19,7 +20,7 @@ from eigenspace.linalg.threads import blas_threads
 from eigenspace.linalg.tiles import heightened, runs, tile_height
 
 _FEWEST_SAMPLED = 32  # rows of a matrix
-_UNCANCELLED = 1e-3  # the share of Σ λ² that even float32 eigenvalues leave accurate
+_UNCANCELLED = {"float64": 1e-6, "float32": 1e-3}  # the share of Σ λ² that a difference resolves
 
 
 class Tail(NamedTuple):
@@ -31,7 +32,9 @@ class Tail(NamedTuple):
 
     @classmethod
     @blas_threads(1)  # waking the others would cost more than these products
-    def of_matrix(cls, matrix: Array, kept: Pairs, n_sampled: int = 0) -> "Tail":
+    def of_matrix(
+        cls, matrix: Array, kept: Pairs, precision: Precision, n_sampled: int = 0
+    ) -> "Tail":
         """From the rows r of R = matrix − VᵀΛV: Σ λ² = Σ ‖r‖², and Σ λ³ = Σ rᵀRr.
 
         The second sum would cost size³. It is taken over rows sampled in proportion to ‖r‖², each
@@ -51,7 +54,7 @@ class Tail(NamedTuple):
         with np.errstate(all="ignore"):
             whole = row_squares(matrix) / unit / unit
             squares = np.maximum(whole - row_squares(loads / unit), 0)
-        if not (_UNCANCELLED * whole.sum() < squares.sum() < np.inf and unit > 1e-100):
+        if not (_UNCANCELLED[precision] * whole.sum() < squares.sum() < np.inf and unit > 1e-100):
             tiles = runs(size, heightened(matrix, tile_height(size)))
             squares = np.concatenate([row_squares(rest(matrix[t, :], loads[t, :])) for t in tiles])
         if not 0 < (total := squares.sum()) < np.inf:

@@ -17,7 +17,7 @@ from eigenspace.linalg.arrays import (
 )
 from eigenspace.linalg.gram import gram_height
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING
-from eigenspace.linalg.products import add_outer, dot
+from eigenspace.linalg.products import dot, subtract_outer
 from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts, Sums, product_sums
 
@@ -44,9 +44,8 @@ class Moments(NamedTuple):
     @classmethod
     def from_sums(cls, block: Block, sums: Sums) -> "Moments":
         marginals = Marginals.from_sums(block, sums)
-        scatter = sums.products
-        add_outer(scatter, like(scatter, sums.first), like(scatter, -marginals.offset))
-        return cls(marginals, scatter, PRODUCT_ROUNDING[sums.precision] * sums.squares)
+        subtract_outer(sums.products, sums.first, marginals.offset)
+        return cls(marginals, sums.products, PRODUCT_ROUNDING[sums.precision] * sums.squares)
 
     @classmethod
     def of_source(cls, source: Source, shortcuts: Shortcuts = NO_SHORTCUTS) -> "Moments":
@@ -69,7 +68,7 @@ class Moments(NamedTuple):
     def merge(self, other: "Moments") -> "Moments":
         marginals, gap = self.marginals.joined(other.marginals)
         scatter = self.scatter + other.scatter
-        add_outer(scatter, like(scatter, gap), like(scatter, gap))
+        subtract_outer(scatter, -gap, gap)
         return self._grown(
             marginals, scatter, other.rounding + PRODUCT_ROUNDING["float64"] * gap**2
         )

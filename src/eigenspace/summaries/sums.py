@@ -25,14 +25,15 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.devices import is_foreign
-from eigenspace.linalg.gram import gram_sum
-from eigenspace.linalg.products import add_outer, dot, suits_dense_products
+from eigenspace.linalg.gram import gram, gram_sum
+from eigenspace.linalg.products import dot, subtract_outer, suits_dense_products
 from eigenspace.linalg.small_integers import byte_products
 from eigenspace.linalg.threads import quiet_blas
 from eigenspace.linalg.tiles import (
     TILE_CELLS,
     dense_tiles,
     scale_rows,
+    shifted,
     tile_height,
     tiles,
 )
@@ -68,18 +69,16 @@ NO_SHORTCUTS = Shortcuts()
 
 class _Sample(NamedTuple):
     mean: Floats  # exactly the value of a constant column
-    variance: Floats | None
+    variance: Floats
 
     def origin(self, near_zero: float) -> Floats | None:
-        if self.variance is not None and (self.mean**2 <= near_zero * self.variance).all():
-            return None
-        return self.mean
+        return None if (self.mean**2 <= near_zero * self.variance).all() else self.mean
 
 
 def column_sums(block: Block) -> Sums:
     """Sums and sums of squares, in float64."""
     values = block.values
-    origin = _sample(block).origin(_NEAR_ZERO)
+    origin = _first_row(values) if _is_small(block) else _sample(block).origin(_NEAR_ZERO)
     first, squares = np.zeros((2, values.shape[1]))
     height = values.shape[0] if is_sparse(values) else 2 * tile_height(values.shape[1], 8)
     for rows, tile in tiles(values, origin, "float64", height):
@@ -92,11 +91,16 @@ def column_sums(block: Block) -> Sums:
 def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     """Sums and sums of products. Whatever tiles are multiplied in, they are added in float64."""
     values = block.values
-    if block.weights is None and values.shape[0] > _FEW_ROWS and (exact := byte_products(values)):
+    if _is_small(block):
+        pivot = _first_row(values)
+        tile = shifted(values, pivot, "float64")
+        return _checked(
+            block, _summed(pivot, dot(ones_like(tile, tile.shape[0]), tile), gram(tile), "float64")
+        )
+    if block.weights is None and (exact := byte_products(values)):
         return _about_whole_means(values.shape[0], *exact)
     sample = _sample(block)
-    is_large = sample.variance is not None
-    if is_large and shortcuts.precision == "float32" and suits_dense_products(values):
+    if shortcuts.precision == "float32" and suits_dense_products(values):
         sums = _accumulate(block, sample.mean.astype(np.float32).astype(np.float64), "float32")
         if _in_range(sums, sample.variance > 0).all():
             return sums
@@ -104,13 +108,29 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     return _checked(block, _accumulate(block, origin, "float64"))
 
 
+def _is_small(block: Block) -> bool:
+    """Whether any one row is near enough to the mean, and a sample would cost more than a shift."""
+    n_rows, n_columns = block.values.shape
+    is_plain = block.weights is None and not is_sparse(block.values)
+    return is_plain and n_rows <= _FEW_ROWS and n_rows * n_columns < TILE_CELLS
+
+
+def _first_row(values: Array) -> Floats:
+    return to_host(values[0, :]).copy()
+
+
+def _summed(origin: Floats | None, first: Array, products: Array, precision: Precision) -> Sums:
+    first = to_host(first)
+    return Sums(_or_zero(origin, first), first, diagonal(products).copy(), products, precision)
+
+
 def _about_whole_means(n_rows: int, first: Floats, products: Floats) -> Sums:
     """Exact sums of whole numbers, moved to a whole origin, and so still exact."""
     origin = np.rint(first / n_rows)
-    add_outer(products, origin, -first)
+    subtract_outer(products, origin, first)
     first = first - n_rows * origin
-    add_outer(products, -first, origin)
-    return Sums(origin, first, diagonal(products).copy(), products, "float64")
+    subtract_outer(products, first, origin)
+    return _summed(origin, first, products, "float64")
 
 
 def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Sums:
@@ -124,8 +144,7 @@ def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Su
         total.add(tile)
         sums = dot(roots, tile)
         first = like(sums, sums) if first is None else first + sums
-    first, products = to_host(first), total.result()
-    return Sums(_or_zero(origin, first), first, diagonal(products).copy(), products, precision)
+    return _summed(origin, first, total.result(), precision)
 
 
 def _can_fold(block: Block) -> bool:
@@ -143,7 +162,7 @@ def _folded(values: Array, origin: Floats | None, precision: Precision) -> Sums:
     rest = _accumulate(Block(values[whole:]), origin, precision)
     first = rest.first + long.first.reshape(count, size).sum(axis=0)
     products = rest.products + np.einsum("aiaj->ij", long.products.reshape(2 * (count, size)))
-    return rest._replace(first=first, squares=products.diagonal().copy(), products=products)
+    return _summed(origin, first, products, precision)
 
 
 def _weighted(block: Block, rows: slice, tile: Array, precision: Precision) -> tuple[Array, Array]:
@@ -158,13 +177,6 @@ def _sample(block: Block) -> _Sample:
     """Estimates from evenly spread rows. Of sparse columns, only the mostly full ones count."""
     values, weights = block.values, block.weights
     n_rows = values.shape[0]
-    if (
-        n_rows <= _FEW_ROWS
-        and n_rows * values.shape[1] < TILE_CELLS
-        and weights is None
-        and not is_sparse(values)
-    ):
-        return _Sample(to_host(values[0, :]).copy(), None)
     count = _SAMPLE_ROWS
     if not is_sparse(values):
         count = min(count, max(12, n_rows // 16), tile_height(values.shape[1], 12))

@@ -42,6 +42,10 @@ class Units(NamedTuple):
         return self.origin + self.offset
 
     @property
+    def scaled(self) -> bool:
+        return self.scale is not ones(len(self.scale)) and bool((self.scale != 1).any())
+
+    @property
     def inverse_scale(self) -> Floats:
         """1 / scale, with 0 for a constant column, whose rounding must not leak into products."""
         return (self.variances > 0) / self.scale
