@@ -29,7 +29,7 @@ def open_frame(frame: Any) -> Opened | None:
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(frame, pandas.DataFrame):
         return _open_pandas(frame)
-    if hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "schema"):
+    if hasattr(frame, "__arrow_c_stream__") and hasattr(type(frame), "schema"):
         return _open_polars(frame)
     return None
 
@@ -106,9 +106,11 @@ def _open_polars(table: Any) -> Opened:
     if frame is not table and (from_pandas := getattr(table.schema, "pandas_metadata", None)):
         index = [name for name in from_pandas["index_columns"] if name in frame.columns]
         frame = frame.drop(index)  # Arrow holds it as columns, but it is no feature
-    kinds = set(frame.dtypes)
-    if unfit := {dtype for dtype in kinds if not dtype.is_numeric() and dtype != pl.Boolean}:
-        name = next(name for name, dtype in frame.schema.items() if dtype in unfit)
+    kinds = set({type(dtype): dtype for dtype in frame.dtypes}.values())  # they are slow to hash
+    if unfit := {
+        dtype.base_type() for dtype in kinds if not dtype.is_numeric() and dtype != pl.Boolean
+    }:
+        name = next(name for name, dtype in frame.schema.items() if dtype.base_type() in unfit)
         raise _not_numeric(name, frame[name].dtype, frame[name].first())
     bits = {dtype: int("".join(filter(str.isdigit, str(dtype))) or 8) for dtype in kinds}
     precision = precision_of_columns(
@@ -120,7 +122,8 @@ def _open_polars(table: Any) -> Opened:
     is_plain = len(kinds) == 1 and (first.is_float() or (first.is_integer() and bits[first] <= 64))
 
     def convert(rows: slice, columns: slice) -> Array:
-        part = frame[rows] if columns == slice(None) else frame[rows, columns]
+        part = frame if rows == slice(0, len(frame)) else frame[rows]
+        part = part if columns == slice(None) else part[:, columns]
         return (part if is_plain else part.cast(target)).to_numpy()
 
     return Table(frame.shape, convert), precision, tuple(frame.columns)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigenspace.data.frames import Opened, open_frame, to_numbers
-from eigenspace.data.matrix import MatrixSource
+from eigenspace.data.matrix import CscSource, MatrixSource
 from eigenspace.data.source import Source
 from eigenspace.linalg.arrays import (
     Array,
@@ -39,6 +39,8 @@ def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> 
     if sample_weight is not None and on_gpu(sample_weight):
         require_same_device("X", matrix, "sample_weight", sample_weight)
     weights = None if sample_weight is None else checked_weights(sample_weight, n_rows)
+    if type(matrix) is not np.ndarray and is_sparse(matrix) and matrix.format == "csc":
+        return CscSource(matrix, precision, weights)
     return MatrixSource(matrix, precision, names, weights)
 
 
@@ -73,10 +75,10 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
 def _open(data: Any) -> Opened:
     if type(data) is not np.ndarray:
         if is_sparse(data):
-            from scipy.sparse import csr_array
+            from scipy.sparse import csc_array, csr_array
 
             _require_matrix(data)
-            return csr_array(data), _precision(data), None
+            return (csc_array if data.format == "csc" else csr_array)(data), _precision(data), None
         if opened := open_frame(data):
             return opened
         if is_foreign(data):

@@ -4,6 +4,7 @@ import copy
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -27,9 +28,10 @@ from eigenspace.linalg.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, s
 _VIEW_CELLS = 1 << 25
 _COPY_CELLS = 1 << 21
 _GPU_VIEW_CELLS = 1 << 28  # each block makes the card wait for the host
+_FEW_VECTORS = 32  # beyond which threads over rows make up for turning the columns
 _WIDE_TABLE = 500  # columns
 _CELLS_PER_THREAD = 1 << 19
-_CELLS_PER_ENTRY = 4  # a sparse entry is as much work as so many dense cells
+_CELLS_PER_ENTRY = 8  # a sparse entry is as much work as so many dense cells
 _CELLS_OF_ALL_THREADS = 1 << 27
 
 
@@ -59,17 +61,22 @@ class MatrixSource(Source):
 
     @property
     def small_integers(self) -> bool:
-        return type(self.matrix) is np.ndarray and self.matrix.itemsize == 1
+        return (
+            type(self.matrix) is np.ndarray and self.matrix.itemsize == 1 and self.weights is None
+        )
 
-    def for_many_passes(self) -> "MatrixSource":
+    def for_many_passes(self, *, converted: bool = False) -> "MatrixSource":
         """With a conversion done once, where it would cost as much as a pass each time."""
         size = 8 * self._cells
-        is_wide_or_small = self.n_columns > _WIDE_TABLE or self._cells <= _COPY_CELLS
-        pays = self.n_stored is not None or (is_wide_or_small and isinstance(self.matrix, Table))
+        is_small, is_table = self._cells <= _COPY_CELLS, isinstance(self.matrix, Table)
+        converted &= is_small and (is_table or type(self.matrix) is np.ndarray)
+        is_wide_table = is_table and (is_small or self.n_columns > _WIDE_TABLE)
+        pays = self.n_stored is not None or converted or is_wide_table
         if not pays or 4 * size > memory_for(4 * size):
             return self
         source, rows = copy.copy(self), rows_of(self.matrix, slice(0, self.n_rows))
-        source.matrix = rows if self.n_stored is None else shifted(rows, None, "float64")
+        is_kept = self.n_stored is None and not converted
+        source.matrix = rows if is_kept else shifted(rows, None, self.precision)
         return source
 
     def block(self, rows: slice) -> Block:
@@ -162,6 +169,23 @@ class MatrixSource(Source):
             return 1
         affordable = max(2, _CELLS_OF_ALL_THREADS // cells_each)
         return min(thread_budget(), most, affordable, self._work // _CELLS_PER_THREAD)
+
+
+class CscSource(MatrixSource):
+    """Turning sparse columns into rows takes as long as a few products, so it waits for a need."""
+
+    def __init__(self, columns: Array, precision: Precision, weights: Floats | None):
+        super().__init__(columns, precision, None, weights)
+        self._columns = vars(self).pop("matrix")
+
+    @cached_property
+    def matrix(self) -> Array:  # type: ignore[override]
+        return self._columns.tocsr()
+
+    def multiply(self, function: Callable[[Block], Array], width: int) -> Array:
+        if width > _FEW_VECTORS or "matrix" in vars(self):
+            return self.map(function, width)
+        return function(Block(self._columns)).astype(self.precision, copy=False)
 
 
 def _even_count(wanted: float, workers: int, most: int) -> int:

@@ -38,8 +38,9 @@ class Block(NamedTuple):
         """Name the first cell that is not finite. A slow search: call it on a symptom."""
         if is_sparse(self.values) and np.isfinite(self.values.data).all():
             return
-        for rows in runs(self.values.shape[0], tile_height(self.values.shape[1], at_least=1)):
-            tile = to_host(rows_of(self.values, rows))
+        values = self.values.tocsr() if is_sparse(self.values) else self.values
+        for rows in runs(values.shape[0], tile_height(values.shape[1], at_least=1)):
+            tile = to_host(rows_of(values, rows))
             if (place_in_tile := first_true(~np.isfinite(tile))) is not None:
                 row, column = divmod(place_in_tile, tile.shape[1])
                 cell = (int(self.start + rows.start + row), int(column))
@@ -96,7 +97,7 @@ class Source(ABC):
 
     @property
     def small_integers(self) -> bool:
-        """Whether float32 multiplies the values without rounding."""
+        """Whether the values are bytes, whose products are quick and exact."""
         return False
 
     @property
@@ -120,6 +121,10 @@ class Source(ABC):
     def with_columns(self, names: Sequence[str] | None) -> "Source":
         """The columns of a model, if this source can look them up by name."""
         return self
+
+    def multiply(self, function: Callable[[Block], Array], width: int) -> Array:
+        """`map`, for a function that only shifts and multiplies, and so can take CSC rows too."""
+        return self.map(function, width)
 
     def map(self, function: Callable[[Block], Array], width: int) -> Array:
         """The `width` columns that `function` gives for each block, in the source's precision."""

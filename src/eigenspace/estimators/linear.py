@@ -193,4 +193,7 @@ class LinearEstimator(Estimator):
 
     def _encode(self, source: Source) -> Array:
         model: LinearModel = self._require_model()
-        return self._map(source, lambda b: model.encode(b, source.precision), model.n_components)
+        encode = functools.partial(model.encode, precision=source.precision)
+        if self.missing != "error":
+            return self._map(source, encode, model.n_components)
+        return on_device(source, self.device).multiply(encode, model.n_components)

@@ -72,12 +72,14 @@ def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Pl
         n_rows=n,
         n_columns=d,
         n_components=min(n, d) if settings.n_components in (None, "mle") else settings.fixed_count,
-        single=source.precision == "float32" or source.small_integers,
+        single=source.precision == "float32",
         n_stored=source.n_stored,
         random_access=isinstance(source, MatrixSource),
         rereadable=source.rereadable,
         gpu=on_gpu(source.prototype),
         vectors_per_pass=source.vectors_per_pass,
+        small_integers=source.small_integers,
+        threaded=source.threaded or not isinstance(source, MatrixSource),
     )
     return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
 
@@ -98,7 +100,7 @@ def _refuse_the_impossible(source: Source, settings: Settings) -> None:
 def _run(source: Source, settings: Settings, chosen: Plan, resumable: bool) -> Fit:
     spectrum: Spectrum
     if chosen.route != "covariance" and isinstance(source, MatrixSource):
-        source = source.for_many_passes()
+        source = source.for_many_passes(converted=chosen.route == "krylov")
     match chosen.route:
         case "covariance":
             spectrum = covariance_spectrum(source, settings, resumable)

@@ -4,18 +4,18 @@ import numpy as np
 
 from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
 from eigenspace.linalg.arrays import Array, like, namespace
-from eigenspace.linalg.dense import block_width, eigh, iterating_pays
+from eigenspace.linalg.dense import block_width, eigh, iterating_pays, step_seconds
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import Pairs, Tolerance
 from eigenspace.linalg.threads import quiet_blas
-from eigenspace.linalg.tridiagonal import Tridiagonal
+from eigenspace.linalg.tridiagonal import Tridiagonal, reducing_pays
 
 MOST_ITERATED = 1000  # components
 # Tighter than the contract, so that the scores of the training rows match their eigenvectors.
 _TOLERANCE = Tolerance(value=1e-9, angle=1e-8)
 _MOST_STEPS = 600
-_ROWS_PER_STEP = 12  # the whole matrix is solved in the time of a step for each so many rows
+_ROWS_PER_STEP = 16  # the whole matrix is solved in the time of a step for each so many rows
 
 
 class KernelSpectrum:
@@ -54,7 +54,11 @@ class KernelSpectrum:
             raise whole_error(matrix.size, f"This fit ({reason})", advice)
         self.route, self.reason = "dense", reason
         with quiet_blas(64 < matrix.size <= 600):
-            if matrix.size >= max(128, 6 * count) and namespace(matrix.points.z) is np:
+            if (
+                matrix.size >= 2 * count
+                and reducing_pays(matrix.size)
+                and namespace(matrix.points.z) is np
+            ):
                 self._solved = Tridiagonal(matrix.whole()).leading(count)
             if self._solved.size < count:
                 self._solved, self._complete = eigh(matrix.whole()), True
@@ -71,7 +75,13 @@ class KernelSpectrum:
             )
             scale = max(matrix.trace, matrix.noise)
             self._krylov = Krylov(
-                self._step, self._nothing, scale, _TOLERANCE, width, definite=matrix.kernel.definite
+                self._step,
+                self._nothing,
+                scale,
+                _TOLERANCE,
+                width,
+                step_seconds=step_seconds(matrix.size, self._gpu) * (1 + 10 * matrix.recomputed),
+                definite=matrix.kernel.definite,
             )
         with quiet_blas(matrix.size <= 1100 or matrix.threaded):
             pairs = self._krylov.leading(count, floor=matrix.noise)

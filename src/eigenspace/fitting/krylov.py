@@ -110,7 +110,7 @@ class KrylovSpectrum(Spectrum):
             self.total,
             tolerance,
             plan.width,
-            plan.budget,
-            resolved,
-            cheap=plan.cheap,
+            step_seconds=plan.step_seconds,
+            budget=plan.budget,
+            resolved=resolved,
         )

@@ -6,7 +6,7 @@ Costs are rough seconds on a two-core machine or a data-centre GPU. Only their r
 import math
 from typing import NamedTuple
 
-from eigenspace.linalg.dense import block_width, iterating_pays
+from eigenspace.linalg.dense import block_width, iterating_pays, solving_share, step_seconds
 from eigenspace.linalg.products import DENSE_ENOUGH
 
 
@@ -36,6 +36,8 @@ class Problem(NamedTuple):
     rereadable: bool = True
     gpu: bool = False
     vectors_per_pass: int = 0
+    small_integers: bool = False
+    threaded: bool = True
 
     @property
     def machine(self) -> _Machine:
@@ -48,7 +50,7 @@ class Plan(NamedTuple):
     width: int = 0  # of the Krylov block
     budget: float = math.inf  # the Krylov steps after which a direct route would have been faster
     on_rows: bool = False  # whether Krylov iterates on ZZᵀ
-    cheap: bool = False  # whether a step costs less than a look at its convergence
+    step_seconds: float = 0
 
 
 def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
@@ -65,7 +67,7 @@ def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
         return Plan(route, reason)
     direct = min((cost for other, cost in costs.items() if other != route), default=math.inf)
     step = _step(problem)
-    return Plan(route, reason, _width(problem), direct / step, _on_rows(problem), step < 2e-3)
+    return Plan(route, reason, _width(problem), direct / step, _on_rows(problem), step)
 
 
 def _obstacle(problem: Problem, route: str, memory: float) -> Exception | None:
@@ -102,12 +104,14 @@ def _direct(problem: Problem, side: int, length: int) -> float:
     if cells < DENSE_ENOUGH * side * length:
         gram = _SPARSE_PRODUCT * cells**2 / length + 10e-9 * cells
     else:
-        gram = side * length * (side * _flop(problem) + machine.cell)
+        flop = machine.flop / 6 if problem.small_integers else _flop(problem)
+        gram = side * length * (side * flop + machine.cell)
     if iterating_pays(side, count, problem.gpu):
         steps = _steps(count, block_width(count, problem.gpu, 8))
-        return gram + side**2 * machine.cell * (15 + steps) + machine.step * steps
+        return gram + 15 * side**2 * machine.cell + steps * step_seconds(side, problem.gpu)
     cube, square, unit = machine.eigh
-    return gram + ((cube * side + square) * side + unit) * side
+    share = 1 if problem.gpu else solving_share(side, count, problem.single)
+    return gram + share * ((cube * side + square) * side + unit) * side
 
 
 def _covariance(problem: Problem) -> float:
@@ -138,7 +142,7 @@ def _marginals(problem: Problem) -> float:
 def _product(problem: Problem, width: int) -> float:
     """One product of the data with `width` vectors."""
     if problem.n_stored is not None:
-        return problem.n_stored * (0.7e-9 + 0.07e-9 * width)
+        return problem.n_stored * (0.9e-9 + 0.07e-9 * width) * (1 if problem.threaded else 2)
     if problem.gpu:
         return _cells(problem) * max(_GPU.cell / 2, 2 * width * _flop(problem))
     cached = problem.n_columns * width <= 80_000
@@ -153,8 +157,10 @@ def _step(problem: Problem) -> float:
     width, size = _width(problem), problem.n_rows if _on_rows(problem) else problem.n_columns
     basis = 2 * _count(problem) + 6 * width
     orthogonalize = size * basis * problem.machine.flop * (100 + 8 * width) + 1e-9 * basis**3 / 30
-    reading = 0 if problem.random_access else problem.machine.fetch * _cells(problem)
-    return 2 * _product(problem, width) + orthogonalize + reading + 2 * problem.machine.step
+    converting = problem.machine.cell / 2 if problem.small_integers else 0
+    reading = _cells(problem) * (converting if problem.random_access else problem.machine.fetch)
+    waits = problem.machine.step * (2 if problem.n_stored is None else 3)
+    return 2 * _product(problem, width) + orthogonalize + reading + waits
 
 
 def _steps(count: int, width: int) -> float:

@@ -173,6 +173,8 @@ def all_finite(x: Array) -> bool:
 
 def magnitude(x: Array) -> float:
     """The largest absolute value, or NaN if there is one, without a copy. Integers count as 0."""
+    if type(x) is np.ndarray and x.size and x.dtype.kind == "f":
+        return max(float(x.max()), -float(x.min()))
     xp = namespace(x)
     if 0 in x.shape or not xp.isdtype(x.dtype, "real floating"):
         return 0.0

@@ -26,13 +26,14 @@ from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
 from eigenspace.linalg.thin import mixed
 from eigenspace.linalg.threads import quiet_blas
-from eigenspace.linalg.tridiagonal import Tridiagonal
+from eigenspace.linalg.tridiagonal import VERY_FEW, Tridiagonal, reducing_pays
 
 TIGHT = Tolerance(value=1e-12, angle=1e-7)
 """For matrices at hand, whose products are cheap."""
 
 _TOLERANCES = {"float64": TIGHT, "float32": Tolerance(value=1e-7, angle=1e-5)}
-_FEW = 8  # times fewer pairs than all are quicker to find by themselves
+_FEW = 4  # times fewer pairs than all are quicker to find by themselves
+_LEAST_SINGLE = 400  # the size from which float32 is worth the risk of solving again
 _SOON_SOLVED = 600  # the size up to which a few pairs take half as long as all
 _MOST_CORRECTIONS = 30
 _NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
@@ -51,7 +52,20 @@ def eigh(matrix: Array) -> Pairs:
 
 def iterating_pays(size: int, count: int, gpu: bool) -> bool:
     """On a GPU each step waits for the host, and the whole solver for its many small launches."""
-    return size >= (1000 + 12 * count if gpu else 280 + 9 * count)
+    return size >= (1000 + 12 * count if gpu else 400 + 7 * count)
+
+
+def step_seconds(size: int, gpu: bool) -> float:
+    """Roughly the time of a Krylov step on a matrix at hand."""
+    return 1e-3 if gpu else 2e-4 + 4e-10 * size**2
+
+
+def solving_share(size: int, count: int, single: bool) -> float:
+    """The time of `count` pairs of a NumPy matrix, as a share of that of all in float64."""
+    single &= size >= _LEAST_SINGLE
+    if count > size / (2 if single else _FEW):
+        return 1
+    return (0.45 if count <= size / VERY_FEW else 0.75) * (0.6 if single else 1)
 
 
 def block_width(count: int, gpu: bool, on_host: int) -> int:
@@ -92,7 +106,7 @@ class Eigensystem:
                 _NEVER_THREADED < self.size <= (1100 if 2 * count <= self.size else _SOON_SOLVED)
             )
             with quiet_blas(small and type(self.matrix) is np.ndarray):
-                self._few = self._only_leading(count) if self.size >= 128 else None
+                self._few = self._only_leading(count) if self.size > _NEVER_THREADED else None
                 self._all = None if self._few else eigh(self.matrix)
         return self._all or self._few  # type: ignore[return-value]
 
@@ -120,23 +134,24 @@ class Eigensystem:
                 trace,
                 _TOLERANCES[self.precision],
                 width,
-                size / 20,
+                step_seconds=step_seconds(size, gpu),
+                budget=size / 20,
             )
-            solver.cheap = size < 40 * count + 300
             with suppress(StalledError):
                 pairs = solver.leading(count).part(0, count)
                 return pairs if pairs.size == count else None
-        if type(matrix) is not np.ndarray:
+        if type(matrix) is not np.ndarray or not reducing_pays(size):
             return None
-        is_single = self.precision == "float32"
+        precision = self.precision if size >= _LEAST_SINGLE else "float64"
+        is_single = precision == "float32"
         if count > size / _FEW and not (is_single and count <= max(size / 2, 2 * self.breadth)):
             return None
         if self._reduced is None:
             self._reduced = Tridiagonal(
-                np.divide(matrix, trace, out=np.empty_like(matrix, self.precision))
+                np.divide(matrix, trace, out=np.empty_like(matrix, precision))
             )
         values, vectors = self._reduced.leading(count)
-        is_resolved = values[-1] >= RESOLVED[self.precision] * values[0]
+        is_resolved = values[-1] >= RESOLVED[precision] * values[0]
         return Pairs(values * trace, vectors) if is_resolved else None
 
 

@@ -1,7 +1,7 @@
 """The leading eigenpairs of an operator that is known only through its products."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from eigenspace.linalg.lanczos import Lanczos, Operator, Ritz
 from eigenspace.linalg.pairs import RESOLVED, Pairs, Tolerance, joined
 
 _SAFETY = 0.3
+_FORECAST_SHARE = 0.6  # convergence speeds up, so the forecast is too gloomy
 _MOST_STEPS = 20_000
 _NOBODY = np.empty(0), np.empty(0)
 
@@ -37,10 +38,11 @@ class Krylov:
     trace: float
     tolerance: Tolerance
     width: int
+    _: KW_ONLY
+    step_seconds: float  # roughly, to weigh against a look at the convergence
     budget: float = math.inf  # the products that a direct method would cost
     resolved: float = RESOLVED["float64"]
     definite: bool = True  # whether A is known to be positive semidefinite
-    cheap: bool = False  # whether a product costs less than a look at the convergence
     guess: Array = None  # fewer than `width` rows near the leading eigenvectors
     steps: int = 0
     census: tuple[Floats, Floats] = _NOBODY  # of the eigenvalues beyond those found
@@ -109,7 +111,7 @@ class Krylov:
     def _converge(self, lanczos: Lanczos, count: int, floor: float) -> tuple[Ritz, int]:
         """Grow until the leading pairs meet the tolerance; returns them and their number."""
         width, wait = lanczos.width, math.ceil(count / lanczos.width) + 1
-        wait = 2 * wait + 1 if self.cheap else wait
+        wait = 2 * wait + 1 if self._look(2 * wait * width) > 1 / 2 else wait
         while True:
             lanczos.grow()
             wait -= 1
@@ -128,9 +130,15 @@ class Krylov:
                 raise StalledError(
                     f"the spectrum is too flat: no convergence in {self.steps} Krylov steps"
                 )
-            wait = math.ceil(min(remaining / 3, self.steps / 8) * (2 if self.cheap else 1))
+            # This spacing balances the looks against the steps that the last one comes too late.
+            spacing = math.sqrt(2 * self.steps * self._look(lanczos.size))
+            wait = round(min(_FORECAST_SHARE * remaining, spacing))
             if lanczos.full:
                 lanczos.restart(ritz, (lanczos.size + count) // 2 - width)
+
+    def _look(self, size: int) -> float:
+        """The steps that it costs to solve a basis of `size` rows."""
+        return (1e-4 + 5.5e-8 * size**2) / self.step_seconds
 
     def _mean_left(self, ritz: Ritz) -> float:
         """The mean of the eigenvalues that are neither found nor in the basis."""

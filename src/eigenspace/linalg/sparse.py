@@ -27,13 +27,13 @@ def row_view(matrix: Array, rows: slice) -> Array:
 
 def shift_sparse(matrix: Array, origin: Floats | None) -> Array:
     """`matrix - origin` in float64. Only the columns where `origin` is not zero fill in."""
-    csr_array = type(matrix)
+    kind = type(matrix)
     if matrix.dtype != np.float64:
         parts = (matrix.data.astype(np.float64), matrix.indices, matrix.indptr)
-        matrix = csr_array(parts, shape=matrix.shape)
+        matrix = kind(parts, shape=matrix.shape)
     if origin is None or not origin.any():
         return matrix
-    return matrix - csr_array(np.ones((matrix.shape[0], 1))) @ csr_array(origin[None, :])
+    return matrix - kind(np.ones((matrix.shape[0], 1))) @ kind(origin[None, :])
 
 
 def sparse_multiplier(rows: Array) -> Callable[[Array], Floats]:

@@ -17,6 +17,7 @@ _MOST_VECTORS = 24
 _ROWS = 48
 _ROWS_BY_COLUMNS = (128, 512)  # the least and the most, where columns are contiguous
 _WIDEST_PANEL = 1024
+_STRIP, _MOST_STRIPS = 24, 10  # rows that fill the kernels evenly, and how many such go together
 
 
 def thin_height(rows: Array, n_vectors: int) -> int:
@@ -41,6 +42,20 @@ def thin_dot(tile: Array, matrix: Array) -> Array:
     parts = matrix[:whole].reshape(count, width, -1)
     product = ((parts.mT @ panels.mT).mT if _is_by_columns(tile) else panels @ parts).sum(axis=0)
     return product if whole == len(matrix) else product + tile[:, whole:] @ matrix[whole:]
+
+
+def tall_dot(rows: Array, matrix: Array) -> Array:
+    """`rows @ matrix`, in strips of rows if the matrix is small enough for that to help."""
+    is_large = type(rows) is np.ndarray and len(rows) * matrix.size > UNPACKED_TERMS
+    if not (is_large and _STRIP * matrix.size <= UNPACKED_TERMS and multiplies_unpacked()):
+        return dot(rows, matrix)
+    height = _STRIP * min(_MOST_STRIPS, UNPACKED_TERMS // (_STRIP * matrix.size))
+    whole = len(rows) - len(rows) % height
+    product = np.empty((len(rows), matrix.shape[1]), matrix.dtype)
+    strips = rows[:whole].reshape(-1, height, len(matrix))
+    np.matmul(strips, matrix, out=product[:whole].reshape(len(strips), height, -1))
+    np.matmul(rows[whole:], matrix, out=product[whole:])
+    return product
 
 
 def thin_mixture(factors: Array, tile: Array) -> Array:

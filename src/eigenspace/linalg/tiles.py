@@ -50,7 +50,7 @@ def shifted(values: Array, origin: Floats | None, precision: Precision, out: Arr
             return np.subtract(values, origin, dtype=precision, casting="same_kind")
         out = np.empty_like(values, dtype=precision)
     if origin is None or values.dtype != precision:
-        np.copyto(out, values, casting="same_kind")
+        _convert(values, out)
         values = out
     if origin is not None:
         _subtract(values, origin.astype(precision, copy=False), out)
@@ -124,6 +124,25 @@ def _suits_blas(values: Array, precision: Precision) -> bool:
     return bool(is_packed and values.dtype == precision and values.flags.aligned)
 
 
+def _convert(values: Array, out: Array) -> None:
+    if values.dtype == np.float16 and values.size >= _LONG_ROW:
+        import numkong  # NumPy takes fifteen times as long
+
+        source, target = (values, out) if out.flags.c_contiguous else (values.T, out.T)
+        if target.flags.c_contiguous and source.strides[1] == 2 and source.strides[0] > 0:
+            numkong.astype(source, "float32" if out.itemsize == 4 else "float64", out=target)
+            return
+    np.copyto(out, values, casting="same_kind")
+
+
+def subtract_from_rows(values: Array, vector: Array) -> None:
+    """`values -= vector`."""
+    if type(values) is np.ndarray and values.size >= 4 * _LONG_ROW:
+        _subtract(values, vector, values)
+    else:
+        values -= vector
+
+
 def _subtract(values: Array, origin: Array, out: Array) -> None:
     # NumPy pays for every row that it broadcasts over, so short rows are joined into long ones.
     n_rows, n_columns = values.shape
@@ -132,7 +151,9 @@ def _subtract(values: Array, origin: Array, out: Array) -> None:
         joined = n_rows - n_rows % group
         shape = (-1, group * n_columns)
         np.subtract(
-            values[:joined].reshape(shape), np.tile(origin, group), out=out[:joined].reshape(shape)
+            values[:joined].reshape(shape),
+            origin[None, :].repeat(group, axis=0).ravel(),
+            out=out[:joined].reshape(shape),
         )
         values, out = values[joined:], out[joined:]
     np.subtract(values, origin, out=out)

@@ -4,6 +4,7 @@ The solver would turn every eigenvector back from the tridiagonal form, which is
 time. Its variant for a few pairs is quick only for very few.
 """
 
+import sys
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +12,13 @@ import numpy as np
 from eigenspace.linalg.arrays import Array, to_host
 from eigenspace.linalg.pairs import Pairs
 
-_VERY_FEW = 16  # times fewer pairs than all
+VERY_FEW = 16  # times fewer pairs than all
 _WORK_ROWS = 64
+
+
+def reducing_pays(size: int) -> bool:
+    """A command would spend longer importing SciPy than it saves on a small matrix."""
+    return size >= (128 if "scipy.linalg" in sys.modules else 1200)
 
 
 class Tridiagonal:
@@ -29,7 +35,7 @@ class Tridiagonal:
         self._reflectors = np.asfortranarray(packed[1:, :-1])
 
     def leading(self, count: int) -> Pairs:
-        values, columns = self._all if _VERY_FEW * count > self.size else self._few(count)
+        values, columns = self._all if VERY_FEW * count > self.size else self._few(count)
         values, columns = values[: -count - 1 : -1], columns[:, : -count - 1 : -1]
         room = _WORK_ROWS * (count + _WORK_ROWS + 1)
         vectors = np.empty((len(values), self.size))

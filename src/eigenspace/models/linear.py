@@ -15,6 +15,7 @@ from eigenspace.linalg.arrays import (
     all_finite,
     is_sparse,
     like,
+    magnitude,
     namespace,
     ones_like,
     place_of,
@@ -22,8 +23,15 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.devices import on_gpu
-from eigenspace.linalg.products import dot
-from eigenspace.linalg.tiles import dense, runs, shifted, tile_height
+from eigenspace.linalg.thin import tall_dot
+from eigenspace.linalg.tiles import (
+    aligned_copy,
+    dense,
+    runs,
+    shifted,
+    subtract_from_rows,
+    tile_height,
+)
 from eigenspace.models.base import Diagnostics, Model
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
@@ -38,6 +46,7 @@ class _Encoder(NamedTuple):
     bias: Array
     precision: Precision
     reach: Array  # scores beyond these are of rows too far out for float32
+    least_reach: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,12 +125,12 @@ class LinearModel(Model):
         key = (precision, is_sparse(values), place_of(values))
         if key not in self.derived:
             self.derived[key] = self._encoder(precision, values)
-        origin, matrix, bias, precision, reach = self.derived[key]
-        scores = dot(shifted(values, origin, precision), matrix)
-        scores -= bias
+        origin, matrix, bias, precision, reach, least_reach = self.derived[key]
+        scores = tall_dot(shifted(values, origin, precision), matrix)
+        subtract_from_rows(scores, bias)
         if precision == "float64" or not self.n_components:
             return finite_result(scores, block)
-        within_reach = namespace(scores).all(abs(scores) < reach)
+        within_reach = magnitude(scores) < least_reach or namespace(scores).all(abs(scores) < reach)
         return scores if within_reach else self.encode(block, "float64")
 
     def decode(self, block: Block, precision: Precision = "float64") -> Array:
@@ -130,11 +139,11 @@ class LinearModel(Model):
             precision = "float64"
         scores = finite_result(shifted(dense(block.values), None, precision), block)
         if (key := ("decoder", precision, place_of(scores))) not in self.derived:
-            self.derived[key] = like(scores, self._decoder(), precision)
+            self.derived[key] = aligned_copy(like(scores, self._decoder(), precision))
         # The mean comes in with the product, as one more direction whose score is 1.
         unit = ones_like(scores, scores.shape[0], precision)[:, None]
         scores = namespace(scores).concat([scores, unit], axis=1)
-        return dot(scores, self.derived[key])
+        return tall_dot(scores, self.derived[key])
 
     def split(self, block: Block, weights: Floats) -> tuple[Floats, Floats]:
         """Unwhitened scores t, and Σⱼ (weightsⱼ rⱼ)² over the standardized residual r = z − Wt."""
@@ -214,10 +223,11 @@ class LinearModel(Model):
         bias = remainder @ matrix
         deviations = np.where(self.variances > 0, 1 if self.whiten else self.variances**0.5, np.inf)
         reach = 10 * _AFFORDABLE_CANCELLATION["float32"] / worst * deviations
+        least_reach = float(reach.min(initial=np.inf))
         matrix, bias, reach = (like(rows, part, precision) for part in (matrix, bias, reach))
         if origin is not None and on_gpu(rows):
             origin = like(rows, origin, precision)
-        return _Encoder(origin, matrix, bias, precision, reach)
+        return _Encoder(origin, aligned_copy(matrix), bias, precision, reach, least_reach)
 
 
 def finite_result(result: Array, block: Block) -> Array:
