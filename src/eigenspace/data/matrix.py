@@ -31,7 +31,7 @@ _GPU_VIEW_CELLS = 1 << 28  # each block makes the card wait for the host
 _FEW_VECTORS = 32  # beyond which threads over rows make up for turning the columns
 _WIDE_TABLE = 500  # columns
 _CELLS_PER_THREAD = 1 << 19
-_CELLS_PER_ENTRY = 8  # a sparse entry is as much work as so many dense cells
+_CELLS_PER_ENTRY = 4  # a sparse entry is as much work as so many dense cells
 _CELLS_OF_ALL_THREADS = 1 << 27
 
 

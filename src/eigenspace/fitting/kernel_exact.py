@@ -19,7 +19,16 @@ from eigenspace.fitting.settings import Settings
 from eigenspace.kernels.base import EPSILON, Kernel, Points
 from eigenspace.kernels.matrix import MOST_ROWS_WHOLE, KernelMatrix, can_solve_whole, whole_error
 from eigenspace.kernels.products import Linear
-from eigenspace.linalg.arrays import Array, Floats, is_sparse, like, namespace, to_host, to_local
+from eigenspace.linalg.arrays import (
+    Array,
+    Floats,
+    Precision,
+    is_sparse,
+    like,
+    namespace,
+    to_host,
+    to_local,
+)
 from eigenspace.linalg.memory import require_memory
 from eigenspace.linalg.pairs import Pairs
 from eigenspace.models.base import Diagnostics
@@ -50,7 +59,10 @@ def fit_exact(source: MatrixSource, settings: KernelSettings) -> KernelModel:
         require_memory(16 * source.n_rows * source.n_columns, what, _LANDMARKS)
     points = kernel.prepare_training(rows)
     explicit = _has_explicit_features(source, settings)
-    solution = (_by_features if explicit else _by_matrix)(kernel, points, settings)
+    if explicit:
+        solution = _by_features(kernel, points, settings)
+    else:
+        solution = _by_matrix(kernel, points, settings, source.precision)
     model = KernelModel(
         kernel=kernel,
         rows=to_local(rows),
@@ -128,9 +140,11 @@ def refuse_the_impossible(source: Source, settings: KernelSettings, doubt: int =
         raise whole_error(source.n_rows, purpose, "Pass a count as n_components.")
 
 
-def _by_matrix(kernel: Kernel, points: Points, settings: KernelSettings) -> _Solution:
+def _by_matrix(
+    kernel: Kernel, points: Points, settings: KernelSettings, precision: Precision
+) -> _Solution:
     matrix = KernelMatrix(kernel, points)
-    spectrum = KernelSpectrum(matrix, settings.eigen_solver)
+    spectrum = KernelSpectrum(matrix, settings.eigen_solver, precision)
     if settings.fixed_count is None and not kernel.definite:
         spectrum.solve_whole(matrix.size, "a kernel that may be indefinite has no other trace")
     pairs = kept_pairs(

@@ -3,8 +3,9 @@
 import numpy as np
 
 from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
-from eigenspace.linalg.arrays import Array, like, namespace
-from eigenspace.linalg.dense import block_width, eigh, iterating_pays, step_seconds
+from eigenspace.linalg.arrays import Array, Precision, like, namespace
+from eigenspace.linalg.costs import CPU, GPU
+from eigenspace.linalg.dense import TIGHT, eigh
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import Pairs, Tolerance
@@ -13,19 +14,19 @@ from eigenspace.linalg.tridiagonal import Tridiagonal, reducing_pays
 
 MOST_ITERATED = 1000  # components
 # Tighter than the contract, so that the scores of the training rows match their eigenvectors.
-_TOLERANCE = Tolerance(value=1e-9, angle=1e-8)
+_TOLERANCES = {"float64": Tolerance(value=1e-9, angle=1e-8), "float32": TIGHT["float32"]}
 _MOST_STEPS = 600
-_ROWS_PER_STEP = 16  # the whole matrix is solved in the time of a step for each so many rows
+_ROWS_PER_STEP = 12  # the whole matrix is solved in the time of a step for each so many rows
 
 
 class KernelSpectrum:
     """`trace` is the sum of the positive eigenvalues, once it is known."""
 
-    def __init__(self, matrix: KernelMatrix, solver: str):
-        self._matrix, self._solver = matrix, solver
+    def __init__(self, matrix: KernelMatrix, solver: str, precision: Precision):
+        self._matrix, self._solver, self._precision = matrix, solver, precision
         self._nothing = Pairs(np.empty(0), like(matrix.points.z, np.empty((0, matrix.size))))
         self._krylov: Krylov | None = None
-        self._gpu = on_gpu(matrix.points.z)
+        self._machine = GPU if on_gpu(matrix.points.z) else CPU
         self._solved = self._nothing
         self._complete = matrix.noise == 0
         self.trace = matrix.trace if matrix.kernel.definite or self._complete else None
@@ -39,7 +40,7 @@ class KernelSpectrum:
         if self._solver == "dense":
             return self.solve_whole(count, "eigen_solver='dense' asks for it")
         affordable = count <= MOST_ITERATED or can_solve_whole(size)
-        pays = affordable and iterating_pays(size, count, self._gpu)
+        pays = affordable and self._machine.iterating_pays(size, count)
         if not pays and (self._solver == "auto" or count > min(MOST_ITERATED, size / 4)):
             return self.solve_whole(count, f"{count:,} of {size:,} pairs are too many to iterate")
         try:
@@ -67,23 +68,20 @@ class KernelSpectrum:
         return self._solved
 
     def _iterate(self, count: int) -> Pairs:
-        matrix = self._matrix
+        matrix, machine = self._matrix, self._machine
         if self._krylov is None:
             # Where tiles are computed again, more vectors to a step come almost free.
-            width = block_width(
-                count, self._gpu, 32 if matrix.recomputed else 8 if count < 100 else 16
-            )
-            scale = max(matrix.trace, matrix.noise)
+            on_host = 32 if matrix.recomputed else 8 if count < 100 else 16
             self._krylov = Krylov(
                 self._step,
                 self._nothing,
-                scale,
-                _TOLERANCE,
-                width,
-                step_seconds=step_seconds(matrix.size, self._gpu) * (1 + 10 * matrix.recomputed),
+                max(matrix.trace, matrix.noise),
+                _TOLERANCES[self._precision],
+                machine.width(count, 4 if count < 4 and matrix.is_small else on_host),
+                step_seconds=machine.stepping(matrix.size) * (1 + 10 * matrix.recomputed),
                 definite=matrix.kernel.definite,
             )
-        with quiet_blas(matrix.size <= 1100 or matrix.threaded):
+        with quiet_blas(matrix.is_small or matrix.threaded):
             pairs = self._krylov.leading(count, floor=matrix.noise)
         self.route = "krylov"
         self.reason = f"{self._krylov.steps} steps over the kernel matrix of {matrix.size:,} rows"

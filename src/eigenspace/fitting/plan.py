@@ -1,26 +1,11 @@
-"""Which route to take, from the shape of a problem alone.
-
-Costs are rough seconds on a two-core machine or a data-centre GPU. Only their ratios matter.
-"""
+"""Which route to take, from the shape of a problem alone."""
 
 import math
 from typing import NamedTuple
 
-from eigenspace.linalg.dense import block_width, iterating_pays, solving_share, step_seconds
+from eigenspace.linalg.costs import CPU, GPU, Machine, usual_steps
 from eigenspace.linalg.products import DENSE_ENOUGH
 
-
-class _Machine(NamedTuple):
-    flop: float  # in a float64 matrix product
-    cell: float  # of an elementwise pass
-    fetch: float  # of a cell that comes from a file, or over the bus
-    step: float  # the small work and the waits of one Krylov step
-    eigh: tuple[float, float, float]  # for each cube, square and unit of the size
-
-
-_CPU = _Machine(flop=1 / 160e9, cell=0.4e-9, fetch=10e-9, step=0.15e-3, eigh=(7e-11, 2e-8, 0))
-# From data sheets: products are cheap, while a dense solver is a long chain of small launches.
-_GPU = _Machine(flop=1 / 40e12, cell=8e-12, fetch=0.5e-9, step=1e-3, eigh=(1e-12, 2e-9, 1e-5))
 _SPARSE_PRODUCT = 4e-9  # for each pair of entries that meet
 _SQUARE_COPIES = 7  # of its square matrix that a direct route holds at its peak
 NARROW = 64  # columns, up to which no other route can beat the covariance of tall data
@@ -40,8 +25,8 @@ class Problem(NamedTuple):
     threaded: bool = True
 
     @property
-    def machine(self) -> _Machine:
-        return _GPU if self.gpu else _CPU
+    def machine(self) -> Machine:
+        return GPU if self.gpu else CPU
 
 
 class Plan(NamedTuple):
@@ -106,12 +91,8 @@ def _direct(problem: Problem, side: int, length: int) -> float:
     else:
         flop = machine.flop / 6 if problem.small_integers else _flop(problem)
         gram = side * length * (side * flop + machine.cell)
-    if iterating_pays(side, count, problem.gpu):
-        steps = _steps(count, block_width(count, problem.gpu, 8))
-        return gram + 15 * side**2 * machine.cell + steps * step_seconds(side, problem.gpu)
-    cube, square, unit = machine.eigh
-    share = 1 if problem.gpu else solving_share(side, count, problem.single)
-    return gram + share * ((cube * side + square) * side + unit) * side
+    solving = min(machine.iterating(side, count), machine.solving(side, count, problem.single))
+    return gram + 15 * side**2 * machine.cell + solving
 
 
 def _covariance(problem: Problem) -> float:
@@ -124,7 +105,7 @@ def _dual(problem: Problem) -> float:
 
 
 def _krylov(problem: Problem) -> float:
-    steps = _steps(_count(problem), _width(problem))
+    steps = usual_steps(_count(problem), _width(problem))
     return _marginals(problem) + steps * _step(problem) * (1 if problem.n_components else 3)
 
 
@@ -144,7 +125,7 @@ def _product(problem: Problem, width: int) -> float:
     if problem.n_stored is not None:
         return problem.n_stored * (0.9e-9 + 0.07e-9 * width) * (1 if problem.threaded else 2)
     if problem.gpu:
-        return _cells(problem) * max(_GPU.cell / 2, 2 * width * _flop(problem))
+        return _cells(problem) * max(GPU.cell / 2, 2 * width * _flop(problem))
     cached = problem.n_columns * width <= 80_000
     return (
         _cells(problem)
@@ -163,11 +144,6 @@ def _step(problem: Problem) -> float:
     return 2 * _product(problem, width) + orthogonalize + reading + waits
 
 
-def _steps(count: int, width: int) -> float:
-    """Typical of eigenvalues that fall as 1/i."""
-    return 7 + 3 * count / width
-
-
 def _width(problem: Problem) -> int:
     """A product of dense rows waits for memory, so more vectors come almost free."""
     count = _count(problem)
@@ -175,7 +151,7 @@ def _width(problem: Problem) -> int:
         return problem.vectors_per_pass or max(32, 2 * count)
     if problem.n_stored is not None:
         return 4 if count < 8 else 8
-    return block_width(count, problem.gpu, 8 if count < 60 else 16)
+    return problem.machine.width(count, 8 if count < 60 else 16)
 
 
 def _on_rows(problem: Problem) -> bool:

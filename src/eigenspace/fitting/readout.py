@@ -137,7 +137,10 @@ def _followed(
     factors = _factors(units)
     both_sides = like(moments.scatter, factors)
     pairs = follow(
-        lambda rows: (rows * both_sides) @ moments.scatter * both_sides, trail.vectors, count, TIGHT
+        lambda rows: (rows * both_sides) @ moments.scatter * both_sides,
+        trail.vectors,
+        count,
+        TIGHT["float64"],
     )
     if pairs is None or pairs.values[-1] < RESOLVED["float64"] * pairs.values[0]:
         return None

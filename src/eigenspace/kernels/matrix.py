@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from operator import add, itemgetter
 from typing import NamedTuple, TypeVar
 
@@ -22,10 +23,12 @@ from eigenspace.linalg.arrays import (
 from eigenspace.linalg.distances import entries_per_row
 from eigenspace.linalg.memory import memory_for, memory_limit
 from eigenspace.linalg.products import dot
+from eigenspace.linalg.thin import tall_dot
 from eigenspace.linalg.threads import map_reduce, split, thread_budget, while_wanted
-from eigenspace.linalg.tiles import aligned_empty, runs
+from eigenspace.linalg.tiles import aligned_copy, aligned_empty, runs
 
 MOST_ROWS_WHOLE = 20_000
+_MOST_ROWS_HELD = 1100
 _SHARE_OF_MEMORY = 1 / 3
 _WHOLE_COPIES = 5  # of the matrix, that a dense eigensolver holds at its peak
 _TILES_PER_THREAD = 3
@@ -67,8 +70,19 @@ class KernelMatrix:
     def threaded(self) -> bool:
         return len(self._shares) > 1
 
+    @property
+    def is_small(self) -> bool:
+        """Whether going through tiles would cost more than the products themselves."""
+        return self.size <= _MOST_ROWS_HELD and self._xp is np
+
+    @cached_property
+    def _held(self) -> Array:
+        return self.whole()
+
     def times(self, vectors: Array) -> Array:
         """V HKH, for rows V."""
+        if self.is_small:
+            return tall_dot(self._held, aligned_copy(vectors.T)).T
         xp = self._xp
         turned = (vectors - xp.mean(vectors, axis=1, keepdims=True)).T
         turned = np.ascontiguousarray(turned) if xp is np else turned

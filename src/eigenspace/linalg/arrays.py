@@ -151,7 +151,11 @@ def diagonal(x: Array) -> Floats:
 def row_squares(x: Array) -> Floats:
     """The sum of squares of each row."""
     if is_sparse(x):
-        return to_host(x.multiply(x) @ np.ones(x.shape[1]))
+        if x.format != "coo" and x.has_canonical_format:  # no cell is a sum of several entries
+            squares = type(x)((x.data * x.data, x.indices, x.indptr), shape=x.shape)
+        else:
+            squares = x.multiply(x)
+        return to_host(squares @ np.ones(x.shape[1]))
     xp = namespace(x)
     if xp is np and x.flags.c_contiguous and 32 <= x.shape[1] <= 8192:  # longer wakes BLAS threads
         return to_host(np.vecdot(x, x))

@@ -20,20 +20,22 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.basis import project_out
+from eigenspace.linalg.costs import CPU, FEW, GPU, LEAST_SINGLE, Machine
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.gram import gram_of_rows
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
-from eigenspace.linalg.thin import mixed
+from eigenspace.linalg.thin import mixed, tall_dot
 from eigenspace.linalg.threads import quiet_blas
-from eigenspace.linalg.tridiagonal import VERY_FEW, Tridiagonal, reducing_pays
+from eigenspace.linalg.tiles import aligned_copy
+from eigenspace.linalg.tridiagonal import Tridiagonal, reducing_pays
 
-TIGHT = Tolerance(value=1e-12, angle=1e-7)
+TIGHT = {
+    "float64": Tolerance(value=1e-12, angle=1e-7),
+    "float32": Tolerance(value=1e-7, angle=1e-5),
+}
 """For matrices at hand, whose products are cheap."""
 
-_TOLERANCES = {"float64": TIGHT, "float32": Tolerance(value=1e-7, angle=1e-5)}
-_FEW = 4  # times fewer pairs than all are quicker to find by themselves
-_LEAST_SINGLE = 400  # the size from which float32 is worth the risk of solving again
 _SOON_SOLVED = 600  # the size up to which a few pairs take half as long as all
 _MOST_CORRECTIONS = 30
 _NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
@@ -50,29 +52,6 @@ def eigh(matrix: Array) -> Pairs:
     return Pairs(to_host(values)[::-1], vectors)
 
 
-def iterating_pays(size: int, count: int, gpu: bool) -> bool:
-    """On a GPU each step waits for the host, and the whole solver for its many small launches."""
-    return size >= (1000 + 12 * count if gpu else 400 + 7 * count)
-
-
-def step_seconds(size: int, gpu: bool) -> float:
-    """Roughly the time of a Krylov step on a matrix at hand."""
-    return 1e-3 if gpu else 2e-4 + 4e-10 * size**2
-
-
-def solving_share(size: int, count: int, single: bool) -> float:
-    """The time of `count` pairs of a NumPy matrix, as a share of that of all in float64."""
-    single &= size >= _LEAST_SINGLE
-    if count > size / (2 if single else _FEW):
-        return 1
-    return (0.45 if count <= size / VERY_FEW else 0.75) * (0.6 if single else 1)
-
-
-def block_width(count: int, gpu: bool, on_host: int) -> int:
-    """The vectors to a Krylov step. On a GPU they come almost free, and steps do not."""
-    return min(max(32, count), 128) if gpu else on_host
-
-
 class Eigensystem:
     """The eigenpairs of a positive semidefinite matrix, computed as far as asked.
 
@@ -83,6 +62,7 @@ class Eigensystem:
     def __init__(self, matrix: Array, precision: Precision = "float64"):
         self.matrix, self.precision = matrix, precision
         self.size: int = matrix.shape[0]
+        self._single = precision == "float32" and self.size >= LEAST_SINGLE
         self._few: Pairs | None = None
         self._all: Pairs | None = None
         self._peeled: Pairs | None = None
@@ -123,36 +103,38 @@ class Eigensystem:
 
     def _only_leading(self, count: int) -> Pairs | None:
         """Just `count` pairs, if that is cheaper than all and none of them is weak."""
-        matrix, size = self.matrix, self.size
-        trace = float(diagonal(matrix).sum())
-        if self._reduced is None and iterating_pays(size, count, gpu := on_gpu(matrix)):
-            nothing = Pairs(np.empty(0), matrix[:0, :])
-            width = block_width(count, gpu, 4 if count < 16 else 8)
-            solver = Krylov(
-                lambda rows: rows @ matrix,
-                nothing,
-                trace,
-                _TOLERANCES[self.precision],
-                width,
-                step_seconds=step_seconds(size, gpu),
-                budget=size / 20,
-            )
+        machine = GPU if on_gpu(self.matrix) else CPU
+        trace = float(diagonal(self.matrix).sum())
+        if self._reduced is None and machine.iterating_pays(self.size, count, self._single):
             with suppress(StalledError):
-                pairs = solver.leading(count).part(0, count)
-                return pairs if pairs.size == count else None
-        if type(matrix) is not np.ndarray or not reducing_pays(size):
+                return self._iterated(count, trace, machine)
+        if type(self.matrix) is not np.ndarray or not reducing_pays(self.size):
             return None
-        precision = self.precision if size >= _LEAST_SINGLE else "float64"
-        is_single = precision == "float32"
-        if count > size / _FEW and not (is_single and count <= max(size / 2, 2 * self.breadth)):
+        if count > (self.size / (2 if self._single else FEW)) and not (
+            self._single and count <= 2 * self.breadth
+        ):
             return None
+        precision = "float32" if self._single else "float64"
         if self._reduced is None:
-            self._reduced = Tridiagonal(
-                np.divide(matrix, trace, out=np.empty_like(matrix, precision))
-            )
+            room = np.empty_like(self.matrix, precision)
+            self._reduced = Tridiagonal(np.divide(self.matrix, trace, out=room))
         values, vectors = self._reduced.leading(count)
         is_resolved = values[-1] >= RESOLVED[precision] * values[0]
         return Pairs(values * trace, vectors) if is_resolved else None
+
+    def _iterated(self, count: int, trace: float, machine: Machine) -> Pairs | None:
+        matrix, step = self.matrix, machine.stepping(self.size)
+        solver = Krylov(
+            lambda rows: tall_dot(matrix, aligned_copy(rows.T)).T,
+            Pairs(np.empty(0), matrix[:0, :]),
+            trace,
+            TIGHT[self.precision],
+            machine.width(count, 4 if count < 16 else 8),
+            step_seconds=step,
+            budget=machine.solving(self.size, count, self._single) / step / 2,
+        )
+        pairs = solver.leading(count).part(0, count)
+        return pairs if pairs.size == count else None
 
 
 def _peel(matrix: Array, rest: Pairs, count: int) -> Pairs:

@@ -7,6 +7,7 @@ import numpy as np
 
 from eigenspace.linalg.arrays import Array, Floats, like, namespace, to_host
 from eigenspace.linalg.basis import fixed_generator, normalized, orthonormalized, project_out
+from eigenspace.linalg.costs import looking
 from eigenspace.linalg.lanczos import Lanczos, Operator, Ritz
 from eigenspace.linalg.pairs import RESOLVED, Pairs, Tolerance, joined
 
@@ -138,7 +139,7 @@ class Krylov:
 
     def _look(self, size: int) -> float:
         """The steps that it costs to solve a basis of `size` rows."""
-        return (1e-4 + 5.5e-8 * size**2) / self.step_seconds
+        return looking(size) / self.step_seconds
 
     def _mean_left(self, ritz: Ritz) -> float:
         """The mean of the eigenvalues that are neither found nor in the basis."""

@@ -3,12 +3,11 @@
 A processor multiplies them several times as fast as floats, but BLAS has no routine for them.
 """
 
-import functools
-
 import numpy as np
 
 from eigenspace.linalg.arrays import Array, Floats
 from eigenspace.linalg.gram import mirrored
+from eigenspace.linalg.narrow_types import has_vector_code, upper_overlaps
 from eigenspace.linalg.tiles import runs, tile_height
 
 # Sums of up to 66,000 products fit in 32 bits. A power of two would crowd a few sets of the cache.
@@ -21,8 +20,6 @@ def byte_products(rows: Array) -> tuple[Floats, Floats] | None:
     """Σ x and Σ x xᵀ without any rounding, or None if the rows do not suit."""
     if (byte := _byte_type(rows)) is None:
         return None
-    import numkong
-
     n_rows, size = rows.shape
     height = min(n_rows, int(np.clip(2 * tile_height(size), *_HEIGHTS)))
     vectors, total = np.ones((size + 1, height), byte), np.zeros((size + 1, size + 1))
@@ -33,7 +30,7 @@ def byte_products(rows: Array) -> tuple[Floats, Floats] | None:
             if (narrowed := _narrowed(tile[part], byte)) is None:
                 return None
             vectors[:size, part] = narrowed.T
-        total += np.asarray(numkong.dots_symmetric(vectors[:, : len(tile)]))
+        total += upper_overlaps(vectors[:, : len(tile)])
     return total[:size, size].copy(), mirrored(total[:size, :size].copy())
 
 
@@ -50,19 +47,10 @@ def _byte_type(rows: Array) -> str | None:
         byte = "int8" if sample.min() < 0 else "uint8"
         if _narrowed(sample, byte) is None:
             return None
-    return byte if _has_vector_code() else None
+    return byte if has_vector_code() else None
 
 
 @np.errstate(invalid="ignore")
 def _narrowed(rows: Array, byte: str) -> Array:
     narrowed = rows.astype(byte, copy=False)
     return narrowed if rows.itemsize == 1 or (narrowed == rows).all() else None
-
-
-@functools.cache
-def _has_vector_code() -> bool:
-    """Without AVX2 or Arm's dot products, NumKong is far slower than BLAS."""
-    import numkong
-
-    capabilities = numkong.get_capabilities()
-    return capabilities["haswell"] or capabilities["neonsdot"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, to_host
 from eigenspace.linalg.devices import on_gpu
+from eigenspace.linalg.narrow_types import has_vector_code, widened
 from eigenspace.linalg.sparse import row_view, shift_sparse
 from eigenspace.linalg.threads import while_wanted
 
@@ -49,8 +50,10 @@ def shifted(values: Array, origin: Floats | None, precision: Precision, out: Arr
         if origin is not None and values.size < _LONG_ROW:
             return np.subtract(values, origin, dtype=precision, casting="same_kind")
         out = np.empty_like(values, dtype=precision)
+    if values.dtype == np.float16 and values.size >= _LONG_ROW and has_vector_code():
+        values = widened(values)
     if origin is None or values.dtype != precision:
-        _convert(values, out)
+        np.copyto(out, values, casting="same_kind")
         values = out
     if origin is not None:
         _subtract(values, origin.astype(precision, copy=False), out)
@@ -122,17 +125,6 @@ def _suits_blas(values: Array, precision: Precision) -> bool:
     small, large = sorted(values.strides)
     is_packed = small == values.itemsize and large % small == 0
     return bool(is_packed and values.dtype == precision and values.flags.aligned)
-
-
-def _convert(values: Array, out: Array) -> None:
-    if values.dtype == np.float16 and values.size >= _LONG_ROW:
-        import numkong  # NumPy takes fifteen times as long
-
-        source, target = (values, out) if out.flags.c_contiguous else (values.T, out.T)
-        if target.flags.c_contiguous and source.strides[1] == 2 and source.strides[0] > 0:
-            numkong.astype(source, "float32" if out.itemsize == 4 else "float64", out=target)
-            return
-    np.copyto(out, values, casting="same_kind")
 
 
 def subtract_from_rows(values: Array, vector: Array) -> None:

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from eigenspace.linalg.arrays import Array, to_host
+from eigenspace.linalg.costs import VERY_FEW
 from eigenspace.linalg.pairs import Pairs
 
-VERY_FEW = 16  # times fewer pairs than all
 _WORK_ROWS = 64
 
 

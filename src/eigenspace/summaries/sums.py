@@ -191,7 +191,7 @@ def _sample(block: Block) -> _Sample:
     if is_sparse(values):
         filled = np.bincount(rows.indices, minlength=values.shape[1])
         columns = np.flatnonzero(filled > 0.75 * count)  # type: ignore[assignment]
-        rows = rows[:, columns]
+        rows = rows[:, columns] if len(columns) else np.zeros((count, 0))  # type: ignore[arg-type]
     deviations = np.require(to_host(rows), requirements="W")
     first = deviations[0].copy()
     deviations -= first
