@@ -10,6 +10,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import NamedTuple
 
+import numkong
 import numpy as np
 import scipy.sparse
 from sklearn.datasets import load_iris
@@ -28,10 +29,11 @@ from benchmarks.measure import (
 from eigenspace import PCA
 
 ACCURATE = 1e-3  # a peer counts if its variances are this close
+ROUNDS = 3
 
 
 def fashion_float64():
-    """Divided by 255: whole numbers would be multiplied in float32, as the bytes are."""
+    """Divided by 255: whole numbers would be multiplied as the bytes are."""
     return data.fashion_mnist() / 255
 
 
@@ -53,6 +55,15 @@ WORKLOADS = {
     "sparse": (
         "sparse 100,000 × 20,000, 7M entries, k=50",
         partial(data.sparse_counts, 100_000, 20_000, 7_000_000),
+        50,
+    ),
+}
+
+# Left out of the mean, which already has these numbers twice.
+EXTRA = {
+    "fashion-whole": (
+        "Fashion-MNIST float64, not divided, k=50",
+        lambda: data.fashion_mnist() * 1.0,
         50,
     ),
 }
@@ -109,12 +120,25 @@ def fastest(runs):
     return min(accurate, key=lambda run: run.seconds, default=Run("none", np.inf, np.nan, None))
 
 
+def rematch(runs):
+    """Each in turn again, so that a busy moment of the machine decides nothing."""
+    for _ in range(ROUNDS - 1):
+        times = [best_time(run.fit, patience=1.5)[1] for run in runs]
+        runs = [r._replace(seconds=min(r.seconds, t)) for r, t in zip(runs, times, strict=True)]
+    return runs
+
+
 def ceilings():
     """The operations a second of GEMM in each type, and the bytes a second that all cores read."""
     rates = {}
     for dtype in ("float64", "float32"):
         square = np.ones((3000, 3000), dtype)
         rates[dtype] = 2 * 3000**3 / best_time(partial(np.dot, square, square))[1]
+    square = np.ones((3000, 3000), "uint8")
+    multiply = partial(
+        numkong.dots_packed, square, numkong.dots_pack(square, dtype="uint8"), threads=0
+    )
+    rates["uint8"] = 2 * 3000**3 / best_time(multiply)[1]
     cells = np.ones(2**26)
     return rates, cells.nbytes / best_time(partial(np.dot, cells, cells))[1]
 
@@ -123,7 +147,8 @@ def share_of_ceiling(X, pca, seconds, rates, bandwidth):
     """What the route's products alone need, at the GEMM rate or the bandwidth, over the time."""
     if scipy.sparse.issparse(X):
         return "-"
-    rate, diagnostics = rates["float64" if X.itemsize == 8 else "float32"], pca.diagnostics_
+    is_bytes = (X[::97] == X[::97].astype("uint8")).all()
+    rate, diagnostics = rates["uint8" if is_bytes else X.dtype.name], pca.diagnostics_
     if diagnostics.solver == "krylov":  # a pass for the means, and one for each step of 8 vectors
         steps = int(re.search(r"(\d+) steps", diagnostics.reason)[1])
         least = X.nbytes / bandwidth + steps * max(X.nbytes / bandwidth, 32 * X.size / rate)
@@ -131,6 +156,11 @@ def share_of_ceiling(X, pca, seconds, rates, bandwidth):
         lift = 2 * pca.n_components_ * (diagnostics.solver == "dual")
         least = max(X.size * (min(X.shape) + lift) / rate, X.nbytes / bandwidth)
     return f"{least / seconds:.0%}"
+
+
+def _leaders(runs):
+    """The fastest accurate peer, and the fastest accurate solver of scikit-learn."""
+    return fastest(runs), fastest(run for run in runs if run.name not in ("faiss", "intelex"))
 
 
 def compare(title, X, k, show_all, limits):
@@ -142,8 +172,10 @@ def compare(title, X, k, show_all, limits):
             others.append(run(name, partial(fit, X, k), expected, fastest(others).seconds))
         except RuntimeError as error:
             print(f"{name} failed on {title}: {error}", file=sys.stderr)
-    best = fastest(others)
-    best_of_sklearn = fastest(peer for peer in others if peer.name not in ("faiss", "intelex"))
+    leaders = {leader.name: leader for leader in _leaders(others) if leader.fit}
+    ours, *again = rematch([ours, *leaders.values()])
+    others = list(({peer.name: peer for peer in others + again}).values())
+    best, best_of_sklearn = _leaders(others)
     ratios = best.seconds / ours.seconds, best_of_sklearn.seconds / ours.seconds
 
     def figures(run):
@@ -165,15 +197,15 @@ def compare(title, X, k, show_all, limits):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(WORKLOADS))
+    parser, workloads = argparse.ArgumentParser(description=__doc__), WORKLOADS | EXTRA
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(workloads))
     parser.add_argument("--all-peers", action="store_true", help="show every peer's figures")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     print_machine()
     rates, bandwidth = limits = ceilings()
-    print(*(f"GEMM in {name}: {rate / 1e9:.0f} GFLOP/s," for name, rate in rates.items()), end=" ")
+    print(*(f"GEMM in {name}: {rate / 1e9:.0f} Gop/s," for name, rate in rates.items()), end=" ")
     print(f"reading: {bandwidth / 1e9:.0f} GB/s\n")
     print_header(
         "Workload",
@@ -185,12 +217,13 @@ def main():
         "Over scikit-learn's fastest accurate solver",
         "All peers" if arguments.all_peers else "scikit-learn's default",
     )
-    ratios = []
-    for name in arguments.names or WORKLOADS:
-        title, make, k = WORKLOADS[name]
-        ratios.append(compare(title, make(), k, arguments.all_peers, limits))
-    over_all, over_sklearn = map(statistics.geometric_mean, zip(*ratios, strict=True))
-    print(f"\nGeometric means: {over_all:.2f}× all peers, {over_sklearn:.2f}× scikit-learn")
+    ratios = {}
+    for name in arguments.names or workloads:
+        title, make, k = workloads[name]
+        ratios[name] = compare(title, make(), k, arguments.all_peers, limits)
+    if counted := [pair for name, pair in ratios.items() if name in WORKLOADS]:
+        over_all, over_sklearn = map(statistics.geometric_mean, zip(*counted, strict=True))
+        print(f"\nGeometric means: {over_all:.2f}× all peers, {over_sklearn:.2f}× scikit-learn")
 
 
 if __name__ == "__main__":

@@ -41,9 +41,9 @@ class Fitted:
         cache = model.derived
         if self._name not in cache:
             value = self._read(model)
-            if isinstance(value, np.ndarray) and value.dtype == np.float64:
-                value = value.astype(model.precision, copy=False).view()
-                value.flags.writeable = False
+            if isinstance(value, np.ndarray) and value.dtype.char == "d":
+                value = value.view() if model.precision == "float64" else value.astype(np.float32)
+                value.setflags(write=False)
             cache[self._name] = value
         return estimator._like_the_data(cache[self._name])
 

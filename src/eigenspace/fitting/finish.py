@@ -6,17 +6,18 @@ from eigenspace.data.source import column_label
 from eigenspace.fitting.rank import choose_count, outcome
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.spectrum import Spectrum
-from eigenspace.linalg.arrays import Floats, Precision, first_true, to_host
+from eigenspace.linalg.arrays import Floats, Precision, first_true, to_host, total_of
 from eigenspace.linalg.basis import completion
 from eigenspace.linalg.memory import ALWAYS_FITS, require_memory
 from eigenspace.linalg.pairs import NULL, Pairs
-from eigenspace.linalg.tiles import tile_height
+from eigenspace.linalg.tiles import TILE_CELLS, tile_height
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import LinearModel
 from eigenspace.models.tail import NO_TAIL
 from eigenspace.summaries.sums import SMALLEST_SQUARE, out_of_range
 
 _SIGN_TIE = 1e-3
+_MANY_ENTRIES = 10_000
 _CANCELLED = {"float64": 1e-6, "float32": 1e-3}  # a dropped share too small to get by subtraction
 
 
@@ -46,7 +47,7 @@ def finish(
     if wanted := min(count, spectrum.max_rank):
         pairs = _without_nulls(spectrum.pairs(wanted), units.variances)
         variances, components = pairs.values, to_host(pairs.vectors)
-        dropped -= sum(variances.tolist())
+        dropped -= total_of(variances)
         if (pairs.size < count or count == spectrum.max_rank) and not spectrum.error_bound:
             dropped = 0.0
         elif dropped < _CANCELLED[precision] * spectrum.total:
@@ -97,6 +98,8 @@ def _without_nulls(pairs: Pairs, variances: Floats) -> Pairs:
 
 
 def _with_fixed_signs(components: Floats) -> Floats:
+    if components.size < TILE_CELLS:
+        return np.multiply(components, leading_signs(components)[:, None], order="C")
     if not (components.flags.owndata and components.flags.c_contiguous):
         components = components.copy()
     height = tile_height(4 * components.shape[1], at_least=1)
@@ -108,12 +111,11 @@ def _with_fixed_signs(components: Floats) -> Floats:
 
 def leading_signs(rows: Floats) -> Floats:
     """For each row, the sign of its first entry that nearly ties with the largest."""
-    highest = np.maximum.reduce(rows, 1)
-    lead = highest + np.minimum.reduce(rows, 1)
-    if not np.count_nonzero(abs(lead) <= 2 * _SIGN_TIE * highest):  # no tie is of opposite signs
-        return np.sign(lead)
+    if rows.size > _MANY_ENTRIES:  # without a tie of opposite signs, the two extremes settle it
+        highest = rows.max(axis=1)
+        if (abs(lead := highest + rows.min(axis=1)) > 2 * _SIGN_TIE * highest).all():
+            return np.sign(lead)
     sizes = np.abs(rows)
-    each = np.arange(len(rows))
-    ties = (1 - _SIGN_TIE) * sizes[each, sizes.argmax(1), None]
-    signs: Floats = np.copysign(1.0, rows[each, (sizes >= ties).argmax(1)])
+    first = (sizes >= np.maximum.reduce(sizes, 1, keepdims=True) * (1 - _SIGN_TIE)).argmax(1)
+    signs: Floats = np.copysign(1.0, rows[np.arange(len(rows)), first])
     return signs

@@ -85,7 +85,8 @@ def invalid(name: str, value: object, expected: str) -> ValueError:
 
 
 def is_count(value: Any) -> bool:
-    return isinstance(value, (int, Integral)) and not isinstance(value, bool) and int(value) >= 0
+    is_whole = type(value) is int or (isinstance(value, Integral) and type(value) is not bool)
+    return is_whole and int(value) >= 0
 
 
 def is_fraction(value: Any) -> bool:

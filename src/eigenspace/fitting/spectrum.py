@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.linalg.arrays import Floats, total_of
 from eigenspace.linalg.pairs import Pairs
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.marginals import Marginals
@@ -24,7 +24,7 @@ class Spectrum(ABC):
     def __init__(self, marginals: Marginals, units: Units):
         self.marginals = marginals
         self.units = units
-        self.total = float(np.add.reduce(units.variances))
+        self.total = total_of(units.variances)
         if not self.total < np.inf:
             raise out_of_range("the data", "large")
         self.n_varying = len(units.variances.nonzero()[0])

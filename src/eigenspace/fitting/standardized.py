@@ -18,6 +18,7 @@ from eigenspace.linalg.arrays import (
     namespace,
     ones,
     ones_like,
+    owned,
     stack,
     take,
 )
@@ -180,13 +181,12 @@ class Standardized:
             for rows, tile in self._tiles(block, width):
                 part = factors(block, rows, tile)
                 product = thin_mixture(part, tile)
-                column = dot(ones_like(part, part.shape[0], self.precision), part)
                 if total is None:
-                    total, sums = like(part, product), like(part, column)
+                    total, sums = like(part, product), owned(part)
                 else:
                     total += product
-                    sums += column
-            return total, sums
+                    sums[: part.shape[0], :] += part
+            return total, dot(ones_like(sums, sums.shape[0]), sums)
 
         total, sums = self.source.reduce(summarize, _add_both, min_rows=width)
         if type(total) is np.ndarray:

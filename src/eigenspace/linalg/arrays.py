@@ -18,11 +18,11 @@ Array: TypeAlias = Any
 
 Floats: TypeAlias = NDArray[np.float64]
 Precision: TypeAlias = Literal["float32", "float64"]
-_DTYPES: dict[str, np.dtype[Any]] = {
+DTYPES: dict[str, np.dtype[Any]] = {
     "float32": np.dtype(np.float32),
     "float64": np.dtype(np.float64),
 }
-_FLOAT64 = _DTYPES["float64"]
+_FLOAT64 = DTYPES["float64"]
 
 
 def is_sparse(x: object) -> bool:
@@ -45,9 +45,9 @@ def namespace(x: Array) -> Any:
 def like(reference: Array, values: Array, precision: Precision = "float64") -> Array:
     """`values` in the library and on the device of `reference`, copied only if need be."""
     if type(reference) is np.ndarray or (xp := namespace(reference)) is np:
-        return np.asarray(values, _DTYPES[precision])
+        return np.asarray(values, DTYPES[precision])
     if isinstance(values, np.ndarray):
-        values = _sharable(np.asarray(values, _DTYPES[precision]))
+        values = _sharable(np.asarray(values, DTYPES[precision]))
     return xp.asarray(values, dtype=getattr(xp, precision), device=reference.device)
 
 
@@ -69,7 +69,7 @@ def moved(reference: Array, values: Array) -> Array:
 
 def empty_like(reference: Array, shape: tuple[int, ...], precision: Precision = "float64") -> Array:
     if (xp := namespace(reference)) is np:
-        return np.empty(shape, _DTYPES[precision])
+        return np.empty(shape, DTYPES[precision])
     return xp.empty(shape, dtype=getattr(xp, precision), device=reference.device)
 
 
@@ -164,7 +164,12 @@ def row_squares(x: Array) -> Floats:
 
 def largest(x: Floats) -> float:
     """`x.max()` at a third of its fixed cost, which a fit of a small table would feel."""
-    return float(x[x.argmax()])
+    return x.item(x.argmax())
+
+
+def total_of(x: Floats) -> float:
+    """Likewise `x.sum()`."""
+    return float(sum(x.tolist()) if len(x) < 32 else x.sum())
 
 
 def first_true(flags: NDArray[np.bool_]) -> int | None:

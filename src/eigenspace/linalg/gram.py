@@ -62,6 +62,10 @@ class GramSum:
         self.height = height
         self._total: Array = None
 
+    def placed(self, tile: Array) -> Array:
+        """The tile, or a copy of it that is quicker to multiply."""
+        return tile
+
     def add(self, tile: Array) -> None:
         self._include(gram(tile))
 
@@ -88,7 +92,7 @@ def gram_sum(rows: Array, precision: Precision) -> GramSum:
         return GramSum(height)
     by_rows = is_sparse(rows) or abs(rows.strides[0]) >= abs(rows.strides[1])
     if by_rows and 4 <= size <= _MOST_IN_PANELS and multiplies_unpacked():
-        return _PanelSum(min(height, n_rows), size, precision)
+        return _PanelSum(min(height, n_rows + 2 * _BATCH_ROWS), size, precision)
     return _InPlaceSum(size, precision) if size > 100 and adds_in_place() else GramSum(height)
 
 
@@ -117,16 +121,18 @@ class _PanelSum(GramSum):
     """The upper triangle as stacks of small products. SYRK always packs, and is slower here."""
 
     def __init__(self, height: int, size: int, precision: Precision):
-        super().__init__(height)
         # NumPy would hand a square product to SYRK, so none may be square: the last panel reaches
         # back a little, and there are always two.
-        width = _PANEL_BYTES // np.dtype(precision).itemsize
+        itemsize = np.dtype(precision).itemsize
+        width = _PANEL_BYTES // itemsize
         width = width if width < size else (size + 1) // 2
         self._places = [
             (panel, slice(panel.start if panel.stop < size else max(0, panel.start - 8), size))
             for panel in runs(size, width)
         ]
-        self._batch = _BATCH_ROWS // (1 + (_BATCH_ROWS * width * size > UNPACKED_TERMS))
+        most = min(UNPACKED_TERMS // (width * size), _BATCH_ROWS * itemsize // 4)
+        self._batch = 1 << most.bit_length() - 1
+        super().__init__(height - height % self._batch)
         count, length = height // self._batch, sum(map(_area, self._places))
         self._stacks = aligned_empty(count * length, precision).reshape(count, length)
         self._parts = self._unpacked(self._stacks)
@@ -137,7 +143,7 @@ class _PanelSum(GramSum):
         count, rest = divmod(len(tile), self._batch)
         if rest:
             super().add(tile[-rest:])
-        batches = self._aligned(tile[: len(tile) - rest]).reshape(count, self._batch, self._size)
+        batches = tile[: len(tile) - rest].reshape(count, self._batch, self._size)
         for (left, right), part in zip(self._places, self._parts, strict=True):
             np.matmul(batches[:, :, left].mT, batches[:, :, right], out=part[:count])
         self._packed += np.dot(ones(count, self._precision), self._stacks[:count])
@@ -157,7 +163,7 @@ class _PanelSum(GramSum):
             parts.append(part.reshape(*part.shape[:-1], place[0].stop - place[0].start, -1))
         return parts
 
-    def _aligned(self, tile: Array) -> Array:
+    def placed(self, tile: Array) -> Array:
         if self._size < _LEAST_ALIGNED or tile.strides[0] % 64 or not tile.ctypes.data % 64:
             return tile
         if not self._room.size:

@@ -35,7 +35,8 @@ class Pairs(NamedTuple):
         values, vectors = self
         if start == 0 and stop >= len(values):
             return self
-        rows = slice(min(start, len(values)), min(stop, len(values)))
+        stop = stop if stop < len(values) else len(values)  # the array API allows no more
+        rows = slice(start if start < stop else stop, stop)
         return Pairs(values[rows], vectors[rows, :])
 
     def where(self, wanted: np.ndarray) -> "Pairs":

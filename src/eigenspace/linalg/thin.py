@@ -14,7 +14,6 @@ from eigenspace.linalg.products import dot, dot_into, is_long, over_slabs
 from eigenspace.linalg.tiles import TILE_CELLS, tile_height
 
 _MOST_VECTORS = 24
-_ROWS = 48
 _ROWS_BY_COLUMNS = (128, 512)  # the least and the most, where columns are contiguous
 _WIDEST_PANEL = 1024
 _STRIP, _MOST_STRIPS = 24, 10  # rows that fill the kernels evenly, and how many such go together
@@ -26,8 +25,8 @@ def thin_height(rows: Array, n_vectors: int) -> int:
     if type(rows) is np.ndarray and _is_by_columns(rows) and _takes_panels(n_vectors):
         return int(np.clip(tile_height(n_columns), *_ROWS_BY_COLUMNS))
     unpacked = min(UNPACKED_TERMS // max(1, n_vectors), TILE_CELLS // 2) // n_columns
-    if unpacked < _ROWS and _takes_panels(n_vectors):
-        return _ROWS
+    if unpacked < 2 * _STRIP and _takes_panels(n_vectors):
+        return _STRIP * (3 if 3 * _STRIP * n_columns <= 1.25 * TILE_CELLS else 2)
     if unpacked >= max(12, n_vectors):
         return unpacked
     return tile_height(n_columns, at_least=min(max(32, 4 * n_vectors), 2048))
@@ -35,8 +34,16 @@ def thin_height(rows: Array, n_vectors: int) -> int:
 
 def thin_dot(tile: Array, matrix: Array) -> Array:
     """`tile @ matrix`, for a matrix of few columns."""
+    if _is_unpacked(tile, matrix):
+        return tile.dot(matrix)
     if (panels := _panels(tile, matrix.shape[1])) is None:
         return dot(tile, matrix)
+    if (
+        _STRIP * matrix.size <= UNPACKED_TERMS
+        and not _is_by_columns(tile)
+        and matrix.flags.c_contiguous
+    ):
+        return tall_dot(tile, matrix)
     count, _, width = panels.shape
     whole = count * width
     parts = matrix[:whole].reshape(count, width, -1)
@@ -60,6 +67,8 @@ def tall_dot(rows: Array, matrix: Array) -> Array:
 
 def thin_mixture(factors: Array, tile: Array) -> Array:
     """`factors.T @ tile`, for factors of few columns."""
+    if _is_unpacked(tile, factors):
+        return factors.T.dot(tile)
     if (panels := _panels(tile, factors.shape[1])) is None:
         return dot(factors.T, tile)
     count, _, width = panels.shape
@@ -89,6 +98,12 @@ def mixed(mixtures: Array, rows: Array) -> Array:
     out = np.empty((len(mixtures), rows.shape[1]))
     over_slabs(rows, lambda c: dot_into(out, c, mixtures, rows[:, c]), lambda *_: None)
     return out
+
+
+def _is_unpacked(tile: Array, thin: Array) -> bool:
+    """The usual case. Each tile pushes Python out of the cache, so every call on the way counts."""
+    is_small = type(tile) is np.ndarray and tile.size * thin.shape[1] <= UNPACKED_TERMS
+    return bool(is_small and tile.flags.c_contiguous)
 
 
 def _is_by_columns(rows: Array) -> bool:

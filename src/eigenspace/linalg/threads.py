@@ -129,8 +129,9 @@ def split(length: int, parts: int) -> list[slice]:
 
 def while_wanted(items: Iterable[Item]) -> Iterator[Item]:
     """The steps of a long share. After Ctrl-C or an error, the caller waits only for one."""
+    events = _abandoned.get()
     for item in items:
-        for event in _abandoned.get():
+        for event in events:
             if event.is_set():
                 raise CancelledError
         yield item

@@ -1,10 +1,11 @@
 """Rows minus an origin, a cache-sized tile at a time, so that no whole copy is ever made."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Array, Floats, Precision, is_sparse, like, to_host
+from eigenspace.linalg.arrays import DTYPES, Array, Floats, Precision, is_sparse, like, to_host
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.narrow_types import has_vector_code, widened
 from eigenspace.linalg.sparse import row_view, shift_sparse
@@ -25,8 +26,8 @@ def heightened(rows: Array, height: int) -> int:
 
 
 def runs(length: int, step: int) -> Iterator[slice]:
-    starts = while_wanted(range(0, length, step))
-    return (slice(start, min(start + step, length)) for start in starts)
+    stops = chain(range(step, length, step), [length])
+    return while_wanted(map(slice, range(0, length, step), stops))
 
 
 def rows_of(values: Array, rows: slice) -> Array:
@@ -48,7 +49,7 @@ def shifted(values: Array, origin: Floats | None, precision: Precision, out: Arr
         return values
     if out is None:
         if origin is not None and values.size < _LONG_ROW:
-            return np.subtract(values, origin, dtype=precision, casting="same_kind")
+            return np.subtract(values, origin, dtype=DTYPES[precision])
         out = np.empty_like(values, dtype=precision)
     if values.dtype == np.float16 and values.size >= _LONG_ROW and has_vector_code():
         values = widened(values)
@@ -68,7 +69,8 @@ def tiles(
         yield slice(0, values.shape[0]), shifted(values, origin, precision)
         return
     if type(values) is np.ndarray and origin is None and _suits_blas(values, precision):
-        yield from ((rows, values[rows]) for rows in runs(len(values), height))
+        for rows in runs(len(values), height):
+            yield rows, values[rows]
         return
     buffer = _aligned_like(values[:height], precision) if type(values) is np.ndarray else None
     if origin is not None and on_gpu(values):  # each copy to the card would wait for it

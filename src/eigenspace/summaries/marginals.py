@@ -36,7 +36,7 @@ class Marginals(NamedTuple):
     def from_sums(cls, block: Block, sums: Sums) -> "Marginals":
         n_rows, weight = _size(block)
         offset = sums.first / (weight or 1)
-        squares = np.maximum(sums.squares - sums.first * offset, 0)
+        squares = np.maximum(sums.squares - sums.first * offset, 0.0)
         return cls(n_rows, weight, sums.origin, offset, squares)
 
     @property

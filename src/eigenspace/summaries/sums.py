@@ -140,9 +140,9 @@ def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Su
     first, total = None, gram_sum(values, precision)
     cut = dense_tiles if is_sparse(values) and suits_dense_products(values) else tiles
     for rows, tile in cut(values, origin, precision, total.height):
-        tile, roots = _weighted(block, rows, tile, precision)
+        tile, roots = _weighted(block, rows, total.placed(tile), precision)
+        sums = dot(roots, tile)  # first, as it streams the tile into the cache
         total.add(tile)
-        sums = dot(roots, tile)
         first = like(sums, sums) if first is None else first + sums
     return _summed(origin, first, total.result(), precision)
 
@@ -215,10 +215,8 @@ def _in_range(sums: Sums, varies: np.ndarray | bool = False) -> np.ndarray:
 
 def _checked(block: Block, sums: Sums) -> Sums:
     """Squares that vanished are marked, and judged when those of all rows are known."""
-    if (
-        SMALLEST_SQUARE["float64"] < sums.squares[sums.squares.argmin()]
-        and largest(sums.squares) < np.inf
-    ):
+    least = sums.squares.item(sums.squares.argmin())
+    if SMALLEST_SQUARE["float64"] < least and largest(sums.squares) < np.inf:
         return sums
     if (column := first_true(~np.isfinite(sums.squares))) is not None:
         block.require_finite()
