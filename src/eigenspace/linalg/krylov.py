@@ -13,6 +13,7 @@ from eigenspace.linalg.pairs import RESOLVED, Pairs, Tolerance, joined
 
 _SAFETY = 0.3
 _FORECAST_SHARE = 0.6  # convergence speeds up, so the forecast is too gloomy
+_BEST_GAIN = 300  # that a step has on the residuals, where the forecast sees no end to them
 _MOST_STEPS = 20_000
 _NOBODY = np.empty(0), np.empty(0)
 
@@ -133,7 +134,8 @@ class Krylov:
                 )
             # This spacing balances the looks against the steps that the last one comes too late.
             spacing = math.sqrt(2 * self.steps * self._look(lanczos.size))
-            wait = round(min(_FORECAST_SHARE * remaining, spacing))
+            soonest = math.log(max(excess, 1), _BEST_GAIN)
+            wait = round(min(_FORECAST_SHARE * remaining, max(spacing, soonest)))
             if lanczos.full:
                 lanczos.restart(ritz, (lanczos.size + count) // 2 - width)
 
