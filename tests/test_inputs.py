@@ -210,3 +210,25 @@ def test_a_polars_frame_of_one_type_with_a_null(dtype):
     assert_allclose(found, expected, rtol=1e-4 if dtype == pl.Float32 else 1e-9)
     with pytest.raises(ValueError, match=r"NaN.* row 7, column 'column_2'"):
         PCA().fit(table)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
+@pytest.mark.parametrize("k", [3, 40])
+def test_scores_of_sparse_columns(dtype, k):
+    rng = np.random.default_rng(0)
+    X = rng.integers(1, 99, (500, 50)) * (rng.random((500, 50)) < 0.2)
+    X[:, 0] += 30_000
+    columns, pca = scipy.sparse.csc_matrix(X.astype(dtype)), PCA(k, whiten=True).fit(X)
+    scores = pca.transform(columns)
+    expected = (X - X.mean(axis=0)) @ pca.components_.T / pca.explained_variance_**0.5
+    assert type(scores) is np.ndarray
+    assert scores.dtype == ("f4" if dtype == "f4" else "f8")
+    assert_allclose(scores, expected, atol=1e-6 if dtype == "f4" else 1e-11)
+    assert (columns.toarray() == X).all()
+
+
+def test_a_gap_in_sparse_columns_is_named():
+    X = np.eye(30, 9)
+    pca, X[20, 3] = PCA(2).fit(X), np.nan
+    with pytest.raises(ValueError, match="row 20, column 3"):
+        pca.transform(scipy.sparse.csc_array(X))

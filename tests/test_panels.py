@@ -32,3 +32,13 @@ def test_the_krylov_route_in_panels(form, dtype, offset):
     X = rng.standard_normal((130, 20)) / np.arange(1, 21) @ rng.standard_normal((20, 2711))
     X, weights = LAYOUTS[form]((X + offset).astype(dtype)), np.resize([1.0, 2.0, 0.0], 130)
     assert_contract(PCA(3, svd_solver="krylov").fit(X, sample_weight=weights), X, weights)
+
+
+@pytest.mark.parametrize("form", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize(("n", "d", "k"), [(26, 4000, 10), (4800, 21, 10), (1001, 200, 200)])
+def test_products_in_strips_are_exact_on_whole_numbers(form, dtype, n, d, k):
+    rng = np.random.default_rng(0)
+    rows, matrix = rng.integers(-9, 9, (n, d)), rng.integers(-9, 9, (d, k))
+    product = thin.tall_dot(LAYOUTS[form](rows.astype(dtype)), matrix.astype(dtype))
+    assert (product == rows @ matrix).all()

@@ -7,8 +7,8 @@ from eigenspace.fitting.fit import Fit
 from eigenspace.fitting.resuming import pack_stream, stream_after, unpack_stream, with_stream
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
-from eigenspace.models.file import open_archive, pack_linear, unpack_linear, write_archive
-from eigenspace.models.kernel_file import ESTIMATOR, unpack_kernel
+from eigenspace.models.file import open_archive, pack_linear, write_archive
+from eigenspace.models.kernel_file import unpack_model
 from eigenspace.statistics.columns import AnyModel
 
 
@@ -26,8 +26,7 @@ class Saved(NamedTuple):
 def open_model(path: Path, count: int | None = None) -> Saved:
     """The model in a file, cut to its first `count` components."""
     with open_archive(path) as archive:
-        unpack = unpack_kernel if archive.header["estimator"] == ESTIMATOR else unpack_linear
-        model, parameters = unpack(archive), dict(archive.header["parameters"])
+        model, parameters = unpack_model(archive), dict(archive.header["parameters"])
         can_learn = "stream" in archive.header
     if count is not None and count > model.n_components:
         raise ValueError(

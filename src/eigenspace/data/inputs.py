@@ -39,7 +39,7 @@ def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> 
     if sample_weight is not None and on_gpu(sample_weight):
         require_same_device("X", matrix, "sample_weight", sample_weight)
     weights = None if sample_weight is None else checked_weights(sample_weight, n_rows)
-    if type(matrix) is not np.ndarray and is_sparse(matrix) and matrix.format == "csc":
+    if getattr(matrix, "format", None) == "csc":
         return CscSource(matrix, precision, weights)
     return MatrixSource(matrix, precision, names, weights)
 

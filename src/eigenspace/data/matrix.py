@@ -15,6 +15,7 @@ from eigenspace.linalg.arrays import (
     Floats,
     Precision,
     empty_like,
+    is_by_columns,
     is_sparse,
     like,
     namespace,
@@ -28,10 +29,12 @@ from eigenspace.linalg.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, s
 _VIEW_CELLS = 1 << 25
 _COPY_CELLS = 1 << 21
 _GPU_VIEW_CELLS = 1 << 28  # each block makes the card wait for the host
+_LEAST_OF_A_COLUMN = 128  # rows, where each column of a block is fetched by itself
 _FEW_VECTORS = 32  # beyond which threads over rows make up for turning the columns
 _WIDE_TABLE = 500  # columns
 _CELLS_PER_THREAD = 1 << 19
 _CELLS_PER_ENTRY = 4  # a sparse entry is as much work as so many dense cells
+_TERMS_PER_CELL = 20  # and a cell as much as so many terms of a product
 _CELLS_OF_ALL_THREADS = 1 << 27
 
 
@@ -57,7 +60,7 @@ class MatrixSource(Source):
 
     @property
     def threaded(self) -> bool:
-        return self._work >= 2 * _CELLS_PER_THREAD and namespace(self.prototype) is np
+        return self._is_worth_threads(self._work)
 
     @property
     def small_integers(self) -> bool:
@@ -99,7 +102,7 @@ class MatrixSource(Source):
         cells = max(self._block_cells, 8 * self.n_columns)
         if type(self.matrix) is np.ndarray:  # large summaries are slow to merge
             cells = max(cells, 16 * min_rows * self.n_columns)
-        shares, workers = self._shares(cells, min_rows)
+        shares, workers = self._shares(cells, min_rows, self._work)
         return map_reduce(lambda rows: summarize(self.block(rows)), shares, merge, workers)
 
     def reduce_columns(
@@ -110,7 +113,7 @@ class MatrixSource(Source):
     ) -> Summary:
         """Like `reduce`, over slabs of whole columns, each with its place."""
         most = max(1, self.n_columns // min_columns)
-        workers = self._workers(most, min_columns * self.n_rows)
+        workers = self._workers(most, min_columns * self.n_rows, self._work)
         slabs = split(self.n_columns, _even_count(self._cells / self._block_cells, workers, most))
         return map_reduce(lambda s: summarize(s, self.matrix[:, s]), slabs, merge, workers)
 
@@ -129,8 +132,12 @@ class MatrixSource(Source):
         # Low blocks stay in cache, but each one reads the whole model again.
         block_cells = _COPY_CELLS if isinstance(self.matrix, Table) else TILE_CELLS
         block_cells = GPU_TILE_CELLS if on_gpu(out) else block_cells
-        min_rows = min(4 * width, 4 * self.n_columns, 1024, _COPY_CELLS // (self.n_columns + width))
-        shares, workers = self._shares(block_cells * self._cells / cells, max(1, min_rows))
+        min_rows = min(4 * width, 4 * self.n_columns, 1024)
+        if isinstance(self.matrix, Table) or is_by_columns(self.matrix):
+            min_rows = max(min_rows, _LEAST_OF_A_COLUMN)
+        min_rows = max(1, min(min_rows, _COPY_CELLS // (self.n_columns + width)))
+        work = self._work * (1 + width // _TERMS_PER_CELL)
+        shares, workers = self._shares(block_cells * self._cells / cells, min_rows, work)
         map_reduce(fill, shares, lambda *_: None, workers)
         return out
 
@@ -150,25 +157,28 @@ class MatrixSource(Source):
             return _COPY_CELLS
         return _GPU_VIEW_CELLS if on_gpu(self.matrix) else _VIEW_CELLS
 
-    def _shares(self, cells: float, min_rows: int) -> tuple[list[slice], int]:
+    def _shares(self, cells: float, min_rows: int, work: int) -> tuple[list[slice], int]:
         most = max(1, self.n_rows // min_rows)
-        workers = self._workers(most, min_rows * self.n_columns)
+        workers = self._workers(most, min_rows * self.n_columns, work)
         count = _even_count(self._cells / cells if cells else most, workers, most)
         if self.n_stored is None:
             return split(self.n_rows, count), workers
         # Sparse rows are shared out by their entries, and a little by their number.
         pointers, rows = self.matrix.indptr, range(self.n_rows)
-        work = np.linspace(0, self.n_stored + self.n_rows, count + 1).tolist()
+        marks = np.linspace(0, self.n_stored + self.n_rows, count + 1).tolist()
         cuts = sorted(
-            {bisect_left(rows, w, key=lambda row: int(pointers[row]) + row) for w in work}
+            {bisect_left(rows, w, key=lambda row: int(pointers[row]) + row) for w in marks}
         )
         return list(map(slice, cuts[:-1], cuts[1:])), workers
 
-    def _workers(self, most: int, cells_each: int) -> int:
-        if not self.threaded:
+    def _is_worth_threads(self, work: int) -> bool:
+        return work >= 2 * _CELLS_PER_THREAD and namespace(self.prototype) is np
+
+    def _workers(self, most: int, cells_each: int, work: int) -> int:
+        if not self._is_worth_threads(work):
             return 1
         affordable = max(2, _CELLS_OF_ALL_THREADS // cells_each)
-        return min(thread_budget(), most, affordable, self._work // _CELLS_PER_THREAD)
+        return min(thread_budget(), most, affordable, work // _CELLS_PER_THREAD)
 
 
 class CscSource(MatrixSource):
@@ -179,7 +189,7 @@ class CscSource(MatrixSource):
         self._columns = vars(self).pop("matrix")
 
     @cached_property
-    def matrix(self) -> Array:  # type: ignore[override]
+    def matrix(self) -> Array:
         return self._columns.tocsr()
 
     def multiply(self, function: Callable[[Block], Array], width: int) -> Array:

@@ -23,7 +23,8 @@ from eigenspace.linalg.arrays import (
 )
 from eigenspace.linalg.basis import orthonormalized, project_out
 from eigenspace.linalg.dense import Eigensystem, count_resolved, singular_pairs
-from eigenspace.linalg.gram import gram, gram_sum
+from eigenspace.linalg.gram import gram
+from eigenspace.linalg.gram_sums import gram_sum
 from eigenspace.linalg.krylov import StalledError
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, RESOLVED, Pairs
 from eigenspace.linalg.small_integers import byte_products

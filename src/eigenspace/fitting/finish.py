@@ -114,7 +114,7 @@ def leading_signs(rows: Floats) -> Floats:
     if rows.size > _MANY_ENTRIES:  # without a tie of opposite signs, the two extremes settle it
         highest = rows.max(axis=1)
         if (abs(lead := highest + rows.min(axis=1)) > 2 * _SIGN_TIE * highest).all():
-            return np.sign(lead)
+            return np.asarray(np.sign(lead))
     sizes = np.abs(rows)
     first = (sizes >= np.maximum.reduce(sizes, 1, keepdims=True) * (1 - _SIGN_TIE)).argmax(1)
     signs: Floats = np.copysign(1.0, rows[np.arange(len(rows)), first])

@@ -85,7 +85,7 @@ def invalid(name: str, value: object, expected: str) -> ValueError:
 
 
 def is_count(value: Any) -> bool:
-    is_whole = type(value) is int or (isinstance(value, Integral) and type(value) is not bool)
+    is_whole = type(value) is int or (type(value) is not bool and isinstance(value, Integral))
     return is_whole and int(value) >= 0
 
 

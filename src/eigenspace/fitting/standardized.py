@@ -177,7 +177,8 @@ class Standardized:
         """Σ Fᵀ(X − mean) / scale over the tiles, where `factors` gives F."""
 
         def summarize(block: Block) -> tuple[Array, Array]:
-            total = sums = None
+            total: Array = None
+            sums: Array = None
             for rows, tile in self._tiles(block, width):
                 part = factors(block, rows, tile)
                 product = thin_mixture(part, tile)

@@ -33,6 +33,11 @@ def is_sparse(x: object) -> bool:
     return scipy_sparse is not None and scipy_sparse.issparse(x)
 
 
+def is_by_columns(x: Array) -> bool:
+    """Whether `x` is a NumPy matrix whose columns lie closer together in memory than its rows."""
+    return type(x) is np.ndarray and abs(x.strides[0]) < abs(x.strides[1])
+
+
 def namespace(x: Array) -> Any:
     """The array API namespace in which products with `x` come out."""
     if type(x) is np.ndarray or isinstance(x, np.ndarray | np.generic) or is_sparse(x):

@@ -5,7 +5,7 @@ A processor multiplies them several times as fast as floats, but BLAS has no rou
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Array, Floats
+from eigenspace.linalg.arrays import Array, Floats, is_by_columns
 from eigenspace.linalg.gram import mirrored
 from eigenspace.linalg.narrow_types import has_vector_code, upper_overlaps
 from eigenspace.linalg.tiles import runs, tile_height
@@ -23,7 +23,7 @@ def byte_products(rows: Array) -> tuple[Floats, Floats] | None:
     n_rows, size = rows.shape
     height = min(n_rows, int(np.clip(2 * tile_height(size), *_HEIGHTS)))
     vectors, total = np.ones((size + 1, height), byte), np.zeros((size + 1, size + 1))
-    turned = height if abs(rows.strides[0]) < abs(rows.strides[1]) else tile_height(2 * size, 256)
+    turned = height if is_by_columns(rows) else tile_height(2 * size, 256)
     for run in runs(n_rows, height):
         tile = rows[run]
         for part in runs(len(tile), turned):

@@ -1,14 +1,14 @@
-"""Products of a tile of rows with a few vectors.
+"""Products of rows with a few vectors.
 
-Packing the tile would take OpenBLAS longer than the product. So tiles are low, and long rows are
-cut into a stack of panels, each small enough to be multiplied where it lies.
+Packing the tile would take OpenBLAS longer than the product. So it is cut into a stack of strips of
+rows or panels of columns, each small enough to be multiplied where it lies.
 """
 
 from operator import iadd
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Array
+from eigenspace.linalg.arrays import Array, is_by_columns
 from eigenspace.linalg.openblas import UNPACKED_TERMS, multiplies_unpacked
 from eigenspace.linalg.products import dot, dot_into, is_long, over_slabs
 from eigenspace.linalg.tiles import TILE_CELLS, tile_height
@@ -22,7 +22,7 @@ _STRIP, _MOST_STRIPS = 24, 10  # rows that fill the kernels evenly, and how many
 def thin_height(rows: Array, n_vectors: int) -> int:
     """How many of these dense rows to multiply at a time."""
     n_columns: int = rows.shape[1]
-    if type(rows) is np.ndarray and _is_by_columns(rows) and _takes_panels(n_vectors):
+    if is_by_columns(rows) and _takes_panels(n_vectors):
         return int(np.clip(tile_height(n_columns), *_ROWS_BY_COLUMNS))
     unpacked = min(UNPACKED_TERMS // max(1, n_vectors), TILE_CELLS // 2) // n_columns
     if unpacked < 2 * _STRIP and _takes_panels(n_vectors):
@@ -38,23 +38,19 @@ def thin_dot(tile: Array, matrix: Array) -> Array:
         return tile.dot(matrix)
     if (panels := _panels(tile, matrix.shape[1])) is None:
         return dot(tile, matrix)
-    if (
-        _STRIP * matrix.size <= UNPACKED_TERMS
-        and not _is_by_columns(tile)
-        and matrix.flags.c_contiguous
-    ):
+    if _fits_a_strip(matrix) and not (is_by_columns(tile) or is_by_columns(matrix)):
         return tall_dot(tile, matrix)
     count, _, width = panels.shape
     whole = count * width
     parts = matrix[:whole].reshape(count, width, -1)
-    product = ((parts.mT @ panels.mT).mT if _is_by_columns(tile) else panels @ parts).sum(axis=0)
+    product = ((parts.mT @ panels.mT).mT if is_by_columns(tile) else panels @ parts).sum(axis=0)
     return product if whole == len(matrix) else product + tile[:, whole:] @ matrix[whole:]
 
 
 def tall_dot(rows: Array, matrix: Array) -> Array:
     """`rows @ matrix`, in strips of rows if the matrix is small enough for that to help."""
     is_large = type(rows) is np.ndarray and len(rows) * matrix.size > UNPACKED_TERMS
-    if not (is_large and _STRIP * matrix.size <= UNPACKED_TERMS and multiplies_unpacked()):
+    if not (is_large and _fits_a_strip(matrix)):
         return dot(rows, matrix)
     height = _STRIP * min(_MOST_STRIPS, UNPACKED_TERMS // (_STRIP * matrix.size))
     whole = len(rows) - len(rows) % height
@@ -72,7 +68,7 @@ def thin_mixture(factors: Array, tile: Array) -> Array:
     if (panels := _panels(tile, factors.shape[1])) is None:
         return dot(factors.T, tile)
     count, _, width = panels.shape
-    whole, by_columns = count * width, _is_by_columns(tile)
+    whole, by_columns = count * width, is_by_columns(tile)
     product = np.empty((factors.shape[1], tile.shape[1]), tile.dtype, "F" if by_columns else "C")
     parts = product[:, :whole].reshape(-1, count, width).swapaxes(0, 1)
     if by_columns:
@@ -106,8 +102,8 @@ def _is_unpacked(tile: Array, thin: Array) -> bool:
     return bool(is_small and tile.flags.c_contiguous)
 
 
-def _is_by_columns(rows: Array) -> bool:
-    return bool(abs(rows.strides[0]) < abs(rows.strides[1]))
+def _fits_a_strip(matrix: Array) -> bool:
+    return bool(_STRIP * matrix.size <= UNPACKED_TERMS) and multiplies_unpacked()
 
 
 def _takes_panels(n_vectors: int) -> bool:
@@ -119,7 +115,7 @@ def _panels(tile: Array, n_vectors: int) -> Array:
     if type(tile) is not np.ndarray or not _takes_panels(n_vectors):
         return None
     height, n_columns = tile.shape
-    is_small = tile.size * n_vectors <= UNPACKED_TERMS and not _is_by_columns(tile)
+    is_small = tile.size * n_vectors <= UNPACKED_TERMS and not is_by_columns(tile)
     if is_small or height > _ROWS_BY_COLUMNS[1]:
         return None
     count = -(-n_columns // min(_WIDEST_PANEL, UNPACKED_TERMS // (height * n_vectors)))

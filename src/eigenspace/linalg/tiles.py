@@ -5,7 +5,16 @@ from itertools import chain
 
 import numpy as np
 
-from eigenspace.linalg.arrays import DTYPES, Array, Floats, Precision, is_sparse, like, to_host
+from eigenspace.linalg.arrays import (
+    DTYPES,
+    Array,
+    Floats,
+    Precision,
+    is_by_columns,
+    is_sparse,
+    like,
+    to_host,
+)
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.narrow_types import has_vector_code, widened
 from eigenspace.linalg.sparse import row_view, shift_sparse
@@ -117,10 +126,8 @@ def aligned_copy(matrix: Array) -> Array:
 
 
 def _aligned_like(values: Array, precision: Precision) -> Array:
-    by_rows = abs(values.strides[0]) >= abs(values.strides[1])
-    return aligned_empty(values.size, precision).reshape(
-        values.shape, order="C" if by_rows else "F"
-    )
+    order = "F" if is_by_columns(values) else "C"
+    return aligned_empty(values.size, precision).reshape(values.shape, order=order)
 
 
 def _suits_blas(values: Array, precision: Precision) -> bool:

@@ -9,9 +9,16 @@ import numpy as np
 from eigenspace.kernels.frame import Frame
 from eigenspace.kernels.functions import KERNELS, Custom
 from eigenspace.linalg.arrays import Array, is_sparse
-from eigenspace.models.file import Archive, common_fields, common_header, require_consistent
+from eigenspace.models.file import (
+    Archive,
+    common_fields,
+    common_header,
+    require_consistent,
+    unpack_linear,
+)
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.kernel_decoder import Decoder
+from eigenspace.models.linear import LinearModel
 
 ESTIMATOR = "KernelPCA"
 _CSR_PARTS = ("data", "indices", "indptr")
@@ -47,6 +54,11 @@ def pack_kernel(model: KernelModel, parameters: Mapping[str, Any]) -> Archive:
     if decoder:
         arrays |= {f"decoder_{n}": getattr(decoder, n) for n in ("centres", "weights", "mean")}
     return Archive(header, {name: array for name, array in arrays.items() if array is not None})
+
+
+def unpack_model(archive: Archive) -> LinearModel | KernelModel:
+    """The model of whichever kind the archive holds."""
+    return (unpack_kernel if archive.header["estimator"] == ESTIMATOR else unpack_linear)(archive)
 
 
 def unpack_kernel(archive: Archive) -> KernelModel:

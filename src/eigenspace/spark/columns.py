@@ -8,10 +8,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, BooleanType, DataType, FloatType, NumericType, StructField
 
+from eigenspace.data.frames import precision_of_columns
 from eigenspace.spark.rows import Layout
 
 _SAMPLE_ROWS = 64
-_NARROW = {"float", "smallint", "tinyint", "boolean"}  # which float32 holds exactly
+_ITEMS = {"float": (True, 4), "smallint": (False, 2), "tinyint": (False, 1), "boolean": (False, 1)}
 
 
 class Request(NamedTuple):
@@ -74,7 +75,7 @@ class Request(NamedTuple):
         fields = _fields(frame, names)
         _require_numbers(fields, "inputCols")
         kinds = {field.dataType.simpleString() for field in fields}
-        single = "float" in kinds and kinds <= _NARROW
+        single = precision_of_columns({_ITEMS.get(k, (False, 8)) for k in kinds}) == "float32"
         cells = (f"CAST({_quoted(name)} AS {'FLOAT' if single else 'DOUBLE'})" for name in names)
         return F.expr(f"array({', '.join(cells)})"), self._layout(len(names), single)
 

@@ -12,8 +12,8 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.functions import arrow_udf
 
 from eigenspace.models.base import Diagnostics
-from eigenspace.models.file import Archive, open_archive, unpack_linear
-from eigenspace.models.kernel_file import ESTIMATOR, unpack_kernel
+from eigenspace.models.file import Archive, open_archive
+from eigenspace.models.kernel_file import unpack_model
 from eigenspace.models.linear import LinearModel
 from eigenspace.spark.params import PCAParams
 from eigenspace.spark.saving import Saveable
@@ -42,8 +42,7 @@ class PCAModel(Saveable, Model):
 
     def __init__(self, archive: Archive, passes: int = 0, skippedRows: int = 0):
         self._archive, self.passes, self.skippedRows = archive, passes, skippedRows
-        unpack = unpack_kernel if archive.header["estimator"] == ESTIMATOR else unpack_linear
-        self._model = unpack(archive)
+        self._model = unpack_model(archive)
         super().__init__()
 
     @classmethod

@@ -25,7 +25,8 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.devices import is_foreign
-from eigenspace.linalg.gram import gram, gram_sum
+from eigenspace.linalg.gram import gram
+from eigenspace.linalg.gram_sums import gram_sum
 from eigenspace.linalg.products import dot, subtract_outer, suits_dense_products
 from eigenspace.linalg.small_integers import byte_products
 from eigenspace.linalg.threads import quiet_blas
@@ -41,6 +42,7 @@ from eigenspace.linalg.tiles import (
 _SAMPLE_ROWS = 64
 _FEW_ROWS = 256
 _MANY_ROWS = 20_000
+_FOLDED = 16  # columns
 # A squared mean within so many variances needs no shift in float64. The strict limit keeps the
 # rounding below that of a null direction.
 _NEAR_ZERO = 1000.0
@@ -94,9 +96,8 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     if _is_small(block):
         pivot = _first_row(values)
         tile = shifted(values, pivot, "float64")
-        return _checked(
-            block, _summed(pivot, dot(ones_like(tile, tile.shape[0]), tile), gram(tile), "float64")
-        )
+        first = dot(ones_like(tile, tile.shape[0]), tile)
+        return _checked(block, _summed(pivot, first, gram(tile), "float64"))
     if block.weights is None and (exact := byte_products(values)):
         return _about_whole_means(values.shape[0], *exact)
     sample = _sample(block)
@@ -135,7 +136,7 @@ def _about_whole_means(n_rows: int, first: Floats, products: Floats) -> Sums:
 
 def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Sums:
     values = block.values
-    if values.shape[0] >= _MANY_ROWS and values.shape[1] < 8 and _can_fold(block):
+    if _suits_folding(block):
         return _folded(values, origin, precision)
     first, total = None, gram_sum(values, precision)
     cut = dense_tiles if is_sparse(values) and suits_dense_products(values) else tiles
@@ -147,15 +148,21 @@ def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Su
     return _summed(origin, first, total.result(), precision)
 
 
-def _can_fold(block: Block) -> bool:
+def _suits_folding(block: Block) -> bool:
     values = block.values
-    return block.weights is None and type(values) is np.ndarray and values.flags.c_contiguous
+    is_thin = values.shape[0] >= _MANY_ROWS and values.shape[1] < _FOLDED // 2
+    return (
+        is_thin
+        and block.weights is None
+        and type(values) is np.ndarray
+        and values.flags.c_contiguous
+    )
 
 
 def _folded(values: Array, origin: Floats | None, precision: Precision) -> Sums:
     """Rows too short for a vector register are laid side by side."""
     size = values.shape[1]
-    count = 16 // size
+    count = _FOLDED // size
     whole = len(values) - len(values) % count - count
     origins = None if origin is None else np.tile(origin, count)
     long = _accumulate(Block(values[:whole].reshape(-1, count * size)), origins, precision)

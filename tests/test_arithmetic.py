@@ -1,4 +1,4 @@
-"""Every way of summing a Gram matrix, against products of whole numbers, which are exact."""
+"""The shortcuts of the arithmetic, mostly against products of whole numbers, which are exact."""
 
 import numpy as np
 import pytest
@@ -6,7 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import LAYOUTS, assert_contract
 
 from eigenspace import PCA, IncrementalPCA
-from eigenspace.linalg import gram, openblas, small_integers
+from eigenspace.fitting.finish import leading_signs
+from eigenspace.linalg import gram_sums, openblas, small_integers
+from eigenspace.linalg.tiles import shifted
 from eigenspace.linalg.tridiagonal import Tridiagonal
 
 ODD_LAYOUTS = LAYOUTS | {
@@ -26,10 +28,10 @@ def whole(shape, low=-9, high=9):
     "shape", [(1300, 4), (1024, 25), (5000, 49), (2600, 64), (3329, 160), (1281, 300)]
 )
 def test_a_sum_over_tiles(monkeypatch, unpacked, layout, precision, shape):
-    monkeypatch.setattr(gram, "multiplies_unpacked", lambda: unpacked)
+    monkeypatch.setattr(gram_sums, "multiplies_unpacked", lambda: unpacked)
     exact = whole(shape)
     rows = ODD_LAYOUTS[layout](exact.astype(precision))
-    total = gram.gram_sum(rows, precision)
+    total = gram_sums.gram_sum(rows, precision)
     for start in range(0, len(rows), total.height):
         total.add(rows[start : start + total.height])
     assert_array_equal(total.result(), exact.T @ exact, strict=True)
@@ -37,7 +39,7 @@ def test_a_sum_over_tiles(monkeypatch, unpacked, layout, precision, shape):
 
 def test_float32_products_are_not_added_up_in_float32_for_long():
     tile = np.full((600, 170), 31, "f4")
-    total = gram.gram_sum(np.broadcast_to(tile[:1], (10**6, 170)), "float32")
+    total = gram_sums.gram_sum(np.broadcast_to(tile[:1], (10**6, 170)), "float32")
     for _ in range(101):
         total.add(tile[:-1])
     assert_array_equal(total.result(), 101 * 599 * 31**2)
@@ -128,3 +130,21 @@ def test_leading_pairs_by_way_of_the_tridiagonal_form(count, repeated):
     assert_allclose(found, values[:count], rtol=1e-12)
     assert_allclose(vectors @ vectors.T, np.eye(count), atol=1e-13)
     assert_allclose(vectors @ matrix, found[:, None] * vectors, atol=1e-13)
+
+
+@pytest.mark.parametrize("layout", ODD_LAYOUTS)
+@pytest.mark.parametrize("precision", ["float64", "float32"])
+@pytest.mark.parametrize("start", [0, 1])
+def test_every_float16_is_widened_exactly(layout, precision, start):
+    cells = bytes(start) + np.arange(2**16, dtype="u2").tobytes()  # read-only, and maybe unaligned
+    halves = ODD_LAYOUTS[layout](np.frombuffer(cells, "f2", offset=start).reshape(128, 512))
+    with np.errstate(invalid="ignore"):
+        assert_array_equal(shifted(halves, None, precision), halves.astype(precision), strict=True)
+
+
+@pytest.mark.parametrize("length", [10, 20_000])
+def test_the_first_of_nearly_tied_entries_gives_the_sign(length):
+    rows = np.zeros((4, length))
+    rows[:, 3], rows[:, 7] = [-0.9995, 0.9995, -0.997, 0.997], [1, -1, 1, -1]
+    assert_array_equal(leading_signs(rows), [-1, 1, 1, -1])
+    assert_array_equal(leading_signs(rows[2:]), [1, -1])
