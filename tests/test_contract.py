@@ -261,3 +261,17 @@ def test_weights_of_very_different_sizes(solver, center, seed):
     options = {"center": center, "scale": True, "ddof": 0}
     model = PCA(12, svd_solver=solver, **options).fit(X, sample_weight=weights)
     assert_contract(model, X, weights, **options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("kind", ["coarse", "flags", "two levels and jitter", "one spike"])
+def test_float32_values_that_all_round_the_same_way(kind, seed):
+    rng = np.random.default_rng(seed)
+    common, own = rng.standard_normal((8000, 1)), rng.standard_normal((8000, 20))
+    X = {
+        "coarse": (common + 0.115 * own + 90).astype("f2"),
+        "flags": (common + 0.02 * own > 0.4) * 0.3,
+        "two levels and jitter": np.sign(common + 0.02 * own) * 1.7 + 1e-6 * own,
+        "one spike": own + 800 * (np.arange(8000) == 5)[:, None],
+    }[kind].astype("f4")
+    assert_contract(PCA().fit(X), X)

@@ -26,3 +26,10 @@ def test_the_limit_of_spe_is_near_that_of_the_whole_spectrum(decay):
         PCA(2, svd_solver=name).fit(X).limits() for name in ("krylov", "covariance_eigh")
     )
     assert found.spe == pytest.approx(whole.spe, rel=0.05)
+
+
+@pytest.mark.parametrize("d", [1, 2, 3, 8, 9])
+def test_fewer_columns_than_guessed_rows(d):
+    X = np.random.default_rng(0).standard_normal((20_000, d))
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[0]
+    assert PCA(1, svd_solver="arpack").fit(X).singular_values_ == pytest.approx([expected], 1e-9)

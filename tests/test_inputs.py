@@ -213,11 +213,11 @@ def test_a_polars_frame_of_one_type_with_a_null(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4", "i2"])
-@pytest.mark.parametrize("k", [3, 40])
-def test_scores_of_sparse_columns(dtype, k):
+@pytest.mark.parametrize(("k", "offset"), [(3, 0), (3, 30_000), (40, 0)])
+def test_scores_of_sparse_columns(dtype, k, offset):
     rng = np.random.default_rng(0)
     X = rng.integers(1, 99, (500, 50)) * (rng.random((500, 50)) < 0.2)
-    X[:, 0] += 30_000
+    X[:, 0] += offset
     columns, pca = scipy.sparse.csc_matrix(X.astype(dtype)), PCA(k, whiten=True).fit(X)
     scores = pca.transform(columns)
     expected = (X - X.mean(axis=0)) @ pca.components_.T / pca.explained_variance_**0.5
@@ -232,3 +232,14 @@ def test_a_gap_in_sparse_columns_is_named():
     pca, X[20, 3] = PCA(2).fit(X), np.nan
     with pytest.raises(ValueError, match="row 20, column 3"):
         pca.transform(scipy.sparse.csc_array(X))
+
+
+def test_sparse_columns_that_must_be_shifted_are_not_filled_all_at_once():
+    pca = PCA(2).fit(np.random.default_rng(0).standard_normal((300, 20)) + 1e7)
+    columns = scipy.sparse.eye_array(1_000_000, 20, format="csc")
+    tracemalloc.start()
+    with threadpool_limits(1):
+        pca.transform(columns)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000 * 20 * 8

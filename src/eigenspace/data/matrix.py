@@ -68,18 +68,19 @@ class MatrixSource(Source):
             type(self.matrix) is np.ndarray and self.matrix.itemsize == 1 and self.weights is None
         )
 
-    def for_many_passes(self, *, converted: bool = False) -> "MatrixSource":
+    def for_many_passes(self, *, as_floats: bool) -> "MatrixSource":
         """With a conversion done once, where it would cost as much as a pass each time."""
-        size = 8 * self._cells
-        is_small, is_table = self._cells <= _COPY_CELLS, isinstance(self.matrix, Table)
-        converted &= is_small and (is_table or type(self.matrix) is np.ndarray)
-        is_wide_table = is_table and (is_small or self.n_columns > _WIDE_TABLE)
-        pays = self.n_stored is not None or converted or is_wide_table
+        is_small, size = self._cells <= _COPY_CELLS, 8 * self._cells
+        if self.n_stored is not None:
+            pays = as_floats = True
+        elif isinstance(self.matrix, Table):
+            pays, as_floats = is_small or self.n_columns > _WIDE_TABLE, as_floats and is_small
+        else:
+            pays = as_floats and is_small and type(self.matrix) is np.ndarray
         if not pays or 4 * size > memory_for(4 * size):
             return self
         source, rows = copy.copy(self), rows_of(self.matrix, slice(0, self.n_rows))
-        is_kept = self.n_stored is None and not converted
-        source.matrix = rows if is_kept else shifted(rows, None, self.precision)
+        source.matrix = shifted(rows, None, self.precision) if as_floats else rows
         return source
 
     def block(self, rows: slice) -> Block:
@@ -186,7 +187,8 @@ class CscSource(MatrixSource):
 
     def __init__(self, columns: Array, precision: Precision, weights: Floats | None):
         super().__init__(columns, precision, None, weights)
-        self._columns = vars(self).pop("matrix")
+        self._columns = columns
+        del self.matrix  # which uncovers the property
 
     @cached_property
     def matrix(self) -> Array:

@@ -123,7 +123,7 @@ class Source(ABC):
         return self
 
     def multiply(self, function: Callable[[Block], Array], width: int) -> Array:
-        """`map`, for a function that only shifts and multiplies, and so can take CSC rows too."""
+        """`map`, for a function that only multiplies, and so can take CSC rows, all at once."""
         return self.map(function, width)
 
     def map(self, function: Callable[[Block], Array], width: int) -> Array:

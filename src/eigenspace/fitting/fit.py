@@ -100,7 +100,7 @@ def _refuse_the_impossible(source: Source, settings: Settings) -> None:
 def _run(source: Source, settings: Settings, chosen: Plan, resumable: bool) -> Fit:
     spectrum: Spectrum
     if chosen.route != "covariance" and isinstance(source, MatrixSource):
-        source = source.for_many_passes(converted=chosen.route == "krylov")
+        source = source.for_many_passes(as_floats=chosen.route == "krylov")
     match chosen.route:
         case "covariance":
             spectrum = covariance_spectrum(source, settings, resumable)

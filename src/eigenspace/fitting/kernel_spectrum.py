@@ -4,13 +4,13 @@ import numpy as np
 
 from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
 from eigenspace.linalg.arrays import Array, Precision, like, namespace
-from eigenspace.linalg.costs import CPU, GPU
+from eigenspace.linalg.costs import CPU, GPU, reducing_pays
 from eigenspace.linalg.dense import TIGHT, eigh
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import Pairs, Tolerance
 from eigenspace.linalg.threads import quiet_blas
-from eigenspace.linalg.tridiagonal import Tridiagonal, reducing_pays
+from eigenspace.linalg.tridiagonal import Tridiagonal
 
 MOST_ITERATED = 1000  # components
 # Tighter than the contract, so that the scores of the training rows match their eigenvectors.
@@ -55,11 +55,7 @@ class KernelSpectrum:
             raise whole_error(matrix.size, f"This fit ({reason})", advice)
         self.route, self.reason = "dense", reason
         with quiet_blas(64 < matrix.size <= 600):
-            if (
-                matrix.size >= 2 * count
-                and reducing_pays(matrix.size)
-                and namespace(matrix.points.z) is np
-            ):
+            if reducing_pays(matrix.size, count) and namespace(matrix.points.z) is np:
                 self._solved = Tridiagonal(matrix.whole()).leading(count)
             if self._solved.size < count:
                 self._solved, self._complete = eigh(matrix.whole()), True

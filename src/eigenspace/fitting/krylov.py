@@ -81,7 +81,8 @@ class KrylovSpectrum(Spectrum):
     def _from_a_sample(self) -> Array:
         """A few power steps on some of the rows save a pass or two over all, if those are many."""
         source = self._source
-        if not (isinstance(source, MatrixSource) and source.n_rows >= _MANY_ROWS):
+        is_large = source.n_rows >= _MANY_ROWS and source.n_columns > self._plan.width
+        if not (isinstance(source, MatrixSource) and is_large):
             return None
         if not (type(source.matrix) is np.ndarray and source.matrix.flags.c_contiguous):
             return None

@@ -46,7 +46,7 @@ class Standardized:
     def __init__(self, source: Source, units: Units, *, careful: bool, shift: bool = False):
         self.source, self.units = source, units
         self._inverse_scale = units.inverse_scale
-        self._scaled = bool((self._inverse_scale != 1).any())
+        self._has_factors = bool((self._inverse_scale != 1).any())
         sparse = source.n_stored is not None
         single = not (careful or sparse) and source.precision == "float32" and units.suit_float32
         self.precision: Precision = "float32" if single else "float64"
@@ -142,7 +142,7 @@ class Standardized:
 
     def _scorer(self, vectors: Array) -> Callable[[Array], Array]:
         """The function from a shifted tile to its unweighted scores."""
-        scaled = vectors * like(vectors, self._inverse_scale) if self._scaled else vectors
+        scaled = vectors * like(vectors, self._inverse_scale) if self._has_factors else vectors
         bias = like(vectors, scaled @ like(vectors, self.shift.remainder), self.precision)
         matrix = aligned_copy(like(vectors, scaled.T, self.precision))
 
@@ -193,7 +193,7 @@ class Standardized:
         if type(total) is np.ndarray:
             total = np.ascontiguousarray(total)
         subtract_outer(total, sums, self.shift.remainder)
-        if self._scaled:
+        if self._has_factors:
             total *= like(total, self._inverse_scale)
         return total
 
@@ -213,7 +213,7 @@ class Standardized:
         def fill(columns: slice, slab: Array) -> None:
             for place, tile in self.column_tiles(columns, slab, width):
                 dot_into(out, place, factors, tile)
-                if self._scaled:
+                if self._has_factors:
                     out[:, place] *= like(out, self._inverse_scale[place])
 
         source.reduce_columns(fill, lambda *_: None, min_columns=width)

@@ -132,7 +132,7 @@ class LandmarkMap(NamedTuple):
             first += to_host(dot(ones_like(origin, features.shape[0]), features))
             products += gram(features)
         kernel.require_finite(diagonal(products).sum())
-        sums = Sums(np.zeros(size), first, diagonal(products).copy(), products, "float64")
+        sums = Sums(np.zeros(size), first, diagonal(products).copy(), products)
         return Tally(Moments.from_sums(block, sums), trace)
 
     def features(self, tally: Tally) -> tuple[Moments, float]:

@@ -173,7 +173,7 @@ def largest(x: Floats) -> float:
 
 
 def total_of(x: Floats) -> float:
-    """Likewise `x.sum()`."""
+    """`x.sum()`, without its fixed cost where `x` is short."""
     return float(sum(x.tolist()) if len(x) < 32 else x.sum())
 
 

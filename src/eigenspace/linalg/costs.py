@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-FEW = 4  # times fewer pairs than all are quicker to find by themselves
-VERY_FEW = 16  # and then by bisection
+VERY_FEW = 16  # times fewer pairs than all are quickest to find by bisection
 LEAST_SINGLE = 400  # the size from which float32 is worth the risk of solving again
 
 
@@ -33,7 +32,7 @@ class Machine(NamedTuple):
         cube, square, unit = self.eigh
         whole = ((cube * size + square) * size + unit) * size
         single &= size >= LEAST_SINGLE
-        if self is GPU or count > size / (2 if single else FEW):
+        if self is GPU or not reducing_pays(size, count, single):
             return whole
         return whole * (0.45 if count <= size / VERY_FEW else 0.75) * (0.5 if single else 1)
 
@@ -44,6 +43,11 @@ class Machine(NamedTuple):
 CPU = Machine(flop=1 / 160e9, cell=0.4e-9, fetch=10e-9, step=0.15e-3, eigh=(7e-11, 2e-8, 0))
 # From data sheets: products are cheap, while a dense solver is a long chain of small launches.
 GPU = Machine(flop=1 / 40e12, cell=8e-12, fetch=0.5e-9, step=1e-3, eigh=(1e-12, 2e-9, 1e-5))
+
+
+def reducing_pays(size: int, count: int, single: bool = False) -> bool:
+    """Whether `count` pairs of a NumPy matrix are quicker to find by themselves than with all."""
+    return size >= 128 and count <= size / (2 if single else 4)
 
 
 def usual_steps(count: int, width: int) -> float:

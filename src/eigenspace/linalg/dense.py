@@ -20,7 +20,7 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.basis import project_out
-from eigenspace.linalg.costs import CPU, FEW, GPU, LEAST_SINGLE, Machine
+from eigenspace.linalg.costs import CPU, GPU, LEAST_SINGLE, Machine, reducing_pays
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.gram import gram_of_rows
 from eigenspace.linalg.krylov import Krylov, StalledError
@@ -28,7 +28,7 @@ from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
 from eigenspace.linalg.thin import mixed, tall_dot
 from eigenspace.linalg.threads import quiet_blas
 from eigenspace.linalg.tiles import aligned_copy
-from eigenspace.linalg.tridiagonal import Tridiagonal, reducing_pays
+from eigenspace.linalg.tridiagonal import Tridiagonal
 
 TIGHT = {
     "float64": Tolerance(value=1e-12, angle=1e-7),
@@ -108,19 +108,22 @@ class Eigensystem:
         if self._reduced is None and machine.iterating_pays(self.size, count, self._single):
             with suppress(StalledError):
                 return self._iterated(count, trace, machine)
-        if type(self.matrix) is not np.ndarray or not reducing_pays(self.size):
+        if type(self.matrix) is not np.ndarray:
             return None
-        if count > (self.size / (2 if self._single else FEW)) and not (
-            self._single and count <= 2 * self.breadth
-        ):
+        is_broad = self._single and count <= 2 * self.breadth  # so that float32 resolves them
+        if not (is_broad or reducing_pays(self.size, count, self._single)):
             return None
         precision = "float32" if self._single else "float64"
         if self._reduced is None:
             room = np.empty_like(self.matrix, precision)
             self._reduced = Tridiagonal(np.divide(self.matrix, trace, out=room))
         values, vectors = self._reduced.leading(count)
-        is_resolved = values[-1] >= RESOLVED[precision] * values[0]
-        return Pairs(values * trace, vectors) if is_resolved else None
+        if values[-1] >= RESOLVED[precision] * values[0]:
+            return Pairs(values * trace, vectors)
+        if not self._single:
+            return None
+        self._single, self._reduced = False, None
+        return self._only_leading(count)
 
     def _iterated(self, count: int, trace: float, machine: Machine) -> Pairs | None:
         matrix, step = self.matrix, machine.stepping(self.size)

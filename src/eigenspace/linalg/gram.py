@@ -4,14 +4,8 @@ from operator import iadd
 
 import numpy as np
 
-from eigenspace.linalg.arrays import (
-    Array,
-    is_sparse,
-    namespace,
-)
-from eigenspace.linalg.openblas import (
-    UNPACKED_TERMS,
-)
+from eigenspace.linalg.arrays import Array, is_sparse, namespace
+from eigenspace.linalg.openblas import UNPACKED_TERMS
 from eigenspace.linalg.products import dot, is_long, over_slabs, suits_dense_products
 from eigenspace.linalg.sparse import row_view
 from eigenspace.linalg.tiles import dense, runs, tile_height

@@ -27,7 +27,7 @@ _PANEL_BYTES = 192  # three vector registers
 _MOST_IN_PANELS = 160  # columns
 _LEAST_ALIGNED = 64  # columns, from which a copy that starts on a cache line pays
 _IN_PLACE_BYTES = 2560  # of each column of a tile, which then stays in the cache
-_FLOAT32_ROWS = 8192  # whose products may be added up in float32
+_FLOAT32_ROWS = 8192  # whose products are added up in float32; in place, about twice as many
 
 
 class GramSum:
@@ -146,7 +146,8 @@ class _PanelSum(GramSum):
         """Views of the panels, which lie one after the other along the last axis."""
         parts, start = [], 0
         for place in self._places:
-            part = packed[..., start : (start := start + _area(place))]
+            part = packed[..., start : start + _area(place)]
+            start += _area(place)
             parts.append(part.reshape(*part.shape[:-1], place[0].stop - place[0].start, -1))
         return parts
 

@@ -30,6 +30,6 @@ def widened(halves: Array) -> Array:
     if halves.strides[0] == 2 != halves.strides[1]:
         return widened(halves.T).T
     singles = np.empty(halves.shape, np.float32)
-    packed = np.require(halves, requirements="CA").view(np.float16)  # it takes no "<f2" either
+    packed = np.require(halves, None, ["C", "A"]).view(np.float16)  # it takes no "<f2" either
     numkong.astype(packed, "float32", out=singles)
     return singles

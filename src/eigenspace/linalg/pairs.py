@@ -15,6 +15,20 @@ RESOLVED = {"float64": 1e-5, "float32": 2e-3}
 NULL = 1e-13
 """An eigenvalue under this share of the diagonal entries that make it up is rounding noise."""
 
+_ONE_SIDED = 5e-5  # thrice the error of a float32 sum of equal terms, as that of columns adds up
+_ALIKE = 2e-4  # of the mean term, within which terms look the same to their running sum
+
+
+def float32_rounding(samples: Floats, mean_squares: Floats) -> Floats:
+    """`PRODUCT_ROUNDING` for float32 vectors, from a sample of each as a row.
+
+    Errors cancel only if the terms differ. Terms that repeat, as those of flags, levels and coarse
+    readings do, are all rounded the same way.
+    """
+    terms = np.sort(np.square(samples, order="C"), axis=1)
+    repeats = (np.diff(terms, axis=1) <= _ALIKE * mean_squares[:, None]) & (terms[:, :-1] > 0)
+    return np.asarray(PRODUCT_ROUNDING["float32"] + _ONE_SIDED * repeats.mean(axis=1))
+
 
 class Tolerance(NamedTuple):
     value: float  # relative error of an eigenvalue

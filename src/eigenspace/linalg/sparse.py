@@ -26,7 +26,7 @@ def row_view(matrix: Array, rows: slice) -> Array:
 
 
 def shift_sparse(matrix: Array, origin: Floats | None) -> Array:
-    """`matrix - origin` in float64. Only the columns where `origin` is not zero fill in."""
+    """`matrix - origin` in float64, for CSR or CSC. Columns where `origin` is not zero fill in."""
     kind = type(matrix)
     if matrix.dtype != np.float64:
         parts = (matrix.data.astype(np.float64), matrix.indices, matrix.indptr)

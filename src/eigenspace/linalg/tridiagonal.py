@@ -4,7 +4,6 @@ The solver would turn every eigenvector back from the tridiagonal form, which is
 time. Its variant for a few pairs is quick only for very few.
 """
 
-import sys
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +13,6 @@ from eigenspace.linalg.costs import VERY_FEW
 from eigenspace.linalg.pairs import Pairs
 
 _WORK_ROWS = 64
-
-
-def reducing_pays(size: int) -> bool:
-    """A command would spend longer importing SciPy than it saves on a small matrix."""
-    return size >= (128 if "scipy.linalg" in sys.modules else 1200)
 
 
 class Tridiagonal:
@@ -38,11 +32,9 @@ class Tridiagonal:
         values, columns = self._all if VERY_FEW * count > self.size else self._few(count)
         values, columns = values[: -count - 1 : -1], columns[:, : -count - 1 : -1]
         room = _WORK_ROWS * (count + _WORK_ROWS + 1)
+        turned, *_ = self._rotate("L", "N", self._reflectors, self._taus, columns[1:], room)
         vectors = np.empty((len(values), self.size))
-        vectors[:, 0] = columns[0]
-        vectors[:, 1:] = self._rotate("L", "N", self._reflectors, self._taus, columns[1:], room)[
-            0
-        ].T
+        vectors[:, 0], vectors[:, 1:] = columns[0], turned.T
         return Pairs(to_host(values), vectors)
 
     @cached_property

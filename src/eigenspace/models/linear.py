@@ -93,6 +93,12 @@ class LinearModel(Model):
         """1/√λ, with 0 for a null direction."""
         return 1 / np.sqrt(np.where(self.variances > 0, self.variances, np.inf))
 
+    @cached_property
+    def leaves_rows_sparse(self) -> bool:
+        """Whether no column of sparse rows has to be shifted, which would fill it."""
+        origin = self.units.shift("float64", sparse=True).origin
+        return origin is None or not origin.any()
+
     @property
     def rank(self) -> int:
         """How many components are not null."""

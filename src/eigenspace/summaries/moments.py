@@ -45,7 +45,7 @@ class Moments(NamedTuple):
     def from_sums(cls, block: Block, sums: Sums) -> "Moments":
         marginals = Marginals.from_sums(block, sums)
         subtract_outer(sums.products, sums.first, marginals.offset)
-        return cls(marginals, sums.products, PRODUCT_ROUNDING[sums.precision] * sums.squares)
+        return cls(marginals, sums.products, sums.rounding * sums.squares)
 
     @classmethod
     def of_source(cls, source: Source, shortcuts: Shortcuts = NO_SHORTCUTS) -> "Moments":

@@ -21,12 +21,12 @@ from eigenspace.linalg.arrays import (
     magnitude,
     ones_like,
     row_squares,
-    take,
     to_host,
 )
 from eigenspace.linalg.devices import is_foreign
 from eigenspace.linalg.gram import gram
 from eigenspace.linalg.gram_sums import gram_sum
+from eigenspace.linalg.pairs import PRODUCT_ROUNDING, float32_rounding
 from eigenspace.linalg.products import dot, subtract_outer, suits_dense_products
 from eigenspace.linalg.small_integers import byte_products
 from eigenspace.linalg.threads import quiet_blas
@@ -38,8 +38,8 @@ from eigenspace.linalg.tiles import (
     tile_height,
     tiles,
 )
+from eigenspace.summaries.glimpse import Glimpse, glimpse, glimpsed_rows
 
-_SAMPLE_ROWS = 64
 _FEW_ROWS = 256
 _MANY_ROWS = 20_000
 _FOLDED = 16  # columns
@@ -56,7 +56,7 @@ class Sums(NamedTuple):
     first: Floats  # Σ w y
     squares: Floats  # Σ w y²
     products: Array  # Σ w y yᵀ, or None
-    precision: Precision  # whose rounding the products carry
+    rounding: float | Floats = PRODUCT_ROUNDING["float64"]  # of the products, relative to `squares`
 
 
 class Shortcuts(NamedTuple):
@@ -69,25 +69,17 @@ class Shortcuts(NamedTuple):
 NO_SHORTCUTS = Shortcuts()
 
 
-class _Sample(NamedTuple):
-    mean: Floats  # exactly the value of a constant column
-    variance: Floats
-
-    def origin(self, near_zero: float) -> Floats | None:
-        return None if (self.mean**2 <= near_zero * self.variance).all() else self.mean
-
-
 def column_sums(block: Block) -> Sums:
     """Sums and sums of squares, in float64."""
     values = block.values
-    origin = _first_row(values) if _is_small(block) else _sample(block).origin(_NEAR_ZERO)
+    origin = _first_row(values) if _is_small(block) else glimpse(block).origin(_NEAR_ZERO)
     first, squares = np.zeros((2, values.shape[1]))
     height = values.shape[0] if is_sparse(values) else 2 * tile_height(values.shape[1], 8)
     for rows, tile in tiles(values, origin, "float64", height):
         tile, roots = _weighted(block, rows, tile, "float64")
         squares += row_squares(tile.T)
         first += to_host(dot(roots, tile))
-    return _checked(block, Sums(_or_zero(origin, first), first, squares, None, "float64"))
+    return _checked(block, Sums(_or_zero(origin, first), first, squares, None))
 
 
 def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
@@ -97,16 +89,27 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
         pivot = _first_row(values)
         tile = shifted(values, pivot, "float64")
         first = dot(ones_like(tile, tile.shape[0]), tile)
-        return _checked(block, _summed(pivot, first, gram(tile), "float64"))
+        return _checked(block, _summed(pivot, first, gram(tile)))
     if block.weights is None and (exact := byte_products(values)):
         return _about_whole_means(values.shape[0], *exact)
-    sample = _sample(block)
-    if shortcuts.precision == "float32" and suits_dense_products(values):
-        sums = _accumulate(block, sample.mean.astype(np.float32).astype(np.float64), "float32")
-        if _in_range(sums, sample.variance > 0).all():
-            return sums
+    sample = glimpse(block)
+    may_be_single = shortcuts.precision == "float32" and suits_dense_products(values)
+    if may_be_single and (sums := _in_float32(block, sample)):
+        return sums
     origin = sample.origin(_NEAR_ZERO_STRICT if shortcuts.strict else _NEAR_ZERO)
     return _checked(block, _accumulate(block, origin, "float64"))
+
+
+def _in_float32(block: Block, sample: Glimpse) -> Sums | None:
+    """None if the squares leave its range. Frequent zeros stay zeros, whose products are exact."""
+    rows = to_host(glimpsed_rows(block))
+    has_zeros = np.count_nonzero(rows, axis=0) < 0.75 * len(rows)
+    origin = np.where(has_zeros, 0, sample.mean).astype(np.float32).astype(np.float64)
+    sums = _accumulate(block, origin, "float32")
+    if not _in_range(sums, "float32", sample.variance > 0).all():
+        return None
+    weight = block.values.shape[0] if block.weights is None else block.weights.sum()
+    return sums._replace(rounding=float32_rounding((rows - origin).T, sums.squares / (weight or 1)))
 
 
 def _is_small(block: Block) -> bool:
@@ -120,9 +123,9 @@ def _first_row(values: Array) -> Floats:
     return to_host(values[0, :]).copy()
 
 
-def _summed(origin: Floats | None, first: Array, products: Array, precision: Precision) -> Sums:
+def _summed(origin: Floats | None, first: Array, products: Array) -> Sums:
     first = to_host(first)
-    return Sums(_or_zero(origin, first), first, diagonal(products).copy(), products, precision)
+    return Sums(_or_zero(origin, first), first, diagonal(products).copy(), products)
 
 
 def _about_whole_means(n_rows: int, first: Floats, products: Floats) -> Sums:
@@ -131,7 +134,7 @@ def _about_whole_means(n_rows: int, first: Floats, products: Floats) -> Sums:
     subtract_outer(products, origin, first)
     first = first - n_rows * origin
     subtract_outer(products, first, origin)
-    return _summed(origin, first, products, "float64")
+    return _summed(origin, first, products)
 
 
 def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Sums:
@@ -145,7 +148,7 @@ def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Su
         sums = dot(roots, tile)  # first, as it streams the tile into the cache
         total.add(tile)
         first = like(sums, sums) if first is None else first + sums
-    return _summed(origin, first, total.result(), precision)
+    return _summed(origin, first, total.result())
 
 
 def _suits_folding(block: Block) -> bool:
@@ -163,13 +166,13 @@ def _folded(values: Array, origin: Floats | None, precision: Precision) -> Sums:
     """Rows too short for a vector register are laid side by side."""
     size = values.shape[1]
     count = _FOLDED // size
-    whole = len(values) - len(values) % count - count
+    whole = len(values) - len(values) % count - count  # so that the rest is never empty
     origins = None if origin is None else np.tile(origin, count)
     long = _accumulate(Block(values[:whole].reshape(-1, count * size)), origins, precision)
     rest = _accumulate(Block(values[whole:]), origin, precision)
     first = rest.first + long.first.reshape(count, size).sum(axis=0)
     products = rest.products + np.einsum("aiaj->ij", long.products.reshape(2 * (count, size)))
-    return _summed(origin, first, products, precision)
+    return _summed(origin, first, products)
 
 
 def _weighted(block: Block, rows: slice, tile: Array, precision: Precision) -> tuple[Array, Array]:
@@ -180,43 +183,14 @@ def _weighted(block: Block, rows: slice, tile: Array, precision: Precision) -> t
     return scale_rows(tile, roots, precision), like(tile, roots, precision)
 
 
-def _sample(block: Block) -> _Sample:
-    """Estimates from evenly spread rows. Of sparse columns, only the mostly full ones count."""
-    values, weights = block.values, block.weights
-    n_rows = values.shape[0]
-    count = _SAMPLE_ROWS
-    if not is_sparse(values):
-        count = min(count, max(12, n_rows // 16), tile_height(values.shape[1], 12))
-    # Steps of the golden ratio fall in with no period that the rows may have.
-    places = np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1)
-    if weights is None:
-        picks = (places * n_rows).astype(np.intp)
-    else:
-        totals = np.cumsum(weights)
-        picks = np.searchsorted(totals, places * totals[-1])
-    rows, columns = take(values, picks), slice(None)
-    if is_sparse(values):
-        filled = np.bincount(rows.indices, minlength=values.shape[1])
-        columns = np.flatnonzero(filled > 0.75 * count)  # type: ignore[assignment]
-        rows = rows[:, columns] if len(columns) else np.zeros((count, 0))  # type: ignore[arg-type]
-    deviations = np.require(to_host(rows), requirements="W")
-    first = deviations[0].copy()
-    deviations -= first
-    offset = deviations.mean(axis=0)
-    mean, variance = np.zeros((2, values.shape[1]))
-    mean[columns] = first + offset
-    variance[columns] = np.maximum(row_squares(deviations.T) / count - offset * offset, 0)
-    return _Sample(mean, variance)
-
-
 def _or_zero(origin: Floats | None, first: Floats) -> Floats:
     return np.zeros(len(first)) if origin is None else origin
 
 
-def _in_range(sums: Sums, varies: np.ndarray | bool = False) -> np.ndarray:
+def _in_range(sums: Sums, precision: Precision, varies: np.ndarray | bool = False) -> np.ndarray:
     """For each column, whether its squares neither overflowed nor vanished."""
     constant = (sums.squares == 0) & (sums.first == 0) & ~np.asarray(varies)
-    moderate = (sums.squares > SMALLEST_SQUARE[sums.precision]) & (sums.squares < np.inf)
+    moderate = (sums.squares > SMALLEST_SQUARE[precision]) & (sums.squares < np.inf)
     return np.asarray(constant | moderate)
 
 
@@ -228,7 +202,7 @@ def _checked(block: Block, sums: Sums) -> Sums:
     if (column := first_true(~np.isfinite(sums.squares))) is not None:
         block.require_finite()
         raise out_of_range(column_label(column, block.names), "large")
-    sums.squares[~_in_range(sums)] += np.finfo(float).tiny
+    sums.squares[~_in_range(sums, "float64")] += np.finfo(float).tiny
     return sums
 
 
