@@ -275,3 +275,12 @@ def test_float32_values_that_all_round_the_same_way(kind, seed):
         "one spike": own + 800 * (np.arange(8000) == 5)[:, None],
     }[kind].astype("f4")
     assert_contract(PCA().fit(X), X)
+
+
+@pytest.mark.parametrize("form", [np.ascontiguousarray, np.asfortranarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("value", [0.37, 1.1, 1.83, 2.6])
+def test_float32_flags_that_are_mostly_set(form, value):
+    X = ((np.random.default_rng(0).random((16_000, 2)) < 0.68) * value).astype("f4")
+    pca = PCA().fit(form(X))
+    assert_contract(pca, X)
+    np.testing.assert_allclose(pca.mean_, X.mean(axis=0, dtype=float), rtol=1e-5)

@@ -10,6 +10,7 @@ from eigenspace.linalg.threads import map_reduce, split, thread_budget
 from eigenspace.linalg.tiles import TILE_CELLS, heightened, runs
 
 DENSE_ENOUGH = 0.04  # the share of entries from which BLAS beats a sparse product
+_SHORT_RUN = 128  # terms
 _FLOAT32_RUN = 4096  # terms, over which a plain float32 sum keeps to its rounding
 
 
@@ -20,6 +21,17 @@ def dot(left: Array, right: Array) -> Array:
     if is_foreign(left) and left.dtype == namespace(left).float32:
         return _foreign_float32_dot(left, right)
     return left @ right
+
+
+def weighted_sum(weights: Array, rows: Array) -> Array:
+    """`weights @ rows`. In float32, BLAS would round equal terms one way all down a column."""
+    if type(rows) is not np.ndarray or rows.itemsize == 8 or len(rows) < 2 * _SHORT_RUN:
+        return dot(weights, rows)
+    rest = len(rows) % _SHORT_RUN
+    stacks = rows[rest:].reshape(-1, _SHORT_RUN, rows.shape[1])
+    parts = weights[rest:].reshape(-1, 1, _SHORT_RUN) @ stacks
+    total = np.add.reduce(parts[:, 0], dtype=np.float64)
+    return total + weights[:rest] @ rows[:rest] if rest else total
 
 
 def dot_into(out: Array, columns: slice, left: Array, right: Array) -> None:

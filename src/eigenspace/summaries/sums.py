@@ -27,7 +27,7 @@ from eigenspace.linalg.devices import is_foreign
 from eigenspace.linalg.gram import gram
 from eigenspace.linalg.gram_sums import gram_sum
 from eigenspace.linalg.pairs import PRODUCT_ROUNDING, float32_rounding
-from eigenspace.linalg.products import dot, subtract_outer, suits_dense_products
+from eigenspace.linalg.products import dot, subtract_outer, suits_dense_products, weighted_sum
 from eigenspace.linalg.small_integers import byte_products
 from eigenspace.linalg.threads import quiet_blas
 from eigenspace.linalg.tiles import (
@@ -145,7 +145,7 @@ def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Su
     cut = dense_tiles if is_sparse(values) and suits_dense_products(values) else tiles
     for rows, tile in cut(values, origin, precision, total.height):
         tile, roots = _weighted(block, rows, total.placed(tile), precision)
-        sums = dot(roots, tile)  # first, as it streams the tile into the cache
+        sums = weighted_sum(roots, tile)  # first, as it streams the tile into the cache
         total.add(tile)
         first = like(sums, sums) if first is None else first + sums
     return _summed(origin, first, total.result())
