@@ -4,6 +4,7 @@ Each case is checked against the accuracy contract, and the status is 1 if any m
 """
 
 import argparse
+import itertools
 import json
 import logging
 import statistics
@@ -243,7 +244,10 @@ def main():
     parser.add_argument("--seed", type=int, nargs="+", default=[0], help="of the first case")
     parser.add_argument("--cases", type=int, default=40, help="from each seed on")
     parser.add_argument("--cells", type=float, default=1e7, help="in the largest table")
+    parser.add_argument("--least", type=float, default=0, help="cells; smaller draws are skipped")
     arguments = parser.parse_args()
+    if arguments.least > arguments.cells / 2:
+        parser.error("--least must be at most half of --cells")
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     print_machine()
@@ -251,9 +255,12 @@ def main():
     for door in arguments.doors or DOORS:
         (sweep, forms), outcomes = DOORS[door], []
         print_header("Seed", door, "Time", "Share of contract", "Over default", "Over best", "")
-        for seed in (first + i for first in arguments.seed for i in range(arguments.cases)):
-            outcomes.append(sweep(Case.drawn(seed, arguments.cells, forms)))
-            report(outcomes[-1])
+        for first in arguments.seed:
+            drawn = (Case.drawn(seed, arguments.cells, forms) for seed in itertools.count(first))
+            large = (case for case in drawn if case.n * case.d >= arguments.least)
+            for case in itertools.islice(large, arguments.cases):
+                outcomes.append(sweep(case))
+                report(outcomes[-1])
         summarize(outcomes)
         within &= all(outcome.contract <= 1 for outcome in outcomes)
     sys.exit(not within)

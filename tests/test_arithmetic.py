@@ -112,6 +112,12 @@ def test_bytes_meet_the_contract(options, shape, low):
     assert_contract(PCA(4, **options).fit(X), X, **options)
 
 
+def test_wide_bytes_whose_first_row_is_far_off_and_has_no_weight():
+    X, weights = whole((60, 3000), 254, 255).astype("u1"), np.arange(60.0) % 3
+    X[0] = 0
+    assert_contract(PCA(20).fit(X, sample_weight=weights), X, weights)
+
+
 def test_a_constant_column_of_bytes_has_no_variance():
     X = whole((1001, 3), 254, 255).astype("u1")
     X[:, 1] = 253

@@ -125,8 +125,8 @@ def row_gram(
     precision = z.precision
 
     def summarize(columns: slice, slab: Array) -> Array:
-        if not (scaled or far) and (exact := byte_products(slab.T)):
-            return exact[1]
+        if not scaled and (exact := byte_products(slab.T)):
+            return _about_first_row(exact[1]) if units.centered else exact[1]
         total = gram_sum(slab.T, precision)
         for place, tile in z.column_tiles(columns, slab, total.height):
             if scaled and is_sparse(tile):
@@ -149,3 +149,10 @@ def row_gram(
     matrix *= roots
     matrix *= roots[:, None]
     return z, matrix, float(rounding)
+
+
+def _about_first_row(overlaps: Floats) -> Floats:
+    """XXᵀ as if the first row had been taken from all. For whole numbers, that is exact."""
+    overlaps -= overlaps[0].copy()
+    overlaps -= overlaps[:, :1].copy()
+    return overlaps
