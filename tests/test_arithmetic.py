@@ -25,7 +25,7 @@ def whole(shape, low=-9, high=9):
 @pytest.mark.parametrize("layout", ODD_LAYOUTS)
 @pytest.mark.parametrize("precision", ["float64", "float32"])
 @pytest.mark.parametrize(
-    "shape", [(1300, 4), (1024, 25), (5000, 49), (2600, 64), (3329, 160), (1281, 300)]
+    "shape", [(33_000, 4), (5632, 25), (5000, 49), (2600, 64), (3329, 160), (1601, 300)]
 )
 def test_a_sum_over_tiles(monkeypatch, unpacked, layout, precision, shape):
     monkeypatch.setattr(gram_sums, "multiplies_unpacked", lambda: unpacked)

@@ -30,6 +30,7 @@ _VIEW_CELLS = 1 << 25
 _COPY_CELLS = 1 << 21
 _GPU_VIEW_CELLS = 1 << 28  # each block makes the card wait for the host
 _LEAST_OF_A_COLUMN = 128  # rows, where each column of a block is fetched by itself
+_SMALL_MODEL = 1 << 16  # cells, up to which BLAS may multiply by it on one thread
 _FEW_VECTORS = 32  # beyond which threads over rows make up for turning the columns
 _WIDE_TABLE = 500  # columns
 _CELLS_PER_THREAD = 1 << 19
@@ -137,7 +138,8 @@ class MatrixSource(Source):
         if isinstance(self.matrix, Table) or is_by_columns(self.matrix):
             min_rows = max(min_rows, _LEAST_OF_A_COLUMN)
         min_rows = max(1, min(min_rows, _COPY_CELLS // (self.n_columns + width)))
-        work = self._work * (1 + width // _TERMS_PER_CELL)
+        blas_shares_it = self.n_stored is None and width * self.n_columns > _SMALL_MODEL
+        work = self._work * (1 if blas_shares_it else 1 + width // _TERMS_PER_CELL)
         shares, workers = self._shares(block_cells * self._cells / cells, min_rows, work)
         map_reduce(fill, shares, lambda *_: None, workers)
         return out

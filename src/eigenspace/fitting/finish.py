@@ -111,6 +111,7 @@ def _with_fixed_signs(components: Floats) -> Floats:
 
 def leading_signs(rows: Floats) -> Floats:
     """For each row, the sign of its first entry that nearly ties with the largest."""
+    rows = np.ascontiguousarray(rows)
     if rows.size > _MANY_ENTRIES:  # without a tie of opposite signs, the two extremes settle it
         highest = rows.max(axis=1)
         if (abs(lead := highest + rows.min(axis=1)) > 2 * _SIGN_TIE * highest).all():

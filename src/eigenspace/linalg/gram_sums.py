@@ -19,7 +19,7 @@ from eigenspace.linalg.openblas import (
     multiplies_unpacked,
 )
 from eigenspace.linalg.products import suits_dense_products
-from eigenspace.linalg.tiles import aligned_empty, runs, tile_height
+from eigenspace.linalg.tiles import TILE_CELLS, aligned_empty, runs, tile_height
 
 _BATCH_ROWS = 256
 _LEAST_IN_PLACE = 100  # columns
@@ -61,7 +61,7 @@ def gram_sum(rows: Array, precision: Precision) -> GramSum:
         return GramSum(n_rows)
     height = gram_height(size)
     height = min(height, _FLOAT32_ROWS) if precision == "float32" else height
-    if n_rows < 4 * _BATCH_ROWS or namespace(rows) is not np:
+    if n_rows < 4 * _BATCH_ROWS or n_rows * size < TILE_CELLS // 2 or namespace(rows) is not np:
         return GramSum(height)
     if is_sparse(rows) and rows.format != "csr":  # its tiles stay sparse
         return GramSum(height)
@@ -69,7 +69,7 @@ def gram_sum(rows: Array, precision: Precision) -> GramSum:
         return _PanelSum(min(height, n_rows + 2 * _BATCH_ROWS), size, precision)
     return (
         _InPlaceSum(size, precision)
-        if size >= _LEAST_IN_PLACE and adds_in_place()
+        if size >= _LEAST_IN_PLACE and n_rows > height and adds_in_place()
         else GramSum(height)
     )
 
