@@ -25,7 +25,7 @@ from eigenspace.linalg.arrays import (
 from eigenspace.linalg.products import dot, dot_into, subtract_outer
 from eigenspace.linalg.thin import thin_dot, thin_height, thin_mixture
 from eigenspace.linalg.tiles import (
-    aligned_copy,
+    aligned_rows,
     dense,
     heightened,
     runs,
@@ -144,7 +144,7 @@ class Standardized:
         """The function from a shifted tile to its unweighted scores."""
         scaled = vectors * like(vectors, self._inverse_scale) if self._has_factors else vectors
         bias = like(vectors, scaled @ like(vectors, self.shift.remainder), self.precision)
-        matrix = aligned_copy(like(vectors, scaled.T, self.precision))
+        matrix = aligned_rows(like(vectors, scaled.T, self.precision))
 
         def score(tile: Array) -> Array:
             scores = thin_dot(tile, matrix)

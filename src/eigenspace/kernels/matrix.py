@@ -25,7 +25,7 @@ from eigenspace.linalg.memory import memory_for, memory_limit
 from eigenspace.linalg.products import dot
 from eigenspace.linalg.thin import tall_dot
 from eigenspace.linalg.threads import map_reduce, split, thread_budget, while_wanted
-from eigenspace.linalg.tiles import aligned_copy, aligned_empty, runs
+from eigenspace.linalg.tiles import aligned_empty, aligned_rows, runs
 
 MOST_ROWS_WHOLE = 20_000
 _MOST_ROWS_HELD = 1100
@@ -82,7 +82,7 @@ class KernelMatrix:
     def times(self, vectors: Array) -> Array:
         """V HKH, for rows V."""
         if self.is_small:
-            return tall_dot(self._held, aligned_copy(vectors.T)).T
+            return tall_dot(self._held, aligned_rows(vectors.T)).T
         xp = self._xp
         turned = (vectors - xp.mean(vectors, axis=1, keepdims=True)).T
         turned = np.ascontiguousarray(turned) if xp is np else turned

@@ -27,7 +27,7 @@ from eigenspace.linalg.krylov import Krylov, StalledError
 from eigenspace.linalg.pairs import NULL, RESOLVED, Pairs, Tolerance, joined
 from eigenspace.linalg.thin import mixed, tall_dot
 from eigenspace.linalg.threads import quiet_blas
-from eigenspace.linalg.tiles import aligned_copy
+from eigenspace.linalg.tiles import aligned_rows
 from eigenspace.linalg.tridiagonal import Tridiagonal
 
 TIGHT = {
@@ -128,7 +128,7 @@ class Eigensystem:
     def _iterated(self, count: int, trace: float, machine: Machine) -> Pairs | None:
         matrix, step = self.matrix, machine.stepping(self.size)
         solver = Krylov(
-            lambda rows: tall_dot(matrix, aligned_copy(rows.T)).T,
+            lambda rows: tall_dot(matrix, aligned_rows(rows.T)).T,
             Pairs(np.empty(0), matrix[:0, :]),
             trace,
             TIGHT[self.precision],

@@ -115,10 +115,12 @@ def aligned_empty(size: int, precision: Precision = "float64") -> Array:
     return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size]
 
 
-def aligned_copy(matrix: Array) -> Array:
-    """A NumPy matrix row by row from the start of a cache line. Any other stays as it is."""
+def aligned_rows(matrix: Array) -> Array:
+    """A NumPy matrix row by row, from the start of a cache line if it can stay in the cache."""
     if type(matrix) is not np.ndarray:
         return matrix
+    if matrix.size > TILE_CELLS:
+        return np.ascontiguousarray(matrix)
     copy = aligned_empty(matrix.size, "float32" if matrix.itemsize == 4 else "float64")
     copy = copy.reshape(matrix.shape)
     copy[:] = matrix

@@ -25,7 +25,7 @@ from eigenspace.linalg.arrays import (
 from eigenspace.linalg.devices import on_gpu
 from eigenspace.linalg.thin import tall_dot
 from eigenspace.linalg.tiles import (
-    aligned_copy,
+    aligned_rows,
     dense,
     runs,
     shifted,
@@ -145,7 +145,7 @@ class LinearModel(Model):
             precision = "float64"
         scores = finite_result(shifted(dense(block.values), None, precision), block)
         if (key := ("decoder", precision, place_of(scores))) not in self.derived:
-            self.derived[key] = aligned_copy(like(scores, self._decoder(), precision))
+            self.derived[key] = aligned_rows(like(scores, self._decoder(), precision))
         # The mean comes in with the product, as one more direction whose score is 1.
         unit = ones_like(scores, scores.shape[0], precision)[:, None]
         scores = namespace(scores).concat([scores, unit], axis=1)
@@ -233,7 +233,7 @@ class LinearModel(Model):
         matrix, bias, reach = (like(rows, part, precision) for part in (matrix, bias, reach))
         if origin is not None and on_gpu(rows):
             origin = like(rows, origin, precision)
-        return _Encoder(origin, aligned_copy(matrix), bias, precision, reach, least_reach)
+        return _Encoder(origin, aligned_rows(matrix), bias, precision, reach, least_reach)
 
 
 def finite_result(result: Array, block: Block) -> Array:
