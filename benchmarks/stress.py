@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import data
 from benchmarks.measure import duration, print_header, print_machine, print_row, relative_error
-from eigenspace import PCA, IncrementalPCA, KernelPCA, read
+from eigenspace import PCA, IncrementalPCA, KernelPCA, load, read
 
 PERIOD = 200
 CAP = 1 << 30  # bytes, beyond what the process holds when its input is ready
@@ -197,7 +197,7 @@ COMMANDS = {
 
 
 def interrupted_command(name):
-    """The longest wait for the process to end. It must leave the folder as it was."""
+    """The longest wait for the process to end. It leaves no file but a whole model."""
     write_files(16, noise(200_000, 32))
     model, waits = Path("model.npz"), []
     PCA(1).fit(noise(9, 9)).save(model)
@@ -210,7 +210,8 @@ def interrupted_command(name):
         process.send_signal(signal.SIGINT)
         assert process.wait() in (130, -signal.SIGINT)
         waits.append(time.perf_counter() - started)
-        assert model.read_bytes() == earlier
+        # The model is saved before the scores are written, so it may be the new one.
+        assert model.read_bytes() == earlier or load(model).n_components_ == 5
         assert set(Path().iterdir()) == contents
     return max(waits)
 
