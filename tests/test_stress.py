@@ -21,6 +21,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from eigenspace import PCA, IncrementalPCA, KernelPCA, load
 from eigenspace.kernels.products import Gaussian
 from eigenspace.linalg import threads
+from eigenspace.linalg.threads import one_ahead
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 forking = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
@@ -278,3 +279,18 @@ def test_ctrl_c_while_the_thread_limit_is_being_set(monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             PCA(2).fit(TALL)
         assert threadpool_info() == limits
+
+
+def test_reading_ahead_can_be_given_up_by_the_thread_that_reads():
+    handed_out, closed = threading.Event(), threading.Event()
+
+    def items():
+        yield 1
+        handed_out.wait()
+        ahead.close()  # as the garbage collector may
+        closed.set()
+
+    ahead = one_ahead(items())
+    assert next(ahead) == 1
+    handed_out.set()
+    assert closed.wait(10)

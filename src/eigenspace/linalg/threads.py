@@ -115,11 +115,15 @@ def quiet_blas(wanted: bool) -> AbstractContextManager[None]:
 
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
     """The items, none of which is None. Each is made while the one before it is in use."""
-    with ThreadPoolExecutor(1) as pool:
+    pool = ThreadPoolExecutor(1)
+    maker = pool.submit(threading.get_ident).result()
+    try:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)
             yield item
+    finally:  # an abandoned generator may be collected on any thread, and none can wait for itself
+        pool.shutdown(wait=threading.get_ident() != maker)
 
 
 def split(length: int, parts: int) -> list[slice]:
