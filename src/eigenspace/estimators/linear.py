@@ -194,6 +194,6 @@ class LinearEstimator(Estimator):
     def _encode(self, source: Source) -> Array:
         model: LinearModel = self._require_model()
         encode = functools.partial(model.encode, precision=source.precision)
-        if self.missing != "error" or not model.leaves_rows_sparse:
+        if source.n_stored is None or self.missing != "error" or not model.leaves_rows_sparse:
             return self._map(source, encode, model.n_components)
         return on_device(source, self.device).multiply(encode, model.n_components)
