@@ -21,7 +21,8 @@ from eigenspace.linalg.memory import require_memory
 
 _HEADER = re.compile(rb"(?:[ \t]*(?:%.*)?\n)*+.*\n")  # comments, and the line of sizes
 _WHOLE = r"[-+]?[0-9]+"
-_REAL = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|(?i:nan|inf|infinity))"
+_REAL = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eEdD][-+]?[0-9]+)?|(?i:nan|inf|infinity))"
+_FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"eE")
 _VALUES = {"pattern": [], "integer": [_WHOLE], "complex": [_REAL, _REAL]}
 
 
@@ -36,6 +37,8 @@ def open_matrix_market(path: Path, encoding: str) -> Reader:
         if n_entries > 4 * content.count(b"\n"):  # of a symmetric matrix, a half is written
             raise ValueError(f"it has too few lines for {n_entries:,} entries")
         require_memory(32 * (n_rows + n_columns), f"The matrix in {path}", "Check its sizes.")
+        if any(content.find(letter, header.end()) >= 0 for letter in b"dD"):
+            content = header[0] + content[header.end() :].translate(_FORTRAN_EXPONENTS)
         matrix = mmread(io.BytesIO(content), spmatrix=False)
     return MatrixReader(str(path), csr_array(matrix) if is_sparse(matrix) else matrix)
 
