@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from eigenspace.data.atomic import require_writable
 from eigenspace.data.files.formats import holds_data, require_no_input
+from eigenspace.models.overwriting import require_replaceable
 
 
 def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool = False) -> None:
-    """Before any work: each output has a folder to go in, and replaces no input."""
+    """Each output has a folder to go in, and replaces no input or read-only file."""
     wanted = [path for path in outputs if path is not None]
     if len({path.resolve() for path in wanted}) < len(wanted):
         raise ValueError(f"Two outputs would go to {wanted[0]}. Give each its own file.")
@@ -17,11 +19,15 @@ def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool =
         if path.is_dir() and not folders:
             raise ValueError(f"Cannot write {path}: it is a folder. Name a file.")
         require_no_input(path, inputs)
+        require_writable(path)
 
 
 def check_model_name(path: Path | None) -> None:
-    if path is not None and holds_data(path):
+    if path is None:
+        return
+    if holds_data(path):
         raise ValueError(
             f"-o saves a model, and {path} is named like data. Name it .npz, and write scores "
             "with `fit --scores`."
         )
+    require_replaceable(path)

@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 _LONGEST_STEM = 50  # characters, so that the name of a draft is never too long
 _OPEN_FILES = Path("/proc/self/fd")
+_WRITE_BITS = 0o222
 
 
 @contextmanager
@@ -25,6 +26,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         return
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {path}: there is no folder {target.parent}.")
+    require_writable(path)
     draft = _draft_of(target)
     try:
         with _named_in_errors(path), _draft_file(draft) as file:
@@ -46,6 +48,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     target = path.resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"Cannot write to {path}, which is not empty. Name a new folder.")
+    require_writable(path)
     draft = _draft_of(target)
     draft.mkdir()
     try:
@@ -54,6 +57,17 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def require_writable(path: str | os.PathLike[str]) -> None:
+    """A rename ignores the permissions of what it replaces, and `os.access` lets root do all."""
+    target = Path(path)
+    if not (target.is_file() or target.is_dir()):
+        return
+    if not (target.stat().st_mode & _WRITE_BITS and os.access(target, os.W_OK)):
+        raise PermissionError(
+            f"Cannot write {path}: it is read-only. Choose another name, or make it writable."
+        )
 
 
 def remove_drafts(target: Path) -> None:
