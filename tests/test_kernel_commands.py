@@ -27,7 +27,7 @@ def numbers(result):
         ("--kernel sigmoid --gamma 0.01", {"kernel": "sigmoid", "gamma": 0.01}),
         (
             "--kernel rbf --landmarks 30",
-            {"kernel": "rbf", "n_landmarks": 30, "fit_inverse_transform": True},
+            {"kernel": "rbf", "gamma": "median", "n_landmarks": 30, "fit_inverse_transform": True},
         ),
     ],
 )
@@ -59,7 +59,7 @@ def test_a_model_saved_in_python_is_rebuilt_from_fewer_components(tmp_path):
 def test_the_summary_names_the_kernel_and_bounds_the_variances():
     arguments = ("fit", WINE, "--scale", "-k", 2, "--kernel", "rbf", "--landmarks", 20)
     text, bound = run(*arguments).stdout, facts(*arguments)["diagnostics"]["error_bound"]
-    assert "178 rows, 13 columns, scaled, rbf kernel, gamma 0.0769231" in text
+    assert "178 rows, 13 columns, scaled, rbf kernel, gamma 0.0401695" in text
     assert f"low by at most {bound / 177:.3g}" in text
 
 

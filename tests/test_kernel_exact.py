@@ -181,6 +181,7 @@ def test_close_rows_far_from_the_others_keep_their_distances(form):
     assert_agrees(model, Reference("rbf", X, gamma=0.3), X, (form(new), new), fit=form(X))
 
 
+@pytest.mark.filterwarnings("ignore:The .* kernel is degenerate")
 def test_a_tiny_gamma_keeps_its_digits():
     X, gamma = cloud(12, 3), 1e-13
     with mpmath.workdps(50):
@@ -193,6 +194,7 @@ def test_a_tiny_gamma_keeps_its_digits():
 
 
 @pytest.mark.parametrize(("gamma", "count"), [(1e-3, 30), (8, 5), (1e6, 12)])
+@pytest.mark.filterwarnings("ignore:The .* kernel is degenerate")
 def test_steep_and_flat_spectra(gamma, count):
     X = cloud(700)
     found = KernelPCA(count, kernel="rbf", gamma=gamma).fit(X).eigenvalues_

@@ -51,6 +51,7 @@ def test_it_is_pca_of_the_features(gamma):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("kernel", DEFINITE)
+@pytest.mark.filterwarnings("ignore:The .* kernel is degenerate")
 def test_the_bound_holds(kernel, seed):
     rng = np.random.default_rng(seed)
     X, gamma = cloud(250, rng.integers(2, 12), seed), 10 ** rng.uniform(-3, 0.5)

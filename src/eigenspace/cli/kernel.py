@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
+from eigenspace.cli.console import in_options, note
+
 if TYPE_CHECKING:
     from eigenspace.data.source import Source
     from eigenspace.fitting.kernel_settings import KernelSettings
     from eigenspace.fitting.settings import Settings
     from eigenspace.models.kernel import KernelModel
 
+_DEFAULT_COMPONENTS = 10  # all would be one for each row, in cubic time
 _LINEAR_ONLY = {
     "center": "--no-center",
     "whiten": "--whiten",
@@ -27,7 +30,12 @@ Kernel = Annotated[
     str | None, _option("NAME", "rbf, laplacian, poly, sigmoid, cosine, linear or precomputed.")
 ]
 Gamma = Annotated[
-    str | None, _option("G", "The factor on distances or products, or median.", "1/columns")
+    str | None,
+    _option(
+        "G",
+        "The factor on distances or products, or median.",
+        "median for rbf and laplacian, else 1/columns",
+    ),
 ]
 Degree = Annotated[float | None, _option("D", "The power of the poly kernel.", "3")]
 Coef0 = Annotated[float | None, _option("C", "The constant in poly and sigmoid kernels.", "1")]
@@ -40,7 +48,7 @@ def kernel_settings(
     linear: "Settings", kernel: str | None, *, decodes: bool, **options: Any
 ) -> "KernelSettings | None":
     """What the options ask for, or None without a kernel. No option is ignored."""
-    from eigenspace.fitting.kernel_settings import KernelSettings
+    from eigenspace.fitting.kernel_settings import DISTANCE_POWERS, KernelSettings
     from eigenspace.kernels.functions import KERNELS
 
     given = {name: value for name, value in options.items() if value is not None}
@@ -54,6 +62,8 @@ def kernel_settings(
             raise BadParameter("it does not go with --kernel.", param_hint=option)
     if "gamma" in given:
         given["gamma"] = _number_or_word(given["gamma"])
+    elif kernel in DISTANCE_POWERS:
+        given["gamma"] = "median"
     settings = KernelSettings(
         linear.n_components,  # type: ignore[arg-type]
         kernel,
@@ -65,6 +75,9 @@ def kernel_settings(
     for name in given:
         if name not in (*KERNELS[kernel].takes, "n_landmarks"):
             raise BadParameter(f"the {kernel} kernel has none.", param_hint=f"--{name}")
+    if settings.n_components is None:
+        count = min(_DEFAULT_COMPONENTS, settings.n_landmarks or _DEFAULT_COMPONENTS)
+        return settings._replace(n_components=count, remove_zero_eig=True)
     return settings
 
 
@@ -72,6 +85,7 @@ def fit_and_save(
     source: "Source", settings: "KernelSettings", output: Path | None
 ) -> "KernelModel":
     from eigenspace.fitting.kernel import fit_kernel
+    from eigenspace.fitting.kernel_degeneracy import degeneracy
     from eigenspace.models.file import write_archive
     from eigenspace.models.kernel_file import pack_kernel
 
@@ -81,6 +95,8 @@ def fit_and_save(
             "All rows are alike to this kernel, so there are no components. "
             "If the rows do differ, try --scale or another --gamma."
         )
+    if warning := degeneracy(model, settings):
+        note(f"Warning: {in_options(warning)}")
     if output:
         write_archive(output, pack_kernel(model, settings._asdict()))
     return model

@@ -1,5 +1,6 @@
 """`KernelPCA`, the non-linear estimator."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -11,6 +12,7 @@ from eigenspace.data.inputs import as_source
 from eigenspace.data.source import Block, Source
 from eigenspace.estimators.base import Estimator, Fitted
 from eigenspace.fitting.kernel import fit_kernel
+from eigenspace.fitting.kernel_degeneracy import degeneracy
 from eigenspace.fitting.kernel_settings import KernelSettings
 from eigenspace.fitting.kernel_stream import LandmarkStream
 from eigenspace.linalg.arrays import Array, like
@@ -44,6 +46,11 @@ def _has_rows(estimator: "KernelPCA") -> bool:
     return True
 
 
+def _warn_if_degenerate(model: KernelModel, settings: KernelSettings) -> None:
+    if warning := degeneracy(model, settings):
+        warnings.warn(warning, stacklevel=4)
+
+
 class KernelPCA(Estimator):
     """PCA in the feature space of a kernel: exact, or with landmarks for any number of rows.
 
@@ -59,6 +66,7 @@ class KernelPCA(Estimator):
     gamma : float, "median" or None
         The factor on the distance or product. None is 1/d. "median" is 1 over the median
         squared distance of the rows for "rbf", and their median Manhattan distance for "laplacian".
+        A fit warns if the kernel matrix comes out nearly the identity or nearly constant.
     degree, coef0 : float
         As in (γ x·y + coef0)^degree and tanh(γ x·y + coef0).
     scale : bool
@@ -219,13 +227,16 @@ class KernelPCA(Estimator):
 
     def _fit(self, X: Any) -> Source:
         settings, source = self._settings(), as_source(X).at_hand()
-        self._model, self._stream = fit_kernel(on_device(source, self.device), settings)
+        fitted = fit_kernel(on_device(source, self.device), settings)
+        _warn_if_degenerate(fitted.model, settings)
+        self._model, self._stream = fitted
         self._remember_library(X)
         return source
 
     def _require_model(self) -> Any:
         if self._model is None and self._stream is not None and self._stream.has_rows:
             self._model = self._stream.model()
+            _warn_if_degenerate(self._model, self._stream.settings)
         return super()._require_model()
 
     def _columns(self) -> Any:
