@@ -46,7 +46,7 @@ def test_numpy_alone_can_use_it(saved):
         header = json.loads(str(file["header"]))
         centred = TABLE.to_numpy() - file["mean"] - file["mean_remainder"]
         scores = centred / file["scale"] @ file["components"].T
-    assert (header["format"], header["version"]) == ("eigenspace", 1)
+    assert (header["format"], header["version"]) == ("eigenspace", 2)
     assert header["columns"] == list(TABLE.columns)
     assert_allclose(scores, load(saved).transform(TABLE), atol=1e-12)
 
@@ -71,8 +71,8 @@ def test_a_private_file_stays_private(saved):
 
 
 def test_a_newer_file(saved):
-    rewrite(saved, {"version": 2})
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    rewrite(saved, {"version": 3})
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         load(saved)
 
 

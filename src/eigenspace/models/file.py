@@ -21,7 +21,7 @@ from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
 
 FORMAT = "eigenspace"
-VERSION = 1
+VERSION = 2
 
 
 class Archive(NamedTuple):
