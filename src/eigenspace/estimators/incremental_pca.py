@@ -173,10 +173,11 @@ class IncrementalPCA(LinearEstimator):
     def _unpack(self, archive: Archive) -> None:
         self._stream = unpack_stream(archive)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __copy__(self) -> Self:
         """Even a shallow copy has a stream of its own."""
-        state: dict[str, Any] = super().__getstate__()
-        return state if self._stream is None else state | {"_stream": self._stream.copy()}
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _stream=self._stream and self._stream.copy())
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._stream is not None

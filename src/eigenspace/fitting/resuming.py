@@ -117,7 +117,8 @@ def pack_stream(stream: Stream, **more_parameters: object) -> Archive:
 
 def with_stream(archive: Archive, stream: Stream) -> Archive:
     """A packed model, with what it needs to go on learning."""
-    summary, forgetting, _ = stream.flushed()
+    past = stream.flushed()
+    summary, forgetting = past.summary.anonymized(), past.forgetting
     marginals = summary.marginals
     state = {
         "seen": forgetting.seen,

@@ -1,6 +1,5 @@
 """Online PCA: rows are buffered and summarized as they come, and solved for only when read."""
 
-import copy
 import threading
 from typing import Any
 
@@ -28,6 +27,8 @@ _LITTLE = 0.01  # the share of new weight under which more reads are expected to
 
 class Stream:
     """One thread may read it while another adds to it."""
+
+    _signs_of: Floats | None = None  # the components last read, in a pickle that has no model
 
     def __init__(
         self,
@@ -150,14 +151,31 @@ class Stream:
             return self._model
 
     def copy(self) -> "Stream":
-        return copy.copy(self)
+        stream = Stream.__new__(Stream)
+        with self._lock:
+            stream.__setstate__(vars(self) | {"_buffer": list(self._buffer)})
+        return stream
 
     def __getstate__(self) -> dict[str, Any]:
+        """Without buffered rows, or an outdated model, whose mean would reveal the later rows."""
         with self._lock:
-            return vars(self) | {"_lock": None, "_buffer": list(self._buffer)}
+            past = self.flushed()
+            return vars(self) | {
+                "_lock": None,
+                "_buffer": [],
+                "_past": past._replace(summary=past.summary.anonymized()),
+                "_model": self._model if self._is_current else None,
+                "_signs_of": self._last_components(),
+            }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _lock=threading.RLock())
+
+    def _last_components(self) -> Floats | None:
+        """With forgetting, signs follow the model that was last read."""
+        if not self.options.half_life:
+            return None
+        return self._signs_of if self._model is None else self._model.components
 
     def _follow(self, rows: Array, name: str) -> None:
         """A summary on the host, such as a loaded one, moves to wherever the next rows are."""
@@ -212,7 +230,6 @@ class Stream:
         dropped = (
             f"{self.n_incomplete:,} rows had gaps, and were dropped." if self.n_incomplete else ""
         )
-        last = self._model if forgetting.half_life else None
         return finish(
             spectrum,
             settings,
@@ -222,7 +239,7 @@ class Stream:
             names=self.columns.names,
             image_shape=self.columns.image_shape,
             missing=dropped,
-            signs_of=None if last is None else last.components,
+            signs_of=self._last_components(),
         )
 
     def _few_rows(self) -> Past | None:

@@ -58,6 +58,9 @@ class LowRank(NamedTuple):
         marginals, factor = self.marginals.faded(decay), self.factor * decay**0.5
         return LowRank(marginals, factor, self.lost * decay, self.rank, self.scaled)
 
+    def anonymized(self) -> "LowRank":
+        return self._replace(marginals=self.marginals.anonymized())
+
     def _absorb(self, marginals: Marginals, rows: Array, lost: Floats) -> "LowRank":
         """The one step behind a row, a block and a merge, which add `rows`ᵀ `rows` to the scatter.
 

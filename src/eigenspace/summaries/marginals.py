@@ -1,7 +1,7 @@
 """The weight of the rows, and the mean and scatter of each column by itself."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,6 +42,14 @@ class Marginals(NamedTuple):
     @property
     def mean(self) -> Floats:
         return self.origin + self.offset
+
+    def anonymized(self) -> "Marginals":
+        """For storing: the origin, which may be a row, becomes the mean."""
+        mean = self.mean
+        return self._replace(origin=mean, offset=(self.origin - mean) + self.offset)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Marginals, tuple(self.anonymized())
 
     def merge(self, other: "Marginals") -> "Marginals":
         return self.joined(other)[0]

@@ -22,6 +22,7 @@ from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts, Sums, product_sums
 
 _FEW_ROWS = 32
+_ORDINARY_ORIGIN = 16  # 1 + z² for an origin about four standard deviations from the mean
 
 
 class Moments(NamedTuple):
@@ -82,6 +83,13 @@ class Moments(NamedTuple):
 
     def faded(self, decay: float) -> "Moments":
         return Moments(self.marginals.faded(decay), self.scatter * decay, self.rounding * decay)
+
+    def anonymized(self) -> "Moments":
+        """For storing. The rounding tells how far the origin was from the mean, so it is blurred."""
+        marginals = self.marginals.anonymized()
+        least = PRODUCT_ROUNDING["float64"] * marginals.squares
+        growth = np.maximum(self.rounding / np.where(least > 0, least, np.inf), _ORDINARY_ORIGIN)
+        return Moments(marginals, self.scatter, least * np.exp2(np.rint(np.log2(growth))))
 
     def about_zero(self) -> tuple[Array, Floats]:
         """Σ w x xᵀ, and its rounding."""

@@ -1,6 +1,6 @@
 """The map from a row x to its standardized form z = (x − mean) / scale."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -67,3 +67,7 @@ class Units(NamedTuple):
         origin = np.where(self.within(2), 0.0, self.mean) if sparse else self.mean
         origin = origin.astype(precision).astype(np.float64)
         return Shift(origin, (self.origin - origin) + self.offset)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The origin may be a row, so a pickle holds the mean in its place."""
+        return Units, (*self.shift("float64"), *self[2:])
