@@ -1,6 +1,7 @@
 """Every kind of input gives the model of the plain array; bad input gets a clear error."""
 
 import tracemalloc
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from numpy.testing import assert_allclose
 from reference import assert_contract, every_route, planted
 from threadpoolctl import threadpool_limits
 
-from eigenspace import PCA
+from eigenspace import PCA, IncrementalPCA, KernelPCA
 
 
 def frame(X):
@@ -243,3 +244,53 @@ def test_sparse_columns_that_must_be_shifted_are_not_filled_all_at_once():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_000_000 * 20 * 8
+
+
+@pytest.mark.parametrize("container", [list, tuple, deque])
+@pytest.mark.parametrize("dtype", ["f8", "i4"])
+def test_masked_rows_in_a_list_are_missing(container, dtype):
+    X = np.rint(planted(20, 3) * 50).astype(dtype)
+    X[4, 1] = -9999
+    masked, expected = np.ma.masked_equal(X, -9999), PCA().fit(np.delete(X, 4, axis=0))
+    with pytest.raises(ValueError, match=r"NaN.* row 4, column 1"):
+        PCA().fit(container([X[0], *masked[1:]]))
+    online = IncrementalPCA(missing="drop")
+    for row in masked:
+        online.partial_fit(container([row]))
+    assert_allclose(online.explained_variance_, expected.explained_variance_)
+
+
+@pytest.mark.parametrize("form", [np.ma.asarray, list])
+def test_a_masked_weight_is_missing(form):
+    weights = np.ma.masked_equal([1, 999, *[1] * 18], 999)
+    with pytest.raises(ValueError, match=r"nan at row 1.* weight of 0"):
+        PCA().fit(ROWS, sample_weight=form(weights))
+    assert PCA().fit(ROWS, sample_weight=weights.filled(0)).n_samples_ == 19
+
+
+def test_a_masked_label_is_missing():
+    label, pca = np.ma.masked_equal([999, *range(19)], 999), PCA(2).fit(ROWS)
+    found = pca.report(ROWS, label).tables.supplementary.values[0, 0]
+    assert found == pytest.approx(np.corrcoef(label[1:], pca.transform(ROWS)[1:, 0])[0, 1])
+    assert label.data[0] == 999
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "i2", "f4"])
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_duplicate_entries_count_as_in_toarray(dtype, form):
+    rng = np.random.default_rng(0)
+    entries = rng.integers(1, 30_000, 400).astype(dtype)
+    parts = entries, rng.integers(0, 20, 400), np.arange(21) * 20
+    matrix = (scipy.sparse.csc_array if form == "csc" else scipy.sparse.csr_array)(parts)
+    matrix = matrix.tocoo() if form == "coo" else matrix
+    X, before = matrix.toarray().astype(float), matrix.data.copy()
+    for fit in (
+        *(PCA(3, svd_solver=solver).fit for solver in ("auto", "dual", "full", "krylov")),
+        lambda rows: IncrementalPCA(3).partial_fit(rows),
+        lambda rows: IncrementalPCA(3, max_rank=20).partial_fit(rows),
+        KernelPCA(3, kernel="cosine").fit,
+        KernelPCA(3, kernel="cosine", n_landmarks=20).fit,
+    ):
+        expected = fit(X).transform(X)
+        assert_allclose(fit(matrix).transform(matrix), expected, atol=1e-5 * expected.max())
+    np.testing.assert_array_equal(matrix.data, before)

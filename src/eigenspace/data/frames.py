@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from eigenspace.data.forks import require_polars_threads
+from eigenspace.data.labels import column_labels
 from eigenspace.data.source import cell_label
 from eigenspace.linalg.arrays import Array, Precision
 
@@ -78,7 +79,7 @@ def _open_pandas(frame: Any) -> Opened:
             "Some column names are strings and some are not, so they cannot be checked later. "
             "Convert them with X.columns = X.columns.astype(str)."
         )
-    names = tuple(labels) if n_named else None
+    names = tuple(labels) if n_named else column_labels(tuple(labels))
     precision = precision_of_columns(
         {(dtype.kind == "f", getattr(dtype, "itemsize", 8)) for dtype in kinds}
     )

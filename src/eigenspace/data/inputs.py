@@ -1,11 +1,12 @@
 """From whatever the caller passed to a source of rows, or to an error that says what is wrong."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from eigenspace.data.frames import Opened, open_frame, to_numbers
+from eigenspace.data.labels import require_same_index
 from eigenspace.data.matrix import CscSource, MatrixSource
 from eigenspace.data.source import Source
 from eigenspace.linalg.arrays import (
@@ -19,6 +20,7 @@ from eigenspace.linalg.arrays import (
     to_host,
 )
 from eigenspace.linalg.devices import is_foreign, on_gpu, require_same_device, usable
+from eigenspace.linalg.sparse import without_narrow_duplicates
 
 
 def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> Source:
@@ -36,9 +38,12 @@ def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> 
             f"The data has 0 feature(s) (shape={matrix.shape}) while a minimum of 1 is required. "
             "Pass at least one numeric column."
         )
-    if sample_weight is not None and on_gpu(sample_weight):
-        require_same_device("X", matrix, "sample_weight", sample_weight)
-    weights = None if sample_weight is None else checked_weights(sample_weight, n_rows)
+    weights = None
+    if sample_weight is not None:
+        if on_gpu(sample_weight):
+            require_same_device("X", matrix, "sample_weight", sample_weight)
+        require_same_index({"X": data, "sample_weight": sample_weight})
+        weights = checked_weights(sample_weight, n_rows)
     if getattr(matrix, "format", None) == "csc":
         return CscSource(matrix, precision, weights)
     return MatrixSource(matrix, precision, names, weights)
@@ -47,13 +52,14 @@ def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> 
 def require_frequencies(weights: Floats, describe: Callable[[int], str]) -> None:
     if (row := first_true(~((weights >= 0) & (weights < np.inf)))) is not None:
         raise ValueError(
-            f"{describe(row)}. Weights are frequencies, so they must be finite and not negative."
+            f"{describe(row)}. Weights are frequencies, so they must be finite and not negative. "
+            "A weight of 0 leaves a row out."
         )
 
 
 def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
     try:
-        weights = to_host((usable if is_foreign(sample_weight) else np.asarray)(sample_weight))
+        weights = to_host((usable if is_foreign(sample_weight) else _unmasked)(sample_weight))
     except (TypeError, ValueError) as error:
         raise ValueError(f"sample_weight must hold numbers: {error}.") from None
     if weights.ndim == 0:
@@ -78,7 +84,8 @@ def _open(data: Any) -> Opened:
             from scipy.sparse import csc_array, csr_array
 
             _require_matrix(data)
-            return (csc_array if data.format == "csc" else csr_array)(data), _precision(data), None
+            matrix = (csc_array if data.format == "csc" else csr_array)(data)
+            return without_narrow_duplicates(matrix), _precision(data), None
         if opened := open_frame(data):
             return opened
         if is_foreign(data):
@@ -93,11 +100,20 @@ def _open(data: Any) -> Opened:
     return data, _precision(data), None
 
 
+def _unmasked(data: Any) -> Array:
+    """As an array, with NaN for masked values. NumPy would drop the masks of a list's items."""
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(data.mask, np.nan, data.data) if data.mask.any() else np.asarray(data)
+    if type(data) is list or isinstance(data, Sequence):
+        for kind in set(map(type, data)):
+            if issubclass(kind, np.ma.MaskedArray):
+                return np.asarray([_unmasked(item) for item in data])
+    return np.asarray(data)
+
+
 def _to_ndarray(data: Any) -> Array:
-    if isinstance(data, np.ma.MaskedArray) and data.mask.any():
-        return np.where(data.mask, np.nan, data.data)
     try:
-        array = np.asarray(data)
+        array = _unmasked(data)
     except ValueError as error:
         raise ValueError(f"The rows must all have the same length: {error}") from None
     if array.ndim == 0:

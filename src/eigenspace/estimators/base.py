@@ -1,7 +1,7 @@
 """What the estimators share: scikit-learn's protocol around a frozen model."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn.utils.validation import validate_data
 from eigenspace.data.device import on_device
 from eigenspace.data.forks import require_polars_threads
 from eigenspace.data.inputs import as_source, precision_of
+from eigenspace.data.labels import ColumnLabels, require_same_index, require_same_labels
 from eigenspace.data.source import Block, Source
 from eigenspace.linalg.arrays import Array, empty_like, like
 from eigenspace.linalg.devices import is_foreign, naming_a_full_card
@@ -70,9 +71,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @property
     def feature_names_in_(self) -> Array:
-        if (names := self._columns().names) is None:
+        if (names := self._columns().names) is None or isinstance(names, ColumnLabels):
             raise AttributeError(
-                "There is no feature_names_in_, as the training data had no names."
+                "There is no feature_names_in_, as the training data had no strings for names."
             )
         return np.array(names, dtype=object)
 
@@ -111,6 +112,11 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         model, rows = self._require_model(), None
         if X is not None:
             source = self._matching_source(X, sample_weight)
+            columns = labels if isinstance(labels, Mapping) else {}
+            require_same_index(
+                {"X": X, "sample_weight": sample_weight, "names": names, "labels": labels}
+                | {f"labels[{name!r}]": cells for name, cells in columns.items()}
+            )
             rows = Rows.of(source, self.missing, labels, index_of(X) if names is None else names)
         if n_components is None and self.n_components is not None:
             n_components = model.n_components
@@ -161,7 +167,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if source.names != known.names:
             source = source.with_columns(known.names)
         if source.names != known.names:
-            validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+            if isinstance(source.names, ColumnLabels) or isinstance(known.names, ColumnLabels):
+                require_same_labels(X, source.names, known.names)
+            else:
+                validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
         if source.n_columns != known.n_columns:
             raise ValueError(
                 f"X has {source.n_columns} features, but {type(self).__name__} is expecting "

@@ -9,6 +9,7 @@ import numpy as np
 
 from eigenspace.data.device import on_device
 from eigenspace.data.inputs import checked_weights
+from eigenspace.data.labels import require_same_index
 from eigenspace.data.source import Block, Source
 from eigenspace.estimators.base import Estimator, Fitted
 from eigenspace.fitting.information import information_ratio
@@ -139,6 +140,7 @@ class LinearEstimator(Estimator):
             self._map(self._matching_source(X), with_weights(likelihood), 2)
         ).T
         if sample_weight is not None:
+            require_same_index({"X": X, "sample_weight": sample_weight})
             weights = checked_weights(sample_weight, len(scores))
         if not (used := (weights > 0) & ~np.isnan(scores)).any():
             raise ValueError(

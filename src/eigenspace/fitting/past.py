@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from eigenspace.data.labels import comparable
 from eigenspace.data.source import Block
 from eigenspace.fitting.readout import Trail
 from eigenspace.fitting.settings import Settings
@@ -25,7 +26,8 @@ class Columns(NamedTuple):
         """In words, or empty if rows of the two can be merged."""
         if self.n_columns != other.n_columns:
             return f"one has {self.n_columns:,} columns and the other {other.n_columns:,}"
-        pairs = zip(self.names or (), other.names or (), strict=False)
+        names, others = comparable(self.names, other.names), comparable(other.names, self.names)
+        pairs = zip(names or (), others or (), strict=False)
         for place, (mine, theirs) in enumerate(pairs):
             if mine != theirs:
                 return f"column {place} is {mine!r} in one and {theirs!r} in the other"

@@ -25,6 +25,18 @@ def row_view(matrix: Array, rows: slice) -> Array:
     return type(matrix)((data, indices, pointers - pointers[0]), shape=shape)
 
 
+def without_narrow_duplicates(matrix: Array) -> Array:
+    """A CSR or CSC array, or a copy in which the duplicate entries of a narrow type are summed.
+
+    Bools and small integers saturate or wrap in `toarray()`, and would not once they are float64.
+    """
+    if matrix.dtype.kind == "f" or matrix.dtype.itemsize == 8 or matrix.has_canonical_format:
+        return matrix
+    matrix = matrix.copy()
+    matrix.sum_duplicates()
+    return matrix
+
+
 def shift_sparse(matrix: Array, origin: Floats | None) -> Array:
     """`matrix - origin` in float64, for CSR or CSC. Columns where `origin` is not zero fill in."""
     kind = type(matrix)

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from eigenspace.data.atomic import atomic_write
+from eigenspace.data.labels import ColumnLabels
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import LinearModel
@@ -101,6 +102,7 @@ def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> 
         "n_components": model.n_components,
         "n_columns": model.n_columns,
         "columns": model.names,
+        "columns_are_labels": isinstance(model.names, ColumnLabels),
         "image_shape": model.image_shape,
         "n_rows": model.n_rows,
         "precision": model.precision,
@@ -110,10 +112,11 @@ def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> 
 
 def common_fields(header: Mapping[str, Any]) -> dict[str, Any]:
     """The same, as the fields of a model."""
+    names = ColumnLabels if header.get("columns_are_labels") else tuple
     return {
         "n_rows": int(header["n_rows"]),
         "precision": header["precision"],
-        "names": None if header["columns"] is None else tuple(map(str, header["columns"])),
+        "names": None if header["columns"] is None else names(map(str, header["columns"])),
         "image_shape": header["image_shape"] and tuple(map(int, header["image_shape"])),
         "diagnostics": Diagnostics(**header["diagnostics"]),
     }

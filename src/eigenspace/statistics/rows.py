@@ -107,6 +107,8 @@ def _column(name: str, cells: Any) -> pl.Series:
             f"{name!r} has the shape {array.shape}, and must have one value for each row. "
             "Pass several labels as a frame or a dict of columns."
         )
+    if isinstance(cells, np.ma.MaskedArray) and cells.mask.any():
+        return _column(name, array.copy()).scatter(np.flatnonzero(cells.mask), None)
     if array.dtype.kind in "iufb":
         return pl.Series(name, array, nan_to_null=True)
     if array.dtype.kind == "M":

@@ -1,0 +1,73 @@
+"""The labels that pandas gives to columns and rows."""
+
+import functools
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+Names = tuple[str, ...] | None
+
+
+class ColumnLabels(tuple[str, ...]):
+    """The text of labels that are not strings. To scikit-learn these are no feature names."""
+
+
+@functools.lru_cache(maxsize=4)
+def column_labels(labels: tuple[Any, ...]) -> ColumnLabels | None:
+    """None for 0, 1, 2, …, which only count the columns."""
+    return None if labels == tuple(range(len(labels))) else ColumnLabels(map(_text, labels))
+
+
+def comparable(names: Names, others: Names) -> Names:
+    """`names`. Columns without any are 0, 1, 2, … if `others` has just those in another order."""
+    if names is None and isinstance(others, ColumnLabels):
+        positions = ColumnLabels(map(str, range(len(others))))
+        return positions if set(positions) == set(others) else None
+    return names
+
+
+def require_same_labels(data: Any, given: Names, fitted: Names) -> None:
+    """The columns of `data` must be the `fitted` ones, where both have labels."""
+    if _index(data) is not None:
+        given, fitted = comparable(given, fitted), comparable(fitted, given)
+    for column, (label, expected) in enumerate(zip(given or (), fitted or (), strict=False)):
+        if label != expected:
+            raise ValueError(
+                f"Column {column} of X is labelled {label}, but that of the fit was {expected}. "
+                "Select the columns of the fit in their order, as in X[train.columns], or pass "
+                "X.to_numpy() to match them by position."
+            )
+
+
+def require_same_index(arguments: Mapping[str, Any]) -> None:
+    """Rows are matched by position, so pandas arguments must not say otherwise by their index."""
+    indexed = [(name, i) for name, value in arguments.items() if (i := _index(value)) is not None]
+    for name, index in indexed[1:]:
+        first, reference = indexed[0]
+        if _conflict(index, reference):
+            raise ValueError(
+                f"The index of {name} differs from that of {first}. Put its rows in the same "
+                f"order with .loc[{first}.index], or pass .to_numpy() to match them by position."
+            )
+
+
+def _conflict(index: Any, other: Any) -> bool:
+    """A default index that does not have the same labels as the other only counts the rows."""
+    if len(index) != len(other) or index.equals(other):
+        return False
+    shared = index.to_flat_index().isin(other.to_flat_index())
+    default = sys.modules["pandas"].RangeIndex(len(index))
+    if index.equals(default) or other.equals(default):
+        return bool(shared.all() and index.is_unique)
+    return bool(shared.any())
+
+
+def _index(value: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    return value.index if pandas and isinstance(value, (pandas.Series, pandas.DataFrame)) else None
+
+
+def _text(label: Any) -> str:
+    if isinstance(label, tuple):
+        return " / ".join(map(_text, label))
+    return f"{label:.15g}" if isinstance(label, float) else str(label)
