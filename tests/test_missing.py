@@ -145,8 +145,8 @@ def test_impute_without_gaps_is_the_plain_fit():
 def test_what_cannot_be_imputed():
     X = planted(20, 3)
     X[:, 1] = np.nan
-    with pytest.raises(ValueError, match="no value in column 1"):
-        PCA(missing="impute").fit(X)
+    with pytest.raises(ValueError, match="too few values to impute from in 'column_1', 'col"):
+        PCA(missing="impute").fit(np.where(np.eye(20, 10), 1.0, np.nan))
     with pytest.raises(ValueError, match="dense"):
         PCA(missing="impute").fit(scipy.sparse.csr_array(X))
     with pytest.raises(ValueError, match="'missing' parameter"):
@@ -184,3 +184,19 @@ def test_measures_of_all_rows_treat_gaps_as_the_fit_did(missing):
     )
     law = scipy.stats.multivariate_normal(pca.mean_, pca.get_covariance())
     assert pca.score(X) == pytest.approx(law.logpdf(rows).mean())
+
+
+@pytest.mark.parametrize("k", [3, 20])
+def test_sparse_rows_of_a_wide_fit_get_their_gaussian_expectation(k):
+    rng = np.random.default_rng(0)
+    X = 0.3 * rng.standard_normal((55, 3)) @ rng.standard_normal((3, 2000))
+    X += rng.standard_normal(X.shape)
+    pca, holed = PCA(k, missing="impute").fit(X[:50]), punched(X[50:], 0.9)
+    covariance, expected = pca.get_covariance(), np.empty_like(holed)
+    for row, filled in zip(holed, expected, strict=True):
+        o = ~np.isnan(row)
+        pull = np.linalg.solve(covariance[o][:, o], row[o] - pca.mean_[o])
+        filled[:] = pca.mean_ + covariance[:, o] @ pull
+    assert_allclose(pca.complete(holed), expected, atol=1e-8)
+    sizes = [np.linalg.norm(pca.transform(rows)[:, :3]) for rows in (holed, X[50:])]
+    assert sizes[0] / sizes[1] > 0.85

@@ -41,7 +41,7 @@ def test_light_weights_make_no_row_unusual():
     X, weights = factors(300), np.full(300, 0.01)
     report = PCA(2).fit(X, sample_weight=weights).report(X, sample_weight=weights)
     assert report.analysis.unusual.n_far < 10
-    assert "take that for the number of rows" in said(report)["The data"]
+    assert "effective sample size, 300." in said(report)["The data"]
 
 
 def test_wine():

@@ -1,5 +1,6 @@
 """Missing values: finding them, and passing over the rows that have any."""
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,35 +11,60 @@ from eigenspace.data.files.options import name_by_place
 from eigenspace.data.frames import Table
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Block, Source, Summary
-from eigenspace.linalg.arrays import Array, all_finite, is_sparse, namespace, owned, take, to_host
+from eigenspace.linalg.arrays import (
+    Array,
+    all_finite,
+    is_sparse,
+    like,
+    namespace,
+    owned,
+    take,
+    to_host,
+)
 from eigenspace.linalg.tiles import runs
 
 _MOST_COPIED = 1 << 22  # cells
 _MOST_BLAMED = 5
+
+Indices = tuple[int, ...]
 
 
 class Gaps(NamedTuple):
     n_rows: int
     n_incomplete: int
     by_column: NDArray[np.int64]
+    n_usable: int = 0  # incomplete rows that lack only the empty columns
 
     def merge(self, other: "Gaps") -> "Gaps":
         by_column = self.by_column + other.by_column
-        return Gaps(self.n_rows + other.n_rows, self.n_incomplete + other.n_incomplete, by_column)
+        both = Gaps(self.n_rows + other.n_rows, self.n_incomplete + other.n_incomplete, by_column)
+        usable = (part.n_usable for part in (self, other) if part.n_usable and both.keeps(part))
+        return both._replace(n_usable=sum(usable))
+
+    def keeps(self, part: "Gaps") -> bool:
+        """Whether some of these rows, `part`, have no empty column that the others fill."""
+        return part.empty == self.empty
+
+    @property
+    def empty(self) -> Indices:
+        """The columns without any value."""
+        return tuple(np.flatnonzero(self.by_column == self.n_rows).tolist())
+
+    @property
+    def n_dropped(self) -> int:
+        return self.n_incomplete - self.n_usable
 
     @property
     def are_most(self) -> bool:
-        return 2 * self.n_incomplete > self.n_rows
+        return 2 * self.n_dropped > self.n_rows
 
     def describe(self, names: Sequence[str] | None) -> str:
         """How many rows have gaps, and the columns that are most to blame."""
-        blamed = np.argsort(-self.by_column, kind="stable")[: np.count_nonzero(self.by_column)]
-        shown = ", ".join(
-            f"{names[c] if names else name_by_place(c)!r} ({self.by_column[c]:,})"
-            for c in blamed[:_MOST_BLAMED]
-        )
-        more = f" and {len(blamed) - _MOST_BLAMED:,} more columns" * (len(blamed) > _MOST_BLAMED)
-        return f"{self.n_incomplete:,} of {self.n_rows:,} rows have gaps, in {shown}{more}"
+        counts = self.by_column % self.n_rows  # an empty column costs no row
+        counts = counts if counts.any() else self.by_column
+        blamed = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+        shown = listed_columns(blamed, names, counts)
+        return f"{self.n_dropped:,} of {self.n_rows:,} rows have gaps, in {shown}"
 
     def dropped(self, names: Sequence[str] | None) -> str:
         """What to tell of dropping these rows, or an error if they are most of the data."""
@@ -47,7 +73,29 @@ class Gaps(NamedTuple):
                 f"{self.describe(names)}. Dropping them would lose over half of the data. Leave "
                 "out the columns with most gaps, or, without a kernel, use missing='impute'."
             )
-        return f"{self.describe(names)}. They were dropped." if self.n_incomplete else ""
+        return f"{self.describe(names)}. They were dropped." if self.n_dropped else ""
+
+
+def listed_columns(
+    columns: Sequence[int], names: Sequence[str] | None, counts: Array = None
+) -> str:
+    shown = ", ".join(
+        repr(names[c] if names else name_by_place(c))
+        + ("" if counts is None else f" ({counts[c]:,})")
+        for c in columns[:_MOST_BLAMED]
+    )
+    return shown + f" and {len(columns) - _MOST_BLAMED:,} more columns" * (
+        len(columns) > _MOST_BLAMED
+    )
+
+
+def with_ignored(note: str, ignored: Indices, names: Sequence[str] | None) -> str:
+    """A note on missing values, after one on the columns that were set aside."""
+    if not ignored:
+        return note
+    return (
+        f"Set aside, with too few values or none: {listed_columns(ignored, names)}. {note}".strip()
+    )
 
 
 def find_gaps(block: Block) -> tuple[Gaps, NDArray[np.bool_]]:
@@ -69,7 +117,49 @@ def find_gaps(block: Block) -> tuple[Gaps, NDArray[np.bool_]]:
         by_column += to_host(xp.count_nonzero(missing, axis=0)).astype(np.int64)
     if xp.any(xp.isinf(cells)):
         zero_filled(block).require_finite()
-    return Gaps(n_rows, int(incomplete.sum()), by_column), incomplete
+    n_usable, empty = 0, by_column == n_rows
+    if empty.any() and not empty.all():
+        if is_sparse(values):
+            by_row = np.bincount(entries.row[missing], minlength=n_rows)
+        else:
+            by_row = to_host(xp.count_nonzero(missing, axis=1)).astype(np.intp)
+        n_usable = int(np.count_nonzero(by_row == empty.sum()))
+    return Gaps(n_rows, int(incomplete.sum()), by_column, n_usable), incomplete
+
+
+def blanked(block: Block, columns: Indices) -> Block:
+    """The block with zeros in these columns, which so take no part in any result."""
+    if not columns:
+        return block
+    values, xp = block.values, namespace(block.values)
+    is_blank = np.zeros(values.shape[1], dtype=bool)
+    is_blank[list(columns)] = True
+    if is_sparse(values):
+        values = values.tocsr(copy=True)
+        values.data[is_blank[values.indices]] = 0
+    else:
+        mask = is_blank if xp is np else like(values, is_blank.astype(np.float64)) > 0
+        values = xp.where(mask, xp.zeros_like(values[:1, :1]), values)
+    return block._replace(values=values)
+
+
+def blanked_matrix(source: MatrixSource, columns: Indices) -> MatrixSource:
+    """Likewise. A large matrix is not copied: its parts are, when they are asked for."""
+    if not columns:
+        return source
+    matrix, indices = source.matrix, np.array(columns)
+
+    def convert(rows: slice, part: slice) -> Array:
+        start, stop, _ = part.indices(source.n_columns)
+        within = indices[(start <= indices) & (indices < stop)] - start
+        return blanked(Block(matrix[rows, part]), tuple(within)).values
+
+    result = copy.copy(source)
+    if isinstance(matrix, np.ndarray | Table):
+        result.matrix = _lazy_if_large(Table(matrix.shape, convert))
+    else:
+        result.matrix = blanked(Block(matrix), columns).values
+    return result
 
 
 def zero_filled(block: Block) -> Block:
@@ -89,16 +179,45 @@ def complete_rows(block: Block) -> tuple[Gaps, Block | None]:
     return gaps, block._replace(values=take(block.values, kept), weights=weights)
 
 
-def drop_incomplete(source: Source) -> Source:
-    """The rows without gaps. `gaps_note` tells of the others, once the rows have been read."""
+class Reduced:
+    """A source that can set columns aside. They are zeros in its blocks."""
+
+    ignored: Indices = ()
+
+
+class ReducedMatrix(MatrixSource, Reduced):
+    pass
+
+
+def drop_incomplete(source: Source, ignored: Indices = (), *, skip_empty: bool = False) -> Source:
+    """The rows without gaps. `gaps_note` tells of the others, once the rows have been read.
+
+    The `ignored` columns do not count. An empty one is an error, or with `skip_empty` is set aside.
+    """
     if not isinstance(source, MatrixSource):
-        return _CompleteRows(source)
+        return _CompleteRows(source, ignored, skip_empty)
+    source = blanked_matrix(source, ignored)
     gaps, complete = complete_matrix(source)
-    if not (note := gaps.dropped(source.names)):
+    if not gaps.n_incomplete:
         return source
+    note = _dropping_note(gaps, source.names, skip_empty)
+    if gaps.empty:
+        complete = complete_matrix(blanked_matrix(source, gaps.empty))[1]
     assert complete is not None
-    complete.gaps_note, complete.n_dropped = note, gaps.n_incomplete
-    return complete
+    result = ReducedMatrix(complete.matrix, source.precision, source.names, complete.weights)
+    result.image_shape, result.ignored = source.image_shape, gaps.empty
+    result.gaps_note, result.n_dropped = note, gaps.n_dropped
+    return result
+
+
+def _dropping_note(gaps: Gaps, names: Sequence[str] | None, skip_empty: bool) -> str:
+    if len(empty := gaps.empty) == len(gaps.by_column):
+        raise ValueError("Every value is missing. Pass some data.")
+    if empty and not skip_empty:
+        raise ValueError(
+            f"There is no value in {listed_columns(empty, names)}. Leave out such columns."
+        )
+    return with_ignored(gaps.dropped(names), empty, names)
 
 
 def complete_matrix(source: MatrixSource) -> tuple[Gaps, MatrixSource | None]:
@@ -121,9 +240,11 @@ def copyable_blocks(source: Source) -> Iterator[Block]:
     return (b.cut(rows) for b in source.blocks() for rows in runs(b.values.shape[0], height))
 
 
-class _CompleteRows(Source):
-    def __init__(self, source: Source):
-        self._source = source
+class _CompleteRows(Source, Reduced):
+    """Each block sets its own empty columns aside, and is dropped whole if another fills one."""
+
+    def __init__(self, source: Source, blank: Indices, skip_empty: bool):
+        self._source, self._blank, self._skip_empty = source, blank, skip_empty
         self.n_rows, self.n_columns, self.names = source.n_rows, source.n_columns, source.names
         self.precision, self.n_stored = source.precision, source.n_stored
         self.rereadable, self.image_shape = source.rereadable, source.image_shape
@@ -143,17 +264,21 @@ class _CompleteRows(Source):
         min_rows: int = 1,
     ) -> Summary:
         def summarize_complete(block: Block) -> tuple[Gaps, list[Summary]]:
-            gaps, complete = complete_rows(block)
+            gaps, complete = complete_rows(block := blanked(block, self._blank))
+            if gaps.n_usable:
+                complete = complete_rows(blanked(block, gaps.empty))[1]
             return gaps, [] if complete is None else [summarize(complete)]
 
         def merge_any(
             upper: tuple[Gaps, list[Summary]], lower: tuple[Gaps, list[Summary]]
         ) -> tuple[Gaps, list[Summary]]:
-            both = upper[1] + lower[1]
-            return upper[0].merge(lower[0]), [merge(*both)] if len(both) == 2 else both
+            gaps = upper[0].merge(lower[0])
+            both = [each for part, found in (upper, lower) if gaps.keeps(part) for each in found]
+            return gaps, [merge(*both)] if len(both) == 2 else both
 
         gaps, summaries = self._source.reduce(summarize_complete, merge_any, min_rows)
-        self.gaps_note, self.n_dropped = gaps.dropped(self.names), gaps.n_incomplete
+        self.gaps_note = _dropping_note(gaps, self.names, self._skip_empty)
+        self.n_dropped, self.ignored = gaps.n_dropped, gaps.empty
         return summaries[0]
 
 
@@ -170,5 +295,9 @@ def _rows_at(matrix: Array, kept: NDArray[np.intp]) -> Array:
 
     if not isinstance(matrix, np.ndarray | Table):
         return take(matrix, kept)
-    table = Table((len(kept), matrix.shape[1]), convert)
-    return table if len(kept) * matrix.shape[1] > _MOST_COPIED else table[:, :]
+    return _lazy_if_large(Table((len(kept), matrix.shape[1]), convert))
+
+
+def _lazy_if_large(table: Table) -> Array:
+    n_rows, n_columns = table.shape
+    return table if n_rows * n_columns > _MOST_COPIED else table[0:n_rows, :]

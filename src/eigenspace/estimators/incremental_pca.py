@@ -176,7 +176,7 @@ class IncrementalPCA(LinearEstimator):
     def __copy__(self) -> Self:
         """Even a shallow copy has a stream of its own."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _stream=self._stream and self._stream.copy())
+        twin.__dict__ = self.__dict__ | {"_stream": self._stream and self._stream.copy()}
         return twin
 
     def __sklearn_is_fitted__(self) -> bool:

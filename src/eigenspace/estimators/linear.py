@@ -196,6 +196,7 @@ class LinearEstimator(Estimator):
     def _encode(self, source: Source) -> Array:
         model: LinearModel = self._require_model()
         encode = functools.partial(model.encode, precision=source.precision)
-        if source.n_stored is None or self.missing != "error" or not model.leaves_rows_sparse:
+        is_plain = self.missing == "error" and not model.ignored
+        if source.n_stored is None or not is_plain or not model.leaves_rows_sparse:
             return self._map(source, encode, model.n_components)
         return on_device(source, self.device).multiply(encode, model.n_components)

@@ -12,7 +12,7 @@ from eigenspace.linalg.memory import ALWAYS_FITS, require_memory
 from eigenspace.linalg.pairs import NULL, Pairs
 from eigenspace.linalg.tiles import TILE_CELLS, tile_height
 from eigenspace.models.base import Diagnostics
-from eigenspace.models.linear import LinearModel
+from eigenspace.models.linear import Imputation, LinearModel
 from eigenspace.models.tail import NO_TAIL
 from eigenspace.summaries.sums import SMALLEST_SQUARE, out_of_range
 
@@ -32,6 +32,8 @@ def finish(
     image_shape: tuple[int, ...] | None = None,
     missing: str = "",
     signs_of: Floats | None = None,
+    ignored: tuple[int, ...] = (),
+    imputation: Imputation | None = None,
 ) -> LinearModel:
     """Components keep to the signs of those in `signs_of`, if it is given."""
     units = spectrum.units
@@ -41,7 +43,8 @@ def finish(
             column := first_true((squares > 0) & (squares < SMALLEST_SQUARE["float64"]))
         ) is not None:
             raise out_of_range(column_label(column, names), "small")
-    count, n_columns = choose_count(spectrum, settings.n_components, precision), len(units.scale)
+    count = choose_count(spectrum, settings.n_components, precision, len(ignored), imputation)
+    n_columns = len(units.scale)
     require_room_for(count, n_columns)
     dropped = spectrum.total
     if wanted := min(count, spectrum.max_rank):
@@ -81,6 +84,9 @@ def finish(
         diagnostics=Diagnostics(solver, reason, spectrum.error_bound, missing),
         image_shape=image_shape,
         tail=tail,
+        effective_rows=spectrum.marginals.sample_size,
+        ignored=ignored,
+        imputation=imputation,
     )
 
 

@@ -10,7 +10,7 @@ from eigenspace.fitting.covariance import covariance_spectrum
 from eigenspace.fitting.dual import DualSpectrum
 from eigenspace.fitting.finish import finish, require_room_for
 from eigenspace.fitting.krylov import KrylovSpectrum
-from eigenspace.fitting.missing import without_gaps
+from eigenspace.fitting.missing import ignored_columns, imputation_of, without_gaps
 from eigenspace.fitting.plan import NARROW, Plan, Problem, plan
 from eigenspace.fitting.rank import require_count
 from eigenspace.fitting.settings import ROUTES, Settings
@@ -33,10 +33,13 @@ class Fit(NamedTuple):
 
 
 @naming_a_full_card
-def fit(source: Source, settings: Settings, *, resumable: bool = False) -> Fit:
+def fit(
+    source: Source, settings: Settings, *, resumable: bool = False, frequencies: bool = False
+) -> Fit:
     """Fit `source` as the checked `settings` ask.
 
-    A `resumable` fit of tall data leaves moments as accurate as those of a stream.
+    A `resumable` fit of tall data leaves moments as accurate as those of a stream. With
+    `frequencies` the weights count as such, though decay has made them fractional.
     """
     _refuse_the_impossible(source, settings)
     source = prepared(source, settings)
@@ -53,7 +56,7 @@ def fit(source: Source, settings: Settings, *, resumable: bool = False) -> Fit:
     remaining = _AUTOMATIC
     while True:
         try:
-            return _run(source, settings, chosen, resumable)
+            return _run(source, settings, chosen, resumable, frequencies)
         except StalledError as error:
             remaining = tuple(other for other in remaining if other != chosen.route)
             reason = f"the {chosen.route} route gave way, as {error}"
@@ -97,7 +100,9 @@ def _refuse_the_impossible(source: Source, settings: Settings) -> None:
 
 
 @np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
-def _run(source: Source, settings: Settings, chosen: Plan, resumable: bool) -> Fit:
+def _run(
+    source: Source, settings: Settings, chosen: Plan, resumable: bool, frequencies: bool
+) -> Fit:
     spectrum: Spectrum
     if chosen.route != "covariance" and isinstance(source, MatrixSource):
         source = source.for_many_passes(as_floats=chosen.route == "krylov")
@@ -111,6 +116,8 @@ def _run(source: Source, settings: Settings, chosen: Plan, resumable: bool) -> F
             spectrum = KrylovSpectrum(source, settings, chosen)
         case _:
             spectrum = SvdSpectrum(source, settings)
+    if frequencies:
+        spectrum.marginals = spectrum.marginals._replace(fractional=False)
     require_count(settings.fixed_count or 0, spectrum.most_components)
     model = finish(
         spectrum,
@@ -121,5 +128,7 @@ def _run(source: Source, settings: Settings, chosen: Plan, resumable: bool) -> F
         names=source.names,
         image_shape=source.image_shape,
         missing=source.gaps_note,
+        ignored=ignored_columns(source),
+        imputation=imputation_of(source),
     )
     return Fit(model, spectrum, source.n_dropped)

@@ -6,7 +6,7 @@ S is the covariance of the given rows in the model's units. On the training rows
 
 import numpy as np
 
-from eigenspace.data.gaps import Gaps, drop_incomplete, find_gaps
+from eigenspace.data.gaps import Gaps, blanked_matrix, drop_incomplete, find_gaps
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Source
 from eigenspace.fitting.dual import row_gram
@@ -42,9 +42,11 @@ def information_ratio(model: LinearModel, source: Source, missing: str) -> float
 
 def _complete_rows(model: LinearModel, source: Source, missing: str) -> Source:
     if missing != "impute":
-        return drop_incomplete(source) if missing == "drop" else source
+        must_filter = missing == "drop" or model.ignored
+        return drop_incomplete(source, model.ignored) if must_filter else source
     source = source.gathered()
     assert isinstance(source, MatrixSource)
+    source = blanked_matrix(source, model.ignored)
     if not source.reduce(lambda block: find_gaps(block)[0], Gaps.merge).n_incomplete:
         return source
     filled = source.map(lambda block: dense(completed(model, block).values), source.n_columns)

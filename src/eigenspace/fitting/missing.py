@@ -9,16 +9,26 @@ from operator import add
 
 import numpy as np
 
-from eigenspace.data.gaps import Gaps, drop_incomplete, find_gaps
+from eigenspace.data.gaps import (
+    Gaps,
+    Indices,
+    Reduced,
+    ReducedMatrix,
+    blanked_matrix,
+    drop_incomplete,
+    find_gaps,
+    listed_columns,
+    with_ignored,
+)
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.scratch import stacked
-from eigenspace.data.source import Block, Source, column_label
+from eigenspace.data.source import Block, Source
 from eigenspace.fitting.settings import Settings
-from eigenspace.linalg.arrays import Array, Floats, first_true, to_host
+from eigenspace.linalg.arrays import Array, Floats, to_host
 from eigenspace.linalg.tiles import runs, tile_height
-from eigenspace.models.gaps import noise_level, refill, shrunken_basis
-from eigenspace.models.linear import LinearModel
-from eigenspace.summaries.marginals import Marginals
+from eigenspace.models.gaps import least_noise, refill, shrunken_basis
+from eigenspace.models.linear import Imputation, LinearModel
+from eigenspace.summaries.marginals import Marginals, are_fractional
 
 _MOST_ROUNDS = 500
 _ROUNDS_OF_CHOICE = 12  # in which the rank may still change
@@ -29,25 +39,78 @@ _SPARE_SHARE = 0.25  # of the observed cells, that a rank must leave to judge th
 Fitter = Callable[[Source, Settings], LinearModel]
 
 
+class ImputedMatrix(ReducedMatrix):
+    imputation: Imputation | None = None
+
+
+def ignored_columns(source: Source) -> Indices:
+    """Of what `without_gaps` gave, once it has been read."""
+    return source.ignored if isinstance(source, Reduced) else ()
+
+
+def imputation_of(source: Source) -> Imputation | None:
+    return source.imputation if isinstance(source, ImputedMatrix) else None
+
+
 def without_gaps(source: Source, settings: Settings, fit: Fitter) -> Source:
     """The rows that `settings.missing` would have fitted. `fit` serves for complete ones."""
     if settings.missing == "error":
         return source
     if settings.missing == "drop":
-        return drop_incomplete(source)
+        return drop_incomplete(source, skip_empty=True)
     source = source.gathered()
     assert isinstance(source, MatrixSource)
-    gaps = source.reduce(lambda block: find_gaps(block)[0], Gaps.merge)
-    return _imputed(source, gaps, settings, fit) if gaps.n_incomplete else source
+    if not (gaps := _gaps_of(source)).n_incomplete:
+        return source
+    if source.n_stored is not None:
+        raise ValueError("missing='impute' needs dense data. Use missing='drop' for sparse data.")
+    if ignored := _thin_columns(source):
+        gaps = _gaps_of(source := blanked_matrix(source, ignored))
+    if gaps.n_incomplete:
+        result = _imputed(source, gaps, source.n_columns - len(ignored), settings, fit)
+    else:
+        result = ImputedMatrix(source.matrix, source.precision, source.names, source.weights)
+    result.image_shape, result.ignored = source.image_shape, ignored
+    result.gaps_note = with_ignored(result.gaps_note, ignored, source.names)
+    return result
 
 
-def _imputed(source: MatrixSource, gaps: Gaps, settings: Settings, fit: Fitter) -> Source:
-    _require_imputable(source, gaps)
-    work, missing, weights = _mean_filled(source)
+def _gaps_of(source: Source) -> Gaps:
+    return source.reduce(lambda block: find_gaps(block)[0], Gaps.merge)
+
+
+def _thin_columns(source: MatrixSource) -> Indices:
+    """Those with under 2√n values, and values in under half of the n rows.
+
+    With m values, chance alone gives a completed column r² ≈ n / (n + m²) with a component.
+    """
+    sums, total, n_rows = np.zeros(source.n_columns), 0.0, 0
+    for rows in runs(source.n_rows, tile_height(source.n_columns)):
+        block = source.block(rows)
+        observed = ~np.isnan(to_host(block.values))
+        weights = observed.any(axis=1) * (1.0 if block.weights is None else block.weights)
+        sums += weights @ observed
+        total, n_rows = total + weights.sum(), n_rows + int(np.count_nonzero(weights))
+    n = n_rows if are_fractional(source.weights) else total
+    counts = sums * (n / (total or 1))
+    thin = tuple(np.flatnonzero((counts < min(2 * n**0.5, n / 2)) | (counts == 0)).tolist())
+    if len(thin) == source.n_columns:
+        raise ValueError(
+            f"There are too few values to impute from in {listed_columns(thin, source.names)}. "
+            "Pass columns that have more, with a positive weight."
+        )
+    return thin
+
+
+def _imputed(
+    source: MatrixSource, gaps: Gaps, width: int, settings: Settings, fit: Fitter
+) -> ImputedMatrix:
+    """`width` counts the columns that were not set aside."""
+    work, missing, weights = _mean_filled(source, width)
     table = MatrixSource(work, "float64", source.names, weights)
     n_missing, rank = int(gaps.by_column.sum()), settings.fixed_count
     settings.units(Marginals.of_source(table))  # which refuses too few rows
-    free, spare = _degrees_of_freedom(missing, weights)
+    free, spare = _degrees_of_freedom(missing, weights, width)
     is_given = rank is not None and rank < len(spare) and spare[rank] > _SPARE_SHARE * spare[0]
     plain = settings._replace(missing="error")
     for rounds in range(1, _MOST_ROUNDS + 1):
@@ -57,13 +120,15 @@ def _imputed(source: MatrixSource, gaps: Gaps, settings: Settings, fit: Fitter) 
             model = fit(table, plain._replace(n_components=None))
             model = model.truncated(_cross_validated_rank(model, spare))
         rank = model.n_components
+        if rounds == 1:
+            unimputed = model.known_variances, model.units.variances
         # Filled cells have no residual, so the completed table understates its noise.
-        noise = noise_level(model) * free[rank] / max(spare[rank], 1)
+        noise = _mean_dropped(model, width) * free[rank] / max(spare[rank], 1)
         if settled := _refill_all(table, missing, model, noise) <= _SETTLED**2 * noise * n_missing:
             break
-    result = MatrixSource(work, source.precision, source.names, weights)
+    result = ImputedMatrix(work, source.precision, source.names, weights)
     ending = "" if settled else ", after which they were still moving"
-    result.image_shape = source.image_shape
+    result.imputation = Imputation(*unimputed, _lacking_variances(model, missing, weights))
     result.gaps_note = (
         f"{gaps.describe(source.names)}. The {n_missing:,} missing cells were imputed at rank "
         f"{rank} in {rounds} rounds{ending}."
@@ -71,16 +136,25 @@ def _imputed(source: MatrixSource, gaps: Gaps, settings: Settings, fit: Fitter) 
     return result
 
 
-def _require_imputable(source: MatrixSource, gaps: Gaps) -> None:
-    if source.n_stored is not None:
-        raise ValueError("missing='impute' needs dense data. Use missing='drop' for sparse data.")
-    if (column := first_true(gaps.by_column == gaps.n_rows)) is not None:
-        raise ValueError(
-            f"There is no value in {column_label(column, source.names)}. Leave it out."
-        )
+def _mean_dropped(model: LinearModel, width: int) -> float:
+    """The mean of the dropped variances that the rows leave room for, or else the last one."""
+    room = min(width, model.n_rows - model.units.centered) - model.n_components
+    if room > 0 or not model.n_components:
+        return max(model.dropped_variance / max(room, 1), least_noise(model))
+    return max(float(model.variances[room - 1]), least_noise(model))
 
 
-def _mean_filled(source: MatrixSource) -> tuple[Floats, Array, Floats | None]:
+def _lacking_variances(model: LinearModel, missing: Array, weights: Floats | None) -> Floats:
+    """What each column would gain if its imputed values had the residuals of its observed ones."""
+    residuals = np.maximum(model.units.variances - model.variances @ model.components**2, 0)
+    weights = np.ones(len(missing)) if weights is None else weights
+    tiles = runs(len(missing), tile_height(model.n_columns))
+    imputed = sum(weights[rows] @ missing[rows] for rows in tiles) / model.weight
+    freedom = (1 - imputed) * model.sample_size - model.n_components - 1
+    return np.asarray(residuals * imputed * model.sample_size / np.maximum(freedom, 1))
+
+
+def _mean_filled(source: MatrixSource, width: int) -> tuple[Floats, Array, Floats | None]:
     """A copy with column means in the gaps, where they are, and weights of 0 for empty rows."""
 
     def tiles() -> Iterator[slice]:
@@ -94,7 +168,7 @@ def _mean_filled(source: MatrixSource) -> tuple[Floats, Array, Floats | None]:
     means = np.clip(means, np.fmin.reduce(work), np.fmax.reduce(work))  # a constant stays one
     for rows in tiles():
         np.copyto(work[rows], means, where=missing[rows])
-    empty, weights = missing.all(axis=1), source.weights
+    empty, weights = missing.sum(axis=1) == width, source.weights
     if empty.any():
         weights = np.where(empty, 0.0, 1.0 if weights is None else weights)
     return work, missing, weights
@@ -112,10 +186,11 @@ def _refill_all(table: MatrixSource, missing: Array, model: LinearModel, noise: 
     return float(table.reduce(refill_block, add))
 
 
-def _degrees_of_freedom(missing: Array, weights: Floats | None) -> tuple[Floats, Floats]:
+def _degrees_of_freedom(missing: Array, weights: Floats | None, d: int) -> tuple[Floats, Floats]:
     """For each rank from 0, how many cells the parameters leave: of all, and of the observed."""
-    n_rows, d = missing.shape
-    n = n_rows if weights is None else max(int(np.count_nonzero(weights)), float(weights.sum()))
+    n: float = len(missing)
+    if weights is not None:
+        n = float(np.count_nonzero(weights) if are_fractional(weights) else weights.sum())
     ranks = np.arange(min(n, d) // 1, dtype=np.float64)
     free = (n - 1 - ranks) * (d - ranks)
     return free, free - n * np.average(missing.sum(axis=1), weights=weights)

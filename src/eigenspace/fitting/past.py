@@ -9,6 +9,7 @@ from eigenspace.fitting.settings import Settings
 from eigenspace.linalg.arrays import Array
 from eigenspace.summaries.forgetting import Forgetting
 from eigenspace.summaries.low_rank import LowRank
+from eigenspace.summaries.marginals import are_fractional
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.units import Units
 
@@ -44,7 +45,11 @@ class Past(NamedTuple):
     def updated(self, block: Block) -> "Past":
         new, weights = self.forgetting.weigh(block.values.shape[0], block.weights)
         summary, forgetting, trail = self._followed_by(new)
-        return Past(summary.updated(Block(block.values, weights)), forgetting, trail)
+        updated = summary.updated(Block(block.values, weights))
+        if forgetting.half_life:
+            fractional = summary.marginals.fractional or are_fractional(block.weights)
+            updated = with_fractional(updated, fractional)
+        return Past(updated, forgetting, trail)
 
     def merge(self, other: "Past", *, later: bool) -> "Past":
         """Both pasts, which end now unless `other` comes `later`."""
@@ -62,8 +67,9 @@ class Past(NamedTuple):
                 "No row with a positive weight, and without gaps, has been seen yet."
             )
         ddof = self.forgetting.ddof(settings.ddof, weight)
-        if marginals.n_rows == 1 and weight <= max(1, ddof):  # it has no variance yet
+        if marginals.n_rows == 1 and (weight < 2 or weight <= ddof):  # it has no variance yet
             return Units.of(marginals, center=settings.center, scale=settings.scale, divisor=weight)
+        settings.require_two_rows(self.forgetting.seen)
         return settings.units(marginals, ddof)
 
     def _followed_by(self, new: Forgetting, later: bool = True) -> "Past":
@@ -72,3 +78,8 @@ class Past(NamedTuple):
         if decay == 1:
             return Past(self.summary, forgetting, self.trail)
         return Past(self.summary.faded(decay), forgetting, self.trail and self.trail.faded(decay))
+
+
+def with_fractional(summary: Moments | LowRank, fractional: bool) -> Moments | LowRank:
+    """Decayed weights look fractional, but only those that the caller gave decide."""
+    return summary._replace(marginals=summary.marginals._replace(fractional=fractional))

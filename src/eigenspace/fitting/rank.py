@@ -5,22 +5,52 @@ from collections.abc import Callable
 
 import numpy as np
 
-from eigenspace.fitting.rules import THRESHOLDS, TIE, WHOLE, Scree, count_above, sample_size
+from eigenspace.fitting.rules import THRESHOLDS, TIE, WHOLE, Scree, count_above
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.linalg.arrays import Floats, Precision
 from eigenspace.linalg.pairs import NULL
+from eigenspace.models.linear import Imputation
 
 
-def choose_count(spectrum: Spectrum, wanted: int | float | str | None, precision: Precision) -> int:
+def choose_count(
+    spectrum: Spectrum,
+    wanted: int | float | str | None,
+    precision: Precision,
+    n_ignored: int = 0,
+    imputation: Imputation | None = None,
+) -> int:
     if wanted is None:
         return spectrum.most_components
     if isinstance(wanted, str):
-        return _most_likely(spectrum) if wanted == "mle" else _clearing(spectrum, wanted, precision)
+        marginals = spectrum.marginals
+        scree = Scree.of(spectrum.units, marginals.n_rows, marginals.sample_size, precision)
+        if wanted == "mle":
+            count = _most_likely(spectrum, len(spectrum.units.scale) - n_ignored)
+        else:
+            count = _clearing(spectrum, wanted, scree)
+        return supported_count(count, wanted, scree, imputation)
     if 0 < wanted < 1:
         fraction, most = float(wanted), spectrum.max_rank
         first = spectrum.worth_solving(fraction) if most else 0
         return count_explaining(fraction, spectrum.total, spectrum.values, most, first)
     return int(wanted)
+
+
+def supported_count(count: int, rule: str, scree: Scree, imputation: Imputation | None) -> int:
+    """A rule's `count`, or fewer if it keeps fewer of the table before imputation.
+
+    Imputed values come from the components, so they would confirm even those of pure noise.
+    """
+    if imputation is None or not count or not imputation.variances.any():
+        return count
+    scree = scree._replace(variances=imputation.variances[imputation.variances > 0])
+    if not len(values := imputation.eigenvalues[: scree.size]):
+        return count
+    if rule == "mle":
+        is_whole = len(values) == len(scree.variances) > 1 and values[-1] > scree.rounding
+        return min(count, most_likely(values, scree.freedom + 1)) if is_whole else count
+    passed = count_above(values, THRESHOLDS[rule](scree, values))
+    return min(count, passed) if passed < len(values) else count
 
 
 def outcome(spectrum: Spectrum, rule: str, count: int) -> str:
@@ -64,9 +94,7 @@ def leading_values(spectrum: Spectrum, count: int, size: int) -> Floats:
     return values if spectrum.error_bound else np.pad(values, (0, max(0, count - len(values))))
 
 
-def _clearing(spectrum: Spectrum, rule: str, precision: Precision) -> int:
-    marginals = spectrum.marginals
-    scree = Scree.of(spectrum.units, marginals.n_rows, marginals.weight, precision)
+def _clearing(spectrum: Spectrum, rule: str, scree: Scree) -> int:
     wanted = scree.size if rule == "gavish-donoho" and scree.size <= WHOLE else 8
     while scree.size:
         wanted = min(wanted, scree.size)
@@ -78,8 +106,7 @@ def _clearing(spectrum: Spectrum, rule: str, precision: Precision) -> int:
     return 0
 
 
-def _most_likely(spectrum: Spectrum) -> int:
-    weight, d = spectrum.marginals.weight, len(spectrum.units.scale)
+def _most_likely(spectrum: Spectrum, d: int) -> int:
     if spectrum.most_components < d:
         raise ValueError(
             "n_components='mle' is only supported if n_samples >= n_features. "
@@ -91,7 +118,7 @@ def _most_likely(spectrum: Spectrum) -> int:
     values = pairs.values[pairs.values > NULL * pairs.along(spectrum.units.variances)]
     if len(values) < d:  # no noise is left beyond the rank, so the evidence for it is unbounded
         return len(values)
-    return most_likely(values, sample_size(spectrum.marginals.n_rows, weight))
+    return most_likely(values, spectrum.marginals.sample_size)
 
 
 def most_likely(values: Floats, n: float) -> int:

@@ -1,6 +1,8 @@
 """Streams that go on from a batch fit, or from a model file."""
 
 import copy
+import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import WIDEST_EXACT, Source
 from eigenspace.fitting.covariance import CovarianceSpectrum
 from eigenspace.fitting.fit import Fit, fit, prepared
-from eigenspace.fitting.past import Columns, Past
+from eigenspace.fitting.past import Columns, Past, with_fractional
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
 from eigenspace.fitting.stream_settings import StreamSettings
@@ -18,7 +20,7 @@ from eigenspace.models.file import Archive, pack_linear, unpack_linear
 from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.forgetting import Forgetting
 from eigenspace.summaries.low_rank import LowRank
-from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.marginals import Marginals, are_fractional
 from eigenspace.summaries.moments import Moments
 
 
@@ -32,17 +34,22 @@ def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> S
     is_streamed = options.half_life and one_pass_will_do and not isinstance(source, MatrixSource)
     if is_streamed or not source.rereadable:
         stream.add(source)
+        stream.keep_ignoring()
         return stream
     source = prepared(source.gathered() if options.half_life else source, settings)
+    whole = bool(options.half_life) and not are_fractional(getattr(source, "weights", None))
+    fit_rows = functools.partial(fit, frequencies=whole)
     source, batch, forgetting = _aged(source, settings._replace(missing="error"), options)
     if isinstance(summary, Moments):
-        model, spectrum, _ = fit(source, batch, resumable=True)
+        model, spectrum, _ = fit_rows(source, batch, resumable=True)
         if isinstance(spectrum, CovarianceSpectrum):
             summary = spectrum.moments
         else:
             summary = Moments.of_source(source)
     else:
-        model, summary = _exact_low_rank(source, batch, summary)
+        model, summary = _exact_low_rank(source, batch, summary, fit_rows)
+    if whole:
+        summary = with_fractional(summary, False)
     return _stream(model, summary, settings, options, forgetting, source.n_dropped)
 
 
@@ -77,6 +84,8 @@ def _aged(
     if options.half_life is None or not isinstance(source, MatrixSource):
         return source, settings, None
     forgetting, weights = Forgetting(options.half_life).weigh(source.n_rows, source.weights)
+    if source.n_rows > 1 and forgetting.seen:
+        settings.require_two_rows(forgetting.seen)
     source = copy.copy(source)
     source.weights = weights
     total = source.n_rows if weights is None else float(weights.sum())
@@ -84,7 +93,7 @@ def _aged(
 
 
 def _exact_low_rank(
-    source: Source, settings: Settings, empty: LowRank
+    source: Source, settings: Settings, empty: LowRank, fit: Callable[[Source, Settings], Fit]
 ) -> tuple[LinearModel, LowRank]:
     """The summary holds the exact leading directions of the scatter, and bounds the rest."""
     n_rows = source.n_rows
@@ -123,6 +132,8 @@ def with_stream(archive: Archive, stream: Stream) -> Archive:
     state = {
         "seen": forgetting.seen,
         "echo": forgetting.echo,
+        "kish": marginals.kish,
+        "fractional": marginals.fractional,
         "n_incomplete": stream.n_incomplete,
         "rank": summary.rank if isinstance(summary, LowRank) else None,
         **stream.options._asdict(),
@@ -145,8 +156,9 @@ def unpack_stream(archive: Archive) -> Stream:
     d = model.n_columns
     settings = Settings(**state["settings"]).checked()
     options = StreamSettings(state["max_rank"], state["half_life"]).checked()
-    vectors = (floats(f"stream_{name}", d) for name in ("origin", "offset", "squares"))
-    marginals = Marginals(model.n_rows, model.weight, *vectors)
+    origin, offset, squares = (floats(f"stream_{n}", d) for n in ("origin", "offset", "squares"))
+    kish, fractional = float(state.get("kish", 0)), bool(state.get("fractional"))
+    marginals = Marginals(model.n_rows, model.weight, origin, offset, squares, kish, fractional)
     summary: Moments | LowRank
     if state["rank"] is None:
         summary = Moments(marginals, floats("stream_scatter", d, d), floats("stream_rounding", d))

@@ -20,14 +20,14 @@ class Scree(NamedTuple):
     """What the rules know of the data beside its eigenvalues."""
 
     variances: Floats  # of the columns that vary
-    freedom: float  # the rows, less one for the mean
+    freedom: float  # the effective number of rows, less one for the mean
     size: int  # how many eigenvalues can be positive
     precision: Precision
 
     @classmethod
-    def of(cls, units: Units, n_rows: int, weight: float, precision: Precision) -> "Scree":
+    def of(cls, units: Units, n_rows: int, sample_size: float, precision: Precision) -> "Scree":
         variances = units.variances[units.variances > 0]
-        freedom = max(sample_size(n_rows, weight) - units.centered, 1)
+        freedom = max(round(sample_size, 6) - units.centered, 1)
         size = min(n_rows - units.centered, int(freedom), len(variances))
         return cls(variances, freedom, size, precision)
 
@@ -36,11 +36,6 @@ class Scree(NamedTuple):
         """An eigenvalue under this is null. A few columns in huge units do not raise it."""
         typical = len(self.variances) * float(np.median(self.variances))
         return max(NULL, PRODUCT_ROUNDING[self.precision]) * typical
-
-
-def sample_size(n_rows: int, weight: float) -> float:
-    """Weights are frequencies, unless they are so little that they must be shares."""
-    return weight if weight > 2 else n_rows
 
 
 def parallel(scree: Scree, values: Floats) -> Floats:

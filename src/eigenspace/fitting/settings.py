@@ -72,12 +72,20 @@ class Settings(NamedTuple):
             raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
         if marginals.n_rows == 1 and weight <= 1:
             raise ValueError("The data has 1 sample, and a variance needs two. Pass more rows.")
-        if weight - ddof <= 1e-9 * weight:
-            raise ValueError(
-                f"The rows weigh {weight:g} in all, which is too little for ddof={self.ddof}. "
-                "Pass more rows or a smaller ddof; for relative weights use ddof=0."
-            )
+        if weight - ddof <= 1e-9 * weight or (weight < 2 and ddof >= 1):
+            raise self._too_little(weight)
         return Units.of(marginals, center=self.center, scale=self.scale, divisor=weight - ddof)
+
+    def require_two_rows(self, weight: float) -> None:
+        """Relative weights sum to 1 only roughly, and `ddof=1` would divide by their rounding."""
+        if weight < 2 and self.ddof >= 1:
+            raise self._too_little(weight)
+
+    def _too_little(self, weight: float) -> ValueError:
+        return ValueError(
+            f"The rows weigh {weight:g} in all, which is too little for ddof={self.ddof}. "
+            "Pass more rows or a smaller ddof; for relative weights use ddof=0."
+        )
 
 
 def invalid(name: str, value: object, expected: str) -> ValueError:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenspace.data.gaps import complete_rows, copyable_blocks
+from eigenspace.data.gaps import Indices, blanked, complete_rows, copyable_blocks, with_ignored
 from eigenspace.data.source import Block, Source
 from eigenspace.fitting.finish import finish
 from eigenspace.fitting.past import Columns, Past
@@ -29,6 +29,10 @@ class Stream:
     """One thread may read it while another adds to it."""
 
     _signs_of: Floats | None = None  # the components last read, in a pickle that has no model
+    # A column is set aside until it has a value. Then, as in a batch fit, the rows before it are
+    # incomplete. That must not wipe out a fitted or loaded model, so its columns stay aside.
+    _ignored: Indices = ()
+    _ignored_for_good: Indices = ()
 
     def __init__(
         self,
@@ -48,6 +52,8 @@ class Stream:
         self._model, self._is_current = model, model is not None
         self._seen_when_read = past.forgetting.seen
         self._lock = threading.RLock()
+        if model is not None:
+            self._ignored = self._ignored_for_good = model.ignored
 
     @classmethod
     @naming_a_full_card
@@ -74,6 +80,12 @@ class Stream:
         with self._lock:
             buffered = (len(rows) if f is None else f.sum() for rows, f in self._buffer)
             return self._past.forgetting.seen + float(sum(buffered))
+
+    def keep_ignoring(self, columns: Indices = ()) -> None:
+        """These columns, and those that have been empty so far, stay aside whatever comes."""
+        with self._lock:
+            self._ignored_for_good = _union(self._ignored, columns)
+            self._set_aside(self._ignored_for_good)
 
     def configured(self, settings: Settings, options: StreamSettings) -> "Stream":
         """A copy that is read in another way. What shaped the summary cannot change."""
@@ -113,30 +125,74 @@ class Stream:
     @naming_a_full_card
     def add_block(self, block: Block) -> None:
         """Learn from rows that the caller is free to overwrite afterwards."""
+        if self._ignored_for_good:
+            block = blanked(block, self._ignored_for_good)
         if self.settings.missing == "drop":
-            gaps, complete = complete_rows(block)
-            self.n_incomplete += gaps.n_incomplete
-            if complete is None:
-                return
-            block = complete
-        elif self.settings.missing == "impute":
+            self._add_complete_rows(block)
+            return
+        if self.settings.missing == "impute":
             raise ValueError(
                 "missing='impute' needs all rows at once. Use fit, or missing='drop' in a stream."
             )
         require_squarable(block)
         with self._lock:
             self._follow(block.values, "the new rows")
+            if self._ignored:
+                self._set_aside(self._ignored_for_good)
             self._is_current = False
             self._take(block.values, block.weights)
+
+    def _add_complete_rows(self, block: Block) -> None:
+        gaps, complete = complete_rows(block)
+        with self._lock:
+            ignored = self._ignored_for_good
+            if complete is None:
+                ignored = _union(ignored, self._still_empty(gaps.empty))
+            if complete is None and len(ignored) < self.columns.n_columns:
+                gaps, complete = complete_rows(blanked(block, ignored))
+            if complete is not None:
+                require_squarable(complete)
+                self._follow(complete.values, "the new rows")
+            self._set_aside(ignored)
+            self.n_incomplete += gaps.n_incomplete
+            if complete is not None:
+                self._is_current = False
+                self._take(complete.values, complete.weights)
+
+    def _still_empty(self, columns: Indices) -> Indices:
+        """Those of the `columns` that have had no value here either."""
+        if self._n_buffered or self.n_incomplete or self._past.summary.marginals.n_rows:
+            return tuple(sorted(set(columns) & set(self._ignored)))
+        return columns
+
+    def _set_aside(self, ignored: Indices) -> None:
+        """Just these columns. The rows so far are dropped if they lack any other."""
+        if ignored == self._ignored:
+            return
+        summary, forgetting, _ = self.flushed()
+        if set(self._ignored) - set(ignored):
+            self.n_incomplete += summary.marginals.n_rows
+            self._past = Past(summary.emptied(), Forgetting(forgetting.half_life))
+        elif summary.marginals.n_rows:
+            kept = np.ones(self.columns.n_columns)
+            kept[list(ignored)] = 0
+            self._past = Past(summary.blanked(kept), forgetting)
+        self._ignored, self._is_current = ignored, False
 
     @naming_a_full_card
     def merge(self, other: "Stream", *, later: bool = False) -> None:
         """Learn the rows of `other`. Both streams end now, unless `other` comes `later`."""
         self._require_mergeable(other)
-        theirs = other.copy().flushed()
+        other = other.copy()
         with self._lock:
+            for_good = _union(self._ignored_for_good, other._ignored_for_good)
+            empty = self._still_empty(other._still_empty(_union(self._ignored, other._ignored)))
+            other._set_aside(ignored := _union(for_good, empty))
+            theirs = other.flushed()
             if on_gpu(theirs.summary.matrix):
                 self._follow(theirs.summary.matrix, "the other")
+            self._set_aside(ignored)
+            self._ignored_for_good = for_good
             theirs = theirs.moved(self._past.summary.matrix)
             self._past, self._is_current = self.flushed().merge(theirs, later=later), False
             self.columns = self.columns._replace(names=self.columns.names or other.columns.names)
@@ -238,7 +294,8 @@ class Stream:
             precision=self.precision,
             names=self.columns.names,
             image_shape=self.columns.image_shape,
-            missing=dropped,
+            missing=with_ignored(dropped, self._ignored, self.columns.names),
+            ignored=self._ignored,
             signs_of=self._last_components(),
         )
 
@@ -272,6 +329,10 @@ class Stream:
 
 def _unmergeable(reason: str) -> ValueError:
     return ValueError(f"These models cannot be merged: {reason}.")
+
+
+def _union(first: Indices, second: Indices) -> Indices:
+    return tuple(sorted({*first, *second}))
 
 
 def _joined(buffer: list[tuple[Array, Floats | None]]) -> Block:

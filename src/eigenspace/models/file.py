@@ -17,7 +17,7 @@ from eigenspace.data.atomic import atomic_write
 from eigenspace.data.labels import ColumnLabels
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.base import Diagnostics
-from eigenspace.models.linear import LinearModel
+from eigenspace.models.linear import Imputation, LinearModel
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
 
@@ -128,11 +128,13 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
     header = {
         **common_header(model, estimator, parameters),
         "weight": model.weight,
+        "sample_size": model.sample_size,
         "centered": units.centered,
         "divisor": units.divisor,
         "dropped_variance": model.dropped_variance,
         "dropped_norms": model.tail and model.tail.norms(),
         "whiten": model.whiten,
+        "ignored_columns": model.ignored,
     }
     origin, remainder = units.shift("float64")
     arrays = {
@@ -143,6 +145,8 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
         "scale": units.scale,
         "column_variance": units.variances,
     }
+    if model.imputation:
+        arrays |= {f"imputation_{name}": a for name, a in model.imputation._asdict().items()}
     return Archive(header, arrays)
 
 
@@ -163,13 +167,25 @@ def unpack_linear(archive: Archive) -> LinearModel:
         whiten=bool(header["whiten"]),
         **common_fields(header),
         tail=header["dropped_norms"] and _tail(*header["dropped_norms"]),
+        effective_rows=header.get("sample_size"),
+        ignored=tuple(map(range(d).index, header.get("ignored_columns", ()))),
+        imputation=_imputation(archive, d) if "imputation_variances" in archive.arrays else None,
     )
     require_consistent(model)
-    if not (model.dropped_variance >= 0 and model.units.divisor > 0 and model.weight > 0):
+    totals = model.units.divisor, model.weight, model.sample_size
+    if not (model.dropped_variance >= 0 and all(total > 0 for total in totals)):
         raise ValueError("its totals are negative or missing")
     if (scale <= 0).any() or (variances < 0).any() or (model.variances < 0).any():
         raise ValueError("it has a negative variance or scale")
     return model
+
+
+def _imputation(archive: Archive, d: int) -> Imputation:
+    return Imputation(
+        archive.floats("imputation_eigenvalues", len(archive.arrays["imputation_eigenvalues"])),
+        archive.floats("imputation_variances", d),
+        archive.floats("imputation_residuals", d),
+    )
 
 
 def _tail(norm2: float, norm3: float) -> Tail:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenspace.data.gaps import find_gaps, zero_filled
+from eigenspace.data.gaps import blanked, find_gaps, zero_filled
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, Floats, is_sparse, like, to_host
 from eigenspace.linalg.tiles import dense, runs, tile_height
@@ -27,8 +27,11 @@ def across_gaps(
     """`function` of complete rows, extended to the others as `missing` says."""
     if missing == "impute":
         linear = imputer(model)
-        return lambda block: function(completed(linear, block))
-    return leaving_gaps(function) if missing == "drop" else function
+        return lambda block: function(_filled(linear, blanked(block, linear.ignored)))
+    extended = leaving_gaps(function) if missing == "drop" else function
+    if isinstance(model, LinearModel) and model.ignored:
+        return lambda block: extended(blanked(block, model.ignored))
+    return extended
 
 
 def imputer(model: Model) -> LinearModel:
@@ -51,7 +54,16 @@ def leaving_gaps(function: Callable[[Block], Array]) -> Callable[[Block], Array]
 
 
 def completed(model: LinearModel, block: Block) -> Block:
-    """The block with its gaps filled."""
+    """The block with its gaps filled, except in the columns of which the model knows nothing."""
+    filled = _filled(model, blanked(block, model.ignored))
+    if not model.ignored:
+        return filled
+    values, ignored = np.array(to_host(filled.values)), list(model.ignored)
+    values[:, ignored] = to_host(block.values)[:, ignored]
+    return block._replace(values=values if is_sparse(block.values) else like(block.values, values))
+
+
+def _filled(model: LinearModel, block: Block) -> Block:
     gaps, incomplete = find_gaps(block)
     if not gaps.n_incomplete:
         return block
@@ -95,12 +107,18 @@ def refill(
 
 
 def noise_level(model: LinearModel) -> float:
-    """σ²: the mean of the dropped variances that the rows leave room for, or else the last one."""
-    room = min(model.n_columns, model.n_rows - model.units.centered) - model.n_components
-    if not model.n_components:
-        return model.dropped_variance / max(room, 1)
-    level = model.dropped_variance / room if room > 0 else model.variances[room - 1]
-    return float(max(level, _LEAST_NOISE * model.variances[0]))
+    """σ² of probabilistic PCA.
+
+    If the components span all columns that vary, the last variance gives the same Gaussian, and a
+    better conditioned system than 0 would.
+    """
+    if 0 < model.rank == np.count_nonzero(model.units.variances):
+        return float(max(model.variances[model.rank - 1], least_noise(model)))
+    return max(model.noise_variance, least_noise(model))
+
+
+def least_noise(model: LinearModel) -> float:
+    return _LEAST_NOISE * float(model.variances.max(initial=0))
 
 
 def shrunken_basis(model: LinearModel, noise: float) -> Floats:

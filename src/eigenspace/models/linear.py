@@ -49,6 +49,14 @@ class _Encoder(NamedTuple):
     least_reach: float
 
 
+class Imputation(NamedTuple):
+    """What keeps imputed values from counting as evidence. All is in standardized units."""
+
+    eigenvalues: Floats  # the leading ones of the table with column means for its missing values
+    variances: Floats  # of the columns of that table
+    residuals: Floats  # the variance that each column lacks, as its imputed values have no noise
+
+
 @dataclass(frozen=True, eq=False)
 class LinearModel(Model):
     components: Floats  # k × d, orthonormal rows
@@ -63,6 +71,9 @@ class LinearModel(Model):
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
     tail: Tail | None = None  # None unless the route that ran could tell it at next to no cost
+    effective_rows: float | None = None  # format version 1 does not have it
+    ignored: tuple[int, ...] = ()  # columns with too few values, which count as zeros in any row
+    imputation: Imputation | None = None
 
     @property
     def n_components(self) -> int:
@@ -71,6 +82,11 @@ class LinearModel(Model):
     @property
     def n_columns(self) -> int:
         return int(self.components.shape[1])
+
+    @property
+    def sample_size(self) -> float:
+        """How many independent rows the model rests on: the n of the rules and the limits."""
+        return self.effective_rows or (self.weight if self.weight > 2 else self.n_rows)
 
     @property
     def mean(self) -> Floats:
@@ -83,6 +99,12 @@ class LinearModel(Model):
     @property
     def noise_variance(self) -> float:
         return self.dropped_variance / (self.n_columns - self.n_components or 1)
+
+    @property
+    def known_variances(self) -> Floats:
+        """Those of the components, and any dropped ones that the route found too."""
+        values = self.tail.after(self.variances).values if self.tail else self.variances
+        return np.maximum(values, 0)
 
     @property
     def loadings(self) -> Floats:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.fitting.rules import sample_size
 from eigenspace.models.kernel import KernelModel
 from eigenspace.report.charts import component_title, percent
 from eigenspace.report.curves import abscissa
@@ -111,13 +110,18 @@ def _data(analysis: Analysis) -> Iterator[str]:
         yield f"The model was fitted on {shape}, {centring} {link} {scaling}."
         if survey.is_weighted:
             yield f"Rows count by their weights, {survey.weight:,.6g} in all."
-        n = sample_size(model.n_rows, model.weight)
-        if survey.is_weighted and not 0.5 <= n / model.n_rows <= 2:
+        if survey.is_weighted and model.sample_size != model.weight:
+            yield (
+                "The rules, ties and limits use their effective sample size, "
+                f"{model.sample_size:,.0f}."
+            )
+        elif survey.is_weighted and model.weight > 2 * model.n_rows:
             yield (
                 "The rules, ties and limits take that for the number of rows. If the weights are "
                 "not frequencies, scale them to a mean of 1."
             )
-        if len(constant := np.flatnonzero(units.variances == 0)) and not model.image_shape:
+        constant = np.setdiff1d(np.flatnonzero(units.variances == 0), np.array(model.ignored, int))
+        if len(constant) and not model.image_shape:
             which = _listed([named(names[c]) for c in constant[:_MOST_LISTED]], len(constant))
             yield f"Constant, and so of no effect: {which}."
     yield plain(model.diagnostics.missing, 1000)

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from eigenspace.data.gaps import blanked
 from eigenspace.data.source import Block
 from eigenspace.linalg.arrays import Array, Precision, first_true, is_sparse
 from eigenspace.summaries.sums import LARGEST_VALUE, require_squarable
@@ -24,6 +25,7 @@ class Layout(NamedTuple):
     precision: Precision
     weight: str | None
     skip: bool  # whether invalid rows are left out, and not an error
+    ignored: tuple[int, ...] = ()  # features that a model has set aside, and that may be null
 
     def block(self, features: Any, weights: Any = None) -> tuple[Block | None, Flags]:
         """The valid rows, if there are any, and which those are.
@@ -37,6 +39,7 @@ class Layout(NamedTuple):
             values = self._unpacked(features, valid)
         if values is None:
             return None, valid
+        values = blanked(Block(values), self.ignored).values
         try:
             require_squarable(Block(values))
         except ValueError:

@@ -8,8 +8,8 @@ from scipy import special
 
 from eigenspace.fitting.krylov import KrylovSpectrum
 from eigenspace.fitting.noise import chance_values
-from eigenspace.fitting.rank import count_explaining, leading_values, most_likely
-from eigenspace.fitting.rules import THRESHOLDS, WHOLE, Scree, count_above, sample_size
+from eigenspace.fitting.rank import count_explaining, leading_values, most_likely, supported_count
+from eigenspace.fitting.rules import THRESHOLDS, WHOLE, Scree, count_above
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.linalg.arrays import Floats
 from eigenspace.linalg.krylov import StalledError
@@ -55,27 +55,31 @@ class Advice(NamedTuple):
 
 def advise(model: LinearModel, values: Floats | None = None) -> Advice:
     """From the leading eigenvalues, or all. By default they are those that the model holds."""
-    scree = Scree.of(model.units, model.n_rows, model.weight, model.precision)
+    scree = Scree.of(model.units, model.n_rows, model.sample_size, model.precision)
     values = eigenvalues(model) if values is None else np.maximum(values[: scree.size], 0)
     opinions = {rule: _by_threshold(rule, scree, values) for rule in THRESHOLDS}
     if len(values) == model.n_columns > 1 and len(values) <= WHOLE:
         positive = int(np.count_nonzero(values > scree.rounding))
-        n = sample_size(model.n_rows, model.weight)
         opinions["mle"] = _opinion(
-            "mle", positive if positive < len(values) else most_likely(values, n)
+            "mle", positive if positive < len(values) else most_likely(values, model.sample_size)
         )
+    for rule, opinion in opinions.items():
+        count = supported_count(opinion.n_components, rule, scree, model.imputation)
+        if count < opinion.n_components:
+            opinions[rule] = opinion._replace(n_components=count, at_least=False)
     if len(values):
         total = float(scree.variances.sum())
         count = count_explaining(SHARE, total, lambda _: values, len(values))
         opinions[str(SHARE)] = _opinion(str(SHARE), count, values[:count].sum() < SHARE * total)
-    return Advice(values, tuple(opinions.values()), *_recommend(model, opinions, scree, values))
+    best, reason = _recommend(model, opinions, scree, values)
+    reason += " Imputed values do not count as evidence." * bool(model.imputation)
+    return Advice(values, tuple(opinions.values()), best, reason)
 
 
 def eigenvalues(model: LinearModel, spectrum: Spectrum | None = None) -> Floats:
     """Those that the model holds, and as many more as the `spectrum` of its fit gives cheaply."""
-    size = Scree.of(model.units, model.n_rows, model.weight, model.precision).size
-    held = model.tail.after(model.variances).values if model.tail else model.variances
-    held = np.maximum(held[:size], 0)
+    size = Scree.of(model.units, model.n_rows, model.sample_size, model.precision).size
+    held = model.known_variances[:size]
     if not model.dropped_variance:
         return np.pad(held, (0, size - len(held)))
     wanted = _FEW if isinstance(spectrum, KrylovSpectrum) else size if size <= WHOLE else _SOME

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 
 from eigenspace.fitting.fit import fit
-from eigenspace.fitting.rules import sample_size
 from eigenspace.fitting.settings import invalid, is_count
 from eigenspace.fitting.spectrum import Spectrum
 from eigenspace.linalg.arrays import Floats
@@ -132,8 +131,7 @@ class Analysis:
     @cached_property
     def ties(self) -> list[range]:
         """The runs of nearly tied components, counted from 0."""
-        model = self.model
-        n = sample_size(model.n_rows, self.linear.weight) if self.is_linear else model.n_rows
+        n = self.linear.sample_size if self.is_linear else self.model.n_rows
         return near_ties(self.values, n)
 
     @cached_property
@@ -196,7 +194,7 @@ class Analysis:
 
     @property
     def _size(self) -> int:
-        """How many variances can be positive. The rules see fewer if the rows weigh little."""
+        """How many variances can be positive. The rules see fewer under unequal weights."""
         model = self.linear
         n_varying = int(np.count_nonzero(model.units.variances))
         return min(model.n_rows - model.units.centered, n_varying)

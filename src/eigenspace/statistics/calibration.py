@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eigenspace.data.gaps import blanked_matrix
 from eigenspace.data.matrix import MatrixSource
 from eigenspace.data.source import Source
 from eigenspace.fitting.fit import fit
 from eigenspace.linalg.arrays import Floats, to_host
 from eigenspace.linalg.threads import split
-from eigenspace.models.gaps import leaving_gaps
+from eigenspace.models.gaps import across_gaps, leaving_gaps
 from eigenspace.models.linear import LinearModel
 from eigenspace.statistics.columns import settings_of
 from eigenspace.statistics.limits import Limits, box_limit, least_spe_limit
@@ -34,7 +35,8 @@ class Calibration(NamedTuple):
         """The rows of the fit itself lie too close to it, so they are cross-validated."""
         is_short = model.n_rows < _TALL * model.n_columns
         source = source.gathered() if is_short else source
-        values = to_host(source.map(leaving_gaps(with_weights(t2_and_spe_of(model))), 3))
+        judge = across_gaps(with_weights(t2_and_spe_of(model)), model, "drop")
+        values = to_host(source.map(judge, 3))
         known = values[:, 2] > 0
         values, weights = values[known, :2], values[known, 2]
         if known.sum() < _FEWEST_ROWS:
@@ -69,6 +71,7 @@ def _crossed(model: LinearModel, source: MatrixSource) -> Floats:
     """Each fold is a run of rows, so that a row is not vouched for by its neighbours in time."""
     count = min(model.n_components, model.n_rows - source.n_rows // _FOLDS - 1)
     settings, parts = settings_of(model, count, "drop"), []
+    source = blanked_matrix(source, model.ignored)
     for fold in split(source.n_rows, _FOLDS):
         others = copy.copy(source)
         others.weights = np.ones(source.n_rows) if source.weights is None else source.weights.copy()

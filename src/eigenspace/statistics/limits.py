@@ -9,7 +9,6 @@ import numpy as np
 from scipy import special
 
 from eigenspace.fitting.readout import summary_tail
-from eigenspace.fitting.rules import sample_size
 from eigenspace.fitting.settings import invalid
 from eigenspace.fitting.stream import Stream
 from eigenspace.linalg.arrays import Floats
@@ -39,7 +38,7 @@ def checked_level(level: float) -> float:
 
 def theoretical_limits(model: LinearModel, level: float, n: float | None = None) -> Limits:
     """For new Gaussian rows, under a model that rests on `n` independent ones."""
-    level, n = checked_level(level), n or sample_size(model.n_rows, model.weight)
+    level, n = checked_level(level), n or model.sample_size
     k, centered = model.rank, model.units.centered
     freedom, varying = n - centered, int(np.count_nonzero(model.units.variances))
     if freedom < k + 2:
@@ -68,14 +67,15 @@ def stream_limits(stream: Stream, level: float) -> Limits:
     model, (summary, forgetting, _) = stream.model(), stream.flushed()
     if not knows_tail(model):
         model = dataclasses.replace(model, tail=summary_tail(summary, model))
-    n = model.weight**2 / forgetting.echo if forgetting.half_life else None
+    has_decayed_frequencies = forgetting.half_life and not summary.marginals.fractional
+    n = model.weight**2 / forgetting.echo if has_decayed_frequencies else None
     return theoretical_limits(model, level, n)
 
 
 def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
     """For the very rows that were fitted, given the `spe` of all or of a sample. Never refuses."""
-    # A light row is not held under the Beta law's bound for the sum of the weights.
-    level, n = checked_level(level), max(model.n_rows, model.weight)
+    # A light row is not held under the Beta law's bound for the effective sample size.
+    level, n = checked_level(level), max(model.n_rows, model.sample_size)
     k, freedom = model.rank, n - model.units.centered
     share = special.betaincinv(k / 2, (freedom - k) / 2, level) if 0 < k < freedom else 1.001
     t2 = model.units.divisor / model.weight * freedom * share if k else 0.0

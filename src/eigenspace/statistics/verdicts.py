@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from eigenspace.data.gaps import blanked
 from eigenspace.data.source import Block
 from eigenspace.fitting.stream import Stream
 from eigenspace.linalg.arrays import Floats, is_sparse, to_host
@@ -39,7 +40,7 @@ class Verdicts(NamedTuple):
 
     @classmethod
     def of(cls, model: LinearModel, limits: Limits, block: Block) -> "Verdicts":
-        block, incomplete, wild = _tamed(model, block)
+        block, incomplete, wild = _tamed(model, blanked(block, model.ignored))
         values = t2_and_spe(model, block)
         values[wild] = np.inf
         return cls(model, limits, block, values, incomplete)

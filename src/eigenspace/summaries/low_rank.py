@@ -58,6 +58,14 @@ class LowRank(NamedTuple):
         marginals, factor = self.marginals.faded(decay), self.factor * decay**0.5
         return LowRank(marginals, factor, self.lost * decay, self.rank, self.scaled)
 
+    def blanked(self, kept: Floats) -> "LowRank":
+        """F is orthogonal again after the next step."""
+        factor, lost = self.factor * like(self.factor, kept), self.lost * kept
+        return self._replace(marginals=self.marginals.blanked(kept), factor=factor, lost=lost)
+
+    def emptied(self) -> "LowRank":
+        return LowRank.empty(self.factor, len(self.lost), self.rank, self.scaled)
+
     def anonymized(self) -> "LowRank":
         return self._replace(marginals=self.marginals.anonymized())
 

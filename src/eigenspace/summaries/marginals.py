@@ -19,6 +19,8 @@ class Marginals(NamedTuple):
     origin: Floats
     offset: Floats
     squares: Floats  # Σ w (x − mean)²
+    kish: float = 0.0  # Kish's effective sample size (Σw)² / Σw², or 0 if all rows weigh the same
+    fractional: bool = False  # whether some weight is no whole number, and so no frequency
 
     @classmethod
     def empty(cls, n_columns: int) -> "Marginals":
@@ -34,14 +36,19 @@ class Marginals(NamedTuple):
 
     @classmethod
     def from_sums(cls, block: Block, sums: Sums) -> "Marginals":
-        n_rows, weight = _size(block)
+        n_rows, weight, kish, fractional = _size(block)
         offset = sums.first / (weight or 1)
         squares = np.maximum(sums.squares - sums.first * offset, 0.0)
-        return cls(n_rows, weight, sums.origin, offset, squares)
+        return cls(n_rows, weight, sums.origin, offset, squares, kish, fractional)
 
     @property
     def mean(self) -> Floats:
         return self.origin + self.offset
+
+    @property
+    def sample_size(self) -> float:
+        """How many independent rows these are worth. Whole weights are frequencies."""
+        return (self.kish or self.n_rows) if self.fractional or self.weight <= 2 else self.weight
 
     def anonymized(self) -> "Marginals":
         """For storing: the origin, which may be a row, becomes the mean."""
@@ -64,35 +71,52 @@ class Marginals(NamedTuple):
         offset, gap = self.offset + step * share, step * math.sqrt(self.weight * share)
         origin = self.origin + offset  # the origin follows a drifting mean
         squares = self.squares + other.squares + gap * gap
-        n_rows = self.n_rows + other.n_rows
-        return Marginals(n_rows, weight, origin, offset - (origin - self.origin), squares), gap
+        n_rows, offset = self.n_rows + other.n_rows, offset - (origin - self.origin)
+        mine, theirs = self.kish or self.n_rows or 1, other.kish or other.n_rows or 1
+        kish = 1 / ((1 - share) ** 2 / mine + share**2 / theirs)
+        fractional = self.fractional or other.fractional
+        return Marginals(n_rows, weight, origin, offset, squares, kish, fractional), gap
 
     def extended(self, block: Block) -> tuple["Marginals", Array]:
         """The merge with a few rows, and as many rows Y such that they add YᵀY to the scatter."""
         values = shifted(dense(block.values), None, "float64")
-        n_rows, weight = _size(block)
+        n_rows, weight, kish, fractional = _size(block)
         pivot = to_host(values[0 if block.weights is None else int(block.weights.argmax()), :])
         zero = np.zeros(len(pivot))
         if values.shape[0] == 1 or not weight:
-            merged, gap = self.joined(Marginals(n_rows, weight, pivot, zero, zero))
+            merged, gap = self.joined(
+                Marginals(n_rows, weight, pivot, zero, zero, kish, fractional)
+            )
             return merged, like(values, gap[None, :])
         weights = ones(values.shape[0]) if block.weights is None else block.weights
         rows = values - like(values, pivot)
         offset = to_host(like(rows, weights / weight) @ rows)
-        merged, gap = self.joined(Marginals(n_rows, weight, pivot, offset, zero))
+        merged, gap = self.joined(Marginals(n_rows, weight, pivot, offset, zero, kish, fractional))
         rows += like(rows, gap / math.sqrt(weight) - offset)
         if block.weights is not None:
             rows *= like(rows, np.sqrt(weights)[:, None])
         return merged._replace(squares=self.squares + row_squares(rows.T)), rows
 
+    def blanked(self, kept: Floats) -> "Marginals":
+        """As if the columns where `kept` is 0, and not 1, had held zeros."""
+        origin, offset, squares = self.origin * kept, self.offset * kept, self.squares * kept
+        return self._replace(origin=origin, offset=offset, squares=squares)
+
     def faded(self, decay: float) -> "Marginals":
         """A column that has long been constant becomes exactly so, before its squares underflow."""
         squares = self.squares * decay
         squares[squares < SMALLEST_SQUARE["float64"] * 1e12] = 0
-        return Marginals(self.n_rows, self.weight * decay, self.origin, self.offset, squares)
+        return self._replace(weight=self.weight * decay, squares=squares)
 
 
-def _size(block: Block) -> tuple[int, float]:
-    if block.weights is None:
-        return block.values.shape[0], float(block.values.shape[0])
-    return int(np.count_nonzero(block.weights)), float(block.weights.sum())
+def are_fractional(weights: Floats | None) -> bool:
+    return weights is not None and bool((weights != np.rint(weights)).any())
+
+
+def _size(block: Block) -> tuple[int, float, float, bool]:
+    """The `n_rows`, `weight`, `kish` and `fractional` of a block."""
+    if (weights := block.weights) is None:
+        return block.values.shape[0], float(block.values.shape[0]), 0.0, False
+    total = float(weights.sum())
+    kish = total and 1 / float(np.square(weights / total).sum())
+    return int(np.count_nonzero(weights)), total, kish, are_fractional(weights)

@@ -84,8 +84,16 @@ class Moments(NamedTuple):
     def faded(self, decay: float) -> "Moments":
         return Moments(self.marginals.faded(decay), self.scatter * decay, self.rounding * decay)
 
+    def blanked(self, kept: Floats) -> "Moments":
+        factors = like(self.scatter, kept)
+        scatter = self.scatter * factors * factors[:, None]
+        return Moments(self.marginals.blanked(kept), scatter, self.rounding * kept)
+
+    def emptied(self) -> "Moments":
+        return Moments.empty(self.scatter, len(self.rounding))
+
     def anonymized(self) -> "Moments":
-        """For storing. The rounding tells how far the origin was from the mean, so it is blurred."""
+        """For storing. The rounding would tell the origin's distance from the mean: blur it."""
         marginals = self.marginals.anonymized()
         least = PRODUCT_ROUNDING["float64"] * marginals.squares
         growth = np.maximum(self.rounding / np.where(least > 0, least, np.inf), _ORDINARY_ORIGIN)
