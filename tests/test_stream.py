@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from command import run
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
@@ -488,3 +489,24 @@ def test_a_timestamp_beside_a_few_wide_rows():
     X[:, 2] = (X[:, 2] + 170) * 1e16
     found = IncrementalPCA(9).partial_fit(X).explained_variance_
     np.testing.assert_allclose(found, exact_variances(X)[:9], rtol=1e-9)
+
+
+def test_wide_noise_has_an_error_estimate_and_one_warning(tmp_path):
+    X = np.random.default_rng(0).standard_normal((400, 4200))
+    online, truth = streamed(X[:350], 50, 5), PCA(5).fit(X).explained_variance_
+    with pytest.warns(UserWarning, match=r"about \d% too low.* max_rank"):
+        online.transform(X)
+    error = (truth - online.partial_fit(X[350:]).explained_variance_).max()
+    assert error / 2 < online.diagnostics_.error_estimate < 2 * error
+    assert_allclose(streamed(X, 50, 5, max_rank=400).explained_variance_, truth)
+    np.save(tmp_path / "rows.npy", X)
+    printed = run("update", tmp_path / "model.npz", tmp_path / "rows.npy", "-k", 5).stdout
+    assert "too low, and need a larger --max-rank" in printed
+    assert "likely by about" in printed
+
+
+def test_strong_components_of_wide_rows_need_no_warning():
+    X = np.random.default_rng(0).standard_normal((400, 4200)) + 30 * planted(400, 4200)
+    online = streamed(X, 50, 3)
+    error = (PCA(3).fit(X).explained_variance_ - online.explained_variance_).max()
+    assert error / 3 < online.diagnostics_.error_estimate < 3 * error

@@ -61,6 +61,7 @@ def test_later_rows_are_judged_without_it(tmp_path, missing, value):
             "transform",
             "t2",
             "spe",
+            "score_samples",
             "alarms",
             "reconstruction_error",
             "information_ratio",
@@ -144,7 +145,9 @@ def test_imputed_values_make_no_correlation(tmp_path):
     PCA(1, missing="impute").fit(X).save(tmp_path / "model.npz")
     pca = load(tmp_path / "model.npz")
     observed = np.corrcoef(pca.transform(X[:150]).T, X[:150, 6:].T)[0, 1:]
-    assert_allclose(pca.report().tables.correlations.values[6:, 0], observed, atol=0.05)
+    assert_allclose(pca.report().tables.correlations.values[6:, 0], observed, atol=0.01)
+    assert abs(observed[0]) < 0.15
+    assert observed[1] > 0.6
 
 
 def test_imputed_values_make_no_component():
@@ -155,5 +158,5 @@ def test_imputed_values_make_no_component():
     assert found <= 3
     with pytest.warns(UserWarning, match="no component"):
         PCA("parallel", scale=True, missing="impute").fit(X)
-    X += 2 * rng.standard_normal((100, 2)) @ rng.standard_normal((2, 10))
+    X += 2 * np.repeat(rng.standard_normal((100, 2)), 5, axis=1)
     assert PCA("parallel", missing="impute").fit(X).n_components_ == 2

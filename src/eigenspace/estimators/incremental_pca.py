@@ -1,12 +1,14 @@
 """`IncrementalPCA`, the online estimator."""
 
+import warnings
 from typing import Any, Self
 
 from eigenspace.data.device import on_device
 from eigenspace.data.inputs import as_source
 from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import Source
+from eigenspace.data.source import WIDEST_EXACT, Source
 from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.fitting.readout import error_warning
 from eigenspace.fitting.resuming import fit_stream, pack_stream, unpack_stream
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
@@ -159,7 +161,16 @@ class IncrementalPCA(LinearEstimator):
         return self._stream
 
     def _require_model(self) -> LinearModel:
-        return self._require_stream().model()
+        model = (stream := self._require_stream()).model()
+        may_warn = stream.columns.n_columns > WIDEST_EXACT and not stream.has_warned
+        if may_warn and (text := error_warning(model)):  # a narrower one was asked to drop
+            stream.has_warned = True
+            warnings.warn(
+                f"This stream has dropped directions: {text}. Start again with one, or use fit, "
+                "which is exact.",
+                stacklevel=3,
+            )
+        return model
 
     def _columns(self) -> Any:
         return self._require_stream().columns

@@ -10,7 +10,12 @@ from eigenspace.fitting.covariance import covariance_spectrum
 from eigenspace.fitting.dual import DualSpectrum
 from eigenspace.fitting.finish import finish, require_room_for
 from eigenspace.fitting.krylov import KrylovSpectrum
-from eigenspace.fitting.missing import ignored_columns, imputation_of, without_gaps
+from eigenspace.fitting.missing import (
+    ignored_columns,
+    imputation_of,
+    with_correlations,
+    without_gaps,
+)
 from eigenspace.fitting.plan import NARROW, Plan, Problem, plan
 from eigenspace.fitting.rank import require_count
 from eigenspace.fitting.settings import ROUTES, Settings
@@ -131,4 +136,4 @@ def _run(
         ignored=ignored_columns(source),
         imputation=imputation_of(source),
     )
-    return Fit(model, spectrum, source.n_dropped)
+    return Fit(with_correlations(model, source), spectrum, source.n_dropped)

@@ -4,6 +4,7 @@ The iteration (Josse and Husson, 2012) alternates between a fit of the completed
 values for its gaps. Here each row's values are solved for, which takes far fewer fits.
 """
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from operator import add
 
@@ -40,7 +41,8 @@ Fitter = Callable[[Source, Settings], LinearModel]
 
 
 class ImputedMatrix(ReducedMatrix):
-    imputation: Imputation | None = None
+    missing: Array  # where the values were imputed
+    imputation: Imputation  # without correlations, which need the final model
 
 
 def ignored_columns(source: Source) -> Indices:
@@ -50,6 +52,14 @@ def ignored_columns(source: Source) -> Indices:
 
 def imputation_of(source: Source) -> Imputation | None:
     return source.imputation if isinstance(source, ImputedMatrix) else None
+
+
+def with_correlations(model: LinearModel, source: Source) -> LinearModel:
+    """The model of `source`, with the correlations of the observed values if some were imputed."""
+    if not isinstance(source, ImputedMatrix):
+        return model
+    imputation = source.imputation._replace(correlations=_observed_correlations(model, source))
+    return dataclasses.replace(model, imputation=imputation)
 
 
 def without_gaps(source: Source, settings: Settings, fit: Fitter) -> Source:
@@ -67,9 +77,11 @@ def without_gaps(source: Source, settings: Settings, fit: Fitter) -> Source:
     if ignored := _thin_columns(source):
         gaps = _gaps_of(source := blanked_matrix(source, ignored))
     if gaps.n_incomplete:
-        result = _imputed(source, gaps, source.n_columns - len(ignored), settings, fit)
+        result: ReducedMatrix = _imputed(
+            source, gaps, source.n_columns - len(ignored), settings, fit
+        )
     else:
-        result = ImputedMatrix(source.matrix, source.precision, source.names, source.weights)
+        result = ReducedMatrix(source.matrix, source.precision, source.names, source.weights)
     result.image_shape, result.ignored = source.image_shape, ignored
     result.gaps_note = with_ignored(result.gaps_note, ignored, source.names)
     return result
@@ -128,7 +140,7 @@ def _imputed(
             break
     result = ImputedMatrix(work, source.precision, source.names, weights)
     ending = "" if settled else ", after which they were still moving"
-    result.imputation = Imputation(*unimputed, _lacking_variances(model, missing, weights))
+    result.missing, result.imputation = missing, Imputation(*unimputed, np.zeros((0, 0)))
     result.gaps_note = (
         f"{gaps.describe(source.names)}. The {n_missing:,} missing cells were imputed at rank "
         f"{rank} in {rounds} rounds{ending}."
@@ -144,14 +156,27 @@ def _mean_dropped(model: LinearModel, width: int) -> float:
     return max(float(model.variances[room - 1]), least_noise(model))
 
 
-def _lacking_variances(model: LinearModel, missing: Array, weights: Floats | None) -> Floats:
-    """What each column would gain if its imputed values had the residuals of its observed ones."""
-    residuals = np.maximum(model.units.variances - model.variances @ model.components**2, 0)
-    weights = np.ones(len(missing)) if weights is None else weights
-    tiles = runs(len(missing), tile_height(model.n_columns))
-    imputed = sum(weights[rows] @ missing[rows] for rows in tiles) / model.weight
-    freedom = (1 - imputed) * model.sample_size - model.n_components - 1
-    return np.asarray(residuals * imputed * model.sample_size / np.maximum(freedom, 1))
+@np.errstate(all="ignore")
+def _observed_correlations(model: LinearModel, source: ImputedMatrix) -> Floats:
+    """Of each column with each component's scores, over the rows that have a value in it."""
+    units, shape = model.units, (model.n_columns, model.n_components)
+    (w, x, xx), (t, tt, xt) = np.zeros((3, model.n_columns, 1)), np.zeros((3, *shape))
+    for rows in runs(source.n_rows, tile_height(model.n_columns, at_least=256)):
+        block = source.block(rows)
+        z = (block.values - units.origin - units.offset) / units.scale
+        scores = z @ (model.components.T * model.inverse_deviations)
+        weights = ~source.missing[rows].T * (1.0 if block.weights is None else block.weights)
+        weighted = weights * z.T
+        w += weights.sum(axis=1, keepdims=True)
+        x += weighted.sum(axis=1, keepdims=True)
+        xx += np.vecdot(weighted, z.T)[:, None]
+        t += weights @ scores
+        tt += weights @ scores**2
+        xt += weighted @ scores
+    if units.centered:
+        xx, tt, xt = xx - x * (x / w), tt - t * (t / w), xt - x * (t / w)
+    spreads = np.sqrt(xx) * np.sqrt(tt) * (units.variances > 0)[:, None]
+    return np.clip(np.where(spreads > 0, xt / spreads, 0), -1, 1)
 
 
 def _mean_filled(source: MatrixSource, width: int) -> tuple[Floats, Array, Floats | None]:

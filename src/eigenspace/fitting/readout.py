@@ -1,5 +1,6 @@
 """The spectrum of a summary, whose rows are gone."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.units import Units
 
 _FOLLOWED_FROM = 128  # columns. With fewer, solving afresh is as quick.
+_COUPLING = 0.02  # measured on noise, spiked and power-law spectra, at ranks from 4 to 256
+_NOTABLE_ERROR = 0.01
 
 
 class KnownSpectrum(Spectrum):
@@ -73,6 +76,39 @@ def low_rank_spectrum(summary: LowRank, units: Units) -> Spectrum:
     spectrum.error_bound = largest(summary.lost * factors * factors)
     spectrum.is_whole = not spectrum.error_bound
     return spectrum
+
+
+def with_error_estimate(model: LinearModel, spectrum: Spectrum) -> LinearModel:
+    """The model of a low-rank stream, with a realistic size for the error of its last variance λ.
+
+    Later rows turn a kept direction towards the dropped ones, which costs it about Σ λⱼ² / (nλ)
+    over their variances (second-order perturbation). Two heuristics stand for that sum, and the
+    smaller counts: one from the bound, which frequent reads inflate, and one from the lost trace.
+    """
+    if not (spectrum.error_bound and model.rank):
+        return model
+    held, n, d = spectrum.values(0), model.sample_size, spectrum.n_varying
+    lost, last = max(spectrum.total - held.sum(), 0), model.variances[model.rank - 1]
+    # Sample eigenvalues of wide rows exceed the true ones by about their mean.
+    strongest_lost = max(held[-1] - lost / max(n - len(held), 1), lost / d)
+    by_trace = lost * (strongest_lost / last) / math.sqrt(n * min(n, d))
+    estimate = float(min(by_trace, _COUPLING * spectrum.error_bound * (held[-1] / last)))
+    diagnostics = dataclasses.replace(model.diagnostics, error_estimate=estimate)
+    model = dataclasses.replace(model, diagnostics=diagnostics)
+    if not (warning := error_warning(model)):
+        return model
+    diagnostics = dataclasses.replace(diagnostics, reason=f"{diagnostics.reason}; {warning}")
+    return dataclasses.replace(model, diagnostics=diagnostics)
+
+
+def error_warning(model: LinearModel) -> str:
+    """Empty unless the estimated error is over 1% of a variance."""
+    if not (estimate := model.diagnostics.error_estimate) or not model.rank:
+        return ""
+    error = estimate / (model.variances[model.rank - 1] + estimate)
+    if error <= _NOTABLE_ERROR:
+        return ""
+    return f"its variances may be about {error:.0%} too low, and need a larger max_rank"
 
 
 def summary_tail(summary: Moments | LowRank, model: LinearModel) -> Tail:

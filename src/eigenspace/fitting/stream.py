@@ -9,7 +9,7 @@ from eigenspace.data.gaps import Indices, blanked, complete_rows, copyable_block
 from eigenspace.data.source import Block, Source
 from eigenspace.fitting.finish import finish
 from eigenspace.fitting.past import Columns, Past
-from eigenspace.fitting.readout import exact_spectrum, low_rank_spectrum
+from eigenspace.fitting.readout import exact_spectrum, low_rank_spectrum, with_error_estimate
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.linalg.arrays import Array, Floats, Precision, owned, place_of, stack
@@ -33,6 +33,7 @@ class Stream:
     # incomplete. That must not wipe out a fitted or loaded model, so its columns stay aside.
     _ignored: Indices = ()
     _ignored_for_good: Indices = ()
+    has_warned = False  # of its error, which is said once
 
     def __init__(
         self,
@@ -286,7 +287,7 @@ class Stream:
         dropped = (
             f"{self.n_incomplete:,} rows had gaps, and were dropped." if self.n_incomplete else ""
         )
-        return finish(
+        model = finish(
             spectrum,
             settings,
             solver=solver,
@@ -298,6 +299,7 @@ class Stream:
             ignored=self._ignored,
             signs_of=self._last_components(),
         )
+        return with_error_estimate(model, spectrum)
 
     def _few_rows(self) -> Past | None:
         """While they are all in the buffer, a few wide rows need no d × d matrix to be exact."""

@@ -169,7 +169,7 @@ def unpack_linear(archive: Archive) -> LinearModel:
         tail=header["dropped_norms"] and _tail(*header["dropped_norms"]),
         effective_rows=header.get("sample_size"),
         ignored=tuple(map(range(d).index, header.get("ignored_columns", ()))),
-        imputation=_imputation(archive, d) if "imputation_variances" in archive.arrays else None,
+        imputation=_imputation(archive, d, k) if "imputation_variances" in archive.arrays else None,
     )
     require_consistent(model)
     totals = model.units.divisor, model.weight, model.sample_size
@@ -180,11 +180,11 @@ def unpack_linear(archive: Archive) -> LinearModel:
     return model
 
 
-def _imputation(archive: Archive, d: int) -> Imputation:
+def _imputation(archive: Archive, d: int, k: int) -> Imputation:
     return Imputation(
         archive.floats("imputation_eigenvalues", len(archive.arrays["imputation_eigenvalues"])),
         archive.floats("imputation_variances", d),
-        archive.floats("imputation_residuals", d),
+        archive.floats("imputation_correlations", d, k),
     )
 
 

@@ -36,7 +36,7 @@ def log_likelihood(model: LinearModel, block: Block) -> Array:
     log_volume += 2 * np.log(model.units.scale).sum()
     if noise:
         distances += residuals / noise
-        log_volume += (model.n_columns - model.n_components) * np.log(2 * np.pi * noise)
+        log_volume += model.n_residual * np.log(2 * np.pi * noise)
     else:
         distances[residuals > _OFF_SUBSPACE * model.n_columns] = np.inf
     return like(block.values, -0.5 * (distances + log_volume)[:, None])

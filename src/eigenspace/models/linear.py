@@ -54,7 +54,10 @@ class Imputation(NamedTuple):
 
     eigenvalues: Floats  # the leading ones of the table with column means for its missing values
     variances: Floats  # of the columns of that table
-    residuals: Floats  # the variance that each column lacks, as its imputed values have no noise
+    correlations: Floats  # d × k, of each column's observed values with the scores
+
+    def truncated(self, count: int) -> "Imputation":
+        return self._replace(correlations=self.correlations[:, :count].copy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +100,13 @@ class LinearModel(Model):
         return self.variances / (self.variances.sum() + self.dropped_variance or 1)
 
     @property
+    def n_residual(self) -> int:
+        """The dimensions beyond the components, without the columns that were set aside."""
+        return self.n_columns - len(self.ignored) - self.n_components
+
+    @property
     def noise_variance(self) -> float:
-        return self.dropped_variance / (self.n_columns - self.n_components or 1)
+        return self.dropped_variance / max(self.n_residual, 1)
 
     @property
     def known_variances(self) -> Floats:
@@ -142,6 +150,7 @@ class LinearModel(Model):
             variances=self.variances[:count].copy(),
             dropped_variance=self.dropped_variance + float(self.variances[count:].sum()),
             tail=self.tail and self.tail.after(self.variances[count:]),
+            imputation=self.imputation and self.imputation.truncated(count),
         )
 
     @np.errstate(invalid="ignore", over="ignore")

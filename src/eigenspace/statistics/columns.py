@@ -53,9 +53,11 @@ def swamping_column(model: LinearModel) -> tuple[int, float] | None:
 def correlations(model: LinearModel) -> Floats:
     """Of each column with each component's scores, d × k. A constant column has 0.
 
-    Imputed values lie on the components, so they count with the noise of the observed ones.
+    Imputed values lie on the components, so only the observed ones count.
     """
-    variances = model.units.variances + (model.imputation.residuals if model.imputation else 0)
+    if model.imputation:
+        return model.imputation.correlations
+    variances = model.units.variances
     deviations = np.sqrt(np.where(variances > 0, variances, np.inf))
     return np.asarray(np.clip(model.loadings / deviations[:, None], -1, 1))
 
