@@ -76,7 +76,7 @@ def test_later_rows_are_judged_without_it(tmp_path, missing, value):
 def test_where_it_is_an_error():
     with pytest.raises(ValueError, match=r"NaN.* row 0, column 2"):
         PCA().fit(with_column(FULL))
-    with pytest.raises(ValueError, match="no value in 'column_3'. Leave out"):
+    with pytest.raises(ValueError, match=r"no value in 'column_3'. Leave out"):
         KernelPCA(missing="drop").fit(with_column(FULL))
     with pytest.raises(ValueError, match="Every value is missing"):
         PCA(missing="drop").fit(FULL * np.nan)

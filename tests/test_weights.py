@@ -43,13 +43,17 @@ def test_rounded_weights_in_a_file(tmp_path, command):
     assert_allclose(facts(*arguments, "--ddof", 0)["explained_variance"], [9, 4, 1])
 
 
-@pytest.mark.parametrize("unit", [1e-3, 1, 1000])
-def test_noise_seldom_has_a_component(unit):
+@pytest.mark.parametrize("unit", [1e-3, 1000])
+@pytest.mark.parametrize("law", ["uniform", "exponential", "lognormal"])
+@pytest.mark.parametrize(("n", "d"), [(1000, 100), (100, 500)])
+def test_noise_seldom_has_a_component(unit, law, n, d):
     rng, found = np.random.default_rng(0), 0
-    for _ in range(100):
-        X, weights = rng.standard_normal((1000, 100)), unit * rng.random(1000)
+    for _ in range(20):
+        X, weights = rng.standard_normal((n, d)), unit * getattr(rng, law)(size=n)
         found += bool(PCA(1, ddof=0).fit(X, None, weights).how_many().recommended.n_components)
-    assert found <= 12
+    assert found <= 3
+    X += 0.7 * rng.standard_normal((n, 2)) @ rng.standard_normal((2, d))
+    assert PCA("parallel", ddof=0).fit(X, None, weights).n_components_ == 2
 
 
 def test_limits_keep_their_level():
@@ -70,10 +74,12 @@ def test_the_effective_size_survives_storage_and_merges(tmp_path, solver):
     merged = IncrementalPCA(2).partial_fit(X[:30]).merge(load(tmp_path / "part"))
     for row in range(60, 90):
         merged.partial_fit(X[[row]], sample_weight=weights[row]).transform(X)
+    thresholds = pca.how_many().opinions[0].thresholds[:2]
     for model in (pca, merged):
         model.save(tmp_path / "model")
         for same in (model, load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
             assert same._require_model().sample_size == pytest.approx(kish(weights))
+            assert_allclose(same.how_many().opinions[0].thresholds[:2], thresholds)
             assert same.limits().t2 == pytest.approx(pca.limits().t2)
 
 

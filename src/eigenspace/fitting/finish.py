@@ -84,7 +84,7 @@ def finish(
         diagnostics=Diagnostics(solver, reason, spectrum.error_bound, missing),
         image_shape=image_shape,
         tail=tail,
-        effective_rows=spectrum.marginals.sample_size,
+        fractional_weights=spectrum.marginals.fractional_weights,
         ignored=ignored,
         imputation=imputation,
     )

@@ -29,7 +29,8 @@ from eigenspace.linalg.arrays import Array, Floats, to_host
 from eigenspace.linalg.tiles import runs, tile_height
 from eigenspace.models.gaps import least_noise, refill, shrunken_basis
 from eigenspace.models.linear import Imputation, LinearModel
-from eigenspace.summaries.marginals import Marginals, are_fractional
+from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.weights import are_fractional
 
 _MOST_ROUNDS = 500
 _ROUNDS_OF_CHOICE = 12  # in which the rank may still change
@@ -51,12 +52,12 @@ def ignored_columns(source: Source) -> Indices:
 
 
 def imputation_of(source: Source) -> Imputation | None:
-    return source.imputation if isinstance(source, ImputedMatrix) else None
+    return source.imputation if type(source) is ImputedMatrix else None
 
 
 def with_correlations(model: LinearModel, source: Source) -> LinearModel:
     """The model of `source`, with the correlations of the observed values if some were imputed."""
-    if not isinstance(source, ImputedMatrix):
+    if type(source) is not ImputedMatrix:
         return model
     imputation = source.imputation._replace(correlations=_observed_correlations(model, source))
     return dataclasses.replace(model, imputation=imputation)

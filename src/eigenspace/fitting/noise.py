@@ -3,6 +3,7 @@
 import numpy as np
 
 from eigenspace.linalg.arrays import Floats
+from eigenspace.summaries.weights import WeightMoments
 
 PERCENTILE = 95
 _TRACY_WIDOM = 0.9793  # that percentile of the law of the largest eigenvalue
@@ -29,6 +30,25 @@ def chance_values(variances: Floats, freedom: float) -> Floats:
     values = law.at(np.arange(1.0, size - len(apart) + 1) - _AHEAD)
     values[0] += _TRACY_WIDOM * law.edge_scale
     return unit * np.append(apart, values * (rest[0] * room / freedom))
+
+
+def equivalent_rows(weights: WeightMoments, variances: Floats) -> float:
+    """How many rows of equal weight give noise as large an eigenvalue as these weights do.
+
+    With few columns it is Kish's size. With many, the heaviest rows stand out by themselves. The
+    spectrum ends at the least of 1/g + Σ u / (1 − g d u) over g (Silverstein and Choi, 1995), and
+    the Gauss–Radau rule bounds that sum from the moments and the largest weight.
+    """
+    mean, cubes, largest = weights  # of u, where each row counts by its u
+    spread, reach = cubes - mean**2, largest - mean
+    if min(spread / mean, reach) <= 1e-9 * mean or not len(variances):
+        return 1 / mean
+    variances = variances / variances.max()
+    d = variances.sum() ** 2 / (variances @ variances)
+    light, at_largest = mean - spread / reach, spread / (spread + reach**2)
+    g = 1 / (d * largest * (1 + np.geomspace(1e-4, 1e8, 1000)))
+    sums = (1 - at_largest) / (1 - g * d * light) + at_largest / (1 - g * d * largest)
+    return float(d / (np.sqrt(np.min(1 / g + sums)) - 1) ** 2)
 
 
 @np.errstate(divide="ignore")

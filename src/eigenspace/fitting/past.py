@@ -9,9 +9,9 @@ from eigenspace.fitting.settings import Settings
 from eigenspace.linalg.arrays import Array
 from eigenspace.summaries.forgetting import Forgetting
 from eigenspace.summaries.low_rank import LowRank
-from eigenspace.summaries.marginals import are_fractional
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.units import Units
+from eigenspace.summaries.weights import are_fractional
 
 
 class NothingSeenError(ValueError, AttributeError):

@@ -22,8 +22,7 @@ def choose_count(
     if wanted is None:
         return spectrum.most_components
     if isinstance(wanted, str):
-        marginals = spectrum.marginals
-        scree = Scree.of(spectrum.units, marginals.n_rows, marginals.sample_size, precision)
+        scree = Scree.of(spectrum.units, spectrum.marginals, precision)
         if wanted == "mle":
             count = _most_likely(spectrum, len(spectrum.units.scale) - n_ignored)
         else:

@@ -16,12 +16,13 @@ from eigenspace.fitting.stream import Stream
 from eigenspace.fitting.stream_settings import StreamSettings
 from eigenspace.linalg.arrays import like, to_host
 from eigenspace.linalg.devices import naming_a_full_card
-from eigenspace.models.file import Archive, pack_linear, unpack_linear
+from eigenspace.models.file import Archive, pack_linear, unpack_linear, weight_moments
 from eigenspace.models.linear import LinearModel
 from eigenspace.summaries.forgetting import Forgetting
 from eigenspace.summaries.low_rank import LowRank
-from eigenspace.summaries.marginals import Marginals, are_fractional
+from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.moments import Moments
+from eigenspace.summaries.weights import are_fractional
 
 
 @naming_a_full_card
@@ -132,8 +133,7 @@ def with_stream(archive: Archive, stream: Stream) -> Archive:
     state = {
         "seen": forgetting.seen,
         "echo": forgetting.echo,
-        "kish": marginals.kish,
-        "fractional": marginals.fractional,
+        "weight_moments": marginals.unequal,
         "n_incomplete": stream.n_incomplete,
         "rank": summary.rank if isinstance(summary, LowRank) else None,
         **stream.options._asdict(),
@@ -157,8 +157,11 @@ def unpack_stream(archive: Archive) -> Stream:
     settings = Settings(**state["settings"]).checked()
     options = StreamSettings(state["max_rank"], state["half_life"]).checked()
     origin, offset, squares = (floats(f"stream_{n}", d) for n in ("origin", "offset", "squares"))
-    kish, fractional = float(state.get("kish", 0)), bool(state.get("fractional"))
-    marginals = Marginals(model.n_rows, model.weight, origin, offset, squares, kish, fractional)
+    unequal, fractional = (
+        weight_moments(state.get("weight_moments")),
+        bool(model.fractional_weights),
+    )
+    marginals = Marginals(model.n_rows, model.weight, origin, offset, squares, unequal, fractional)
     summary: Moments | LowRank
     if state["rank"] is None:
         summary = Moments(marginals, floats("stream_scatter", d, d), floats("stream_rounding", d))

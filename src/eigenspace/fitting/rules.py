@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.fitting.noise import MarchenkoPastur, chance_values
+from eigenspace.fitting.noise import MarchenkoPastur, chance_values, equivalent_rows
 from eigenspace.linalg.arrays import Floats, Precision, first_true
 from eigenspace.linalg.pairs import NULL, PRODUCT_ROUNDING
+from eigenspace.models.linear import LinearModel
+from eigenspace.summaries.marginals import Marginals
 from eigenspace.summaries.units import Units
 
 WHOLE = 1000  # eigenvalues, up to which it is cheap to have them all
@@ -23,13 +25,17 @@ class Scree(NamedTuple):
     freedom: float  # the effective number of rows, less one for the mean
     size: int  # how many eigenvalues can be positive
     precision: Precision
+    has_median: bool = True  # False if unequal weights spread the eigenvalues beyond `size`
 
     @classmethod
-    def of(cls, units: Units, n_rows: int, sample_size: float, precision: Precision) -> "Scree":
+    def of(cls, units: Units, rows: Marginals | LinearModel, precision: Precision) -> "Scree":
         variances = units.variances[units.variances > 0]
-        freedom = max(round(sample_size, 6) - units.centered, 1)
-        size = min(n_rows - units.centered, int(freedom), len(variances))
-        return cls(variances, freedom, size, precision)
+        weights = rows.fractional_weights
+        n = round(equivalent_rows(weights, variances), 6) if weights else rows.sample_size
+        freedom = max(n - units.centered, 1)
+        most = min(rows.n_rows - units.centered, len(variances))
+        size = min(most, int(freedom))
+        return cls(variances, freedom, size, precision, size == most or not weights)
 
     @property
     def rounding(self) -> float:
@@ -62,7 +68,7 @@ def gavish_donoho(scree: Scree, values: Floats) -> Floats:
     short, long = sorted((n, d))
     ratio = short / long
     gain = 2 * (ratio + 1) + 8 * ratio / (ratio + 1 + np.sqrt(ratio**2 + 14 * ratio + 1))
-    if len(values) == scree.size <= WHOLE:
+    if scree.has_median and len(values) == scree.size <= WHOLE:
         median = MarchenkoPastur(np.ones(1), 1 / ratio).at(np.array([0.5]))
         noise = np.full(len(values), np.median(np.sqrt(values)) ** 2) / median
     else:

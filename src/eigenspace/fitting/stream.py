@@ -82,11 +82,9 @@ class Stream:
             buffered = (len(rows) if f is None else f.sum() for rows, f in self._buffer)
             return self._past.forgetting.seen + float(sum(buffered))
 
-    def keep_ignoring(self, columns: Indices = ()) -> None:
-        """These columns, and those that have been empty so far, stay aside whatever comes."""
-        with self._lock:
-            self._ignored_for_good = _union(self._ignored, columns)
-            self._set_aside(self._ignored_for_good)
+    def keep_ignoring(self) -> None:
+        """The columns that have been empty so far stay aside, whatever comes."""
+        self._ignored_for_good = self._ignored
 
     def configured(self, settings: Settings, options: StreamSettings) -> "Stream":
         """A copy that is read in another way. What shaped the summary cannot change."""

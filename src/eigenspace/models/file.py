@@ -20,6 +20,7 @@ from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import Imputation, LinearModel
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
+from eigenspace.summaries.weights import WeightMoments
 
 FORMAT = "eigenspace"
 VERSION = 2
@@ -128,7 +129,7 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
     header = {
         **common_header(model, estimator, parameters),
         "weight": model.weight,
-        "sample_size": model.sample_size,
+        "fractional_weights": model.fractional_weights,
         "centered": units.centered,
         "divisor": units.divisor,
         "dropped_variance": model.dropped_variance,
@@ -167,17 +168,22 @@ def unpack_linear(archive: Archive) -> LinearModel:
         whiten=bool(header["whiten"]),
         **common_fields(header),
         tail=header["dropped_norms"] and _tail(*header["dropped_norms"]),
-        effective_rows=header.get("sample_size"),
+        fractional_weights=weight_moments(header.get("fractional_weights")),
         ignored=tuple(map(range(d).index, header.get("ignored_columns", ()))),
         imputation=_imputation(archive, d, k) if "imputation_variances" in archive.arrays else None,
     )
     require_consistent(model)
-    totals = model.units.divisor, model.weight, model.sample_size
-    if not (model.dropped_variance >= 0 and all(total > 0 for total in totals)):
+    if not (model.dropped_variance >= 0 and model.units.divisor > 0 and model.weight > 0):
         raise ValueError("its totals are negative or missing")
     if (scale <= 0).any() or (variances < 0).any() or (model.variances < 0).any():
         raise ValueError("it has a negative variance or scale")
     return model
+
+
+def weight_moments(stored: list[float] | None) -> WeightMoments | None:
+    if stored is not None and not all(0 < moment <= 1 for moment in stored):
+        raise ValueError("the moments of its weights are not between 0 and 1")
+    return None if stored is None else WeightMoments(*stored)
 
 
 def _imputation(archive: Archive, d: int, k: int) -> Imputation:

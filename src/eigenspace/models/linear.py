@@ -35,6 +35,7 @@ from eigenspace.linalg.tiles import (
 from eigenspace.models.base import Diagnostics, Model
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
+from eigenspace.summaries.weights import WeightMoments, effective_size
 
 # How far the terms of a score may exceed its deviation before their rounding starts to matter.
 _AFFORDABLE_CANCELLATION = {"float32": 200.0, "float64": 2000.0}
@@ -74,7 +75,7 @@ class LinearModel(Model):
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
     tail: Tail | None = None  # None unless the route that ran could tell it at next to no cost
-    effective_rows: float | None = None  # format version 1 does not have it
+    fractional_weights: WeightMoments | None = None  # None for frequencies
     ignored: tuple[int, ...] = ()  # columns with too few values, which count as zeros in any row
     imputation: Imputation | None = None
 
@@ -89,7 +90,7 @@ class LinearModel(Model):
     @property
     def sample_size(self) -> float:
         """How many independent rows the model rests on: the n of the rules and the limits."""
-        return self.effective_rows or (self.weight if self.weight > 2 else self.n_rows)
+        return effective_size(self.n_rows, self.weight, self.fractional_weights)
 
     @property
     def mean(self) -> Floats:

@@ -55,7 +55,7 @@ class Advice(NamedTuple):
 
 def advise(model: LinearModel, values: Floats | None = None) -> Advice:
     """From the leading eigenvalues, or all. By default they are those that the model holds."""
-    scree = Scree.of(model.units, model.n_rows, model.sample_size, model.precision)
+    scree = Scree.of(model.units, model, model.precision)
     values = eigenvalues(model) if values is None else np.maximum(values[: scree.size], 0)
     opinions = {rule: _by_threshold(rule, scree, values) for rule in THRESHOLDS}
     if len(values) == model.n_columns > 1 and len(values) <= WHOLE:
@@ -78,7 +78,7 @@ def advise(model: LinearModel, values: Floats | None = None) -> Advice:
 
 def eigenvalues(model: LinearModel, spectrum: Spectrum | None = None) -> Floats:
     """Those that the model holds, and as many more as the `spectrum` of its fit gives cheaply."""
-    size = Scree.of(model.units, model.n_rows, model.sample_size, model.precision).size
+    size = Scree.of(model.units, model, model.precision).size
     held = model.known_variances[:size]
     if not model.dropped_variance:
         return np.pad(held, (0, size - len(held)))

@@ -9,6 +9,7 @@ from eigenspace.data.source import Block, Source
 from eigenspace.linalg.arrays import Array, Floats, like, ones, row_squares, to_host
 from eigenspace.linalg.tiles import dense, shifted
 from eigenspace.summaries.sums import SMALLEST_SQUARE, Sums, column_sums
+from eigenspace.summaries.weights import WeightMoments, are_fractional, effective_size
 
 
 class Marginals(NamedTuple):
@@ -19,7 +20,7 @@ class Marginals(NamedTuple):
     origin: Floats
     offset: Floats
     squares: Floats  # Σ w (x − mean)²
-    kish: float = 0.0  # Kish's effective sample size (Σw)² / Σw², or 0 if all rows weigh the same
+    unequal: WeightMoments | None = None  # None if all rows weigh the same
     fractional: bool = False  # whether some weight is no whole number, and so no frequency
 
     @classmethod
@@ -36,19 +37,26 @@ class Marginals(NamedTuple):
 
     @classmethod
     def from_sums(cls, block: Block, sums: Sums) -> "Marginals":
-        n_rows, weight, kish, fractional = _size(block)
+        n_rows, weight, unequal, fractional = _size(block)
         offset = sums.first / (weight or 1)
         squares = np.maximum(sums.squares - sums.first * offset, 0.0)
-        return cls(n_rows, weight, sums.origin, offset, squares, kish, fractional)
+        return cls(n_rows, weight, sums.origin, offset, squares, unequal, fractional)
 
     @property
     def mean(self) -> Floats:
         return self.origin + self.offset
 
     @property
+    def weight_moments(self) -> WeightMoments:
+        return self.unequal or WeightMoments.equal(self.n_rows)
+
+    @property
+    def fractional_weights(self) -> WeightMoments | None:
+        return self.weight_moments if self.fractional else None
+
+    @property
     def sample_size(self) -> float:
-        """How many independent rows these are worth. Whole weights are frequencies."""
-        return (self.kish or self.n_rows) if self.fractional or self.weight <= 2 else self.weight
+        return effective_size(self.n_rows, self.weight, self.fractional_weights)
 
     def anonymized(self) -> "Marginals":
         """For storing: the origin, which may be a row, becomes the mean."""
@@ -72,26 +80,27 @@ class Marginals(NamedTuple):
         origin = self.origin + offset  # the origin follows a drifting mean
         squares = self.squares + other.squares + gap * gap
         n_rows, offset = self.n_rows + other.n_rows, offset - (origin - self.origin)
-        mine, theirs = self.kish or self.n_rows or 1, other.kish or other.n_rows or 1
-        kish = 1 / ((1 - share) ** 2 / mine + share**2 / theirs)
+        unequal = self.weight_moments.merge(other.weight_moments, share)
         fractional = self.fractional or other.fractional
-        return Marginals(n_rows, weight, origin, offset, squares, kish, fractional), gap
+        return Marginals(n_rows, weight, origin, offset, squares, unequal, fractional), gap
 
     def extended(self, block: Block) -> tuple["Marginals", Array]:
         """The merge with a few rows, and as many rows Y such that they add YᵀY to the scatter."""
         values = shifted(dense(block.values), None, "float64")
-        n_rows, weight, kish, fractional = _size(block)
+        n_rows, weight, unequal, fractional = _size(block)
         pivot = to_host(values[0 if block.weights is None else int(block.weights.argmax()), :])
         zero = np.zeros(len(pivot))
         if values.shape[0] == 1 or not weight:
             merged, gap = self.joined(
-                Marginals(n_rows, weight, pivot, zero, zero, kish, fractional)
+                Marginals(n_rows, weight, pivot, zero, zero, unequal, fractional)
             )
             return merged, like(values, gap[None, :])
         weights = ones(values.shape[0]) if block.weights is None else block.weights
         rows = values - like(values, pivot)
         offset = to_host(like(rows, weights / weight) @ rows)
-        merged, gap = self.joined(Marginals(n_rows, weight, pivot, offset, zero, kish, fractional))
+        merged, gap = self.joined(
+            Marginals(n_rows, weight, pivot, offset, zero, unequal, fractional)
+        )
         rows += like(rows, gap / math.sqrt(weight) - offset)
         if block.weights is not None:
             rows *= like(rows, np.sqrt(weights)[:, None])
@@ -109,14 +118,10 @@ class Marginals(NamedTuple):
         return self._replace(weight=self.weight * decay, squares=squares)
 
 
-def are_fractional(weights: Floats | None) -> bool:
-    return weights is not None and bool((weights != np.rint(weights)).any())
-
-
-def _size(block: Block) -> tuple[int, float, float, bool]:
-    """The `n_rows`, `weight`, `kish` and `fractional` of a block."""
+def _size(block: Block) -> tuple[int, float, WeightMoments | None, bool]:
+    """The `n_rows`, `weight`, `unequal` and `fractional` of a block."""
     if (weights := block.weights) is None:
-        return block.values.shape[0], float(block.values.shape[0]), 0.0, False
+        return block.values.shape[0], float(block.values.shape[0]), None, False
     total = float(weights.sum())
-    kish = total and 1 / float(np.square(weights / total).sum())
-    return int(np.count_nonzero(weights)), total, kish, are_fractional(weights)
+    moments = WeightMoments.of(weights, total) if total else None
+    return int(np.count_nonzero(weights)), total, moments, are_fractional(weights)
