@@ -73,6 +73,12 @@ def test_later_rows_are_judged_without_it(tmp_path, missing, value):
     assert "Constant" not in text
 
 
+def test_a_column_of_the_null_type():
+    table = pl.DataFrame(with_column(FULL)).with_columns(column_2=None)
+    for rows in (table, table.to_arrow()):
+        assert_without_it(PCA(2, missing="drop").fit(rows), PCA(2).fit(FULL))
+
+
 def test_where_it_is_an_error():
     with pytest.raises(ValueError, match=r"NaN.* row 0, column 2"):
         PCA().fit(with_column(FULL))

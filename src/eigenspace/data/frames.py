@@ -109,7 +109,9 @@ def _open_polars(table: Any) -> Opened:
         frame = frame.drop(index)  # Arrow holds it as columns, but it is no feature
     kinds = set({type(dtype): dtype for dtype in frame.dtypes}.values())  # they are slow to hash
     if unfit := {
-        dtype.base_type() for dtype in kinds if not dtype.is_numeric() and dtype != pl.Boolean
+        dtype.base_type()
+        for dtype in kinds
+        if not dtype.is_numeric() and dtype not in (pl.Boolean, pl.Null)
     }:
         name = next(name for name, dtype in frame.schema.items() if dtype.base_type() in unfit)
         raise _not_numeric(name, frame[name].dtype, frame[name].first())
