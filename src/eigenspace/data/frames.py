@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from eigenspace.data.forks import require_polars_threads
+from eigenspace.data.labels import column_labels
 from eigenspace.data.source import cell_label
 from eigenspace.linalg.arrays import Array, Precision
 
@@ -78,7 +79,7 @@ def _open_pandas(frame: Any) -> Opened:
             "Some column names are strings and some are not, so they cannot be checked later. "
             "Convert them with X.columns = X.columns.astype(str)."
         )
-    names = tuple(labels) if n_named else None
+    names = tuple(labels) if n_named else column_labels(tuple(labels))
     precision = precision_of_columns(
         {(dtype.kind == "f", getattr(dtype, "itemsize", 8)) for dtype in kinds}
     )
@@ -108,7 +109,9 @@ def _open_polars(table: Any) -> Opened:
         frame = frame.drop(index)  # Arrow holds it as columns, but it is no feature
     kinds = set({type(dtype): dtype for dtype in frame.dtypes}.values())  # they are slow to hash
     if unfit := {
-        dtype.base_type() for dtype in kinds if not dtype.is_numeric() and dtype != pl.Boolean
+        dtype.base_type()
+        for dtype in kinds
+        if not dtype.is_numeric() and dtype not in (pl.Boolean, pl.Null)
     }:
         name = next(name for name, dtype in frame.schema.items() if dtype.base_type() in unfit)
         raise _not_numeric(name, frame[name].dtype, frame[name].first())

@@ -1,12 +1,14 @@
 """`IncrementalPCA`, the online estimator."""
 
+import warnings
 from typing import Any, Self
 
 from eigenspace.data.device import on_device
 from eigenspace.data.inputs import as_source
 from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import Source
+from eigenspace.data.source import WIDEST_EXACT, Source
 from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.fitting.readout import error_warning
 from eigenspace.fitting.resuming import fit_stream, pack_stream, unpack_stream
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
@@ -159,7 +161,16 @@ class IncrementalPCA(LinearEstimator):
         return self._stream
 
     def _require_model(self) -> LinearModel:
-        return self._require_stream().model()
+        model = (stream := self._require_stream()).model()
+        may_warn = stream.columns.n_columns > WIDEST_EXACT and not stream.has_warned
+        if may_warn and (text := error_warning(model)):  # a narrower one was asked to drop
+            stream.has_warned = True
+            warnings.warn(
+                f"This stream has dropped directions: {text}. Start again with one, or use fit, "
+                "which is exact.",
+                stacklevel=3,
+            )
+        return model
 
     def _columns(self) -> Any:
         return self._require_stream().columns
@@ -173,10 +184,11 @@ class IncrementalPCA(LinearEstimator):
     def _unpack(self, archive: Archive) -> None:
         self._stream = unpack_stream(archive)
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __copy__(self) -> Self:
         """Even a shallow copy has a stream of its own."""
-        state: dict[str, Any] = super().__getstate__()
-        return state if self._stream is None else state | {"_stream": self._stream.copy()}
+        twin = object.__new__(type(self))
+        twin.__dict__ = self.__dict__ | {"_stream": self._stream and self._stream.copy()}
+        return twin
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._stream is not None

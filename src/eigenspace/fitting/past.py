@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from eigenspace.data.labels import comparable
 from eigenspace.data.source import Block
 from eigenspace.fitting.readout import Trail
 from eigenspace.fitting.settings import Settings
@@ -10,6 +11,7 @@ from eigenspace.summaries.forgetting import Forgetting
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.units import Units
+from eigenspace.summaries.weights import are_fractional
 
 
 class NothingSeenError(ValueError, AttributeError):
@@ -25,7 +27,8 @@ class Columns(NamedTuple):
         """In words, or empty if rows of the two can be merged."""
         if self.n_columns != other.n_columns:
             return f"one has {self.n_columns:,} columns and the other {other.n_columns:,}"
-        pairs = zip(self.names or (), other.names or (), strict=False)
+        names, others = comparable(self.names, other.names), comparable(other.names, self.names)
+        pairs = zip(names or (), others or (), strict=False)
         for place, (mine, theirs) in enumerate(pairs):
             if mine != theirs:
                 return f"column {place} is {mine!r} in one and {theirs!r} in the other"
@@ -42,7 +45,11 @@ class Past(NamedTuple):
     def updated(self, block: Block) -> "Past":
         new, weights = self.forgetting.weigh(block.values.shape[0], block.weights)
         summary, forgetting, trail = self._followed_by(new)
-        return Past(summary.updated(Block(block.values, weights)), forgetting, trail)
+        updated = summary.updated(Block(block.values, weights))
+        if forgetting.half_life:
+            fractional = summary.marginals.fractional or are_fractional(block.weights)
+            updated = with_fractional(updated, fractional)
+        return Past(updated, forgetting, trail)
 
     def merge(self, other: "Past", *, later: bool) -> "Past":
         """Both pasts, which end now unless `other` comes `later`."""
@@ -60,8 +67,9 @@ class Past(NamedTuple):
                 "No row with a positive weight, and without gaps, has been seen yet."
             )
         ddof = self.forgetting.ddof(settings.ddof, weight)
-        if marginals.n_rows == 1 and weight <= max(1, ddof):  # it has no variance yet
+        if marginals.n_rows == 1 and (weight < 2 or weight <= ddof):  # it has no variance yet
             return Units.of(marginals, center=settings.center, scale=settings.scale, divisor=weight)
+        settings.require_two_rows(self.forgetting.seen)
         return settings.units(marginals, ddof)
 
     def _followed_by(self, new: Forgetting, later: bool = True) -> "Past":
@@ -70,3 +78,8 @@ class Past(NamedTuple):
         if decay == 1:
             return Past(self.summary, forgetting, self.trail)
         return Past(self.summary.faded(decay), forgetting, self.trail and self.trail.faded(decay))
+
+
+def with_fractional(summary: Moments | LowRank, fractional: bool) -> Moments | LowRank:
+    """Decayed weights look fractional, but only those that the caller gave decide."""
+    return summary._replace(marginals=summary.marginals._replace(fractional=fractional))

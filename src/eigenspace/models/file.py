@@ -14,14 +14,16 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from eigenspace.data.atomic import atomic_write
+from eigenspace.data.labels import ColumnLabels
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.base import Diagnostics
-from eigenspace.models.linear import LinearModel
+from eigenspace.models.linear import Imputation, LinearModel
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
+from eigenspace.summaries.weights import WeightMoments
 
 FORMAT = "eigenspace"
-VERSION = 1
+VERSION = 2
 
 
 class Archive(NamedTuple):
@@ -101,6 +103,7 @@ def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> 
         "n_components": model.n_components,
         "n_columns": model.n_columns,
         "columns": model.names,
+        "columns_are_labels": isinstance(model.names, ColumnLabels),
         "image_shape": model.image_shape,
         "n_rows": model.n_rows,
         "precision": model.precision,
@@ -110,10 +113,11 @@ def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> 
 
 def common_fields(header: Mapping[str, Any]) -> dict[str, Any]:
     """The same, as the fields of a model."""
+    names = ColumnLabels if header.get("columns_are_labels") else tuple
     return {
         "n_rows": int(header["n_rows"]),
         "precision": header["precision"],
-        "names": None if header["columns"] is None else tuple(map(str, header["columns"])),
+        "names": None if header["columns"] is None else names(map(str, header["columns"])),
         "image_shape": header["image_shape"] and tuple(map(int, header["image_shape"])),
         "diagnostics": Diagnostics(**header["diagnostics"]),
     }
@@ -125,11 +129,13 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
     header = {
         **common_header(model, estimator, parameters),
         "weight": model.weight,
+        "fractional_weights": model.fractional_weights,
         "centered": units.centered,
         "divisor": units.divisor,
         "dropped_variance": model.dropped_variance,
         "dropped_norms": model.tail and model.tail.norms(),
         "whiten": model.whiten,
+        "ignored_columns": model.ignored,
     }
     origin, remainder = units.shift("float64")
     arrays = {
@@ -140,6 +146,8 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
         "scale": units.scale,
         "column_variance": units.variances,
     }
+    if model.imputation:
+        arrays |= {f"imputation_{name}": a for name, a in model.imputation._asdict().items()}
     return Archive(header, arrays)
 
 
@@ -160,6 +168,9 @@ def unpack_linear(archive: Archive) -> LinearModel:
         whiten=bool(header["whiten"]),
         **common_fields(header),
         tail=header["dropped_norms"] and _tail(*header["dropped_norms"]),
+        fractional_weights=weight_moments(header.get("fractional_weights")),
+        ignored=tuple(map(range(d).index, header.get("ignored_columns", ()))),
+        imputation=_imputation(archive, d, k) if "imputation_variances" in archive.arrays else None,
     )
     require_consistent(model)
     if not (model.dropped_variance >= 0 and model.units.divisor > 0 and model.weight > 0):
@@ -167,6 +178,20 @@ def unpack_linear(archive: Archive) -> LinearModel:
     if (scale <= 0).any() or (variances < 0).any() or (model.variances < 0).any():
         raise ValueError("it has a negative variance or scale")
     return model
+
+
+def weight_moments(stored: list[float] | None) -> WeightMoments | None:
+    if stored is not None and not all(0 < moment <= 1 for moment in stored):
+        raise ValueError("the moments of its weights are not between 0 and 1")
+    return None if stored is None else WeightMoments(*stored)
+
+
+def _imputation(archive: Archive, d: int, k: int) -> Imputation:
+    return Imputation(
+        archive.floats("imputation_eigenvalues", len(archive.arrays["imputation_eigenvalues"])),
+        archive.floats("imputation_variances", d),
+        archive.floats("imputation_correlations", d, k),
+    )
 
 
 def _tail(norm2: float, norm3: float) -> Tail:

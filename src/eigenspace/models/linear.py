@@ -35,6 +35,7 @@ from eigenspace.linalg.tiles import (
 from eigenspace.models.base import Diagnostics, Model
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
+from eigenspace.summaries.weights import WeightMoments, effective_size
 
 # How far the terms of a score may exceed its deviation before their rounding starts to matter.
 _AFFORDABLE_CANCELLATION = {"float32": 200.0, "float64": 2000.0}
@@ -47,6 +48,17 @@ class _Encoder(NamedTuple):
     precision: Precision
     reach: Array  # scores beyond these are of rows too far out for float32
     least_reach: float
+
+
+class Imputation(NamedTuple):
+    """What keeps imputed values from counting as evidence. All is in standardized units."""
+
+    eigenvalues: Floats  # the leading ones of the table with column means for its missing values
+    variances: Floats  # of the columns of that table
+    correlations: Floats  # d × k, of each column's observed values with the scores
+
+    def truncated(self, count: int) -> "Imputation":
+        return self._replace(correlations=self.correlations[:, :count].copy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +75,9 @@ class LinearModel(Model):
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
     tail: Tail | None = None  # None unless the route that ran could tell it at next to no cost
+    fractional_weights: WeightMoments | None = None  # None for frequencies
+    ignored: tuple[int, ...] = ()  # columns with too few values, which count as zeros in any row
+    imputation: Imputation | None = None
 
     @property
     def n_components(self) -> int:
@@ -73,6 +88,11 @@ class LinearModel(Model):
         return int(self.components.shape[1])
 
     @property
+    def sample_size(self) -> float:
+        """How many independent rows the model rests on: the n of the rules and the limits."""
+        return effective_size(self.n_rows, self.weight, self.fractional_weights)
+
+    @property
     def mean(self) -> Floats:
         return self.units.mean
 
@@ -81,8 +101,19 @@ class LinearModel(Model):
         return self.variances / (self.variances.sum() + self.dropped_variance or 1)
 
     @property
+    def n_residual(self) -> int:
+        """The dimensions beyond the components, without the columns that were set aside."""
+        return self.n_columns - len(self.ignored) - self.n_components
+
+    @property
     def noise_variance(self) -> float:
-        return self.dropped_variance / (self.n_columns - self.n_components or 1)
+        return self.dropped_variance / max(self.n_residual, 1)
+
+    @property
+    def known_variances(self) -> Floats:
+        """Those of the components, and any dropped ones that the route found too."""
+        values = self.tail.after(self.variances).values if self.tail else self.variances
+        return np.maximum(values, 0)
 
     @property
     def loadings(self) -> Floats:
@@ -120,6 +151,7 @@ class LinearModel(Model):
             variances=self.variances[:count].copy(),
             dropped_variance=self.dropped_variance + float(self.variances[count:].sum()),
             tail=self.tail and self.tail.after(self.variances[count:]),
+            imputation=self.imputation and self.imputation.truncated(count),
         )
 
     @np.errstate(invalid="ignore", over="ignore")

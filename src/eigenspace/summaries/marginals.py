@@ -1,7 +1,7 @@
 """The weight of the rows, and the mean and scatter of each column by itself."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from eigenspace.data.source import Block, Source
 from eigenspace.linalg.arrays import Array, Floats, like, ones, row_squares, to_host
 from eigenspace.linalg.tiles import dense, shifted
 from eigenspace.summaries.sums import SMALLEST_SQUARE, Sums, column_sums
+from eigenspace.summaries.weights import WeightMoments, are_fractional, effective_size
 
 
 class Marginals(NamedTuple):
@@ -19,6 +20,8 @@ class Marginals(NamedTuple):
     origin: Floats
     offset: Floats
     squares: Floats  # Σ w (x − mean)²
+    unequal: WeightMoments | None = None  # None if all rows weigh the same
+    fractional: bool = False  # whether some weight is no whole number, and so no frequency
 
     @classmethod
     def empty(cls, n_columns: int) -> "Marginals":
@@ -34,14 +37,34 @@ class Marginals(NamedTuple):
 
     @classmethod
     def from_sums(cls, block: Block, sums: Sums) -> "Marginals":
-        n_rows, weight = _size(block)
+        n_rows, weight, unequal, fractional = _size(block)
         offset = sums.first / (weight or 1)
         squares = np.maximum(sums.squares - sums.first * offset, 0.0)
-        return cls(n_rows, weight, sums.origin, offset, squares)
+        return cls(n_rows, weight, sums.origin, offset, squares, unequal, fractional)
 
     @property
     def mean(self) -> Floats:
         return self.origin + self.offset
+
+    @property
+    def weight_moments(self) -> WeightMoments:
+        return self.unequal or WeightMoments.equal(self.n_rows)
+
+    @property
+    def fractional_weights(self) -> WeightMoments | None:
+        return self.weight_moments if self.fractional else None
+
+    @property
+    def sample_size(self) -> float:
+        return effective_size(self.n_rows, self.weight, self.fractional_weights)
+
+    def anonymized(self) -> "Marginals":
+        """For storing: the origin, which may be a row, becomes the mean."""
+        mean = self.mean
+        return self._replace(origin=mean, offset=(self.origin - mean) + self.offset)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Marginals, tuple(self.anonymized())
 
     def merge(self, other: "Marginals") -> "Marginals":
         return self.joined(other)[0]
@@ -56,35 +79,49 @@ class Marginals(NamedTuple):
         offset, gap = self.offset + step * share, step * math.sqrt(self.weight * share)
         origin = self.origin + offset  # the origin follows a drifting mean
         squares = self.squares + other.squares + gap * gap
-        n_rows = self.n_rows + other.n_rows
-        return Marginals(n_rows, weight, origin, offset - (origin - self.origin), squares), gap
+        n_rows, offset = self.n_rows + other.n_rows, offset - (origin - self.origin)
+        unequal = self.weight_moments.merge(other.weight_moments, share)
+        fractional = self.fractional or other.fractional
+        return Marginals(n_rows, weight, origin, offset, squares, unequal, fractional), gap
 
     def extended(self, block: Block) -> tuple["Marginals", Array]:
         """The merge with a few rows, and as many rows Y such that they add YᵀY to the scatter."""
         values = shifted(dense(block.values), None, "float64")
-        n_rows, weight = _size(block)
+        n_rows, weight, unequal, fractional = _size(block)
         pivot = to_host(values[0 if block.weights is None else int(block.weights.argmax()), :])
         zero = np.zeros(len(pivot))
         if values.shape[0] == 1 or not weight:
-            merged, gap = self.joined(Marginals(n_rows, weight, pivot, zero, zero))
+            merged, gap = self.joined(
+                Marginals(n_rows, weight, pivot, zero, zero, unequal, fractional)
+            )
             return merged, like(values, gap[None, :])
         weights = ones(values.shape[0]) if block.weights is None else block.weights
         rows = values - like(values, pivot)
         offset = to_host(like(rows, weights / weight) @ rows)
-        merged, gap = self.joined(Marginals(n_rows, weight, pivot, offset, zero))
+        merged, gap = self.joined(
+            Marginals(n_rows, weight, pivot, offset, zero, unequal, fractional)
+        )
         rows += like(rows, gap / math.sqrt(weight) - offset)
         if block.weights is not None:
             rows *= like(rows, np.sqrt(weights)[:, None])
         return merged._replace(squares=self.squares + row_squares(rows.T)), rows
 
+    def blanked(self, kept: Floats) -> "Marginals":
+        """As if the columns where `kept` is 0, and not 1, had held zeros."""
+        origin, offset, squares = self.origin * kept, self.offset * kept, self.squares * kept
+        return self._replace(origin=origin, offset=offset, squares=squares)
+
     def faded(self, decay: float) -> "Marginals":
         """A column that has long been constant becomes exactly so, before its squares underflow."""
         squares = self.squares * decay
         squares[squares < SMALLEST_SQUARE["float64"] * 1e12] = 0
-        return Marginals(self.n_rows, self.weight * decay, self.origin, self.offset, squares)
+        return self._replace(weight=self.weight * decay, squares=squares)
 
 
-def _size(block: Block) -> tuple[int, float]:
-    if block.weights is None:
-        return block.values.shape[0], float(block.values.shape[0])
-    return int(np.count_nonzero(block.weights)), float(block.weights.sum())
+def _size(block: Block) -> tuple[int, float, WeightMoments | None, bool]:
+    """The `n_rows`, `weight`, `unequal` and `fractional` of a block."""
+    if (weights := block.weights) is None:
+        return block.values.shape[0], float(block.values.shape[0]), None, False
+    total = float(weights.sum())
+    moments = WeightMoments.of(weights, total) if total else None
+    return int(np.count_nonzero(weights)), total, moments, are_fractional(weights)
