@@ -1,6 +1,8 @@
 """The command, run inside the test's own process, and files for it."""
 
 import json
+import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ from eigenspace.cli import app
 from eigenspace.linalg.arrays import to_host
 
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
+FAULTS = Path(__file__).parent / "faults"
 
 
 def invoke(*arguments, input=None):
@@ -33,6 +36,13 @@ def refusal(*arguments, input=None):
     *_, last = result.stderr.splitlines()
     assert last.startswith("Error: ")
     return last
+
+
+def advised(message, option):
+    """The arguments that a message gives for an option, as a user would copy them."""
+    arguments = re.findall(rf"{option} (?:'[^']*'|\S+)", message)
+    assert arguments, message
+    return shlex.split(" ".join(arguments))
 
 
 def cells(source):

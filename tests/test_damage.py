@@ -199,7 +199,7 @@ def test_a_damaged_model_is_refused_or_unharmed(tmp_path, model):
 
 SAVES = {
     "model": ("m.npz", ["fit", WINE, "-o", "m.npz"]),
-    "checkpoint": ("m.npz", ["update", "m.npz", WINE]),
+    "checkpoint": ("m.npz", ["update", "m.npz", WINE, "--again"]),
     **{
         name: (name, ["transform", "m.npz", WINE, "-o", name])
         for name in ("s.csv", "s.csv.gz", "s.parquet", "s.npy")

@@ -22,6 +22,7 @@ from reference import assert_contract, planted, reference
 from eigenspace import PCA, read
 from eigenspace.data import scratch
 from eigenspace.data.files import arrays, arrow, sheets, source, streams
+from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.matrix import MatrixSource
 
 X = planted(600, 6) + 10
@@ -117,14 +118,14 @@ def test_wide_data_is_spooled_for_the_dual_route(tmp_path, streamed, name):
 
 def test_float32_stays_float32(tmp_path):
     single = X.astype(np.float32)
-    pl.DataFrame({"id": np.arange(600.0), "year": [2000, 2001] * 300, "v": single}).write_parquet(
+    pl.DataFrame({"id": np.arange(600.0), "mass": [2000, 2001] * 300, "v": single}).write_parquet(
         tmp_path / "t.parquet"
     )
     files = read(tmp_path / "t.parquet")
-    assert files.set_aside == {"id": "row id", "year": "beside a column of vectors"}
+    assert files.set_aside == {"id": "row id", "mass": "beside a column of vectors"}
     assert PCA(2).fit_transform(files).dtype == np.float32
     assert_contract(PCA(2).fit(files), single)
-    mixed = read(tmp_path / "t.parquet", columns=["v[2]", "year"])
+    mixed = read(tmp_path / "t.parquet", columns=["v[2]", "mass"])
     assert_array_equal(cells(mixed), np.column_stack([single[:, 2], [2000, 2001] * 300]))
 
 
@@ -231,8 +232,8 @@ def test_a_workbook_keeps_its_digits_and_row_numbers(tmp_path, monkeypatch):
         ]
         for i, row in enumerate([*rows, ["t", 7, "oops"], ["u", 1, 2]]):
             sheet.write_row(1 + i, 1, row)
-    assert "pass --sheet" in refusal("fit", path)
-    assert "sheet 'data', row 8, column 'b': 'oops'" in refusal("fit", path, "--sheet", "data")
+    assert "no rows of numbers" in refusal("fit", path, "--sheet", "notes")
+    assert "sheet 'data', row 8, column 'b': 'oops'" in refusal("fit", path)
     expected = [[1 / 3, 2e-13], [2.5, 1], [4, np.nan], [7, np.nan], [1, 2]]
     assert_allclose(cells(read(path, sheet=2, na="oops")), expected, rtol=1e-15)
     monkeypatch.setattr(sheets, "_LARGEST_WORKBOOK", 100)
@@ -324,17 +325,17 @@ def test_without_a_header_a_model_keeps_to_its_places(tmp_path):
     names = read(tmp_path / "t.csv").names
     for text in ("13,5.1,5.2,NA\n", "5.1,5.2,NA\n"):
         files = read(saved(tmp_path / "u.csv", text))
-        assert_array_equal(cells(files.with_columns(names)), [[5.1, 5.2, np.nan]])
+        assert_array_equal(cells(files.for_model(names, 3, ReadOptions())), [[5.1, 5.2, np.nan]])
     with pytest.raises(ValueError, match="4 columns without names"):
-        read(saved(tmp_path / "u.csv", "13,5.1,5.2,NA\n")).with_columns(["x", "y", "z"])
+        read(saved(tmp_path / "u.csv", "13,5.1,5.2,NA\n")).for_model(list("xyz"), 3, ReadOptions())
 
 
 def test_each_file_counts_once(tmp_path):
     (tmp_path / "deep").mkdir()
-    frame_of(X[:300]).write_csv(tmp_path / "_a.csv")
+    frame_of(X[:300]).write_csv(tmp_path / "a.csv")
     frame_of(X[300:]).write_csv(tmp_path / "deep" / "b.csv")
     frame_of(X[:0]).write_csv(tmp_path / "deep" / "c.csv")
-    for names in (["**"], ["**/*"], [".", "deep/../_a.csv"]):
+    for names in (["**"], ["**/*"], [".", "deep/../a.csv"]):
         files = read(f"{tmp_path}/{name}" for name in names)
         assert_array_equal(cells(files), X)
         assert "c.csv: passed over" in files.notes[0]

@@ -77,7 +77,7 @@ def test_a_model_of_the_command(tmp_path, command):
     with np.load(path) as file:  # this once was 1 + z² of the first row
         growth = file["stream_rounding"] / file["stream_squares"] / PRODUCT_ROUNDING["float64"]
     assert_allclose(growth, 16)
-    run("update", path, data)
+    run("update", path, data, "--again")
     assert_contract(load(path), np.vstack([X, X]))
 
 

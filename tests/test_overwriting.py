@@ -80,7 +80,6 @@ def test_a_command_saves_no_model_over_data(tmp_path, model, command):
     run(*arguments)
 
 
-@pytest.mark.xfail(strict=True, reason="write_archive does not call require_replaceable yet")
 @pytest.mark.parametrize("estimator", [PCA, IncrementalPCA, KernelPCA])
 def test_python_saves_no_model_over_data(tmp_path, estimator):
     np.savez(path := tmp_path / "data.npz", rows=ROWS)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from deltalake import write_deltalake
 import scipy.sparse
 from reference import assert_contract, box, planted
 from spark_helpers import assert_same, classic_session, frame, marks, scores, table
@@ -397,3 +398,11 @@ def test_without_pyspark_the_extra_is_named():
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert "ImportError: eigenspace.spark needs PySpark" in error
     assert 'pip install ".[spark]"' in error
+
+
+def test_the_folder_of_a_delta_table_is_refused(spark, tmp_path):
+    for _ in range(2):
+        rows = table(X, half=np.arange(len(X)) % 2)
+        write_deltalake(tmp_path / "lake", rows, mode="overwrite", partition_by=["half"])
+    with pytest.raises(ValueError, match="is a Delta table"):
+        PCA(k=2, inputCol="x").fit_parquet(tmp_path / "lake")

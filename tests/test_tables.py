@@ -60,6 +60,9 @@ FORMS = {
     "separator line": "sep=;\n" + GERMAN,
     "group names": ",size,size,weight\n" + CLEAN,
     "units": HEADER + ",cm,cm,g\n" + BODY,
+    "dashes for units": HEADER + ",-,-,-\n" + BODY,
+    "trailing minus signs": re.sub(r"-([0-9.]+)", r"\1-", CLEAN),
+    "an exponent with a point": GERMAN.replace(f"{X[9, 2]}".replace(".", ","), f"{X[9, 2]:E}"),
     "commented header": "# " + CLEAN,
     "blank rows": with_line(9, ",,,", with_line(5, "  ", with_line(2, ""))) + "\n,,,\n\n",
     "empty trailing columns": CLEAN.replace("\n", ",,\n"),
@@ -154,12 +157,18 @@ def test_names_and_compression(tmp_path):
         assert_array_equal(cells(read(saved(tmp_path / name, content))), X)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le"])
-def test_an_encoding_is_asked_for_and_not_guessed(tmp_path, encoding):
-    content = CLEAN.replace("length", "länge" if encoding == "cp1252" else "length")
-    path = saved(tmp_path / "t.csv", content.encode(encoding))
-    assert "--encoding" in refusal("fit", path)
-    assert_array_equal(cells(read(path, encoding=encoding)), X)
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["length", "länge", "T (°C)", "Fe µg", "coût €"])
+def test_the_encoding_is_found(tmp_path, encoding, name):
+    source = read(saved(tmp_path / "t.csv", CLEAN.replace("length", name).encode(encoding)))
+    assert source.names == (name, *NAMES[1:])
+    assert_array_equal(cells(source), X)
+
+
+def test_the_encoding_can_be_named(tmp_path):
+    path = saved(tmp_path / "t.csv", CLEAN.replace("length", "длина").encode("cp1251"))
+    assert read(path, encoding="cp1251").names[0] == "длина"
+    assert "--encoding" in refusal("fit", path, "--encoding", "utf-8")
 
 
 @pytest.mark.parametrize(
@@ -172,7 +181,7 @@ def test_an_encoding_is_asked_for_and_not_guessed(tmp_path, encoding):
         ("subject", [7, 3, 9, 1]),
         ("date", [20240101, 20240102, 20240102, 20240105]),
         ("t", range(1001, 1013)),
-        ("n", [*range(5), *range(6, 12)]),
+        ("n", [3, 11, 0, 5, 9, 1, 10, 2, 8, 4, 7, 6]),
         ("SEQN", [7, 3, 9, 1]),
         ("employeeid", [7, 3, 9, 1]),
         ("Unnamed: 0", [0, 1, 0, 1]),
@@ -219,7 +228,7 @@ def test_a_column_may_show_its_decimals_late(tmp_path, mark, start):
         (b"1,2", "line 39000 has 2 cells, not 3: it ends before column 'c'"),
         (b"1,2,3,4", "line 39000 has 4 cells, not 3"),
         (b"1,inf,3", "infinity at .*t.csv, line 39000, column 'b'"),
-        (b"1,\xe9,3", "line 39000 is not UTF-8"),
+        (b"1,\xe9,3", "line 39000 is not text in the encoding"),
         (b'1,"2,3', "line 39000 opens a quote"),
         (b'1,"1,234",3', "line 39000, column 'b': '1,234' is ambiguous"),
     ],
@@ -244,8 +253,7 @@ def test_a_fault_far_down_is_placed(tmp_path, line, message):
         (FORMS["line breaks in text"] + "a,x,1,2", "line 52, column 'length'"),
         (CLEAN[: CLEAN.rindex(",")], "line 31 has 3 cells, not 4.*cut off"),
         (gzip.compress(CLEAN.encode())[:-20], "t.csv is cut off"),
-        (CLEAN + "Total,1,2,3\n", "line 32 is a row of totals"),
-        (CLEAN + ",{},{},{}\n".format(*X.sum(axis=0)), "line 32 is a row of totals"),
+        (CLEAN + "Total,1,2,3\n", "line 32 may be a row of totals"),
         ('a,b\n"1,234",5\n"2,500",7\n', "line 2, column 'a': '1,234' is ambiguous"),
         ("a;b\n1.234;5\n2.500;7\n", "'1.234' is ambiguous"),
         ("a,b\n1,5,2,5\n3,5,4,5\n1,25,6,5\n", "line 2 has 4 cells, not 2"),
@@ -302,7 +310,6 @@ def test_whatever_pythons_csv_module_writes(tmp_path_factory, labels, separator,
         (",Sales,Costs,Staff\nname,2019,2020,2021", 2),
         ("Sample,Absorbance,Absorbance,Absorbance\n,450.5,500,550", 2),
         ("Instrument,Cary 60,Operator,Bob\nsample,450,500,550", 2),
-        ("Operator,Bob,Site,Lab\nname,a,b,c", 2),
         ("sample,1007,1003,1012", 1),
         (",7157,672.5,1956", 1),
         ("gene,1,1,2", 1),
@@ -330,10 +337,10 @@ def test_names_are_kept_as_written(tmp_path, names):
 def test_a_first_row_is_not_taken_for_units(tmp_path):
     path = saved(tmp_path / "t.csv", with_line(2, "first,<0.1,NA,NA"))
     assert "line 2, column 'length'" in refusal("fit", path)
-    assert "line 1, column 'column_2'" in refusal("fit", saved(path, "a,?,?,1.5\n" + BODY))
+    assert "line 1, column 'column_2'" in refusal("fit", saved(path, "a,x,x,1.5\n" + BODY))
     path = saved(tmp_path / "t.csv", with_line(2, "unit,cm,cm,g"))
-    assert "--header 1 if they are units" in refusal("fit", path)
-    assert_array_equal(cells(read(path, header=1)), X)
+    assert "passed over line 2" in read(path).notes[0]
+    assert_array_equal(cells(read(path)), X)
 
 
 def test_rows_of_bare_separators_are_named(tmp_path):
@@ -363,9 +370,10 @@ def test_a_comma_in_a_number_for_missing(tmp_path):
 @pytest.mark.parametrize("foot", ["Total,1,2,3\n", "Mean,5,5,5\nSD,1,1,1\n"])
 @pytest.mark.parametrize("ids", [False, True])
 def test_totals_are_found_however_columns_are_chosen(tmp_path, options, foot, ids, any_chunks):
-    numbered = "".join(f"{7 * i},{a},{b},{c}\n" for i, (a, b, c) in enumerate(X))
+    numbered = "".join(f"{i},{a},{b},{c}\n" for i, (a, b, c) in enumerate(X))
     path = saved(tmp_path / "t.csv", HEADER + (numbered if ids else BODY) + foot)
-    assert "line 32 is a row of totals" in refusal("fit", path, *options)
+    assert "line 32 may be a row of totals" in refusal("fit", path, *options)
+    assert facts("fit", path, *options, "--drop-totals")["n_rows"] == 30
     assert facts("fit", path, *options, "--keep-totals")["n_rows"] == 30 + foot.count("\n")
 
 
@@ -376,7 +384,7 @@ def test_average_may_be_a_category(tmp_path):
 def test_text_that_turns_to_numbers_is_not_dropped(tmp_path):
     words = "".join(f"{i % 7},{i % 5},{['n.d.', '<0.1', '<0.5'][i % 3]}\n" for i in range(50_000))
     path = saved(tmp_path / "t.csv", "a,b,c\n" + words + text_of(long_table())[6:])
-    assert re.search("column 'c'.* showed to be text", refusal("fit", path))
+    assert re.search("column 'c': 'n.d.' is not a number", refusal("fit", path))
 
 
 @pytest.mark.parametrize("mark", ".,")

@@ -128,7 +128,7 @@ def test_the_commands(tmp_path, first):
     run("transform", model, empty, "-o", tmp_path / "scores.npy")
     assert_allclose(np.load(tmp_path / "scores.npy"), PCA(2).fit_transform(FULL), atol=1e-9)
     assert "incomplete" not in run("monitor", model, empty).stdout
-    run("update", model, empty)
+    run("update", model, empty, "--again")
     run("update", model, filled)  # which must not cost the model its earlier rows
     assert_without_it(load(model), PCA(2).fit(np.tile(FULL, (3, 1))))
 

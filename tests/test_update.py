@@ -135,7 +135,7 @@ def test_a_quiet_pipe_is_checkpointed_and_survives_a_kill(start):
     n_rows = load("m.npz").n_samples_seen_
     assert_model_of("m.npz", TABLE[:n_rows])
     (draft := Path(".m.npz.0123abcd.tmp")).touch()
-    run("update", "m.npz", "0.csv")
+    run("update", "m.npz", "0.csv", "--again")
     assert not draft.exists()
 
 
@@ -195,7 +195,7 @@ def test_a_checkpoint_waits_until_there_are_rows_enough(start):
 def test_the_model_keeps_its_way_with_gaps():
     TABLE.mask(TABLE.iloc[0, 3] == TABLE).to_csv("gap.csv", index=False)
     run("fit", "gap.csv", "-k", 2, "--missing", "impute", "-o", "m.npz")
-    assert facts("update", "m.npz", "gap.csv")["n_rows"] == 599
+    assert facts("update", "m.npz", "gap.csv", "--again")["n_rows"] == 599
     assert load("m.npz").missing == "impute"
     run("update", "strict.npz", "0.csv", "--missing", "error")
     assert "NaN" in refusal("update", "strict.npz", "gap.csv")
@@ -232,7 +232,7 @@ def test_the_count_of_dropped_rows_goes_on_after_a_fit():
     holed = TABLE.assign(x7=TABLE["x7"].where(TABLE.index >= 7))
     holed.to_csv("gaps.csv", index=False)
     run("fit", "gaps.csv", "-k", 2, "-o", "m.npz")
-    assert "14 rows had gaps" in run("update", "m.npz", "gaps.csv").stdout
+    assert "14 rows had gaps" in run("update", "m.npz", "gaps.csv", "--again").stdout
     for rank in (None, 5):
         online = IncrementalPCA(2, max_rank=rank, missing="drop").fit(holed).partial_fit(holed)
         assert "14 rows had gaps" in online.diagnostics_.missing
@@ -242,7 +242,9 @@ def test_the_count_of_dropped_rows_goes_on_after_a_fit():
 def test_a_row_that_a_pipe_refuses_is_not_learned(last):
     rows = pd.DataFrame(planted(20_000, 2), ["r"] * 20_000, ["x", "y"])
     text = rows.assign(spare=np.nan).to_csv() + last
-    assert "line 20002" in refusal("update", "m.npz", input=text.encode("cp1252"))
+    assert "line 20002" in refusal(
+        "update", "m.npz", "--encoding", "utf-8", input=text.encode("cp1252")
+    )
     assert_model_of("m.npz", rows)
 
 

@@ -5,18 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from eigenspace.data.files.opening import read
+    from eigenspace.data.files.options import ReadWarning
     from eigenspace.estimators.incremental_pca import IncrementalPCA
     from eigenspace.estimators.kernel_pca import KernelPCA
     from eigenspace.estimators.loading import load
     from eigenspace.estimators.pca import PCA
 
-__all__ = ["PCA", "IncrementalPCA", "KernelPCA", "load", "read"]
+__all__ = ["PCA", "IncrementalPCA", "KernelPCA", "ReadWarning", "load", "read"]
 
 # Names load on first use: the estimators import scikit-learn, which the command never needs.
 _HOMES = {
     "PCA": "eigenspace.estimators.pca",
     "IncrementalPCA": "eigenspace.estimators.incremental_pca",
     "KernelPCA": "eigenspace.estimators.kernel_pca",
+    "ReadWarning": "eigenspace.data.files.options",
     "load": "eigenspace.estimators.loading",
     "read": "eigenspace.data.files.opening",
 }

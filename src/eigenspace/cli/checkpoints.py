@@ -18,9 +18,11 @@ from filelock import FileLock
 from eigenspace.cli.console import note
 from eigenspace.cli.model_file import open_stream, save_stream
 from eigenspace.data.atomic import remove_drafts
+from eigenspace.data.files.dataset import MisjudgedError
 from eigenspace.data.files.flow import up_to_fault
 from eigenspace.data.files.source import Files
 from eigenspace.data.gaps import Gaps, find_gaps
+from eigenspace.data.provenance import Provenance
 from eigenspace.data.source import Block
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
@@ -32,7 +34,14 @@ class Learner:
     """Adds rows of `source` to the model at `path`, and saves it `every` so many seconds."""
 
     def __init__(
-        self, source: Files, settings: Settings, options: StreamSettings, path: Path, every: float
+        self,
+        source: Files,
+        settings: Settings,
+        options: StreamSettings,
+        path: Path,
+        every: float,
+        *,
+        again: bool,
     ):
         self._source, self._settings, self._path = source, settings, path
         self._every, self._due = every, time.monotonic() + every
@@ -41,6 +50,7 @@ class Learner:
         self._empty = Stream.for_source(source, settings, options)
         self._unsaved, self._n_unsaved, self._n_saved = self._empty, 0, 0
         self._gaps = Gaps(0, 0, np.zeros(source.n_columns, dtype=np.int64))  # of the whole run
+        self._again, self._learned = again, set(source.provenance.learned)  # as last saved
         self._model: LinearModel | None = None
 
     @contextmanager
@@ -53,10 +63,11 @@ class Learner:
                 yield
                 if not signals:
                     self._gaps.dropped(source.names)
-            except (ValueError, OSError):
+            except (ValueError, OSError) as error:
                 if not source.rereadable:  # a file can be mended and read again
                     self._save(last=False)
-                note(self._account())
+                if not (source.rereadable and isinstance(error, MisjudgedError)):  # it starts over
+                    note(self._account())
                 raise
             self._save(last=True)
         if signals:
@@ -64,55 +75,87 @@ class Learner:
             if source.rereadable or not self._path.exists():
                 raise typer.Exit(128 + signals[0])
 
-    def add(self, block: Block) -> None:
-        """Learn from the rows of a block, up to the first bad one."""
+    def add(self, block: Block, up_to: int | None = None) -> None:
+        """Learn from the rows of a block, up to the first bad one.
+
+        If they were picked among the source's rows, those reach `up_to` this one.
+        """
 
         def learn(rows: slice) -> Gaps:
             part, stream = block.cut(rows), self._unsaved.copy()
             stream.add_block(part)
             gaps, self._unsaved = find_gaps(part)[0], stream
+            if up_to is None:
+                self._source.mark_learned(part.rows.stop)
             return gaps
 
-        for gaps in up_to_fault(learn, block.values.shape[0]):
+        n_rows = block.values.shape[0]
+        for gaps in up_to_fault(learn, n_rows) if n_rows else ():
             self._gaps, self._n_unsaved = self._gaps.merge(gaps), self._n_unsaved + gaps.n_rows
+        if up_to is not None:
+            self._source.mark_learned(up_to)
         self._save_if_due()
 
     def model(self) -> LinearModel:
         """That of the last checkpoint."""
-        return self._model or open_stream(self._path).model()
+        return self._model or open_stream(self._path)[0].model()
 
     def _save_if_due(self) -> None:
         may_be_refused = self._source.rereadable and self._gaps.are_most
         if time.monotonic() >= self._due and not may_be_refused:
+            self._source.confirm()  # a total or a missing-value code could not be taken out again
             self._save(last=False)
             self._due = time.monotonic() + self._every
 
     def _save(self, *, last: bool) -> None:
         """Rows that are still too few for a model wait for the next checkpoint, if there is one."""
-        if not self._n_unsaved:
+        stream, provenance, target = self._unsaved, self._source.provenance, self._path.resolve()
+        if not (self._n_unsaved or (last and self._has_other_news(provenance))):
             return
-        stream, target = self._unsaved, self._path.resolve()
+        learned = set(provenance.learned)
         with FileLock(target.with_name(f".{target.name}.lock")):
             if target.exists():
-                stream = self._merged_into_file()
+                stream, stored = self._merged_into_file()
+                provenance = self._joined(stored, provenance)
             elif not last:
                 try:
                     stream.model()
                 except ValueError:
                     return
             remove_drafts(target)
-            save_stream(target, stream)
-        self._model, self._unsaved = stream.model(), self._empty
+            save_stream(target, stream, provenance)
+        self._model, self._unsaved, self._learned = stream.model(), self._empty, learned
         self._n_saved, self._n_unsaved = self._n_saved + self._n_unsaved, 0
 
-    def _merged_into_file(self) -> Stream:
+    def _has_other_news(self, provenance: Provenance) -> bool:
+        """Whether the file needs saving without any new rows."""
+        if self._n_saved or not self._path.exists():
+            return self._path.exists() and self._learned != set(provenance.learned)
+        return open_stream(self._path)[0].settings != self._settings
+
+    def _joined(self, stored: Provenance, own: Provenance) -> Provenance:
+        """What the file has, with the changes of this run since it last saved."""
+        added, others = (
+            Provenance(learned=tuple(f for f in side.learned if f not in self._learned))
+            for side in (own, stored)
+        )
+        if self._source.rereadable and not self._again and others.n_shared_files(added):
+            raise ValueError(
+                f"Another command has just added the same file to {self._path}. Run this one "
+                "again, and it adds only what is left."
+            )
+        outdated = self._learned - set(own.learned)
+        kept = tuple(fingerprint for fingerprint in stored.learned if fingerprint not in outdated)
+        return Provenance(stored.reading, kept).merge(added._replace(reading=own.reading))
+
+    def _merged_into_file(self) -> tuple[Stream, Provenance]:
         try:
-            stream = open_stream(self._path)
+            stream, provenance = open_stream(self._path)
             stream.merge(self._unsaved, later=True)
-            return stream.configured(self._settings, self._empty.options)
+            return stream.configured(self._settings, self._empty.options), provenance
         except ValueError as error:
             rescue = self._path.with_name(f"{self._path.stem}.unsaved-{os.getpid()}.npz")
-            save_stream(rescue, self._unsaved)
+            save_stream(rescue, self._unsaved, Provenance(self._source.provenance.reading))
             self._unsaved, self._n_unsaved = self._empty, 0
             raise ValueError(
                 f"{self._path} was replaced while it was learning. {error} The rows since the last "

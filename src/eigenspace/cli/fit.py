@@ -44,11 +44,13 @@ def fit(
     from eigenspace.cli.model_file import save_fit
     from eigenspace.cli.outputs import check_model_name
     from eigenspace.cli.results import write_scores
-    from eigenspace.cli.summary import print_summary
+    from eigenspace.cli.summary import note_omissions, print_summary
     from eigenspace.data.device import on_device
     from eigenspace.data.files.writing import table_format
+    from eigenspace.data.provenance import NO_PROVENANCE
     from eigenspace.fitting.fit import fit as fit_model
     from eigenspace.fitting.settings import Settings
+    from eigenspace.fitting.spectrum import Spectrum
     from eigenspace.statistics.columns import AnyModel
 
     wanted = options.parse_components(components)
@@ -60,23 +62,28 @@ def fit(
     explanation = explaining.Explanation(report, tables, table)
     explanation.check_names(as_json)
     rereads = scores is not None or landmarks is not None or explanation.is_wanted
-    source = open_data(data, reading, keep=rereads)
+    source = open_data(data, reading, keep=rereads, summarized=table is None and not as_json)
     explanation.check_outputs(source.paths, output, scores)
     check_model_name(output)
-    rows = on_device(source, device)
-    model: AnyModel
-    spectrum = None
-    with progress(source, "Fitting"):
+    if output and not nonlinear:
+        source = source.tracking(NO_PROVENANCE, skip=False)
+
+    def fit_and_save() -> tuple[AnyModel, Spectrum | None]:
+        rows = on_device(source, device)
         if nonlinear:
-            model = kernels.fit_and_save(rows, nonlinear, output)
-        else:
-            result = fit_model(rows, settings, resumable=output is not None)
-            model, spectrum = result.model, result.spectrum
-            if output:
-                save_fit(output, result, settings)
+            return kernels.fit_and_save(rows, nonlinear, output, source.provenance.reading), None
+        result = fit_model(rows, settings, resumable=output is not None)
+        if output:
+            save_fit(output, result, settings, source.provenance)
+        return result.model, result.spectrum
+
+    with progress(source, "Fitting"):
+        model, spectrum = source.retrying(fit_and_save)
     if scores:
         write_scores(model, source, missing, scores, device)
     if explanation.is_wanted:
         explanation.give(model, source, missing, is_chosen=wanted is not None, spectrum=spectrum)
     if table is None:
-        print_summary(model, as_json=as_json, set_aside=source.set_aside)
+        print_summary(model, as_json=as_json, set_aside=source.set_aside, notes=source.notes)
+    else:
+        note_omissions(model, source.set_aside)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 from eigenspace.cli.console import in_options, note
+from eigenspace.data.files.options import ReadOptions
 
 if TYPE_CHECKING:
     from eigenspace.data.source import Source
@@ -82,12 +83,14 @@ def kernel_settings(
 
 
 def fit_and_save(
-    source: "Source", settings: "KernelSettings", output: Path | None
+    source: "Source", settings: "KernelSettings", output: Path | None, reading: ReadOptions
 ) -> "KernelModel":
+    from eigenspace.data.provenance import Provenance
     from eigenspace.fitting.kernel import fit_kernel
     from eigenspace.fitting.kernel_degeneracy import degeneracy
     from eigenspace.models.file import write_archive
     from eigenspace.models.kernel_file import pack_kernel
+    from eigenspace.models.provenance_file import with_provenance
 
     model = fit_kernel(source, settings._replace(copy_X=False)).model.with_trace()
     if not model.eigenvalues.any():
@@ -98,7 +101,9 @@ def fit_and_save(
     if warning := degeneracy(model, settings):
         note(f"Warning: {in_options(warning)}")
     if output:
-        write_archive(output, pack_kernel(model, settings._asdict()))
+        write_archive(
+            output, with_provenance(pack_kernel(model, settings._asdict()), Provenance(reading))
+        )
     return model
 
 

@@ -3,12 +3,14 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from eigenspace.data.provenance import Provenance
 from eigenspace.fitting.fit import Fit
 from eigenspace.fitting.resuming import pack_stream, stream_after, unpack_stream, with_stream
 from eigenspace.fitting.settings import Settings
 from eigenspace.fitting.stream import Stream
 from eigenspace.models.file import open_archive, pack_linear, write_archive
 from eigenspace.models.kernel_file import unpack_model
+from eigenspace.models.provenance_file import unpack_provenance, with_provenance
 from eigenspace.statistics.columns import AnyModel
 
 
@@ -16,6 +18,13 @@ class Saved(NamedTuple):
     model: AnyModel
     parameters: dict[str, Any]  # of the estimator that `eigenspace.load` would give
     can_learn: bool
+    provenance: Provenance
+
+    @property
+    def for_scoring(self) -> "Saved":
+        """A row's score does not depend on its weight, which may well be unknown."""
+        reading = self.provenance.reading._replace(weights=None)
+        return self._replace(provenance=Provenance(reading))
 
     @property
     def missing(self) -> str:
@@ -27,27 +36,31 @@ def open_model(path: Path, count: int | None = None) -> Saved:
     """The model in a file, cut to its first `count` components."""
     with open_archive(path) as archive:
         model, parameters = unpack_model(archive), dict(archive.header["parameters"])
-        can_learn = "stream" in archive.header
+        can_learn, provenance = "stream" in archive.header, unpack_provenance(archive)
     if count is not None and count > model.n_components:
         raise ValueError(
             f"-k {count} is more than the {model.n_components} components in {path}. "
             "For more, fit again."
         )
-    return Saved(model if count is None else model.truncated(count), parameters, can_learn)
+    model = model if count is None else model.truncated(count)
+    return Saved(model, parameters, can_learn, provenance)
 
 
-def save_fit(path: Path, result: Fit, settings: Settings) -> None:
+def save_fit(path: Path, result: Fit, settings: Settings, provenance: Provenance) -> None:
     """A batch fit, with the summary that `update` and `merge` need if it has one."""
     archive = pack_linear(result.model, "PCA", settings._asdict())
     stream = stream_after(result, settings)
-    write_archive(path, with_stream(archive, stream) if stream else archive)
+    archive = with_stream(archive, stream) if stream else archive
+    write_archive(
+        path, with_provenance(archive, provenance if stream else provenance._replace(learned=()))
+    )
 
 
-def open_stream(path: Path) -> Stream:
+def open_stream(path: Path) -> tuple[Stream, Provenance]:
     """The model in a file, able to go on learning."""
     with open_archive(path) as archive:
         if "stream" in archive.header:
-            return unpack_stream(archive)
+            return unpack_stream(archive), unpack_provenance(archive)
         estimator, route = archive.header["estimator"], archive.header["diagnostics"]["solver"]
     if estimator != "PCA":
         raise ValueError(f"{path} cannot go on learning: it is a {estimator} model. Fit it again.")
@@ -61,5 +74,5 @@ def open_stream(path: Path) -> Stream:
     )
 
 
-def save_stream(path: Path, stream: Stream) -> None:
-    write_archive(path, pack_stream(stream))
+def save_stream(path: Path, stream: Stream, provenance: Provenance) -> None:
+    write_archive(path, with_provenance(pack_stream(stream), provenance))

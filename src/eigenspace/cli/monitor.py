@@ -43,6 +43,7 @@ def monitor(
     learn_alarms: Annotated[
         bool, Option("--learn-alarms", help="Add the alarms too.", rich_help_panel=_LEARNING)
     ] = False,
+    again: options.Again = False,
     every: Annotated[
         float,
         Option(min=0, metavar="SECONDS", help="How often to save.", rich_help_panel=_LEARNING),
@@ -70,17 +71,23 @@ def monitor(
             f"{model_file} is a kernel model, and T² and SPE need a linear one. "
             "Fit one without --kernel."
         )
-    normal = open_data_for(model, [calibrate], reading) if calibrate else None
-    stored = open_stream(model_file) if learn or (saved.can_learn and not normal) else None
+    normal = open_data_for(saved, [calibrate], reading) if calibrate else None
+    if normal:
+        normal.check()
+    stored = open_stream(model_file)[0] if learn or (saved.can_learn and not normal) else None
     stream = stored and stored.truncated(model.n_components)
     if stream:  # it is taught complete rows only
         stream.settings = stream.settings._replace(missing="error")
     watcher = Monitor(model, stream, level, Calibration.of(model, normal) if normal else None)
-    source = open_data_for(model, data, reading._replace(lenient=True))
+    reading = reading._replace(lenient=True, again=again)
+    source = open_data_for(saved if learn else saved.for_scoring, data, reading)
     source.pace.wait = _WAIT
     check_outputs([model_file, *source.paths, *(normal.paths if normal else ())], output)
     if learn and stored:
-        learner = Learner(source, stored.settings, stored.options, model_file, every)
+        if source.rereadable:  # telling the rows of a pipe apart would hold up their verdicts
+            source.check()
+            source = source.tracking(saved.provenance, skip=False)
+        learner = Learner(source, stored.settings, stored.options, model_file, every, again=again)
         with learner.running():
             write_verdicts(watcher, source, output, alarms_only, learner, learn_alarms)
         return

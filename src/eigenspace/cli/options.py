@@ -29,7 +29,7 @@ Components = Annotated[
         metavar="K",
         help="How many to keep: a count, a share of the variance such as 0.95, or a rule: "
         "parallel, gavish-donoho, kaiser or mle.",
-        show_default="all",
+        show_default="all, or 10 with --kernel",
     ),
 ]
 Count = Annotated[
@@ -61,6 +61,9 @@ MissingAsFitted = Annotated[
 Device = Annotated[
     str | None,
     Option(metavar="NAME", help="A GPU for the arithmetic, such as cuda.", show_default="cpu"),
+]
+Again = Annotated[
+    bool, Option("--again", help="Add rows even if the model has learned them before.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
 

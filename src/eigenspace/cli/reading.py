@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,9 +12,11 @@ from eigenspace.cli.console import note
 from eigenspace.data.files.options import ReadOptions
 
 if TYPE_CHECKING:
-    from eigenspace.data.files.source import Files
-    from eigenspace.statistics.columns import AnyModel
+    from eigenspace.cli.model_file import Saved
+    from eigenspace.data.files.source import Files, Model
 
+
+_MOST_NOTES = 10
 _column = functools.partial(Option, metavar="NAMES", rich_help_panel="Columns")
 _format = functools.partial(Option, rich_help_panel="Format")
 _OPTIONS = {
@@ -21,14 +24,20 @@ _OPTIONS = {
         list[str] | None,
         _column(help="Analyse only these: names, places from 1, first:last or x*, with commas."),
     ],
+    "include": Annotated[
+        list[str] | None, _column(help="Analyse these too, whatever they look like.")
+    ],
     "exclude": Annotated[list[str] | None, _column(help="Leave these out.")],
     "label": Annotated[list[str] | None, _column(help="Carry these along without analysing them.")],
     "weights": Annotated[str | None, _column(metavar="NAME", help="How often each row counts.")],
     "na": Annotated[
         list[str] | None, _column(metavar="VALUE", help="A word or number that means missing.")
     ],
+    "not_na": Annotated[
+        list[str] | None, _column(metavar="VALUE", help="A number such as -999 that is real.")
+    ],
     "transpose": Annotated[
-        bool, Option("--transpose", help="The variables are in rows.", rich_help_panel="Columns")
+        bool | None, Option(help="The variables are in rows.", rich_help_panel="Columns")
     ],
     "separator": Annotated[str | None, _format(metavar="CHAR", help="A character, tab or space.")],
     "decimal": Annotated[str | None, _format(metavar="MARK", help="A point or a comma.")],
@@ -36,9 +45,12 @@ _OPTIONS = {
         int | None, _format(metavar="LINE", min=0, help="The line of the names, or 0 for none.")
     ],
     "sheet": Annotated[str | None, _format(metavar="NAME", help="A name, or a place from 1.")],
-    "encoding": Annotated[str, _format(metavar="NAME", help="Such as cp1252 or utf-16.")],
+    "encoding": Annotated[str | None, _format(metavar="NAME", help="Such as cp1252 or utf-16.")],
     "keep_totals": Annotated[
-        bool, _format("--keep-totals", help="Last rows that look like totals are data.")
+        bool, _format("--keep-totals", help="Rows that look like totals are data.")
+    ],
+    "drop_totals": Annotated[
+        bool, _format("--drop-totals", help="Leave out all rows that look like totals.")
     ],
 }
 
@@ -67,23 +79,49 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def open_data(data: Sequence[str], reading: ReadOptions, *, keep: bool = False) -> "Files":
-    """The files as a source. What was passed over in them goes to standard error."""
+def open_data(
+    data: Sequence[str],
+    reading: ReadOptions,
+    *,
+    keep: bool = False,
+    model: "Model | None" = None,
+    summarized: bool = False,
+) -> "Files":
+    """The files as a source. What is assumed of them goes to standard error.
+
+    If they will be `summarized` on a terminal, the user reads it there instead.
+    """
     from eigenspace.data.files.source import Files
 
-    source = Files(data, reading, keep=keep)
-    for text in source.notes[:10]:
-        note(text)
-    if len(source.notes) > 10:
-        note(f"There are {len(source.notes) - 10:,} more such notes.")
+    source, told = Files(data, reading, keep=keep, model=model), set()
+
+    def tell(files: Files) -> None:
+        new = [text for text in files.notes if text not in told]
+        told.update(new)
+        for text in shortened(new):
+            note(text)
+
+    if not (summarized and source.rereadable and sys.stdout.isatty()):
+        source.tell = tell
     return source
 
 
+def shortened(notes: Sequence[str]) -> list[str]:
+    more = [f"There are {len(notes) - _MOST_NOTES:,} more such notes."]
+    return [*notes[:_MOST_NOTES], *more * (len(notes) > _MOST_NOTES)]
+
+
 def open_data_for(
-    model: "AnyModel", data: Sequence[str], reading: ReadOptions, *, keep: bool = False
+    saved: "Saved", data: Sequence[str], reading: ReadOptions, **how: bool
 ) -> "Files":
-    """The model's columns of the files."""
-    source = open_data(data, reading, keep=keep).with_columns(model.names)
+    """The model's columns of the files, read as its own files were."""
+    from eigenspace.data.files.source import Model
+
+    model = saved.model
+    known = Model(model.names, model.n_columns, saved.provenance.reading)
+    source = open_data(data, reading, model=known, **how)
+    if arguments := source.options_from_model():
+        note(f"Reading as the model's data was read: {' '.join(arguments)}")
     if source.image_shape and model.image_shape and source.image_shape != model.image_shape:
         raise ValueError(
             f"The pictures in {data[0]} have the shape {source.image_shape}, and those of the "

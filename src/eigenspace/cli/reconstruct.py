@@ -34,6 +34,7 @@ def reconstruct(
     from eigenspace.cli.model_file import open_model
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.data.device import through_device
+    from eigenspace.data.files.source import Model
     from eigenspace.models.gaps import leaving_gaps
     from eigenspace.statistics.columns import component_names
 
@@ -44,10 +45,11 @@ def reconstruct(
     saved = open_model(model_file, count)
     model = saved.model
     if from_scores:
-        source = open_data(data, reading).with_columns(component_names(model.n_components))
+        names = component_names(model.n_components)
+        source = open_data(data, reading, model=Model(names, len(names), ReadOptions()))
         function = leaving_gaps(model.decode)
     else:
-        source = open_data_for(model, data, reading)
+        source = open_data_for(saved.for_scoring, data, reading)
         policy = missing or saved.missing
         function = results.filler(model) if gaps_only else results.rebuilder(model, policy)
     check_outputs([model_file, *source.paths], output, folders=True)

@@ -65,7 +65,12 @@ def write_results(
 ) -> None:
     """The labels of each row, followed by what `function` gives for it under `names`."""
     with progress(source, "Writing", shown=path is not None):
-        write_table(path, names, _results(function, source, len(names)))
+        if path is not None and not path.is_fifo():  # a file appears only once it is whole
+            source.retrying(
+                lambda: write_table(path, names, _results(function, source, len(names)))
+            )
+        else:
+            write_table(path, names, _results(function, source, len(names)))
 
 
 def _results(function: Callable[[Block], Array], source: Files, width: int) -> Iterator[Result]:
@@ -73,7 +78,7 @@ def _results(function: Callable[[Block], Array], source: Files, width: int) -> I
     for block, labels in source.batches():
         for rows in runs(block.values.shape[0], max(1, _RESULT_CELLS // width)):
             values = function(block.cut(rows)).astype(source.precision, copy=False)
-            n_empty += int(np.isnan(values[:, 0]).sum())
+            n_empty += int(np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).sum())
             yield labels[rows], values
     if n_empty:
         note(f"Rows with gaps keep their place, with empty results: {n_empty:,} of them.")

@@ -25,7 +25,7 @@ def show(
 ) -> None:
     """Print the summary of a saved model, or explain it."""
     from eigenspace.cli.model_file import open_model
-    from eigenspace.cli.summary import print_summary
+    from eigenspace.cli.summary import note_omissions, print_summary
 
     explanation = explaining.Explanation(report, tables, table)
     explanation.check_names(as_json)
@@ -34,10 +34,14 @@ def show(
     if report and not data:
         raise BadParameter("it needs DATA after MODEL.", param_hint="--report")
     saved = open_model(model_file, count)
+    source = open_data_for(saved, data, reading, keep=True) if data else None
     if explanation.is_wanted:
-        source = open_data_for(saved.model, data, reading, keep=True) if data else None
         explanation.check_outputs([model_file, *(source.paths if source else ())])
         is_chosen = count is not None or saved.parameters.get("n_components") is not None
         explanation.give(saved.model, source, missing or saved.missing, is_chosen=is_chosen)
     if table is None:
-        print_summary(saved.model, as_json=as_json)
+        arguments = saved.provenance.reading.as_arguments()
+        notes = [f"Files are read with {' '.join(arguments)}"] * bool(arguments)
+        print_summary(saved.model, as_json=as_json, notes=notes + (source.notes if source else []))
+    else:
+        note_omissions(saved.model, {})

@@ -1,15 +1,17 @@
 """A model on standard output: as tables for people, or as JSON."""
 
 import dataclasses
+import itertools
 import json
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.table import Column, Table
+from rich.cells import cell_len
 
-from eigenspace.cli.console import in_options, printable
+from eigenspace.cli.console import in_options, note, printable
+from eigenspace.cli.reading import shortened
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
@@ -21,6 +23,7 @@ from eigenspace.statistics.columns import (
     is_scaled,
     swamping_column,
 )
+from eigenspace.statistics.table import plain
 
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 20
@@ -29,35 +32,50 @@ _ONLY_NOISE = "No component stands out from noise. To keep some anyway, give -k 
 
 
 def print_summary(
-    model: AnyModel, *, as_json: bool, set_aside: Mapping[str, str] | None = None
+    model: AnyModel,
+    *,
+    as_json: bool,
+    set_aside: Mapping[str, str] | None = None,
+    notes: Sequence[str] = (),
 ) -> None:
     """`set_aside` gives, for each column that was not analysed, the reason."""
     if isinstance(model, KernelModel):
         model = model.with_trace()
     if as_json:
-        print(json.dumps({**_facts(model), "set_aside": dict(set_aside or {})}))
+        print(
+            json.dumps({**_facts(model), "set_aside": dict(set_aside or {}), "notes": list(notes)})
+        )
         return
-    # Names come from the user's file, so nothing in them may count as markup.
-    console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     shape = f"{model.n_rows:,} rows, {model.n_columns:,} columns"
     if model.image_shape:
         height, width, *channels = model.image_shape
         shape += f" ({' × '.join(map(str, [width, height, *channels]))} pictures)"
-    console.print(printable(f"{shape}, {', '.join(_steps(model))}"))
+    print(printable(f"{shape}, {', '.join(_steps(model))}"))
+    for line in [*_omissions(model, set_aside or {}), *shortened(notes)]:
+        print(printable(line))
+    print("", _variance_table(model) if model.n_components else _ONLY_NOISE, "", sep="\n")
+    if model.n_components and model.image_shape is None and isinstance(model, LinearModel):
+        print(_direction_table(model, shutil.get_terminal_size().columns), "", sep="\n")
+    print(f"Route: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
+    if model.diagnostics.error_bound:
+        print(_shortfall(model))
+    if advice := _swamping(model):
+        print(printable(advice))
+
+
+def note_omissions(model: AnyModel, set_aside: Mapping[str, str]) -> None:
+    """What the summary would have said of them, where standard output holds something else."""
+    for line in _omissions(model, set_aside):
+        note(line)
+
+
+def _omissions(model: AnyModel, set_aside: Mapping[str, str]) -> Iterator[str]:
     if set_aside:
         named = [f"{name} ({reason})" for name, reason in set_aside.items()]
         more = f" and {len(named) - _MOST_COLUMNS:,} more" * (len(named) > _MOST_COLUMNS)
-        console.print(printable(f"Set aside: {', '.join(named[:_MOST_COLUMNS])}{more}"))
+        yield f"Set aside: {', '.join(named[:_MOST_COLUMNS])}{more}"
     if model.diagnostics.missing:
-        console.print(printable(model.diagnostics.missing))
-    console.print("", _variance_table(model) if model.n_components else f"\n{_ONLY_NOISE}\n", "")
-    if model.n_components and model.image_shape is None and isinstance(model, LinearModel):
-        console.print(_direction_table(model, console.width), "")
-    console.print(f"Route: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
-    if model.diagnostics.error_bound:
-        console.print(_shortfall(model))
-    if advice := _swamping(model):
-        console.print(printable(advice))
+        yield model.diagnostics.missing
 
 
 def _steps(model: AnyModel) -> list[str]:
@@ -109,35 +127,41 @@ def _ratios(model: AnyModel) -> Floats | None:
     return None if isinstance(model, KernelModel) and model.trace is None else model.ratios
 
 
-def _table(title: str, headers: Iterable[str]) -> Table:
-    numbers = (Column(header, justify="right", no_wrap=True) for header in headers)
-    return Table(Column(title, overflow="fold"), *numbers, box=None, pad_edge=False)
+def _table(rows: list[list[str]]) -> str:
+    """Names to the left, and numbers to the right. Rich's tables take a tenth of a small fit."""
+    widths = [max(map(cell_len, cells)) for cells in itertools.zip_longest(*rows, fillvalue="")]
+    lines = (
+        [name + " " * (widths[0] - cell_len(name)), *map(str.rjust, numbers, widths[1:])]
+        for name, *numbers in rows
+    )
+    return "\n".join("  ".join(cells).rstrip() for cells in lines)
 
 
-def _variance_table(model: AnyModel) -> Table:
-    table = _table("Component", ["Variance", "Deviation", "Share", "Cumulative"])
+def _variance_table(model: AnyModel) -> str:
+    rows = [["Component", "Variance", "Deviation", "Share", "Cumulative"]]
     count, ratios = model.n_components, _ratios(model)
     for i, name in enumerate(component_names(count)):
         if i < _MOST_COMPONENTS - 1 or i == count - 1:
             variance = model.variances[i]
             shares = () if ratios is None else (ratios[i], ratios[: i + 1].sum())
             sizes = (f"{variance:#.7g}".rstrip("."), f"{variance**0.5:#.7g}".rstrip("."))
-            table.add_row(name, *sizes, *(f"{share:.2%}" for share in shares))
+            rows.append([name, *sizes, *(f"{share:.2%}" for share in shares)])
         elif i == _MOST_COMPONENTS - 1:
-            table.add_row("...")
-    return table
+            rows.append(["..."])
+    return _table(rows)
 
 
-def _direction_table(model: LinearModel, width: int) -> Table:
+def _direction_table(model: LinearModel, width: int) -> str:
     """Of many columns, those that weigh most in the first components."""
     directions = model.components[: min(_MOST_DIRECTIONS, max(1, width // 9 - 3))]
     weights = model.variances[: len(directions)] @ directions**2
     shown = np.sort(np.argsort(-weights, kind="stable")[:_MOST_COLUMNS])
     title = "Column" if len(shown) == model.n_columns else f"Top {len(shown)} columns"
-    table, names = _table(title, component_names(len(directions))), column_names(model)
+    rows, names = [[title, *component_names(len(directions))]], column_names(model)
     for column in shown:
-        table.add_row(printable(names[column]), *(f"{v:z.4f}" for v in directions[:, column]))
-    return table
+        name = plain(printable(names[column]), max(width - 9 * len(directions), 20))
+        rows.append([name, *(f"{value:z.4f}" for value in directions[:, column])])
+    return _table(rows)
 
 
 def _swamping(model: AnyModel) -> str | None:

@@ -21,6 +21,6 @@ def transform(
     from eigenspace.cli.results import write_scores
 
     saved = open_model(model_file, count)
-    source = open_data_for(saved.model, data, reading)
+    source = open_data_for(saved.for_scoring, data, reading)
     check_outputs([model_file, *source.paths], output)
     write_scores(saved.model, source, missing or saved.missing, output, device)

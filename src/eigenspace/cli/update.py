@@ -31,6 +31,7 @@ def update(
         options.Policy | None,
         Option(help="What to do about rows with gaps.", show_default="as the model does, or drop"),
     ] = None,
+    again: options.Again = False,
     device: options.Device = None,
     scale: Annotated[
         bool | None, Option(help="Divide each column by its deviation.", rich_help_panel=_NEW)
@@ -57,14 +58,16 @@ def update(
     """Teach a model more rows, from files or from a pipe that may never end."""
     from eigenspace.cli.checkpoints import Learner
     from eigenspace.cli.console import progress
-    from eigenspace.cli.model_file import open_stream
+    from eigenspace.cli.model_file import Saved, open_stream
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.summary import print_summary
     from eigenspace.data.device import on_device
+    from eigenspace.data.gaps import blanked
+    from eigenspace.data.provenance import NO_PROVENANCE
     from eigenspace.fitting.settings import Settings
     from eigenspace.fitting.stream_settings import StreamSettings
 
-    stored = open_stream(model_file) if model_file.exists() else None
+    stored, earlier = open_stream(model_file) if model_file.exists() else (None, NO_PROVENANCE)
     settings, shape = Settings(missing="drop"), StreamSettings()
     fixed_by = model_file if stored else None
     if stored:
@@ -76,17 +79,26 @@ def update(
     settings = settings._replace(missing=missing.value if missing else settings.missing)
     settings = _with(settings, fixed_by, scale=scale, center=center, whiten=whiten, ddof=ddof)
     shape = _with(shape, fixed_by, half_life=half_life, max_rank=max_rank)
+    data, reading = data or ["-"], reading._replace(again=again)
     if stored:
         shape.require_able_to_continue(stored.options, settings, stored.flushed().summary)
-        source = open_data_for(stored.model(), data or ["-"], reading)
+        saved = Saved(stored.model(), {}, True, earlier)
+        source = open_data_for(saved, data, reading, summarized=not as_json)
     else:
-        source = open_data(data or ["-"], reading)
+        source = open_data(data, reading, summarized=not as_json)
     check_outputs(source.paths, model_file)
-    rows, learner = on_device(source, device), Learner(source, settings, shape, model_file, every)
-    with learner.running(), source.sharing_cores(), progress(source, "Learning"):
-        for block in rows.blocks():
-            learner.add(block)
-    print_summary(learner.model(), as_json=as_json, set_aside=source.set_aside)
+    source, ignored = source.tracking(earlier, skip=True), stored.model().ignored if stored else ()
+
+    def learn() -> Learner:
+        learner = Learner(source, settings, shape, model_file, every, again=again)
+        with learner.running(), source.sharing_cores(), progress(source, "Learning"):
+            for block in source.blocks():
+                for rows in on_device(source.in_memory(block), device).blocks():
+                    learner.add(blanked(rows, ignored))
+        return learner
+
+    model = source.retrying(learn).model()
+    print_summary(model, as_json=as_json, set_aside=source.set_aside, notes=source.notes)
 
 
 def _with(settings: Any, fixed_by: Path | None, **given: object) -> Any:

@@ -58,7 +58,7 @@ def _judged(
 ) -> Iterator[tuple[Verdicts, pl.DataFrame]]:
     for block, labels in source.batches():
         for run in runs(block.values.shape[0], 8 * tile_height(source.n_columns, at_least=1)):
-            if learner is None:
+            if learner is None or source.is_repeating:
                 yield monitor.judge(block.cut(run)), labels[run]
                 continue
             for verdicts, lesson in monitor.judge_and_learn(
@@ -66,8 +66,7 @@ def _judged(
             ):
                 rows = verdicts.block.rows
                 yield verdicts, labels[rows.start - block.start : rows.stop - block.start]
-                if lesson.values.shape[0]:
-                    learner.add(lesson)
+                learner.add(lesson, up_to=rows.stop)
 
 
 def _words(verdicts: Verdicts, names: pl.Series) -> pl.DataFrame:

@@ -6,10 +6,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from eigenspace.data.files.options import ReadOptions
+from eigenspace.data.provenance import NO_PROVENANCE, Provenance
 from eigenspace.linalg.arrays import Array, Floats, Precision, first_true, is_sparse, stack, to_host
 from eigenspace.linalg.tiles import rows_of, runs, tile_height
 
 Summary = TypeVar("Summary")
+Result = TypeVar("Result")
 
 WIDEST_EXACT = 4096  # columns of rows that are streamed. Their scatter matrix takes 134 MB.
 
@@ -118,9 +121,33 @@ class Source(ABC):
         """The same rows as a `MatrixSource`, if they can be one."""
         return self
 
-    def with_columns(self, names: Sequence[str] | None) -> "Source":
-        """The columns of a model, if this source can look them up by name."""
+    def for_model(
+        self, names: Sequence[str] | None, n_columns: int, reading: ReadOptions
+    ) -> "Source":
+        """The columns of a model, read as its own files were, if this source can do that."""
         return self
+
+    def tracking(self, earlier: Provenance, *, skip: bool) -> "Source":
+        """The same rows. Their first pass adds its files to the `earlier` ones, in `provenance`.
+
+        With `skip`, it leaves out the rows that those had.
+        """
+        return self
+
+    @property
+    def provenance(self) -> Provenance:
+        return NO_PROVENANCE
+
+    def retrying(self, work: Callable[[], Result]) -> Result:
+        """`work` on the rows, done again if they prove the guesses about them wrong."""
+        return work()
+
+    def check(self) -> None:  # noqa: B027
+        """Make sure of those guesses now, for work that cannot be done again."""
+
+    def fitted(self, fit: Callable[["Source"], Result]) -> tuple["Source", Result]:
+        """The rows in the form that suits a batch fit, and what `fit` makes of them."""
+        return self.retrying(lambda: ((rows := self.at_hand()), fit(rows)))
 
     def multiply(self, function: Callable[[Block], Array], width: int) -> Array:
         """`map`, for a function that only multiplies, and so can take CSC rows, all at once."""

@@ -13,11 +13,13 @@ from eigenspace.data.device import on_device
 from eigenspace.data.forks import require_polars_threads
 from eigenspace.data.inputs import as_source, precision_of
 from eigenspace.data.labels import ColumnLabels, require_same_index, require_same_labels
+from eigenspace.data.provenance import NO_PROVENANCE, Provenance
 from eigenspace.data.source import Block, Source
 from eigenspace.linalg.arrays import Array, empty_like, like
 from eigenspace.linalg.devices import is_foreign, naming_a_full_card
 from eigenspace.models.file import Archive, write_archive
 from eigenspace.models.gaps import across_gaps
+from eigenspace.models.provenance_file import with_provenance
 
 if TYPE_CHECKING:
     from eigenspace.report.report import Report
@@ -60,6 +62,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     device: Any
     _model: Any = None
     _prototype: Array = None  # an empty array like the training data, if that was not NumPy's
+    _provenance: Provenance = NO_PROVENANCE
 
     n_components_ = Fitted(lambda model: model.n_components)
     diagnostics_ = Fitted(lambda model: model.diagnostics)
@@ -79,7 +82,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to `path`, whole or not at all. `eigenspace.load` reads it."""
-        write_archive(path, self._pack())
+        write_archive(path, self._archive())
 
     def report(
         self,
@@ -111,7 +114,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         require_polars_threads("A report")
         model, rows = self._require_model(), None
         if X is not None:
-            source = self._matching_source(X, sample_weight)
+            source = self._matching_source(X, sample_weight, weighted=True)
             columns = labels if isinstance(labels, Mapping) else {}
             require_same_index(
                 {"X": X, "sample_weight": sample_weight, "names": names, "labels": labels}
@@ -121,6 +124,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if n_components is None and self.n_components is not None:
             n_components = model.n_components
         return Report(analysis_of(model, rows, n_components, image_shape), title)
+
+    def _archive(self) -> Archive:
+        return with_provenance(self._pack(), self._provenance)
 
     def _pack(self) -> Archive:
         raise NotImplementedError
@@ -160,12 +166,19 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             return value
         return like(self._prototype, value.copy(), precision_of(value.dtype))
 
-    def _matching_source(self, X: Any, sample_weight: Any = None) -> Source:
-        """`X` as a source, if it has the columns of the training data."""
+    def _matching_source(
+        self, X: Any, sample_weight: Any = None, *, weighted: bool = False
+    ) -> Source:
+        """`X` as a source, if it has the columns of the training data.
+
+        Files are read as those of the fit were, with their column of weights only if `weighted`.
+        """
         source = as_source(X, sample_weight)
         known = self._columns()
-        if source.names != known.names:
-            source = source.with_columns(known.names)
+        if source is X:
+            reading = self._provenance.reading
+            reading = reading if weighted else reading._replace(weights=None)
+            source = source.for_model(known.names, known.n_columns, reading)
         if source.names != known.names:
             if isinstance(source.names, ColumnLabels) or isinstance(known.names, ColumnLabels):
                 require_same_labels(X, source.names, known.names)

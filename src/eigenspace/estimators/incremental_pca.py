@@ -6,6 +6,7 @@ from typing import Any, Self
 from eigenspace.data.device import on_device
 from eigenspace.data.inputs import as_source
 from eigenspace.data.matrix import MatrixSource
+from eigenspace.data.provenance import NO_PROVENANCE
 from eigenspace.data.source import WIDEST_EXACT, Source
 from eigenspace.estimators.linear import LinearEstimator
 from eigenspace.fitting.readout import error_warning
@@ -86,13 +87,16 @@ class IncrementalPCA(LinearEstimator):
     ) -> Self:
         """Learn from one row or many. A bad batch is refused whole. `X` is free for reuse."""
         if self._stream is None:
-            source, (settings, options) = as_source(X, sample_weight), self._settings()
-            n_rows = source.n_rows if isinstance(source, MatrixSource) else 0
-            stream = Stream.for_source(source, settings.checked(), options.checked(), n_rows)
+            source = as_source(X, sample_weight)
         else:
-            source, stream = self._matching_source(X, sample_weight), self._as_set(self._stream)
-        stream.add(on_device(source, self.device))
-        self._stream = stream
+            source = self._matching_source(X, sample_weight, weighted=True)
+        if isinstance(source, MatrixSource):
+            self._stream = self._with_rows(source)
+        else:
+            files = source.tracking(self._provenance, skip=True)
+            self._stream = files.retrying(lambda: self._with_rows(files))
+            reading = self._provenance.reading.with_saved(files.provenance.reading)
+            self._provenance = files.provenance._replace(reading=reading)
         self._remember_library(X)
         return self
 
@@ -105,12 +109,17 @@ class IncrementalPCA(LinearEstimator):
             )
         if other._stream is None:
             return self
+        if n_shared := self._provenance.n_shared_files(other._provenance):
+            warnings.warn(
+                f"The models share {n_shared:,} of their files, whose rows now count twice.",
+                stacklevel=2,
+            )
         if self._stream is None:
             stream, self._prototype = self._as_set(other._stream.copy()), other._prototype
         else:
             stream = self._as_set(self._stream)
             stream.merge(other._stream)
-        self._stream = stream
+        self._stream, self._provenance = stream, self._provenance.merge(other._provenance)
         return self
 
     @property
@@ -131,13 +140,27 @@ class IncrementalPCA(LinearEstimator):
 
     def _fit(self, X: Any, sample_weight: Any) -> Source:
         settings, options = self._settings()
-        source = as_source(X, sample_weight).at_hand()
-        stream = fit_stream(on_device(source, self.device), settings.checked(), options.checked())
+        given = as_source(X, sample_weight).tracking(NO_PROVENANCE, skip=False)
+        source, stream = given.fitted(
+            lambda rows: fit_stream(
+                on_device(rows, self.device), settings.checked(), options.checked()
+            )
+        )
         stream.model()
-        self._stream = stream
+        self._stream, self._provenance = stream, given.provenance
         self._remember_library(X)
         self._warn_if_only_noise()
         return source
+
+    def _with_rows(self, source: Source) -> Stream:
+        if self._stream is None:
+            settings, options = self._settings()
+            n_rows = source.n_rows if isinstance(source, MatrixSource) else 0
+            stream = Stream.for_source(source, settings.checked(), options.checked(), n_rows)
+        else:
+            stream = self._as_set(self._stream)
+        stream.add(on_device(source, self.device))
+        return stream
 
     def _theoretical_limits(self, level: float) -> Limits:
         return stream_limits(self._require_stream(), level)

@@ -200,12 +200,13 @@ class KernelPCA(Estimator):
                 "landmarks. Pickle an estimator to resume it, or start a new one."
             )
         if stream is None:
-            source = as_source(X)
+            (source := as_source(X)).check()
             stream = LandmarkStream.start(source, settings)
         else:
-            source = self._matching_source(X)
+            (source := self._matching_source(X)).check()
         stream = stream.asked(settings).added(on_device(source.at_hand(), self.device))
         self._stream, self._model = stream, None
+        self._provenance = self._provenance.merge(source.provenance)
         self._remember_library(X)
         return self
 
@@ -226,10 +227,12 @@ class KernelPCA(Estimator):
         return KernelSettings(*[getattr(self, name) for name in KernelSettings._fields]).checked()
 
     def _fit(self, X: Any) -> Source:
-        settings, source = self._settings(), as_source(X).at_hand()
-        fitted = fit_kernel(on_device(source, self.device), settings)
+        settings, given = self._settings(), as_source(X)
+        source, fitted = given.fitted(
+            lambda rows: fit_kernel(on_device(rows, self.device), settings)
+        )
         _warn_if_degenerate(fitted.model, settings)
-        self._model, self._stream = fitted
+        (self._model, self._stream), self._provenance = fitted, given.provenance
         self._remember_library(X)
         return source
 

@@ -93,7 +93,7 @@ class LinearEstimator(Estimator):
         model, level = self._require_model(), checked_level(level)
         if normal is None:
             return self._theoretical_limits(level)
-        return Calibration.of(model, self._matching_source(normal)).limits(level)
+        return Calibration.of(model, self._matching_source(normal, weighted=True)).limits(level)
 
     def alarms(self, X: Any, limits: Limits | None = None) -> Array:
         """Whether each row is over a limit, by default those at 99%, or has a gap."""
@@ -124,7 +124,7 @@ class LinearEstimator(Estimator):
 
         On other rows it is the share of the norm of their covariance that the components keep.
         """
-        source = self._matching_source(X, sample_weight)
+        source = self._matching_source(X, sample_weight, weighted=True)
         return information_ratio(self._require_model(), source, self.missing)
 
     def score_samples(self, X: Any) -> Array:
@@ -137,7 +137,7 @@ class LinearEstimator(Estimator):
         """The mean log-likelihood under probabilistic PCA, of the rows that are not dropped."""
         likelihood = functools.partial(gaussian.log_likelihood, self._require_model())
         scores, weights = to_host(
-            self._map(self._matching_source(X), with_weights(likelihood), 2)
+            self._map(self._matching_source(X, weighted=True), with_weights(likelihood), 2)
         ).T
         if sample_weight is not None:
             require_same_index({"X": X, "sample_weight": sample_weight})

@@ -97,8 +97,9 @@ class PCA(LinearEstimator):
 
     def _fit(self, X: Any, sample_weight: Any) -> Source:
         settings = Settings(*_read_settings(self)).checked()
-        source = as_source(X, sample_weight).at_hand()
-        self._model = fit(on_device(source, self.device), settings).model
+        given = as_source(X, sample_weight)
+        source, result = given.fitted(lambda rows: fit(on_device(rows, self.device), settings))
+        self._model, self._provenance = result.model, given.provenance
         self._remember_library(X)
         self._warn_if_only_noise()
         return source

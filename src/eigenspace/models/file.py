@@ -18,6 +18,7 @@ from eigenspace.data.labels import ColumnLabels
 from eigenspace.linalg.arrays import Floats
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import Imputation, LinearModel
+from eigenspace.models.overwriting import require_replaceable
 from eigenspace.models.tail import Tail
 from eigenspace.summaries.units import Units
 from eigenspace.summaries.weights import WeightMoments
@@ -39,6 +40,7 @@ class Archive(NamedTuple):
 
 
 def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
+    require_replaceable(path)
     with atomic_write(path) as file:
         dump_archive(file, archive)
 

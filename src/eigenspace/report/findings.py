@@ -133,6 +133,7 @@ def _data(analysis: Analysis) -> Iterator[str]:
     if aside := analysis.rows.set_aside:
         reasons = [f"{named(name)} ({why})" for name, why in list(aside.items())[:_MOST_LISTED]]
         yield f"Not analysed: {_listed(reasons, len(aside))}."
+    yield from (plain(note, 300) for note in analysis.rows.notes[:_MOST_LISTED])
     if analysis.is_linear and (swamping := swamping_column(analysis.linear)):
         yield (
             f"Take care: {named(names[swamping[0]])} alone holds {percent(swamping[1])} of the "

@@ -11,7 +11,7 @@ from eigenspace.models.file import pack_linear
 from eigenspace.spark.fitting import fit_frame
 from eigenspace.spark.model import PCAModel
 from eigenspace.spark.params import in_spark_terms
-from eigenspace.spark.parquet import parquet_source
+from eigenspace.spark.parquet import parquet_source, require_no_log
 from eigenspace.spark.saving import Saveable
 from eigenspace.spark.source import FrameSource, count_partitions
 
@@ -43,7 +43,8 @@ class PCA(Saveable, Estimator[PCAModel]):
     def fit_parquet(self, *paths: str | os.PathLike[str]) -> PCAModel:
         """Fit Parquet files, folders or patterns, which the workers read without the JVM."""
         settings, request = self._settings(), self._request()
-        files = SparkSession.active().read.parquet(*(os.fspath(path) for path in paths))
+        spark, names = SparkSession.active(), [os.fspath(path) for path in paths]
+        require_no_log(spark, files := spark.read.parquet(*names))
         return self._fitted(parquet_source(files, request.rows(files)[1]), settings)
 
     def _fit(self, dataset: DataFrame) -> PCAModel:

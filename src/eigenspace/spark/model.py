@@ -52,7 +52,7 @@ class PCAModel(Saveable, Model):
             with open_archive(model) as archive:
                 found = cls(archive)
         else:
-            found = cls(model._pack())
+            found = cls(model._archive())
         names = None if params.get("inputCol") else found._model.names
         return found.setParams(**{"k": found._model.n_components, "inputCols": names} | params)
 

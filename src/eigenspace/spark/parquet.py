@@ -8,10 +8,11 @@ from urllib.parse import unquote, urlsplit
 
 import pyarrow.fs
 import pyarrow.parquet as pq
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from eigenspace.spark.rows import Layout
 from eigenspace.spark.source import FrameSource, count_partitions
+from eigenspace.spark.storage import file_names
 from eigenspace.spark.tasks import Batches
 
 _SHARES = 256  # of a file. Each row group belongs to one, and a task takes a run of them.
@@ -24,6 +25,17 @@ def parquet_source(files: DataFrame, layout: Layout) -> FrameSource:
     shares = files.sparkSession.range(len(uris) * _SHARES)
     read = functools.partial(_read_shares, uris, layout)
     return FrameSource(shares, layout, count_partitions(shares), read)
+
+
+def require_no_log(spark: SparkSession, files: DataFrame) -> None:
+    """The folder of a Delta table also holds the files of its earlier versions."""
+    folders = {uri.rpartition("/")[0] for uri in files.inputFiles()}
+    for table in {re.sub("(/[^/=]+=[^/]*)+$", "", unquote(folder)) for folder in folders}:
+        if file_names(spark, f"{table}/_delta_log") is not None:
+            raise ValueError(
+                f"{table} is a Delta table, whose folder also holds removed rows. Pass "
+                "spark.read.format('delta').load(...) to fit instead."
+            )
 
 
 def _read_shares(

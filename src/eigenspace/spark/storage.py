@@ -67,7 +67,12 @@ def read_record(spark: SparkSession, path: str) -> Record | None:
 
 def _pieces(files: DataFrame) -> list[Row]:
     """Those of the latest version that has them all, in order."""
-    rows = sorted(files.collect(), key=lambda row: (-row["version"], row["piece"]))
+    try:
+        rows = sorted(files.collect(), key=lambda row: (-row["version"], row["piece"]))
+    except Exception as error:  # classic Spark and Spark Connect have no class for it in common
+        if "NoSuchFileException" not in str(error):
+            raise
+        return []  # `ignoreMissingFiles` misses a file that goes while it is being read
     for _, group in itertools.groupby(rows, key=lambda row: row["version"]):
         pieces = list({row["piece"]: row for row in group}.values())
         if len(pieces) == pieces[0]["pieces"]:

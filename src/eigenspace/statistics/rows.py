@@ -1,5 +1,7 @@
 """The rows that a model is read against, with their labels."""
 
+import os
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -9,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from eigenspace.data.files.cells import Spelling
-from eigenspace.data.files.ids import COUNTER, ROW_ID
-from eigenspace.data.files.reader import distinct_names
+from eigenspace.data.files.reader import ROW_ID, distinct_names
+from eigenspace.data.files.roles import COUNTER
 from eigenspace.data.files.source import Files
 from eigenspace.data.source import Block, Source
 from eigenspace.linalg.devices import download, is_foreign, usable
@@ -33,6 +35,7 @@ class Rows:
         """`labels` is a column, a frame or a mapping of columns, and `names` is a column."""
         if not source.rereadable:
             raise ValueError("A report reads the rows twice, which a pipe forbids. Save it first.")
+        source.check()
         columns = [] if names is None else [_column("row", names)]
         columns += [_column(name, cells) for name, cells in _named_columns(labels)]
         if len(lengths := {len(column) for column in columns}) > 1:
@@ -44,6 +47,15 @@ class Rows:
     @property
     def set_aside(self) -> Mapping[str, str]:
         return self.source.set_aside if isinstance(self.source, Files) else {}
+
+    @property
+    def notes(self) -> list[str]:
+        """With the names of files but not their folders, as a report is passed on."""
+        if not isinstance(source := self.source, Files):
+            return []
+        folders = {f"{up}{os.sep}" for path in source.paths for up in path.parents if up.name}
+        pattern = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+        return [re.sub(pattern, "", note) for note in source.notes]
 
     @property
     def first_number(self) -> int:

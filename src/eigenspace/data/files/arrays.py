@@ -12,6 +12,7 @@ from eigenspace.data.files.reader import PART_CELLS, Part, Reader, Selection, ta
 from eigenspace.data.files.streams import reporting_damage
 from eigenspace.linalg.arrays import Array, is_sparse
 from eigenspace.linalg.memory import require_memory
+from eigenspace.linalg.sparse import without_narrow_duplicates
 from eigenspace.linalg.tiles import rows_of, runs
 
 
@@ -86,7 +87,7 @@ def open_npz(path: Path) -> Reader:
         raise ValueError(
             f"{path} is not a sparse matrix from scipy.sparse.save_npz. Save a dense one as .npy."
         )
-    return MatrixReader(str(path), csr_array(matrix))
+    return MatrixReader(str(path), without_narrow_duplicates(csr_array(matrix)))
 
 
 def _column(values: Array, column: int) -> Array:

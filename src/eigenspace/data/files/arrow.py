@@ -1,5 +1,6 @@
 """Parquet and Arrow files, in which a column of lists counts as one column for each element."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from eigenspace.data.files.ids import DATE, identifies_rows, sounds_like_id
+from eigenspace.data.files.other_formats import require_no_other_format
 from eigenspace.data.files.reader import (
-    EMPTY,
+    DATE,
     PART_CELLS,
+    ROW_ID,
     TEXT,
     Part,
     Reader,
@@ -31,22 +33,59 @@ _BESIDE_VECTORS = "beside a column of vectors"
 class ArrowReader(Reader):
     def __init__(self, path: Path):
         self.name, self._path = str(path), path
+        with path.open("rb") as file:
+            if (start := file.read(4)) == b"FEA1":
+                require_no_other_format(self.name, start)
         with reporting_damage(path):
             self._schema, self.n_rows = self._open()
-            self._fields, unfilled = list(distinct_names(self._schema.names)), self._unfilled()
+            self._fields, self._empty = list(distinct_names(self._schema.names)), self._unfilled()
+            index = (self._schema.pandas_metadata or {}).get("index_columns", [])
         if self._fields != self._schema.names:
             raise ValueError(f"{self.name} has columns without a name of their own. Rename them.")
         self._widths = {f.name: self._width(f) for f in self._schema if _is_vector(f.type)}
         self._homes = [field for field in self._fields for _ in range(self._widths.get(field, 1))]
         self.names = distinct_names(name for field in self._fields for name in self._spread(field))
         self.n_columns = len(self.names)
-        self.aside = self._judge(unfilled)
-        integers = {field.name for field in self._schema if pa.types.is_integer(field.type)}
-        self.integral = {column for column, home in enumerate(self._homes) if home in integers}
+        self.vectors = {c: home for c, home in enumerate(self._homes) if home in self._widths}
+        self.aside, self.is_table = self._declared(index), not self.vectors
+        self.typeless = [c for c in range(self.n_columns) if self.is_table and c not in self.aside]
+
+    @functools.cached_property
+    def signature(self) -> str:  # type: ignore[override]
+        fields = [
+            self._homes[column] for column, why in self.aside.items() if why in (DATE, ROW_ID)
+        ]
+        first = next(self._checked(fields, 1), None) if fields else None
+        return "" if first is None else _frame(first, pa.string())[:1].write_json()
+
+    def head(self, na: Sequence[str]) -> tuple[Sequence[int], Part]:
+        """Floats are seldom anything but measurements, and their first pages are slow to read."""
+        types = {field.name: field.type for field in self._schema if field.name not in self._widths}
+        suspects = {
+            name
+            for name, kind in types.items()
+            if pa.types.is_integer(kind)
+            or pa.types.is_null(kind)
+            or name in self._empty
+            or (self.vectors and _is_number(kind))
+        }
+        columns = [
+            c
+            for c, home in enumerate(self._homes)
+            if home in suspects and self.aside.get(c, _BESIDE_VECTORS) == _BESIDE_VECTORS
+        ]
+        fields = [self._homes[column] for column in columns]
+        if not (batch := next(self._checked(fields, _SAMPLE_ROWS), None) if fields else None):
+            return super().head(na)
+        return columns, Part(_floats(batch, np.float64), pl.DataFrame(), self.counting_rows(1))
 
     def parts(self, selection: Selection) -> Iterator[Part]:
         numeric = list(dict.fromkeys(self._homes[column] for column in sorted(selection.numeric)))
-        labels = [home for c in selection.labels if (home := self._homes[c]) not in self._widths]
+        for field in numeric:
+            kind = self._schema.field(field).type
+            if not (_is_number(kind) or field in self._widths or kind in (pa.bool_(), pa.null())):
+                raise ValueError(f"{self.name}: column {field!r} holds {kind} values, not numbers.")
+        labels = list(dict.fromkeys(self._homes[column] for column in selection.labels))
         wanted = set(numeric)
         unpacked = [column for column, home in enumerate(self._homes) if home in wanted]
         columns = np.searchsorted(unpacked, selection.numeric).tolist()
@@ -102,30 +141,20 @@ class ArrowReader(Reader):
             return [field]
         return [f"{field}[{element}]" for element in range(self._widths[field])]
 
-    def _judge(self, unfilled: list[str]) -> dict[int, str]:
+    def _declared(self, index: list[object]) -> dict[int, str]:
+        """The columns that their types show to be no measurements, and the index of pandas."""
         types = {field.name: field.type for field in self._schema if field.name not in self._widths}
-        reasons = {name: _kind(kind) for name, kind in types.items() if not _is_number(kind)}
-        reasons |= {name: EMPTY for name in unfilled if name in types}
-        others = self.n_columns - len(reasons) - 1
-        suspects = [
-            name
-            for name, kind in types.items()
-            if pa.types.is_integer(kind) or (name not in reasons and sounds_like_id(name))
-        ]
-        if suspects and (sample := next(self._checked(suspects, _SAMPLE_ROWS), None)):
-            for name, values in zip(suspects, _floats(sample, np.float64).T, strict=True):
-                first = name == self._fields[0]
-                if reason := identifies_rows(name, values, first=first, others=others):
-                    reasons[name] = reason
-        if any(self._widths.values()):
-            reasons = dict.fromkeys(types, _BESIDE_VECTORS) | reasons
+        reasons = dict.fromkeys(types if self.vectors else (), _BESIDE_VECTORS)
+        for name, kind in types.items():
+            if name in index and not pa.types.is_temporal(kind):
+                reasons[name] = ROW_ID
+            elif not (_is_number(kind) or pa.types.is_null(kind)):
+                reasons[name] = _kind(kind)
         return {column: reasons[home] for column, home in enumerate(self._homes) if home in reasons}
 
     def _matrix(self, batch: Any, fields: list[str], dtype: np.dtype, first: int) -> Array:
-        for field in fields:
-            kind = batch.schema.field(field).type
-            if not (_is_number(kind) or field in self._widths or kind in (pa.bool_(), pa.null())):
-                raise ValueError(f"{self.name}: column {field!r} holds {kind} values, not numbers.")
+        if not fields:
+            return np.empty((batch.num_rows, 0))
         if not any(field in self._widths for field in fields):
             return _floats(batch.select(fields), dtype)
         pieces = [
@@ -208,6 +237,8 @@ def _frame(batch: Any, for_decimals: Any) -> pl.DataFrame:
 
 
 def _floats(batch: Any, dtype: Any) -> Array:
+    if set(batch.schema.types) == {pa.from_numpy_dtype(dtype)}:
+        return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
     frame, wanted = _frame(batch, pa.float64()), _polars_type(dtype)
     return (frame if set(frame.dtypes) == {wanted} else frame.cast(wanted)).to_numpy()
 
@@ -225,6 +256,4 @@ def _is_vector(kind: Any) -> bool:
 def _kind(kind: Any) -> str:
     if pa.types.is_temporal(kind):
         return DATE
-    if pa.types.is_null(kind):
-        return EMPTY
     return TEXT if "string" in str(kind) else str(kind).partition("<")[0]

@@ -9,12 +9,16 @@ from numpy.typing import NDArray
 
 from eigenspace.linalg.arrays import Floats, first_true
 
-BLANK, GAP, NUMBER, WORD = range(4)
+BLANK, MISSING, NUMBER, WORD = range(4)
 
-_GAPS = ["na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none"]
-_FILLER = r"^[\s,;]*$"  # a spreadsheet that took the wrong separator leaves its own in the cells
+# A spreadsheet that took the wrong separator leaves its own in the cells.
+_BLANK = r"^[\s,;]*$"
+_FORMULA_ERROR = r"#[¡¿]?[^\x00-.1-@a-z]+[!?]|#(NV|N/[BD]|Н/Д|SAKNAS|BRAK)|Err:5[0-9]{2}"
+_MISSING = rf"^((?i:na|#?n/a|<na>|-?nan|null|none)|[-–—]+|\.{{1,3}}|[…?:]|{_FORMULA_ERROR})$"
 _GROUPING = " '’\u00a0\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
+_CURRENCY = r"([A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|[kK]r\.?|zł|Kč|Ft)"
+_HAS_NO_NUMBER = r"^\s*[A-Za-z]{4}|[A-Za-z]{4}\s*$|[0-9][-/:][0-9]"  # most text, found quickly
 
 
 def _number_pattern(mark: str) -> str:
@@ -37,16 +41,19 @@ class CellError(ValueError):
 class Spelling(NamedTuple):
     na: Sequence[str] = ()  # words for a missing value, besides the usual ones
     decimal: str | None = None  # unknown while every number has been whole
-    lenient: bool = False  # whether any other word is a missing value too
 
     def classes(self, cells: pl.Series) -> NDArray[np.int8]:
-        """BLANK, GAP, NUMBER (with either decimal mark) or WORD for each cell."""
+        """BLANK, MISSING, NUMBER (with either decimal mark) or WORD for each cell."""
         classes = np.full(len(cells), NUMBER, dtype=np.int8)
         hard = np.flatnonzero(~np.isfinite(_cast(cells)))
-        text = _stripped(cells.gather(hard))
-        is_gap = text.str.to_lowercase().is_in(_GAPS) | text.is_in(list(self.na))
-        tests = [text.str.contains(_FILLER), is_gap, text.str.contains("|".join(_NUMBER.values()))]
-        classes[hard] = np.select([t.to_numpy() for t in tests], [BLANK, GAP, NUMBER], WORD)
+        if len(hard):
+            text = _stripped(cells.gather(hard))
+            tests = [
+                text.str.contains(_BLANK),
+                text.str.contains(_MISSING) | text.is_in(list(self.na)),
+                _without_units(text).str.contains("|".join(_NUMBER.values())),
+            ]
+            classes[hard] = np.select([t.to_numpy() for t in tests], [BLANK, MISSING, NUMBER], WORD)
         return classes
 
     def informed(self, cells: pl.Series, *, doubt_points: bool) -> "Spelling":
@@ -54,7 +61,7 @@ class Spelling(NamedTuple):
         if self.decimal:
             return self
         places = cells.str.contains_any([".", ","]).arg_true()
-        marked = _stripped(cells.gather(places))
+        marked = _without_units(_stripped(cells.gather(places)))
         points, commas = (marked.str.contains(_NUMBER[mark]).to_numpy() for mark in ".,")
         if (points != commas).any():
             return self._replace(decimal="." if points.sum() >= commas.sum() else ",")
@@ -62,40 +69,62 @@ class Spelling(NamedTuple):
         if (index := first_true(doubtful)) is not None:
             raise CellError(
                 places[index],
-                f"{marked[index]!r} is ambiguous: nothing tells whether its mark sets off "
+                f"{cells[places[index]]!r} is ambiguous: nothing tells whether its mark sets off "
                 "thousands or decimals. Name the decimal mark with --decimal . or --decimal ,",
             )
         return self._replace(decimal=".") if points.any() else self
 
-    def numbers(self, cells: pl.Series) -> Floats:
-        """NaN where a value is missing. Any other word is an error."""
+    def parse(self, cells: pl.Series, *, strict: bool = False) -> tuple[Floats, NDArray[np.intp]]:
+        """The numbers, with NaN for all else, and the indices of the words.
+
+        A number with the other decimal mark is an error if `strict`, and otherwise read with it.
+        """
         mark = self.decimal or "."
         plain = cells if mark == "." else cells.str.replace_many([".", ","], ["?", "."])
         values = _cast(plain)
         hard = np.flatnonzero(np.isnan(values))
         if not len(hard):
-            return values
-        text = _stripped(cells.gather(hard))
-        is_gap = self.classes(text) <= GAP
-        understood = is_gap | text.str.contains(_NUMBER[mark]).to_numpy()
-        if not self.lenient and (index := first_true(~understood)) is not None:
-            raise CellError(int(hard[index]), self._complaint(text[index], mark))
-        text = text.str.replace_all(f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
-        found = _cast(text.str.replace_many(["−", ","], ["-", "."]))
-        values = values.copy()
-        values[hard] = np.where(is_gap | ~understood, np.nan, found)
-        return values
+            return values, hard
+        classes = self.classes(text := _stripped(cells.gather(hard)))
+        numbers, text = hard[classes == NUMBER], text.filter(classes == NUMBER)
+        if len(numbers):
+            values = values.copy()
+            values[numbers] = _formatted_numbers(text, mark)
+            misspelled = np.isnan(values[numbers])
+            has_exponent = text.str.contains("[0-9][eE]").to_numpy()  # so it has no thousands
+            if strict and (index := first_true(misspelled & ~has_exponent)) is not None:
+                raise CellError(
+                    int(numbers[index]),
+                    f"{text[index]!r} does not have the decimal mark {mark!r} of the table. "
+                    "Correct it, or name the mark with --decimal.",
+                )
+            others = _formatted_numbers(text.filter(misspelled), _OTHER_MARK[mark])
+            values[numbers[misspelled]] = others
+        return values, hard[classes == WORD]
 
-    def _complaint(self, cell: str, mark: str) -> str:
-        if self.classes(pl.Series([cell]))[0] == NUMBER:
-            return (
-                f"{cell!r} does not have the decimal mark {mark!r} of the table. Correct it, or "
-                "name the mark with --decimal."
-            )
-        return (
-            f"{cell[:60]!r} is not a number. Correct it, declare it missing with --na, or set the "
-            "column aside with --label."
-        )
+    def parse_text(self, cells: pl.Series, known: list[str]) -> tuple[Floats, NDArray[np.intp]]:
+        """`parse`, for cells that are mostly words, of which some are `known`."""
+        is_plain = cells.is_in(known).fill_null(False)
+        if not is_plain.all():
+            is_long = cells.str.len_bytes() > len("-infinity")
+            is_plain |= cells.str.contains(_HAS_NO_NUMBER) & is_long & ~cells.is_in(list(self.na))
+        is_word = is_plain.fill_null(False).to_numpy()
+        if is_word.all():
+            return np.full(len(cells), np.nan), np.arange(len(cells))
+        others = np.flatnonzero(~is_word)
+        distinct = cells.gather(others).fill_null("").unique()
+        numbers, words = self.parse(distinct)
+        places = cells.gather(others).fill_null("").cast(pl.Enum(distinct)).to_physical().to_numpy()
+        values, is_word = np.full(len(cells), np.nan), is_word.copy()
+        values[others], is_word[others] = numbers[places], np.isin(places, words)
+        return values, np.flatnonzero(is_word)
+
+    def numbers(self, cells: pl.Series) -> Floats:
+        """NaN where a value is missing. A word is an error."""
+        values, words = self.parse(cells, strict=True)
+        if len(words):
+            raise CellError(int(words[0]), f"{cells[int(words[0])][:60]!r} is not a number.")
+        return values
 
 
 class Sample(NamedTuple):
@@ -114,9 +143,6 @@ class Sample(NamedTuple):
     def width(self) -> int:
         return int(self.classes.shape[1])
 
-    def column(self, column: int) -> pl.Series:
-        return self.cells.gather_every(self.width, column)
-
     def matches(self, pattern: str) -> NDArray[np.bool_]:
         return self.cells.str.contains(pattern).to_numpy().reshape(-1, self.width)
 
@@ -132,6 +158,26 @@ def cells_in(cells: pl.Series, width: int, columns: Sequence[int]) -> pl.Series:
 def rough_numbers(cells: pl.Series) -> Floats:
     """Good enough to judge a layout by: either mark is decimal, and all else is NaN."""
     return _cast(cells.str.strip_chars().str.replace(",", ".", literal=True))
+
+
+def _formatted_numbers(text: pl.Series, mark: str) -> Floats:
+    """With thousands set off, a currency or a percent sign. NaN for those of the other mark."""
+    bare = _without_units(text)
+    digits = bare.str.replace_all(f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
+    values = _cast(digits.str.replace_many(["−", ","], ["-", "."]))
+    divisors = np.where(text.str.contains("%", literal=True).to_numpy(), 100, 1)
+    return np.where(bare.str.contains(_NUMBER[mark]).to_numpy(), values / divisors, np.nan)
+
+
+def _without_units(text: pl.Series) -> pl.Series:
+    """As a spreadsheet stores them: `$19.99` is 19.99, and accountants' `($5)` and `5-` are −5."""
+    has_units = text.str.contains(f"%|[0-9][-)]$|{_CURRENCY}")
+    if not has_units.any():
+        return text
+    bare = text.filter(has_units).str.replace(r"^([^0-9(]*)\((.*[0-9].*)\)$", "-$1$2")
+    bare = bare.str.replace(rf"^([-+−]?){_CURRENCY}\s*|^([-+−]?)%", "$1$3")
+    bare = bare.str.replace(rf"\s*(%|{_CURRENCY})$", "").str.replace("^([0-9][^-]*)-$", "-$1")
+    return text.clone().scatter(has_units.arg_true(), bare)
 
 
 def _cast(cells: pl.Series) -> Floats:

@@ -27,6 +27,7 @@ _SEARCHED_LENGTH, _SNIFFED_LENGTH = 10_000, 300  # of a line
 _QUOTED = re.compile(r'"(?<![^,;|\s]")[^"]*(?:""[^"]*)*"')
 _PROSE = re.compile(r"[^\W\d]+(?:[.!?:]? [^\W\d]+)+")
 _DECIMAL_COMMA = re.compile(r"(?<![^\s;|])[-+]?[0-9.]+,[0-9]*([eE][-+]?[0-9]*)?(?![^\s;|])")
+_METADATA = re.compile(rb"(?:!.*\n|\n)*+")  # as GEO writes it, at any length
 _ONE_COLUMN = re.compile(r"((?:[^,\n]*\n)++)(?:[-+]?[0-9]*(?:,[0-9]+)?\n)++")
 
 
@@ -38,6 +39,7 @@ class Head(NamedTuple):
     content: bytes  # all that was read, which may be more than was judged
     separator: str
     layout: Layout
+    is_whole: bool = False  # whether the input ended within it
 
 
 def read_head(chunks: Iterator[bytes], file: File, options: ReadOptions) -> Head:
@@ -46,11 +48,11 @@ def read_head(chunks: Iterator[bytes], file: File, options: ReadOptions) -> Head
     for chunk in chunks:
         content += chunk
         if len(_sample(content, options)) < len(content):
-            break
+            return _laid_out(content, file.name, options)
         if file.size is None and time.monotonic() - started >= FIRST_WAIT:
             with suppress(NoTableError):
                 return _laid_out(content, file.name, options)
-    return _laid_out(content, file.name, options)
+    return _laid_out(content, file.name, options)._replace(is_whole=True)
 
 
 def assumptions(layout: Layout, options: ReadOptions, unit: str) -> Iterator[str]:
@@ -64,11 +66,13 @@ def assumptions(layout: Layout, options: ReadOptions, unit: str) -> Iterator[str
         yield f"found no column names. If {unit} {line} holds them, pass --header {line}"
     elif options.header is None and names and re.fullmatch("[0-9.,]+", names[-1]):
         yield f"took {listed(names, 3)} for column names"
+    elif options.header is None and names and layout.has_other_names:
+        yield f"took {listed(names, 3)} for column names. For another {unit}'s, pass --header"
 
 
 def _sample(content: bytes, options: ReadOptions) -> bytes:
     """The same first lines, however they arrived."""
-    end = 0
+    end = _METADATA.match(content).end()  # type: ignore[union-attr]
     for _ in range(_HEAD_LINES + (options.header or 0)):
         if not (end := content.find(b"\n", end) + 1):
             return content
@@ -77,7 +81,7 @@ def _sample(content: bytes, options: ReadOptions) -> bytes:
 
 def _laid_out(content: bytes, name: str, options: ReadOptions) -> Head:
     sample = _sample(content, options)
-    text = decoded(sample, name, 1, options.encoding)
+    text = decoded(sample, name, 1)
     if not text.strip():
         raise NoTableError(f"{name} is empty.")
     separator = options.separator

@@ -50,6 +50,8 @@ class _Header(NamedTuple):
 class ImageReader(Reader):
     """One value for each pixel if every picture is grey, and three if any is in colour."""
 
+    has_file_per_row = True
+
     def __init__(self, paths: Sequence[Path]):
         self._paths, self.n_rows = paths, len(paths)
         self._folder = Path(os.path.commonpath([path.absolute().parent for path in paths]))

@@ -1,5 +1,7 @@
 """Where a table lies among the first lines of a file."""
 
+import itertools
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -7,12 +9,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eigenspace.data.files.cells import BLANK, GAP, NUMBER, WORD, Spelling, rough_numbers
+from eigenspace.data.files.cells import BLANK, MISSING, NUMBER, WORD, Spelling, rough_numbers
 from eigenspace.data.files.numerals import FirstRow, Verdict
 from eigenspace.data.files.records import Record, padded_cells
+from eigenspace.linalg.arrays import Floats
 
 _MOST_DETAILS = 20  # lines
-_COMPARED_ROWS = 200
+_COMPARED_ROWS, _COMPARED_COLUMNS = 200, 2000
+_MOST_AXES = 3  # header lines of numbers
+_COMMENT = re.compile(r"[!#]+ ?[^\W\d]{2}")
 
 
 class NoTableError(ValueError):
@@ -25,6 +30,7 @@ class Layout(NamedTuple):
     width: int
     skipped: list[int]  # lines of text that are neither names nor data
     bare: list[int]  # lines of nothing but separators, between rows of data
+    has_other_names: bool = False  # whether the header has several lines
 
     @property
     def start(self) -> int:
@@ -40,14 +46,16 @@ def find_layout(records: list[Record], spelling: Spelling, header: int | None) -
     elif header and grid.records[0].line != header:
         raise ValueError(f"--header {header} names a line that holds no column names")
     else:
-        named, first = (0, 1 + grid.is_wordy(1)) if header else (None, 0)
+        named, first = (0, grid.past_header(0)) if header else (None, 0)
     body = grid.records[first:]
     if not body:
         raise NoTableError
     skipped = [record.line for i, record in enumerate(grid.records[:first]) if i != named]
     bare = [line for line in grid.bare if body[0].line < line < body[-1].line]
-    names = None if named is None else grid.names(named, first)
-    return Layout(names, body, grid.width if names is None else len(names), skipped, bare)
+    if named is None:
+        return Layout(None, body, grid.width, skipped, bare)
+    names = grid.names(named, first, joined=header is None)
+    return Layout(names, body, len(names), skipped, bare, first > named + 1)
 
 
 class _Grid:
@@ -76,29 +84,32 @@ class _Grid:
         numbers = (lower == NUMBER).sum(axis=0)
         self._numeric = (numbers > 0) & (numbers >= (lower == WORD).sum(axis=0))
         self._n_numeric = int(self._numeric.sum())
-        self._numbers, self._words, self._gaps = map(self._counts, (NUMBER, WORD, GAP))
+        self._numbers, self._words, self._gaps = map(self._counts, (NUMBER, WORD, MISSING))
 
     def find_header(self) -> tuple[int | None, int]:
         """The places of the record of names, if there is one, and of the first record of data."""
         if (named := self._line_of_names()) is not None:
-            first = self._past_units(named)
-            self._holds_names(first, under=self.records[named].line)
+            first = self.past_header(named)
+            self._line_of_numerals(first, under=self.records[named].line)
             return named, first
         wide = np.array([2 * len(record.cells) > self.width for record in self.records])
         numbers, words = self._numbers > 0, self._words > 0
         first = int(np.argmax((2 * self._numbers >= self._n_numeric) | (wide & numbers & ~words)))
-        if self._holds_names(first):
-            return first, first + 1
+        if (named := self._line_of_numerals(first)) is not None:
+            return named, named + 1
         # Above it may be rows with gaps or stray words, or ragged ones.
         is_data = np.where(words, numbers & wide, numbers | (self._gaps > 0))
         while first and is_data[first - 1]:
             first -= 1
         return None, first
 
-    def names(self, named: int, first: int) -> list[str]:
+    def names(self, named: int, first: int, *, joined: bool) -> list[str]:
         """One for each column, and empty where the header has none."""
-        cells = pl.Series([cell.strip() for cell in self.records[named].cells])
-        names = cells.scatter(np.flatnonzero(self._spelling.classes(cells) == BLANK), "").to_list()
+        names = self._cells(named)
+        is_group_line = self._is_wordy(named + 1) and not names[0] and self._classes[named + 1, 0]
+        n_needed = self._n_numeric if is_group_line else self._words[named]
+        if joined and first > 1 and self._distinct_words(named) < n_needed:
+            names = self._joined_names(named, first)
         if self._rows_have_names(first, len(names)):
             names.insert(0, "")
         if self._classes[first:, len(names) :].any():
@@ -106,10 +117,47 @@ class _Grid:
         width = max([self.width, *(column + 1 for column, name in enumerate(names) if name)])
         return (names + [""] * width)[:width]
 
-    def is_wordy(self, i: int) -> bool:
-        """Whether a record has words where others have numbers, and neither numbers nor gaps."""
-        exists = i < len(self.records)
-        return bool(exists and self._words[i] and not self._numbers[i] and not self._gaps[i])
+    def past_header(self, named: int) -> int:
+        """The first record of data. Lines of words may come first: units, questions or tickers."""
+        first = named + 1
+        while self._is_wordy(first):
+            first += 1
+        # Under several lines of names, pandas writes the name of the index on a line of its own.
+        is_tiered = first > named + 1 or self._is_wordy(named - 1)
+        if is_tiered and first + 1 < len(self.records):
+            first += (
+                self._classes[first, 0] == WORD and not self._classes[first, self._numeric].any()
+            )
+        return int(first)
+
+    def _is_wordy(self, i: int) -> bool:
+        """Whether a record has words where others have numbers, and else at most dashes."""
+        if not 0 <= i < len(self.records) or self._numbers[i]:
+            return False
+        labels = self._classes[i, ~self._numeric]
+        if not self._words[i] and (labels.any() or not len(labels)):
+            return False
+        missing = np.flatnonzero((self._classes[i] == MISSING) & self._numeric)
+        return not any(self.records[i].cells[column].strip(" -–—") for column in missing)
+
+    def _cells(self, i: int) -> list[str]:
+        cells = pl.Series([cell.strip() for cell in self.records[i].cells])
+        return cells.scatter(np.flatnonzero(self._spelling.classes(cells) == BLANK), "").to_list()
+
+    def _joined_names(self, named: int, first: int) -> list[str]:
+        """`Close` above `AAA` is `Close_AAA`. A merged cell is written once, at its left end."""
+        names, top = self._cells(named), named
+        while self._is_wordy(top - 1) and len(self.records[top - 1].cells) == len(names):
+            top -= 1
+        lines = [self._cells(i) for i in range(top, first) if self._words[i]]
+        lines[:-1] = map(_filled_rightwards, lines[:-1])
+        for column in range(min(len(names), self.width)):
+            if self._numeric[column]:
+                names[column] = "_".join(filter(None, (ln[column] for ln in lines if ln[column:])))
+            else:
+                own = (self._cells(i)[column : column + 1] for i in range(named, first))
+                names[column] = [names[column], *filter(None, itertools.chain(*own))][-1]
+        return names
 
     def _counts(self, kind: int) -> NDArray[np.intp]:
         """How many cells of a kind each record has in the numeric columns."""
@@ -118,21 +166,29 @@ class _Grid:
     def _line_of_names(self) -> int | None:
         """The record above the numbers with most distinct words. Group names and units repeat."""
         numbers, words, count = self._numbers, self._words, self._n_numeric
-        solid = np.flatnonzero((2 * numbers > count) & (words == 0))
+        is_comment = np.array([bool(_COMMENT.match(record.cells[0])) for record in self.records])
+        is_comment &= np.logical_and.accumulate(is_comment) & ~is_comment.all()
+        solid = np.flatnonzero((2 * numbers > count) & (words == 0) & ~is_comment)
         above = range(solid[0] if len(solid) else len(self.records) - 1)
         full = 2 * (numbers + words + self._gaps) >= count
         full &= np.count_nonzero(self._classes, axis=1) >= min(2, self.width)
         scores = {i: self._distinct_words(i) for i in above if full[i] and words[i]}
         naming = [i for i, score in scores.items() if score >= 2 or (score and not numbers[i])]
         # Details of the export end with a blank line, and may hold numbers.
-        blanks = [record.line - i for i, record in enumerate(self.records)]
+        top = self.records[: max(len(above) + 1, _MOST_DETAILS)]
+        heights = [1 + "".join(record.cells).count("\n") for record in top]
+        blanks = [record.line - n for record, n in zip(top, np.cumsum([0, *heights]), strict=False)]
         naming = naming or [
             i
             for i in range(1, min(_MOST_DETAILS, len(self.records) // 2))
             if blanks[i] > blanks[i - 1] and words[i] == count > 1
             if self._distinct_words(i) == count
         ]
-        return max(naming, key=lambda i: (scores.get(i, 0), blanks[i], -i), default=None)
+
+        def rank(i: int) -> tuple[int, ...]:
+            return scores.get(i, 0), not is_comment[i], blanks[i], -i
+
+        return max(naming, key=rank, default=None)
 
     def _distinct_words(self, i: int) -> int:
         """Words without letters count only if all columns have their own, as dates do."""
@@ -142,39 +198,46 @@ class _Grid:
             return len(words)
         return sum(any(map(str.isalpha, word)) for word in words)
 
-    def _past_units(self, named: int) -> int:
-        """The first record of data under a header, which may have a row of units."""
-        below = named + 1
-        if not self.is_wordy(below):
-            return below
-        if self._classes[below, ~self._numeric][:1].any():  # units have no label
-            line, header = self.records[below].line, self.records[named].line
-            raise ValueError(
-                f"line {line} has words where the rows below have numbers. Pass --header {line} "
-                f"if they are the column names, --header {header} if they are units, and --na if "
-                "they mean missing"
-            )
-        return below + 1
+    def _line_of_numerals(self, first: int, under: int = 0) -> int | None:
+        """The last of the records of numbers from `first` that are a header, if any are.
 
-    def _holds_names(self, i: int, under: int = 0) -> bool:
-        """Whether a record of numbers, perhaps `under` a line of words, is a header."""
-        records = self.records[i : i + _COMPARED_ROWS]
-        if len(records) < 2 or self._numbers[i] < max(2, self._n_numeric if under else 0):
-            return False
-        values = rough_numbers(padded_cells(records, self.width)).reshape(-1, self.width)
-        row = FirstRow.of(values[:, (self._classes[i] == NUMBER) & self._numeric])
-        lacks_label = bool(self._classes[i, 0] == BLANK and self._classes[i + 1 :, 0].all())
-        if under:
-            verdict = row.under_words(lacks_label=lacks_label and not self._numeric[0])
-        else:
-            verdict = row.at_the_top(lacks_label=lacks_label, has_word=self._words[i] > 0)
+        They may stand `under` a line of words, which makes them doubtful at most.
+        """
+        last, verdict = first, self._verdict(first, under)
+        for below in range(first + 2, first + 1 + _MOST_AXES * self._is_series(first)):
+            if all(self._is_axis(i, below) for i in range(first, below)):
+                last, verdict = below - 1, Verdict.DOUBT
         if verdict is Verdict.DOUBT:
-            line = self.records[i].line
+            line = self.records[last].line
             raise ValueError(
                 f"line {line} could be column names or data. Pass --header {line} if it holds "
                 f"names, and --header {under} if it does not"
             )
-        return verdict is Verdict.NAMES
+        return last if verdict is Verdict.NAMES else None
+
+    def _is_series(self, i: int) -> bool:
+        steps = np.diff(self._numbers_of(i, len(self.records))[0]) if i < len(self.records) else []
+        return len(steps) > 1 and abs(np.sign(steps).mean()) == 1
+
+    def _is_axis(self, i: int, below: int) -> bool:
+        has_rows = below < len(self.records) and self._is_series(i)
+        return has_rows and FirstRow.of(self._numbers_of(i, below)).is_axis
+
+    def _numbers_of(self, i: int, below: int) -> Floats:
+        """Of a record and those from `below` on, in the columns where it has numbers."""
+        records = [self.records[i], *self.records[below : below + _COMPARED_ROWS - 1]]
+        columns = np.flatnonzero((self._classes[i] == NUMBER) & self._numeric)[:_COMPARED_COLUMNS]
+        width = columns.max(initial=0) + 1
+        return rough_numbers(padded_cells(records, width)).reshape(-1, width)[:, columns]
+
+    def _verdict(self, i: int, under: int) -> Verdict:
+        if i + 1 >= len(self.records) or self._numbers[i] < max(2, self._n_numeric if under else 0):
+            return Verdict.DATA
+        row = FirstRow.of(self._numbers_of(i, i + 1))
+        lacks_label = bool(self._classes[i, 0] == BLANK and self._classes[i + 1 :, 0].all())
+        if under:
+            return row.under_words(lacks_label=lacks_label and not self._numeric[0])
+        return row.at_the_top(lacks_label=lacks_label, has_word=self._words[i] > 0)
 
     def _rows_have_names(self, first: int, n_names: int) -> bool:
         """Whether the rows start with a name for which the header has no cell, as R writes them."""
@@ -183,3 +246,8 @@ class _Grid:
         starts = [record.cells[0] for record in self.records[first:]]
         is_name = not self._numeric[0] or all(start.isdecimal() for start in starts)
         return is_name and len(set(starts)) == len(starts)
+
+
+def _filled_rightwards(cells: list[str]) -> list[str]:
+    last = ""
+    return [last := cell or last for cell in cells]

@@ -26,7 +26,7 @@ _FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"eE")
 _VALUES = {"pattern": [], "integer": [_WHOLE], "complex": [_REAL, _REAL]}
 
 
-def open_matrix_market(path: Path, encoding: str) -> Reader:
+def open_matrix_market(path: Path, encoding: str | None) -> Reader:
     content = b"".join(line_chunks(File.at(path), encoding, Pace()))
     with reporting_damage(path):
         if not (header := _HEADER.match(content)):

@@ -93,6 +93,11 @@ class FirstRow(NamedTuple):
         return Verdict.DOUBT if self._is_unmistakable or lacks_label or stands_out else Verdict.DATA
 
     @property
+    def is_axis(self) -> bool:
+        """Among several lines of numbers, such as wavenumbers above wavelengths."""
+        return self._is_unmistakable or (self.ordered and self.remote and self.has_company)
+
+    @property
     def _is_unmistakable(self) -> bool:
         is_long = self.n_numbers >= _SURE_SERIES
         return self.years or (is_long and (self.regular or self.lone_series))

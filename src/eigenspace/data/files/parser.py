@@ -14,8 +14,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eigenspace.data.files.cells import BLANK, GAP, CellError, Spelling, cells_in
+from eigenspace.data.files.cells import BLANK, MISSING, CellError, Spelling, cells_in
 from eigenspace.data.files.flow import up_to_fault
+from eigenspace.data.files.reader import NO_WORDS, Words
 from eigenspace.data.files.records import (
     Record,
     decoded,
@@ -35,10 +36,10 @@ Lines = NDArray[np.intp]
 class Dialect(NamedTuple):
     name: str  # of the file
     unit: str  # what the user calls a line of it
-    encoding: str
     separator: str
     names: Sequence[str]
     required: int  # the cells that a row must have. The rest is padding.
+    lenient: bool  # whether garbled cells and lines are missing values
 
     @property
     def doubts_points(self) -> bool:
@@ -55,11 +56,8 @@ class Dialect(NamedTuple):
 class Rows(NamedTuple):
     values: Floats
     text: dict[int, pl.Series]
-    lines: Lines | range
-
-    def cut(self, rows: slice) -> "Rows":
-        text = {column: cells[rows] for column, cells in self.text.items()}
-        return Rows(self.values[rows], text, self.lines[rows])
+    lines: Lines | Sequence[int]
+    words: Words = NO_WORDS
 
 
 class Parser:
@@ -133,7 +131,8 @@ class Parser:
         numbers = cells_in(cells, width, numeric)
         try:
             self.spelling = self.spelling.informed(numbers, doubt_points=self.dialect.doubts_points)
-            values = self.spelling.numbers(numbers).reshape(len(lines), len(numeric))
+            values, words = self.spelling.parse(numbers, strict=not self.dialect.lenient)
+            values = values.reshape(len(lines), len(numeric))
             if self._counts:
                 self._counts = checked_counts(self._counts, numeric, numbers, values)
         except CellError as error:
@@ -141,9 +140,12 @@ class Parser:
             raise self.dialect.cell_error(lines[row], numeric[column], error) from None
         gaps = np.isnan(values)
         if gaps.any():
-            words = numbers.gather(np.flatnonzero(gaps)[:1000])
-            words = words.filter(self.spelling.classes(words) == GAP)
-            self._gap_word = next(iter(words), self._gap_word)
+            spelled = numbers.gather(np.flatnonzero(gaps)[:1000])
+            spelled = spelled.filter(self.spelling.classes(spelled) == MISSING)
+            self._gap_word = next(iter(spelled), self._gap_word)
+        found = NO_WORDS
+        if len(words) and not self.dialect.lenient:
+            found = Words(*np.divmod(words, len(numeric)), numbers.gather(words))
         if len(empty := np.flatnonzero(gaps.all(axis=1))):
             classes = self.spelling.classes(
                 cells.gather((starts[empty, None] + range(width)).ravel())
@@ -151,7 +153,9 @@ class Parser:
             blank = empty[(classes.reshape(-1, width) == BLANK).all(axis=1)]
             kept = np.delete(np.arange(len(lines)), blank)
             values, starts, lines = values[kept], starts[kept], lines[kept]
-        return Rows(values, {column: cells.gather(starts + column) for column in self._text}, lines)
+            found = found._replace(rows=np.searchsorted(kept, found.rows))
+        text = {column: cells.gather(starts + column) for column in self._text}
+        return Rows(values, text, lines, found)
 
     def _typed(
         self, chunk: bytes, decimal: str | None, gap_word: str | None, counts: Iterable[int]
@@ -197,7 +201,7 @@ class Parser:
 
     def _split(self, chunk: bytes) -> tuple[pl.Series, Lines, bytes]:
         name = self.dialect.name
-        text = decoded(chunk, name, self.line, self.dialect.encoding)
+        text = decoded(chunk, name, self.line)
         try:
             records, unfinished = split_records(text, self.dialect.separator, self.line)
         except ValueError as error:
@@ -211,7 +215,7 @@ class Parser:
         is_short = len(cells) < required
         if not "".join(cells if is_short else cells[self._width :]).strip(" \t,;"):
             return record
-        if self.spelling.lenient:
+        if self.dialect.lenient:
             return Record(line, ["NA"] * required)
         fault = "ends before" if is_short else "goes on after"
         column = self.dialect.names[len(cells) if is_short else required - 1]

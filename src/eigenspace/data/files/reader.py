@@ -1,36 +1,74 @@
 """What every file format offers: columns to choose from, and their rows in parts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from eigenspace.data.files.options import name_by_place
 from eigenspace.linalg.arrays import Array
 from eigenspace.linalg.tiles import rows_of
 
 PART_CELLS = 1 << 20
-TEXT, EMPTY, PADDING = "text", "empty", "padding"  # padding has neither a name nor values
+# Why a column is set aside. Padding has neither a name nor values.
+TEXT, DATE, ROW_ID, EMPTY, PADDING = "text", "date", "row id", "empty", "padding"
+
+Indices = NDArray[np.intp]
 
 
 class Selection(NamedTuple):
-    """Columns of one file, by place."""
+    """Columns of one file, by index."""
 
     numeric: Sequence[int]
     labels: Sequence[int] = ()
-    guessed: Sequence[int] = ()  # set aside on the evidence of the first rows alone
+    na: Sequence[str] = ()  # further words for a missing value
+
+
+class Words(NamedTuple):
+    """The cells that are neither numbers nor missing, row after row."""
+
+    rows: Indices = np.zeros(0, np.intp)
+    columns: Indices = np.zeros(0, np.intp)
+    cells: pl.Series = pl.Series(dtype=pl.String)
+
+    def where(self, kept: NDArray[np.bool_]) -> "Words":
+        return Words(self.rows[kept], self.columns[kept], self.cells.filter(kept))
+
+
+NO_WORDS = Words()
 
 
 class Part(NamedTuple):
-    values: Array  # NaN where a value is missing
+    values: Array  # NaN where a value is missing, or a word
     labels: pl.DataFrame  # may be empty if no labels were selected
     place: Callable[[int], str]  # of a row, as the user would look for it
+    words: Words = NO_WORDS  # among the values
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.values.shape[0])
 
     def cut(self, rows: slice) -> "Part":
+        if rows == slice(0, self.n_rows):
+            return self
+        place, words = self.place, self.words
+        if len(words.rows):
+            words = words.where((rows.start <= words.rows) & (words.rows < rows.stop))
+            words = words._replace(rows=words.rows - rows.start)
         values, labels = rows_of(self.values, rows), self.labels[rows]
-        return Part(values, labels, lambda row: self.place(rows.start + row))
+        return Part(values, labels, lambda row: place(rows.start + row), words)
+
+    def without(self, rows: Sequence[int]) -> "Part":
+        if not len(rows):
+            return self
+        kept, place = np.delete(np.arange(self.n_rows), rows), self.place
+        words = self.words.where(np.isin(self.words.rows, kept))
+        words = words._replace(rows=np.searchsorted(kept, words.rows))
+        labels = self.labels[kept] if self.labels.width else self.labels
+        return Part(self.values[kept], labels, lambda row: place(int(kept[row])), words)
 
 
 class Reader(ABC):
@@ -38,16 +76,25 @@ class Reader(ABC):
     n_rows: int  # may be an estimate
     n_columns: int
     names: tuple[str, ...] | None = None
-    aside: Mapping[int, str] = {}  # the columns that are no measurements, and why
+    aside: Mapping[int, str] = {}  # the columns that the file itself shows to be no measurements
+    typeless: Sequence[int] = ()  # the columns whose role their names and values decide
+    is_table: bool = False  # whether it may have rows of totals, unlike a bare matrix
+    vectors: Mapping[int, str] = {}  # the elements of columns of lists, with the names of those
+    has_file_per_row: bool = False
     notes: Sequence[str] = ()  # what was assumed, or passed over
-    integral: Container[int] = ()  # the columns whose first rows hold only whole numbers
+    signature: str = ""  # its first row as text, which tells it from files with equal numbers
     decimal: str | None = None  # the mark, in a table of text that shows one
     rereadable: bool = True
+    is_held: bool = False  # whether it is a pipe that has ended, and is wholly in memory
     n_stored: int | None = None
     image_shape: tuple[int, ...] | None = None
 
     @abstractmethod
     def parts(self, selection: Selection) -> Iterator[Part]: ...
+
+    def head(self, na: Sequence[str]) -> tuple[Sequence[int], Part]:
+        """Some columns and their first rows, for a guess at their roles."""
+        return (), Part(np.empty((0, 0)), pl.DataFrame(), str)
 
     def whole(self, selection: Selection) -> Part | None:
         """All rows at once, if they need no reading."""

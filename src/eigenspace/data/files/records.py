@@ -36,12 +36,12 @@ def uncommented(text: str, separator: str) -> str:
     return re.sub(f"(?m)^# +{one_word}", "", comments) + text[len(comments) :]
 
 
-def decoded(chunk: bytes, name: str, first_line: int, encoding: str) -> str:
+def decoded(chunk: bytes, name: str, first_line: int) -> str:
     try:
         return chunk.decode()
     except UnicodeDecodeError as error:
         line = first_line + chunk.count(b"\n", 0, error.start)
-        raise not_in_encoding(f"{name}, line {line}", encoding) from None
+        raise not_in_encoding(f"{name}, line {line}") from None
 
 
 def split_records(

@@ -1,100 +1,166 @@
-"""Which columns of a table in text are measurements: judged by the first rows, and then watched."""
+"""Which columns of a table are no measurements, by their names and their profile.
 
-from collections.abc import Iterator, Sequence
+The manual's table of columns in docs/files.md states these rules.
+"""
+
+import functools
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
-import polars as pl
 
-from eigenspace.data.files.cells import BLANK, NUMBER, WORD, Sample, Spelling
-from eigenspace.data.files.ids import COUNTER, identifies_rows
-from eigenspace.data.files.reader import EMPTY, PADDING, TEXT
-from eigenspace.linalg.arrays import first_true
+from eigenspace.data.files.profile import Profile
+from eigenspace.data.files.reader import DATE, EMPTY, ROW_ID, TEXT, Reader
+from eigenspace.linalg.arrays import Floats
 
-_PROBED_CELLS = 256
-_DIGIT_FIRST = "^[^A-Za-z]*[0-9]"
+COUNTER, LABEL, AXIS, ANNOTATION = "row counter", "label", "axis", "annotation"
+
+SHORTEST_COUNTER = 10
+_COUNTER_COLUMNS = 100  # further on, counts would be consecutive by chance too often
+_FEW_LABELS = 20
+_FEWEST_DATES = 6  # that are valid by more than chance, in a column with any name
+
+# Patterns for names in lower case, with one space between words.
+_PEOPLE = "subject|patient|participant|respondent"
+_THINGS = (
+    f"{_PEOPLE}|row|record|obs|case|serial|sample|student|customer|user|item|order|gene|employee|"
+    "person|member|client|account|household|product|invoice|ticket|phone"
+)
+_UNITS = r"([mcµu]?m|in|inch|inches|ft|mil|microns?|min|max|mean|avg|[mµun]?a)\b"
+_LAST = r"(^|(?<!\bper)(?<!\bto)(?<!\bin)(?<!\bof)(?<!\bn)(?<!\bnum) )"  # unlike "cost per year"
+_NAMES = {
+    "id": rf"(^| )([uep]?id|({_THINGS})id)$|^id (?!{_UNITS})|^({_PEOPLE}|seqn|mrn|unnamed \d+)$"
+    r"|^entrez|^index level \d",
+    "key": rf"^({_THINGS}|index|idx|rownames?|num|number|nummer|numéro|n[uú]mero)$"
+    rf"|(^| )(#|№|no|nr|key|code)$|({_THINGS}|code) ?(num|number)$",
+    "year": rf"{_LAST}(year|yr|jahr|ann[ée]e|a[ñn]o|anno|jaar|rok|år|vuosi|год|年|年度|yyyy)$",
+    "date": rf"{_LAST}(date|datum|fecha|data|дата|日付|日期|day|month|monat|mois|mes|period|"
+    r"(date)?time|timestamp|stamp|zeit|zeitstempel|ts|epoch|unix(time)?|at|yyyymm(dd)?)"
+    r"( (s|ms|us|ns|utc|unix|epoch))?$",
+    "label": rf"{_LAST}(class|target|labels?|group|category|cluster|species|klasse|gruppe|"
+    r"kategorie|classe|groupe|cible|clase|grupo|etiqueta|gruppo|класс|группа)$",
+    "axis": r"\b(wave ?(length|number)s?|wellen(länge|zahl)|longueur|longitud|lambda|λ|nm|µm|cm 1|"
+    r"1 cm|ppm|m z|mz|raman|shift|freq|frequency|hz|energy|k?ev|2 ?theta|time|channel)\b",
+    "length": r"(^| )(length|len)$",
+    "locus": r"^(gene )?(width|start|end|stop|pos|position|chr|chrom|chromosome|gc)$",
+}
+_CHROMOSOME = re.compile("(?i)#?(chr|chrom|chromosome|seqnames?)")
 
 
-class Roles:
-    def __init__(self, sample: Sample, names: Sequence[str] | None, spelling: Spelling):
-        self._spelling = spelling
-        self.aside = _without_numbers(sample, names)
-        self.numeric = [c for c in range(sample.width) if c not in self.aside]  # ids too
-        self.filled = [c for c in range(sample.width) if self.aside.get(c) != PADDING]
-        whole = (sample.values == np.rint(sample.values)) | (sample.classes != NUMBER)
-        self.integral = set(np.flatnonzero(whole.all(axis=0)).tolist())
-        for column in sorted(self.integral.intersection(self.numeric)):
-            name, values = names[column] if names else None, sample.values[:, column]
-            first, others = column == self.filled[0], len(self.numeric) - 1
-            if reason := identifies_rows(name, values, first=first, others=others):
-                self.aside[column] = reason
-        self._unsure = {  # the columns for which one number further down is enough
-            column
-            for column, reason in self.aside.items()
-            if reason in (EMPTY, PADDING, COUNTER)
-            or (reason == TEXT and sample.column(column).n_unique() <= 2)
-        }
+class Rules:
+    """The roles of the columns of one table. In a `transposed` one, the columns are samples."""
 
-    @property
-    def open_questions(self) -> set[int]:
-        """Columns that start out empty, or counting, may hold measurements further down."""
-        return {column for column, reason in self.aside.items() if reason in (EMPTY, COUNTER)}
+    def __init__(self, reader: Reader, *, transposed: bool = False):
+        self._reader, self._transposed = reader, transposed
+        self._has_loci = transposed and any(map(_CHROMOSOME.fullmatch, reader.names or ()))
+        self._kinds = functools.cache(self._kinds_of)
 
-    def settle(self, runs: Iterator[dict[int, pl.Series]]) -> None:
-        """Answer the open questions from as many runs of those columns as it takes."""
-        unsettled = self.open_questions
-        self._unsure -= unsettled
-        while unsettled and (run := next(runs, None)):
-            for column in unsettled.copy():
-                if self._first_measurement(column, run[column]) is not None:
-                    del self.aside[column]
-                    unsettled.remove(column)
-                elif (self._spelling.classes(run[column]) == WORD).any():
-                    self.aside[column] = TEXT
-                    unsettled.remove(column)
+    def new_profile(self) -> Profile:
+        return Profile(self._reader.n_columns, self._is_followed)
 
-    def may_be_misjudged(self, column: int) -> bool:
-        return column in self._unsure or self.aside[column] == TEXT
+    def roles(
+        self, profile: Profile, columns: Sequence[int], known: Mapping[int, str], counts: set[int]
+    ) -> dict[int, str]:
+        """Why some of these `columns` are set aside, added to what is `known` of the others.
 
-    def contradiction(self, column: int, cells: pl.Series) -> int | None:
-        """A row that shows a column to have been set aside wrongly."""
-        if column in self._unsure:
-            return self._first_measurement(column, cells)
-        step = len(cells) // _PROBED_CELLS + 1
-        probe = cells.gather_every(step)
-        if not probe.str.contains(_DIGIT_FIRST).any():
+        `counts` are columns that are consecutive in each of several files.
+        """
+        indices, judged = np.asarray(columns, dtype=np.intp), set(columns)
+        roles = {c: why for c, why in known.items() if c not in judged}
+        is_odd = (profile.n_numbers[indices] == 0) | (profile.n_words[indices] > 0)
+        is_odd |= np.isin(indices, list(profile.whole)) | (profile.low[indices] >= 1e8)
+        for column in indices[is_odd | self._transposed].tolist():
+            if role := self._role(profile, column):
+                roles[column] = role
+        numeric = [column for column in self._reader.typeless if column not in roles]
+        is_axis = ["axis" in self._kinds(column) for column in numeric[:2] if self._transposed]
+        if is_axis == [True, False] and numeric[0] in judged:
+            roles[numeric.pop(0)] = AXIS
+        counters = (consecutive(profile, SHORTEST_COUNTER) | counts).intersection(numeric) & judged
+        if 2 * len(counters) <= len(numeric) and len(numeric) - len(counters) >= 2:  # or ranks
+            counters = {c for c in counters if c == numeric[0] or profile.low[c] in (0, 1)}
+            roles |= dict.fromkeys(counters, COUNTER)
+        return dict(sorted(roles.items()))
+
+    def _role(self, profile: Profile, column: int) -> str | None:
+        n_numbers, n_words = profile.n_numbers[column], profile.n_words[column]
+        if not n_numbers:
+            return TEXT if n_words else EMPTY
+        if n_words > n_numbers and not _has_stray_words(profile, column):
+            return TEXT
+        kinds, low, high = self._kinds(column), profile.low[column], profile.high[column]
+        if "date" in kinds and any(1e8 * u <= low <= high < 5e9 * u for u in (1, 1e3, 1e6, 1e9)):
+            return DATE  # the time since 1970, in seconds to nanoseconds
+        if self._transposed and ("length" in kinds or ("locus" in kinds and self._has_loci)):
+            return ANNOTATION
+        if (distinct := profile.whole.get(column)) is None:
             return None
-        classes = self._spelling.classes(probe)
-        numbers = classes == NUMBER
-        turned = probe.filter(numbers).n_unique() > max(2, 2 * int((classes == WORD).sum()))
-        return step * int(numbers.argmax()) if turned else None
+        if "id" in kinds or ("key" in kinds and _is_distinct(distinct.count, n_numbers)):
+            return ROW_ID
+        if "year" in kinds and 1000 <= low <= high <= 2200:
+            return DATE
+        is_named = bool(kinds & {"date", "year"})
+        if (is_named or distinct.count >= _FEWEST_DATES) and _are_dates(distinct.sample):
+            return DATE
+        if "serial date" in kinds and 20_000 <= low <= high < 60_000:
+            return DATE
+        is_few = distinct.count <= max(_FEW_LABELS, min(n_numbers / 10, 200))
+        return LABEL if "label" in kinds and is_few and distinct.count < n_numbers else None
 
-    def _first_measurement(self, column: int, cells: pl.Series) -> int | None:
-        reason = self.aside[column]
-        if reason == TEXT and not cells.str.contains(_DIGIT_FIRST).any():
-            return None
-        classes = self._spelling.classes(cells)
-        telling = classes == NUMBER
-        if reason == COUNTER:
-            telling &= cells.str.contains("[.,][0-9]*[1-9]").fill_null(False).to_numpy()
-        elif reason == PADDING:
-            telling = classes != BLANK
-        elif cells.filter(classes == WORD).n_unique() > 2:
-            return None
-        return first_true(telling)
+    def _is_followed(self, profile: Profile, column: int) -> bool:
+        low, high = float(profile.low[column]), float(profile.high[column])
+        may_count = column < _COUNTER_COLUMNS and profile.n_numbers[column] <= high - low + 1
+        may_count &= column not in profile.whole or not profile.whole[column].has_repeats
+        return bool(
+            may_count
+            or _may_be_dates(low, high)
+            or self._kinds(column) - {"axis", "length", "locus"}
+        )
+
+    def _kinds_of(self, column: int) -> set[str]:
+        """What the name of a column suggests."""
+        if self._reader.names is None:
+            return set()
+        name = self._reader.names[column]
+        if name == "column_1" and not column:  # it has none
+            return {"id"}
+        name = re.sub(r"\bNO\b|(?<=_)NO$", "nitric oxide", name)
+        words = " ".join(re.findall(r"[^\W_]+|[#№]", re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
+        kinds = {kind for kind, pattern in _NAMES.items() if re.search(pattern, words.lower())}
+        return kinds | {"serial date"} if words.lower() in ("date", "datum", "fecha") else kinds
 
 
-def _without_numbers(sample: Sample, names: Sequence[str] | None) -> dict[int, str]:
-    """Why some columns are not numeric. A few stray words among numbers are no reason."""
-    classes = sample.classes
-    numbers, words = (classes == NUMBER).sum(axis=0), (classes == WORD).sum(axis=0)
-    blanks = (classes == BLANK).mean(axis=0)
-    # Under a header, a few numbers in a column without a name are the ends of ragged rows.
-    bare = blanks == 1 if names is None else (np.array(names) == "") & (blanks > 0.5)
-    reasons = {}
-    for column in np.flatnonzero((words > numbers) | (numbers == 0) | bare).tolist():
-        own, kinds = sample.column(column), classes[:, column]
-        if not words[column]:
-            reasons[column] = PADDING if bare[column] else EMPTY
-        elif not own.filter(kinds == WORD).n_unique() <= 2 < own.filter(kinds == NUMBER).n_unique():
-            reasons[column] = TEXT
-    return reasons
+def consecutive(profile: Profile, shortest: int) -> set[int]:
+    """The columns that hold each of some consecutive whole numbers once."""
+    return {
+        column
+        for column, distinct in profile.whole.items()
+        if profile.high[column] - profile.low[column] + 1 == profile.n_numbers[column] >= shortest
+        if distinct.is_range(profile.low[column], profile.high[column])
+    }
+
+
+def _has_stray_words(profile: Profile, column: int) -> bool:
+    """Such as `n.d.` and `<0.5`, which may well outnumber the measurements."""
+    words = [word for word in profile.words[column] if not re.fullmatch(r"[<>≤≥=\s\d.,]+", word)]
+    numbers = {profile.low[column], profile.high[column], *profile.mixed[column].sample}
+    return len(words) <= 2 < len(numbers)
+
+
+def _is_distinct(n_distinct: float, n_values: int) -> bool:
+    """Nine in ten. An estimated count is given room for three of its standard errors."""
+    return n_distinct >= n_values * (0.9 if n_distinct < 256 else 0.7)
+
+
+def _may_be_dates(low: float, high: float) -> bool:
+    return any(1800 * 100**n <= low <= high < 2200 * 100**n for n in range(1, 6))
+
+
+def _are_dates(values: Floats) -> bool:
+    """Such as 202401 and 20240131, perhaps with hours, minutes and seconds."""
+    if not _may_be_dates(values.min(), values.max()):
+        return False
+    units = 100.0 ** np.arange(np.log10(values.min()) // 2 - 2, -1, -1)
+    fields = values[:, None] // units % 100
+    least, most = np.array([[1, 1, 0, 0, 0], [12, 31, 24, 59, 60]])[:, : len(units)]
+    return bool(((least <= fields) & (fields <= most)).all())

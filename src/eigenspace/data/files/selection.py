@@ -2,12 +2,12 @@
 
 import difflib
 import re
-from collections.abc import Container, Sequence
+import shlex
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
-from eigenspace.data.files.ids import COUNTER, DATE, ROW_ID
 from eigenspace.data.files.options import ReadOptions
-from eigenspace.data.files.reader import PADDING, Reader, Selection, listed
+from eigenspace.data.files.reader import EMPTY, PADDING, TEXT, Reader, Selection, listed
 
 _MOST_COMPARED = 10_000  # names, in the search for a misspelled one
 
@@ -16,51 +16,65 @@ class Choice(NamedTuple):
     selection: Selection
     weights: int | None
     set_aside: dict[str, str]  # why each other column is not analysed
+    guessed: dict[str, str]  # those of them that hold numbers, and that no option set aside
+    open: Sequence[int]  # the columns whose role decides whether they are analysed
 
 
-def choose(reader: Reader, options: ReadOptions, exactly: Sequence[str] | None = None) -> Choice:
+def choose(
+    reader: Reader, roles: Mapping[int, str], options: ReadOptions, exactly: Sequence[str] | None
+) -> Choice:
     """The columns that the options ask for, or `exactly` those of a model."""
-    asked = options.columns or options.exclude or options.label or options.weights
-    if not (reader.aside or asked) and exactly in (None, reader.names):
-        return Choice(Selection(range(reader.n_columns)), None, {})
+    everything = range(reader.n_columns)
+    asked = options.columns or options.include or options.exclude or options.label
+    if not (roles or asked or options.weights) and exactly in (None, reader.names):
+        return Choice(Selection(everything), None, {}, {}, () if exactly else everything)
     finder = Finder(reader)
     given = dict.fromkeys(finder.find(options.exclude), "excluded")
     given |= dict.fromkeys(finder.find(options.label), "label")
-    weights = None if options.weights is None else finder.find_one(options.weights)
+    weights = finder.find_one(options.weights) if options.weights else None
     if weights is not None:
         given[weights] = "weights"
-    wanted = (
-        finder.find(options.columns, patterns_skip=reader.aside)
-        if exactly is None or reader.names is None
-        else []
-    )
     numeric: Sequence[int]
-    rest = "not in the model"
+    rest, undecided = "not in the model", []
     if exactly is not None and reader.names is not None:
         numeric = finder.exactly(exactly)
     elif exactly is not None:
-        offered = [c for c in wanted or range(reader.n_columns) if c not in given]
+        wanted = finder.find(options.columns)
+        offered = [c for c in wanted or everything if c not in given]
         numeric = finder.without_header(exactly, offered, in_order=bool(wanted))
     else:
-        everything = (column for column in range(reader.n_columns) if column not in reader.aside)
-        numeric, rest = [c for c in wanted or everything if c not in given], "not chosen"
+        wanted, rest = finder.find(options.columns) or list(everything), "not chosen"
+        named = {*finder.find(options.include), *finder.find(options.columns, skip=everything)}
+        wanted = [c for c in dict.fromkeys([*wanted, *sorted(named)]) if c not in given]
+        numeric = [c for c in wanted if c in named or c not in roles]
+        undecided = [c for c in wanted if c not in named]
     chosen = set(numeric)
-    reasons = {
-        column: given.get(column) or reader.aside.get(column) or rest
-        for column in range(reader.n_columns)
-        if column not in chosen
-    }
-    set_aside = {reader.column_name(c): why for c, why in reasons.items() if why != PADDING}
-    if not numeric:
-        described = [f"{name} ({why})" for name, why in set_aside.items()]
+    reasons = {c: given.get(c) or roles.get(c) or rest for c in everything if c not in chosen}
+    set_aside = {finder.name_of(c): why for c, why in reasons.items() if why != PADDING}
+    guesses = (c for c in undecided if reasons.get(c, TEXT) not in (TEXT, EMPTY, PADDING))
+    guessed = {finder.name_of(c): reasons[c] for c in guesses if c in reader.typeless}
+    left = {PADDING, "excluded", "not chosen"}
+    carried = [
+        c
+        for c, why in reasons.items()
+        if why == "label" or not (why in left or c in reader.vectors)
+    ]
+    return Choice(Selection(numeric, carried), weights, set_aside, guessed, undecided)
+
+
+def require_columns(reader: Reader, choice: Choice, options: ReadOptions) -> None:
+    if not choice.selection.numeric:
+        described = [f"{name} ({why})" for name, why in choice.set_aside.items()]
         raise ValueError(
             f"{reader.name} has no numeric column to analyse, only {listed(described)}. "
             "Name some with --columns."
         )
-    carried = [c for c, why in reasons.items() if why not in (PADDING, "excluded", "not chosen")]
-    is_guess = exactly is None and not options.columns
-    guessed = [c for c in reasons if c not in given and (is_guess or reasons[c] == PADDING)]
-    return Choice(Selection(numeric, carried, guessed), weights, set_aside)
+    lists = list(dict.fromkeys(reader.vectors[c] for c in choice.open if c in reader.vectors))
+    if len(lists) > 1 and not options.columns:
+        raise ValueError(
+            f"{reader.name} has several columns of lists: {listed(lists)}. Choose those to "
+            f"analyse, as with --columns {shlex.quote(lists[0])}"
+        )
 
 
 def align(reader: Reader, first: Reader) -> Sequence[int | None]:
@@ -83,17 +97,6 @@ def align(reader: Reader, first: Reader) -> Sequence[int | None]:
     return [theirs.get(first.column_name(column)) for column in range(first.n_columns)]
 
 
-def agreed_aside(first: Reader, other: Reader, places: Sequence[int | None]) -> dict[int, str]:
-    """The columns to set aside, less those that hold measurements in the other file."""
-
-    def agrees(place: int | None, why: str) -> bool:
-        # A file may be too short to show that whole numbers are ids.
-        may_be_id = why in (ROW_ID, COUNTER, DATE) and place in other.integral
-        return place is None or place in other.aside or may_be_id
-
-    return {column: why for column, why in first.aside.items() if agrees(places[column], why)}
-
-
 class Finder:
     """Columns by name, by place from 1, as a range `first:last` of either, or as a pattern `x*`."""
 
@@ -107,14 +110,22 @@ class Finder:
         lists = ([term] if term in self._places else term.split(",") for term in terms)
         return [piece.strip() for pieces in lists for piece in pieces]
 
-    def find(self, terms: Sequence[str], patterns_skip: Container[int] = ()) -> list[int]:
+    def find(self, terms: Sequence[str], skip: Container[int] = ()) -> list[int]:
+        """A term that matches several columns leaves out those in `skip`."""
         found = []
         for piece in self.split(terms):
             columns = self.matches(piece)
             if not columns:
                 raise self._unknown(piece)
-            found += [c for c in columns if len(columns) == 1 or c not in patterns_skip]
+            found += [c for c in columns if len(columns) == 1 or c not in skip]
         return list(dict.fromkeys(found))
+
+    def name_of(self, column: int) -> str:
+        """An element of a column of lists goes by that column's name."""
+        return self._reader.vectors.get(column, self._names[column])
+
+    def names_of(self, columns: Sequence[int]) -> list[str]:
+        return list(dict.fromkeys(map(self.name_of, columns)))
 
     def find_one(self, term: str) -> int:
         if (column := self._single(term)) is None:

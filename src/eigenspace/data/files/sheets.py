@@ -1,7 +1,6 @@
 """A sheet of a workbook, which has the same titles, headers and stray words as a table in text."""
 
 import fnmatch
-import functools
 import io
 import re
 import zipfile
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from eigenspace.data.files.cells import CellError, Spelling
@@ -23,39 +23,63 @@ from eigenspace.data.files.text import TextReader
 from eigenspace.linalg.memory import require_memory
 
 _LARGEST_WORKBOOK = 1 << 30  # unpacked. It is held in memory, several times over.
+_LONG_COLUMN = 10
 
-Loader = Callable[[str, fastexcel.DType], pl.DataFrame]  # of a sheet, with all cells as one type
+# Gives whether a sheet is visible, and all its cells as one type.
+Loader = Callable[[str, fastexcel.DType], tuple[bool, pl.DataFrame]]
 
 
 def open_sheet(path: Path, options: ReadOptions) -> Reader:
+    """By default, the first visible sheet that holds a table, or else any numbers."""
     is_legacy = path.suffix.lower() == ".xls"  # not an archive, and of 65,536 rows at most
     if not is_legacy:
         _require_modest(path)
     with reporting_damage(path):
         names, load = _open_xls(path) if is_legacy else _open_archive(path)
-    sheet = _sheet_name(path, names, options.sheet)
-    with reporting_damage(path):
-        cells, decimal = _cells(functools.partial(load, sheet), options.decimal)
-    content = cells.write_csv(include_header=False).encode() if cells.width else b""
-    name = f"{path}, sheet {sheet!r}"
-    file = File(name, lambda: io.BufferedReader(io.BytesIO(content)), len(content))
-    others = [other for other in names if other != sheet]
-    advice = f" For {listed(others)}, pass --sheet." * bool(others)
-    try:
-        as_written = options._replace(separator=",", decimal=decimal, encoding="utf-8")
-        reader = TextReader(file, as_written, Pace(), unit="row")
-    except NoTableError:
-        raise ValueError(f"{name} has no rows of numbers.{advice}") from None
-    if others and options.sheet is None:
-        reader.notes = [f"{path}: read the sheet {sheet!r}.{advice}", *reader.notes]
+    wanted = names if options.sheet is None else [_sheet_name(path, names, options.sheet)]
+    found: dict[str, Reader] = {}
+    for sheet in wanted:
+        with reporting_damage(path):
+            is_visible, text = load(sheet, "string")
+            if not is_visible and options.sheet is None:
+                continue
+            cells, decimal = _cells(text, lambda dtype: load(sheet, dtype)[1], options.decimal)  # noqa: B023
+        with suppress(NoTableError):
+            found[sheet] = _reader(
+                f"{path}, sheet {sheet!r}", cells, options._replace(decimal=decimal)
+            )
+            if _is_table(found[sheet]):
+                found = {sheet: found[sheet]}
+                break
+    if not found:
+        name = f"{path}, sheet {wanted[0]!r}" if len(wanted) == 1 else str(path)
+        advice = f" It has {listed(names)}; pass --sheet for one." * (len(names) > 1)
+        raise ValueError(f"{name} has no rows of numbers.{advice}")
+    sheet, reader = next(iter(found.items()))
+    if options.sheet is None and (others := [other for other in names if other != sheet]):
+        note = f"{path}: read the sheet {sheet!r}. For {listed(others)}, pass --sheet."
+        reader.notes = [note, *reader.notes]
     return reader
+
+
+def _reader(name: str, cells: pl.DataFrame, options: ReadOptions) -> Reader:
+    content = cells.write_csv(include_header=False).encode() if cells.width else b""
+    file = File(name, lambda: io.BufferedReader(io.BytesIO(content)), len(content))
+    return TextReader(file, options._replace(separator=",", encoding="utf-8"), Pace(), unit="row")
+
+
+def _is_table(reader: Reader) -> bool:
+    """A cover sheet may have a version or a year, but hardly two columns of numbers."""
+    n_numbers = np.isfinite(reader.head(())[1].values).sum(axis=0)
+    return bool(np.count_nonzero(n_numbers > 1) > 1 or n_numbers.max() >= _LONG_COLUMN)
 
 
 def _open_archive(path: Path) -> tuple[list[str], Loader]:
     book = fastexcel.read_excel(path)
 
-    def load(sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
-        return book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+    def load(sheet: str, dtype: fastexcel.DType) -> tuple[bool, pl.DataFrame]:
+        page = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype)
+        return page.visible == "visible", page.to_polars()
 
     return book.sheet_names, load
 
@@ -78,21 +102,22 @@ def _open_xls(path: Path) -> tuple[list[str], Loader]:
     def number(cell: Any) -> float | None:
         return cell.value if cell.ctype == xlrd.XL_CELL_NUMBER else None
 
-    def load(sheet: str, dtype: fastexcel.DType) -> pl.DataFrame:
+    def load(sheet: str, dtype: fastexcel.DType) -> tuple[bool, pl.DataFrame]:
         page = book.sheet_by_name(sheet)
         # Of truth values, `_cells` asks only that text has none.
         read, kind = (text, pl.String) if dtype == "string" else (number, pl.Float64)
         columns = (list(map(read, page.col(column))) for column in range(page.ncols))
-        return pl.DataFrame([pl.Series(str(i), own, kind) for i, own in enumerate(columns)])
+        cells = pl.DataFrame([pl.Series(str(i), own, kind) for i, own in enumerate(columns)])
+        return not page.visibility, cells
 
     return book.sheet_names(), load
 
 
 def _cells(
-    load: Callable[[fastexcel.DType], pl.DataFrame], decimal: str | None
+    text: pl.DataFrame, load: Callable[[fastexcel.DType], pl.DataFrame], decimal: str | None
 ) -> tuple[pl.DataFrame, str | None]:
     """A sheet as text, and its decimal mark: typed numbers take that of the cells of text."""
-    text, numbers = load("string"), load("float")  # as text, numbers are rounded
+    numbers = load("float")  # as text, numbers are rounded
     cells = list(map(_exact, text, numbers))
     words = [own.filter(parsed.is_null()) for own, parsed in zip(text, numbers, strict=True)]
     with suppress(CellError):  # the reader tells of it, with its place
@@ -113,13 +138,12 @@ def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
     return numbers.cast(pl.String).zip_with(rounded, text.str.replace_all("[\r\n]+", " "))
 
 
-def _sheet_name(path: Path, names: list[str], wanted: str | None) -> str:
+def _sheet_name(path: Path, names: list[str], wanted: str) -> str:
     if wanted in names:
         return wanted
-    number = "1" if wanted is None else wanted
-    if number.isdecimal() and 1 <= int(number) <= len(names):
-        return names[int(number) - 1]
-    raise ValueError(f"{path} has no sheet {number!r}. It has {listed(names, 20)}.")
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise ValueError(f"{path} has no sheet {wanted!r}. It has {listed(names, 20)}.")
 
 
 def _require_modest(path: Path) -> None:

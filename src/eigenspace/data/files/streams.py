@@ -4,6 +4,7 @@ import bz2
 import codecs
 import gzip
 import io
+import itertools
 import lzma
 import os
 import shutil
@@ -15,6 +16,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from eigenspace.data.files.other_formats import require_no_other_format
 from eigenspace.data.files.pipes import Pace, arrivals
 
 HEAD_BYTES = 1 << 18
@@ -24,6 +26,7 @@ _PIECE_BYTES = 1 << 18  # so that decoding works within the cache
 _PIPE_BYTES = 1 << 16
 
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _GZIP_START = b"\x1f\x8b"
 
 
@@ -88,14 +91,14 @@ def reporting_damage(name: object) -> Iterator[None]:
         ) from None
 
 
-def not_in_encoding(place: str, encoding: str) -> ValueError:
+def not_in_encoding(place: str) -> ValueError:
     return ValueError(
-        f"{place} is not {encoding.upper()} text. Name its encoding with --encoding, such as "
-        "cp1252 or utf-16."
+        f"{place} is not text in the encoding that the file was read with. Name its encoding with "
+        "--encoding, such as cp1252 or utf-16."
     )
 
 
-def line_chunks(file: File, encoding: str, pace: Pace) -> Generator[bytes, None, None]:
+def line_chunks(file: File, encoding: str | None, pace: Pace) -> Generator[bytes, None, None]:
     """Runs of lines that each end in a line feed. Those of a pipe come soon after they arrive."""
     pieces = _pieces(file) if file.size is not None else arrivals(_pieces(file), pace)
     runs = _whole_lines(_texts(pieces, encoding, file.name), file.name, pace)
@@ -110,15 +113,27 @@ def _pieces(file: File) -> Iterator[bytes]:
             yield from iter(lambda: stream.read(_PIECE_BYTES), b"")
 
 
-def _texts(pieces: Iterator[bytes], encoding: str, name: str) -> Iterator[str]:
+def _texts(pieces: Iterator[bytes], encoding: str | None, name: str) -> Iterator[str]:
     """What `io.TextIOWrapper` would give, which cannot be asked for only what has arrived."""
-    characters = codecs.getincrementaldecoder(encoding)("surrogateescape")
+    first = next(pieces, b"")
+    require_no_other_format(name, first)
+    characters = codecs.getincrementaldecoder(encoding or _encoding_of(first))("surrogateescape")
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     try:
-        yield from map(decoder.decode, pieces)
+        yield from map(decoder.decode, itertools.chain([first], pieces))
         yield decoder.decode(b"", final=True)
     except UnicodeError:
-        raise not_in_encoding(name, encoding) from None
+        raise not_in_encoding(name) from None
+
+
+def _encoding_of(start: bytes) -> str:
+    """A table has too few words to tell one code page from another, so only one is tried."""
+    if start.isascii() and b"\0" not in start:  # chardet takes a sixth of the time of a small fit
+        return "utf-8"
+    import chardet
+
+    found = chardet.detect(start, include_encodings=_ENCODINGS, max_bytes=len(start))["encoding"]
+    return found or "utf-8"
 
 
 def _whole_lines(texts: Iterator[str], name: str, pace: Pace) -> Generator[bytes, None, None]:

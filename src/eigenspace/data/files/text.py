@@ -2,95 +2,117 @@
 
 import functools
 import itertools
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
+import numpy as np
 import polars as pl
 
-from eigenspace.data.files.cells import CellError, Sample, Spelling, cells_in
+from eigenspace.data.files.cells import BLANK, NUMBER, WORD, CellError, Sample, Spelling, cells_in
+from eigenspace.data.files.footer import Footer
 from eigenspace.data.files.head import Head, assumptions, read_head
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.files.parser import Dialect, Parser, Rows
 from eigenspace.data.files.pipes import Pace
-from eigenspace.data.files.reader import EMPTY, PADDING, Part, Reader, Selection, distinct_names
+from eigenspace.data.files.reader import PADDING, Part, Reader, Selection, Words, distinct_names
 from eigenspace.data.files.records import SPACES, padded_cells, single_spaced
-from eigenspace.data.files.roles import Roles
 from eigenspace.data.files.streams import COMPRESSIONS, HEAD_BYTES, File, line_chunks
 from eigenspace.data.files.thousands import sizes_of_counts
-from eigenspace.data.files.totals import refusing_totals
 
 _COMPRESSION_RATIO = 3
 
 
 class TextReader(Reader):
+    is_table = True
+
     def __init__(self, file: File, options: ReadOptions, pace: Pace, unit: str = "line"):
         self.name, self.rereadable = file.name, file.size is not None
-        self._keeps_totals = options.keep_totals
+        self._lenient = options.lenient
         read_lines = functools.partial(line_chunks, file, options.encoding, pace)
         chunks = read_lines()
         head = read_head(chunks, file, options)
         if self.rereadable:
             chunks.close()
-        unread = itertools.chain([] if self.rereadable else [head.content], chunks)
-        self._chunks = read_lines if self.rereadable else lambda: unread
+        self.is_held, content = head.is_whole, [] if self.rereadable else [head.content]
+        self._chunks = read_lines if self.rereadable else lambda: itertools.chain(content, chunks)
         layout = head.layout
         self.names = None if layout.names is None else distinct_names(layout.names)
         self.n_rows, self.n_columns = _estimated_rows(head, file), layout.width
         self.notes = [f"{self.name}: {note}." for note in assumptions(layout, options, unit)]
+        self.signature = "\n".join(map(str.strip, layout.body[0].cells)).strip()
+        self._lines = [record.line for record in layout.body]
         self._judge(head, options, unit)
-        if self.rereadable and len(head.content) > HEAD_BYTES:
-            with closing(self._rows((), self._roles.open_questions)) as runs:
-                self._roles.settle(rows.text for rows in runs)
 
     def parts(self, selection: Selection) -> Iterator[Part]:
-        watched = list(filter(self._roles.may_be_misjudged, selection.guessed))
-        naming = {c for c, why in self.aside.items() if why not in (EMPTY, PADDING)}
-        naming = naming.union(selection.labels).difference(selection.numeric)
-        runs = self._rows(selection.numeric, {*selection.labels, *watched, *naming})
-        checked = self._refusing_numbers(runs, watched)
-        if not self._keeps_totals:
-            checked = refusing_totals(checked, naming, self._dialect)
-        return (self._part(rows, selection.labels) for rows in checked if len(rows.lines))
+        spelling, start = self._spelling._replace(na=selection.na), self._lines[0]
+        chunks = _below(self._chunks(), start - 1)
+        if self._dialect.separator == SPACES:
+            chunks = map(single_spaced, chunks)
+        if self.rereadable or not self._lenient:  # a monitor must answer each line of a pipe
+            chunks = self._footer._replace(spelling=spelling).cut_off(chunks, self._note_footer)
+        counts = {c: self._counts[c] for c in selection.numeric if c in self._counts}
+        padding = [] if self._lenient else sorted(set(self.aside) - set(selection.numeric))
+        text = sorted({*selection.labels, *padding})
+        parser = Parser(self._dialect, spelling, counts, selection.numeric, text, start)
+        for rows in parser.parse(chunks, ahead=self.rereadable):
+            yield from self._up_to_filled_padding(rows, padding, selection.labels)
+
+    def head(self, na: Sequence[str]) -> tuple[Sequence[int], Part]:
+        width, sample = len(self.typeless), self._sample
+        values = sample.values[:, self.typeless].ravel()
+        hard = np.flatnonzero(np.isnan(values))
+        cells = cells_in(sample.cells, self.n_columns, self.typeless).gather(hard)
+        values[hard], words = self._spelling._replace(na=na).parse(cells)
+        found = Words(*np.divmod(hard[words], width), cells.gather(words))
+        rows = Rows(values.reshape(len(self._lines), -1), {}, self._lines, found)
+        return self.typeless, self._part(rows, ())
 
     def _judge(self, head: Head, options: ReadOptions, unit: str) -> None:
         """What the first rows show of the columns, and of how numbers are written."""
-        layout, spelling = head.layout, Spelling(options.na, options.decimal, options.lenient)
+        layout, spelling = head.layout, Spelling(options.na, options.decimal)
         sample = Sample.of(padded_cells(layout.body, layout.width), layout.width, spelling)
-        roles = Roles(sample, layout.names, spelling)
+        self.aside = dict.fromkeys(_padding(sample, layout.names), PADDING)
+        self.typeless = [column for column in range(layout.width) if column not in self.aside]
         names = [self.column_name(column) for column in range(layout.width)]
-        required = roles.filled[-1] + 1
-        dialect = Dialect(self.name, unit, options.encoding, head.separator, names, required)
+        required = self.typeless[-1] + 1
+        dialect = Dialect(self.name, unit, head.separator, names, required, options.lenient)
         # The decimal mark is the table's, whichever columns are chosen.
+        n_numbers, n_words = ((sample.classes == kind).sum(axis=0) for kind in (NUMBER, WORD))
+        numeric = np.flatnonzero(n_numbers >= np.maximum(n_words, 1)).tolist()
         with suppress(CellError):  # the parser tells of it, if the cell is in one of those
-            numbers = cells_in(sample.cells, layout.width, roles.numeric)
+            numbers = cells_in(sample.cells, layout.width, numeric)
             spelling = spelling.informed(numbers, doubt_points=dialect.doubts_points)
         is_inferred = spelling.decimal != options.decimal
-        self._counts = sizes_of_counts(sample, roles.numeric) if is_inferred else {}
-        self._roles, self._dialect, self._spelling = roles, dialect, spelling
-        self.aside, self.integral, self.decimal = roles.aside, roles.integral, spelling.decimal
-        self._start = layout.start
+        self._counts = sizes_of_counts(sample, numeric) if is_inferred else {}
+        self._sample, self._dialect, self._spelling = sample, dialect, spelling
+        self._footer = Footer(head.separator, numeric, required, spelling)
+        self.decimal = spelling.decimal
 
-    def _rows(self, numeric: Sequence[int], text: set[int]) -> Generator[Rows, None, None]:
-        chunks = _below(self._chunks(), self._start - 1)
-        if self._dialect.separator == SPACES:
-            chunks = map(single_spaced, chunks)
-        counts = {column: self._counts[column] for column in numeric if column in self._counts}
-        parser = Parser(self._dialect, self._spelling, counts, numeric, sorted(text), self._start)
-        return (rows for rows in parser.parse(chunks, ahead=self.rereadable) if len(rows.lines))
+    def _note_footer(self, n_lines: int) -> None:
+        lines = f"{n_lines} {self._dialect.unit}{'s' * (n_lines > 1)}"
+        if (note := f"{self.name}: passed over {lines} of text below the data.") not in self.notes:
+            self.notes = [*self.notes, note]
 
-    def _refusing_numbers(self, runs: Iterator[Rows], columns: Sequence[int]) -> Iterator[Rows]:
-        """The rows, up to the first that has a measurement in a column that was set aside."""
-        for rows in runs:
-            found = ((self._roles.contradiction(c, rows.text[c]), c) for c in columns)
-            for row, column in sorted((row, c) for row, c in found if row is not None)[:1]:
-                yield rows.cut(slice(0, row))
-                raise self._dialect.cell_error(
-                    rows.lines[row],
-                    column,
-                    f"{rows.text[column][row]!r} is in a column that its first rows showed to be "
-                    f"{self.aside[column]}. Name the column in --columns, --label or --exclude.",
-                )
-            yield rows
+    def _up_to_filled_padding(
+        self, rows: Rows, padding: Sequence[int], labels: Sequence[int]
+    ) -> Iterator[Part]:
+        part, classes = self._part(rows, labels), self._spelling.classes
+        filled = [
+            (int(row), column)
+            for column in padding
+            if rows.text[column].null_count() < part.n_rows
+            for row in np.flatnonzero(classes(rows.text[column]) != BLANK)[:1]
+        ]
+        row, column = min(filled, default=(part.n_rows, 0))
+        if row:
+            yield part.cut(slice(0, row))
+        if filled:
+            raise self._dialect.cell_error(
+                rows.lines[row],
+                column,
+                f"{rows.text[column][row]!r} is in a column that has no name, and is mostly empty. "
+                f"Correct the row, or pass --include {column + 1} if the column is data.",
+            )
 
     def _part(self, rows: Rows, labels: Sequence[int]) -> Part:
         lines, place = rows.lines, self._dialect.place
@@ -98,7 +120,16 @@ class TextReader(Reader):
             rows.text[c].str.strip_chars(" ").replace("", None).alias(self.column_name(c))
             for c in labels
         ]
-        return Part(rows.values, pl.DataFrame(carried), lambda row: place(lines[row]))
+        return Part(rows.values, pl.DataFrame(carried), lambda row: place(lines[row]), rows.words)
+
+
+def _padding(sample: Sample, names: Sequence[str] | None) -> list[int]:
+    """Columns without a name or values. Under a header, a few numbers are ends of ragged rows."""
+    blanks = (sample.classes == BLANK).mean(axis=0)
+    if names is None:
+        return list(range(int(np.flatnonzero(blanks < 1)[-1]) + 1, sample.width))
+    has_words = (sample.classes == WORD).any(axis=0)
+    return np.flatnonzero((np.array(names) == "") & (blanks > 0.5) & ~has_words).tolist()
 
 
 def _below(chunks: Iterator[bytes], n_lines: int) -> Iterator[bytes]:
