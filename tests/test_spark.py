@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from deltalake import write_deltalake
 import scipy.sparse
+from deltalake import write_deltalake
 from reference import assert_contract, box, planted
 from spark_helpers import assert_same, classic_session, frame, marks, scores, table
 
