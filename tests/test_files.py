@@ -21,7 +21,7 @@ from reference import assert_contract, planted, reference
 
 from eigenspace import PCA, read
 from eigenspace.data import scratch
-from eigenspace.data.files import arrays, arrow, sheets, source, streams
+from eigenspace.data.files import arrays, arrow, dataset, sheets, streams
 from eigenspace.data.files.options import ReadOptions
 from eigenspace.data.matrix import MatrixSource
 
@@ -59,7 +59,7 @@ WRITERS = {
 @pytest.fixture
 def streamed(monkeypatch):
     """Small files behave as large ones do."""
-    monkeypatch.setattr(source, "_SMALL_CELLS", 100)
+    monkeypatch.setattr(dataset, "SMALL_CELLS", 100)
     monkeypatch.setattr(scratch, "_MOST_HELD", 1000)
     monkeypatch.setattr(streams, "HEAD_BYTES", 1000)
     monkeypatch.setattr(streams, "_PIECE_BYTES", 1000)

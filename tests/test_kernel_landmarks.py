@@ -15,6 +15,7 @@ from kernel_reference import (
 )
 
 from eigenspace import KernelPCA, load, read
+from eigenspace.data.files import dataset
 from eigenspace.data.files import source as files
 
 
@@ -175,7 +176,7 @@ def test_files_are_streamed_and_give_the_model_of_the_array(tmp_path, monkeypatc
     X = cloud(6000)
     for number, part in enumerate(np.array_split(X, 3)):
         np.save(tmp_path / f"{number}.npy", part)
-    monkeypatch.setattr(files, "_SMALL_CELLS", 100)
+    monkeypatch.setattr(dataset, "SMALL_CELLS", 100)
     monkeypatch.setattr(files.Files, "gathered", None)
     streamed, held = (
         KernelPCA(3, kernel="rbf", gamma="median", scale=True, n_landmarks=30).fit(data)

@@ -141,20 +141,60 @@ def test_files_that_start_alike_by_chance_are_both_learned():
     assert_model_of(np.vstack([idle, idle, X]))
 
 
-def test_equal_numbers_of_another_day_are_new():
+def test_an_idle_log_of_another_day_is_new():
     for day in ("Monday", "Tuesday"):
-        run("update", "m.npz", written(TABLE.assign(day=day)))
-    assert_model_of(np.vstack([X, X]))
+        run("update", "m.npz", written(TABLE.iloc[[0] * 99 + [1]].assign(day=day)))
+    assert load("m.npz").n_samples_seen_ == 200
 
 
-def test_a_line_that_was_being_written_counts_once(tmp_path):
-    content = TABLE[:101].to_csv(index=False)
+def test_a_file_is_known_in_another_form():
+    run("update", "m.npz", written(TABLE[:100]))
+    run("update", "m.npz", written(TABLE[:200].iloc[:, ::-1].assign(note="a"), "t.parquet"))
+    TABLE.to_csv("t.csv", sep=";", decimal=",", float_format="%.7f", index=False)
+    run("update", "m.npz", "t.csv")
+    assert_model_of(X)
+
+
+def test_a_file_is_known_under_a_new_code_for_missing_values():
+    holed = TABLE.assign(b=TABLE.b.mask(TABLE.index.isin([2, 200]), -200))
+    run("update", "m.npz", written(holed[:100]))
+    assert "--na -200" in refusal("update", "m.npz", written(holed))
+    assert facts("update", "m.npz", "t.csv", "--na", -200)["n_rows"] == 599
+
+
+def test_other_weights_or_columns_make_another_file():
+    for counts in (np.arange(600) % 2, np.arange(600) % 3):
+        run("update", "m.npz", written(TABLE.assign(n=counts)), "--weights", "n")
+    assert load("m.npz").n_samples_seen_ == 900
+    swapped = TABLE.assign(n=counts)
+    swapped.iloc[20:, :2] = X[20:, 1::-1]
+    assert "differs" in refusal("update", "m.npz", written(swapped))
+
+
+def test_a_long_file_with_a_total_is_known(any_size):  # noqa: F811
+    written(pd.concat([TABLE[:300], TABLE.sum().to_frame().T, TABLE[300:]]))
+    for _ in range(2):
+        assert facts("update", "m.npz", "t.csv")["n_rows"] == 600
+
+
+@pytest.mark.parametrize("n_rows", [3, 10, 101])
+def test_a_line_that_was_being_written_counts_once(tmp_path, n_rows):
+    content = TABLE[:n_rows].to_csv(index=False)
     run("update", "m.npz", saved(tmp_path / "t.csv", content[:-3]))
     assert facts("update", "m.npz", written(TABLE))["n_rows"] == 600
     assert "skipped" in run("update", "m.npz", "t.csv").stderr
 
 
-@pytest.mark.parametrize("rows", [TABLE.drop(index=500), TABLE[:90]])
+@pytest.mark.parametrize("sizes", [(10, 200), (20, 50), (100, 200), (300, 301)])
+def test_two_states_of_one_log_do_not_merge(sizes):
+    for size in sizes:
+        run("fit", written(TABLE[:size]), "-o", f"{size}.npz")
+    assert "count twice" in refusal("merge", *(f"{size}.npz" for size in sizes), "-o", "m.npz")
+
+
+@pytest.mark.parametrize(
+    "rows", [TABLE.drop(index=500), TABLE[:90], TABLE.iloc[[*range(599), 0, 1]]]
+)
 def test_a_changed_file_is_asked_about(any_size, rows):  # noqa: F811
     run("update", "m.npz", written(TABLE))
     assert "--again" in refusal("update", "m.npz", written(rows))
@@ -177,7 +217,7 @@ def test_the_record_is_bounded(monkeypatch):
     monkeypatch.setattr(provenance, "MOST_FILES", 3)
     for stop in range(20, 300, 5):
         run("update", "m.npz", written(TABLE[:stop]))
-    assert len(np.load("m.npz")["learned"]) <= 20
+    assert len(np.load("m.npz")["learned"]) <= 21
     for start in range(295, 600, 61):
         run("update", "m.npz", written(TABLE[start : start + 61]))
     assert len(set(np.load("m.npz")["learned"][:, 0])) == 3

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_contract, reference
 
 from eigenspace import PCA, IncrementalPCA, KernelPCA, ReadWarning, read
-from eigenspace.data.files import arrow, dataset, source, streams, text
+from eigenspace.data.files import arrow, dataset, streams, text
 
 N = 60
 RNG = np.random.default_rng(0)
@@ -33,7 +33,6 @@ def any_size(request, monkeypatch):
     """A large table is judged by its first rows, and then checked in its first pass."""
     if request.param == "large":
         monkeypatch.setattr(dataset, "SMALL_CELLS", 0)
-        monkeypatch.setattr(source, "_SMALL_CELLS", 0)
         monkeypatch.setattr(arrow, "_SAMPLE_ROWS", 12)
         monkeypatch.setattr("eigenspace.data.files.head.HEAD_BYTES", 300)
         monkeypatch.setattr(text, "HEAD_BYTES", 300)
@@ -119,12 +118,14 @@ def test_words_and_codes_in_many_files_take_one_correction(any_size):
         (np.arange(N) % 5 + 1, -9, 4),
         (abs(X[:, 1]) * 5000, -999, 2),
         (X[:, 0], -200, 20),
+        *[(X[:, 0], code, 4) for code in (-7999, -555, 9000, -8888.8, -1e34)],
+        (np.full(N, 5.0), -999, 3),
     ],
 )
 def test_codes_stop_the_fit(any_size, name, column, code, count):
     table = TABLE.assign(y=np.append(column[count:], np.full(count, code, column.dtype)))
     found = facts("fit", name, *advised(refusal("fit", written(table, name)), "--na"))
-    assert_allclose(found["explained_variance"], reference(table[:-count])[0], rtol=1e-6)
+    assert_allclose(found["explained_variance"], reference(table[:-count])[0], 1e-6, 1e-30)
 
 
 def test_one_code_does_not_hide_another():
@@ -152,6 +153,11 @@ COLUMNS = {  # the name and values of a first column, and why it is set aside
     "regression": ("target", RNG.integers(25, 350, N), None),
     "per class": ("pupils_per_class", np.arange(N) % 5 + 20, None),
     "year": ("Année", np.arange(N) % 7 + 1990, "date"),
+    "revenue": ("Revenue last month", RNG.uniform(2e8, 3e9, N).round(2), None),
+    "sales": ("Sales last year", RNG.integers(1000, 2200, N), None),
+    "duration": ("cpu_time_ns", RNG.integers(2e8, 3e9, N), None),
+    "code": ("lines of code", RNG.permutation(N) * 41, None),
+    "abbreviated": ("Reynolds No.", RNG.permutation(N) * 41, None),
     "milliseconds": ("time", RNG.integers(1000, 2000, N), None),
     "month": ("期間", 201001 + np.arange(N) // 12 * 100 + np.arange(N) % 12, "date"),
     "day": ("fecha", 20240301 + np.arange(N) % 3, "date"),

@@ -18,7 +18,7 @@ from reference import reference
 from test_roles import any_size, in_scratch, written  # noqa: F401
 
 from eigenspace import PCA, read
-from eigenspace.data.files import dataset, pipes
+from eigenspace.data.files import pipes, totals
 
 X = np.random.default_rng(0).normal([50, 300, -2], [8, 40, 3], (24, 3)).round(1)
 REGIONS = np.repeat(["North", "East", "South", "West"], [5, 1, 8, 10])
@@ -53,6 +53,7 @@ TOTALS = {
     "subtotals": with_subtotals("Total"),
     "subtotals in any language": [*with_subtotals("yht."), SUM],
     "subtotals above": with_subtotals("yht.", above=True),
+    "sum and mean, shuffled": [pd.concat([TABLE, SUM, MEAN]).sample(frac=1, random_state=0)],
     "subtotals, sorted": [pd.concat(with_subtotals("Total")).sort_values("x")],
 }
 
@@ -69,9 +70,9 @@ def test_totals_are_left_out_and_said(any_size, name, form):  # noqa: F811
     assert facts("fit", name, "--keep-totals")["n_rows"] == len(table.dropna(subset=list("xyz")))
 
 
-@pytest.mark.parametrize("form", ["below", "above", "subtotals in any language"])
+@pytest.mark.parametrize("form", ["below", "above", "subtotals", "subtotals in any language"])
 def test_totals_in_a_long_table(monkeypatch, any_size, form):  # noqa: F811
-    monkeypatch.setattr(dataset, "MOST_HELD", 6)
+    monkeypatch.setattr(totals, "MOST_HELD", 6)
     assert PCA().fit(read(written(pd.concat(TOTALS[form])))).n_samples_ == len(X)
 
 
@@ -125,7 +126,10 @@ def test_notes_below_the_table(tmp_path, any_size, notes, labelled):  # noqa: F8
     assert "of text below the data" in files.notes[-1]
 
 
-@pytest.mark.parametrize("line", ["New York,13.2", "1.5", "West,1,2\nSource: none"])
+@pytest.mark.parametrize(
+    "line",
+    ["New York,13.2", "Saint Vincent and the Grenadines,1,2", "1.5", "West,1,2\nSource: none"],
+)
 def test_a_line_that_is_cut_off_still_stops(tmp_path, line):
     assert "cut off" in refusal("fit", saved(tmp_path / "t.csv", CLEAN + line))
 
@@ -205,7 +209,7 @@ def test_a_folder_stands_for_its_commonest_format_of_images(tmp_path):
     [
         ((FAULTS / "nominal_last.arff").read_bytes(), "ARFF"),
         (b"\x89HDF\r\n\x1a\n" + bytes(100), "HDF5"),
-        (gzip.compress(b"##fileformat=VCFv4.2\n#CHROM\tPOS\n1\t5\n1\t70\n2\t9\n"), "VCF"),
+        (gzip.compress(b"##fileformat=VCFv4.2\n#CHROM\tPOS\n1\t5\n1\t70\n2\t9\n", mtime=0), "VCF"),
         (b"$FL2@(#) SPSS DATA FILE" + bytes(100), "SPSS"),
         (TABLE.to_json(orient="records", lines=True), "JSON Lines"),
         (json.dumps(X.tolist(), indent=1), "JSON"),
@@ -231,3 +235,44 @@ def test_a_total_takes_no_other_row_with_it(seed):
     table = honest_table(seed)
     rows = pd.concat([table, table.sum().round(4).to_frame().T]).sample(frac=1, random_state=seed)
     assert len(cells(read(written(rows)))) == len(table)
+
+
+@pytest.mark.parametrize("grand", [False, True])
+def test_shuffled_subtotals_in_any_language(grand):
+    groups = [TABLE[start : start + 6] for start in range(0, 24, 6)]
+    sums = [row("Razem", rows[list("xyz")].sum()) for rows in groups] + [SUM] * grand
+    table = pd.concat([*groups, *sums]).sample(frac=1, random_state=0)
+    assert_allclose(facts("fit", written(table))["explained_variance"], reference(X)[0])
+
+
+@pytest.mark.parametrize("size", [3000, 6000])
+def test_subtotals_of_long_runs(size):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(20, 3, (2 * size, 3)).round(2))
+    halves = [half.assign(name="a") for half in (rows[:size], rows[size:])]
+    parts = [[half, half.sum().to_frame().T.assign(name="a Total")] for half in halves]
+    table = pd.concat([part for pair in parts for part in pair]).add_prefix("v")
+    assert_array_equal(cells(read(written(table))), rows)
+
+
+def test_a_label_like_a_statistic_may_be_a_name():
+    states = TABLE.assign(region=[*"ABCDEFGHIJKLMNOPQRSTU", "Max", "WY", "SD"])
+    assert len(cells(read(written(pd.concat([states, row("Total", X.sum(axis=0))]))))) == 24
+
+
+def test_a_total_beside_ratios():
+    table = TABLE.assign(p=TABLE.x / TABLE.y, q=TABLE.z / TABLE.y, r=TABLE.z / TABLE.x)
+    total = row("United States", X.sum(axis=0)).assign(p=0.17, q=-0.007, r=-0.04)
+    assert len(cells(read(written(pd.concat([total, table]))))) == 24
+
+
+@pytest.mark.parametrize("word", ["<0.5", "n.d."])
+def test_a_first_row_without_results_is_no_header(tmp_path, word):
+    path = saved(tmp_path / "t.csv", CLEAN.replace("\n", f"\nWest,{word},{word},{word}\n", 1))
+    assert f"line 2, column 'x': '{word}'" in refusal("fit", path)
+
+
+def test_spaces_in_a_timestamp_are_no_separators(tmp_path):
+    lines = [f"Mon Jan {i + 1} 13:00:00 UTC 2027,{x},{y},{z}\n" for i, (x, y, z) in enumerate(X)]
+    assert "cut off" in refusal(
+        "fit", saved(tmp_path / "t.csv", "t,x,y,z\n" + "".join(lines)[:-12])
+    )

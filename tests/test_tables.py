@@ -252,7 +252,7 @@ def test_a_fault_far_down_is_placed(tmp_path, line, message):
         (with_line(4, "a;1.5;2;3", GERMAN), "line 4, column 'length'.*decimal mark"),
         (FORMS["line breaks in text"] + "a,x,1,2", "line 52, column 'length'"),
         (CLEAN[: CLEAN.rindex(",")], "line 31 has 3 cells, not 4.*cut off"),
-        (gzip.compress(CLEAN.encode())[:-20], "t.csv is cut off"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-20], "t.csv is cut off"),
         (CLEAN + "Total,1,2,3\n", "line 32 may be a row of totals"),
         ('a,b\n"1,234",5\n"2,500",7\n', "line 2, column 'a': '1,234' is ambiguous"),
         ("a;b\n1.234;5\n2.500;7\n", "'1.234' is ambiguous"),

@@ -14,7 +14,7 @@ from reference import every_route, planted
 
 from eigenspace import PCA, IncrementalPCA, KernelPCA, load, read
 from eigenspace.data import gaps
-from eigenspace.data.files import source
+from eigenspace.data.files import dataset
 
 RARE = Path(__file__).parent / "faults" / "rare_columns.csv"
 FULL = planted(200, 5) + 3
@@ -108,7 +108,7 @@ def test_a_stream_gives_the_batch_result(late, max_rank, size):
 
 @pytest.mark.parametrize("late", [False, True])
 def test_a_file_that_is_streamed(tmp_path, monkeypatch, late):
-    monkeypatch.setattr(source, "_SMALL_CELLS", 100)
+    monkeypatch.setattr(dataset, "SMALL_CELLS", 100)
     X, paths = with_column(HOLED), [tmp_path / f"{i}.npy" for i in range(4)]
     if late:
         X[50:, 2] = np.sin(np.arange(150))

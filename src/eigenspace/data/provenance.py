@@ -8,7 +8,22 @@ from eigenspace.data.files.options import ReadOptions
 MOST_FILES = 10_000
 
 Mark = tuple[int, int]  # a number of rows, and the digest of so many first rows of a file
-Fingerprint = tuple[Mark, ...]  # of the learned rows of one file. The last mark covers them all.
+UNKNOWN = 0  # the digest of rows whose last one may have been cut off
+
+
+class Fingerprint(NamedTuple):
+    """Of the learned rows of one file."""
+
+    marks: tuple[Mark, ...]  # the last covers them all
+    signature: int = 0  # a digest of the first row as it was written, with its labels
+
+    def overlaps(self, other: "Fingerprint") -> bool:
+        mine = {n: digest for n, digest in self.marks if digest != UNKNOWN}
+        common = [
+            (n, mine[n] == digest) for n, digest in other.marks if digest != UNKNOWN and n in mine
+        ]
+        is_telling = max(common)[0] >= 16 or self.signature == other.signature
+        return is_telling and all(agree for _, agree in common)
 
 
 class Learned:
@@ -32,16 +47,16 @@ class Learned:
     def add(self, fingerprint: Fingerprint) -> None:
         self.discard(fingerprint)
         self._all[fingerprint] = None
-        self._by_start.setdefault(fingerprint[0], []).append(fingerprint)
+        self._by_start.setdefault(fingerprint.marks[0], []).append(fingerprint)
         if len(self._all) > MOST_FILES:
             self.discard(next(iter(self._all)))
 
     def discard(self, fingerprint: Fingerprint) -> None:
         if fingerprint in self._all:
             del self._all[fingerprint]
-            self._by_start[fingerprint[0]].remove(fingerprint)
-            if not self._by_start[fingerprint[0]]:
-                del self._by_start[fingerprint[0]]
+            self._by_start[fingerprint.marks[0]].remove(fingerprint)
+            if not self._by_start[fingerprint.marks[0]]:
+                del self._by_start[fingerprint.marks[0]]
 
 
 class Provenance(NamedTuple):
@@ -55,13 +70,7 @@ class Provenance(NamedTuple):
     def n_shared_files(self, other: "Provenance") -> int:
         """Those of which one model has all the rows that the other has, or more."""
         mine = Learned(self.learned)
-        return sum(
-            any(
-                a[-1] in b or b[-1] in a or set(a[:3]) == set(b[:3])
-                for a in mine.starting_with(b[0])
-            )
-            for b in other.learned
-        )
+        return sum(any(map(f.overlaps, mine.starting_with(f.marks[0]))) for f in other.learned)
 
 
 NO_PROVENANCE = Provenance()

@@ -17,7 +17,10 @@ _FORMULA_ERROR = r"#[¡¿]?[^\x00-.1-@a-z]+[!?]|#(NV|N/[BD]|Н/Д|SAKNAS|BRAK)|E
 _MISSING = rf"^((?i:na|#?n/a|<na>|-?nan|null|none)|[-–—]+|\.{{1,3}}|[…?:]|{_FORMULA_ERROR})$"
 _GROUPING = " '’\u00a0\u202f"
 _OTHER_MARK = {".": ",", ",": "."}
-_CURRENCY = r"([A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|[kK]r\.?|zł|Kč|Ft)"
+_CURRENCY = (
+    r"([A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|"
+    r"BRL|MXN|RUB|ZAR|KRW|TRY|SGD|HKD|[kK]r\.?|zł|Kč|Ft|円|元|руб\.?)"
+)
 _HAS_NO_NUMBER = r"^\s*[A-Za-z]{4}|[A-Za-z]{4}\s*$|[0-9][-/:][0-9]"  # most text, found quickly
 
 

@@ -29,12 +29,11 @@ from eigenspace.data.files.reader import (
 )
 from eigenspace.data.files.roles import SHORTEST_COUNTER, Rules, consecutive
 from eigenspace.data.files.selection import align, choose, require_columns
-from eigenspace.data.files.totals import MOST_HELD, Search
+from eigenspace.data.files.totals import NAMING_COLUMNS, Totals
 from eigenspace.linalg.arrays import Array, first_true, is_sparse
 from eigenspace.linalg.threads import one_ahead
 
 SMALL_CELLS = 1 << 22
-_NAMING_COLUMNS = 3  # in which a row may be called a total
 _LONGEST_WORD = 60
 
 
@@ -57,8 +56,7 @@ class Dataset:
         marks = {reader.decimal for reader in readers}
         self.codes, self._real = (_numbers(words, marks) for words in (options.na, options.not_na))
         self._can_reread = all(reader.rereadable or reader.is_held for reader in readers)
-        self._totals: list[dict[int, str]] = [{} for _ in readers]  # rows, with their places
-        self._most_held = np.inf if options.drop_totals else MOST_HELD
+        self._totals = [Totals(r.name, options, can_reread=self._can_reread) for r in readers]
         self._rules = Rules(first, transposed=bool(options.transpose))
         profile, (columns, head) = self._rules.new_profile(), first.head(options.na)
         profile.add(np.array(columns, dtype=np.intp), self._without_codes(head))
@@ -82,10 +80,14 @@ class Dataset:
         return sum(reader.n_rows * reader.n_columns for reader in self.readers) <= SMALL_CELLS
 
     @property
+    def most_small_rows(self) -> int:
+        return SMALL_CELLS // len(self.numeric)
+
+    @property
     def notes(self) -> list[str]:
         """What was assumed, or passed over."""
         notes = [note for reader in self.readers for note in reader.notes]
-        for places in (list(totals.values()) for totals in self._totals if totals):
+        for places in (list(totals.places.values()) for totals in self._totals if totals.places):
             more = f", and {len(places) - 1:,} more such rows" * (len(places) > 1)
             notes.append(f"{places[0]}: left out a row of totals{more}.")
         return notes
@@ -97,7 +99,7 @@ class Dataset:
     def whole(self) -> Part | None:
         """All rows at once, if they need no reading."""
         first, *others = self.readers
-        is_plain = self.is_checked and not (others or self.codes or self._totals[0])
+        is_plain = self.is_checked and not (others or self.codes or self._totals[0].places)
         return first.whole(self._selection(0, ())) if is_plain else None
 
     def check(self) -> None:
@@ -124,10 +126,10 @@ class Dataset:
         naming = [c for c, why in self._roles.items() if why not in (EMPTY, PADDING)]
         naming = sorted({0, *naming, *self.choice.selection.labels} - {*check.numeric})
         for file, reader in enumerate(self.readers):
-            extra = [] if self.is_checked else [*check.aside, *naming[:_NAMING_COLUMNS]]
+            extra = [] if self.is_checked else [*check.aside, *naming[:NAMING_COLUMNS]]
             extra = [c for c in dict.fromkeys(extra) if c not in carried]
             extra = [c for c in extra if self._indices[file][c] is not None and reader.is_table]
-            yield reader, self._parts_of(file, [*carried, *extra], len(extra), check)
+            yield reader, self._parts_of(file, carried, extra, check)
         if not (self.is_checked or self._pace.stopped) or check.has_fault:
             self._judge(check)
 
@@ -149,28 +151,33 @@ class Dataset:
         return Selection(_moved(numeric, indices), _moved(labels, indices), self._options.na)
 
     def _parts_of(
-        self, file: int, labels: Sequence[int], n_extra: int, check: "_Check"
+        self, file: int, carried: Sequence[int], extra: Sequence[int], check: "_Check"
     ) -> Iterator[Part]:
-        reader = self.readers[file]
-        parts = reader.parts(self._selection(file, labels))
-        parts = map(self._without_codes, one_ahead(parts) if reader.rereadable else parts)
+        """The `extra` labels are read only for the check."""
+        reader, totals = self.readers[file], self._totals[file]
+        unwanted = set(map(self.readers[0].column_name, extra))
+
+        def read() -> Iterator[Part]:
+            parts = reader.parts(self._selection(file, [*carried, *extra]))
+            return map(self._without_codes, one_ahead(parts) if reader.rereadable else parts)
+
         is_live = self._options.lenient and not reader.rereadable
         is_searched = reader.is_table and not (self.is_checked or self._options.keep_totals)
-        if is_searched and not is_live:
-            parts = self._without_totals(file, parts, check)
-        elif self._totals[file]:
-            parts = _without_rows(parts, list(self._totals[file]))
-        for part in parts:
+        for part in (
+            totals.searched(read) if is_searched and not is_live else totals.skipped(read())
+        ):
             n_good = self._inspect(file, part, check)
             if n_good and not check.has_fault:
-                if n_extra:
-                    kept = part.labels.get_columns()[: part.labels.width - n_extra]
+                if unwanted:
+                    kept = [cells for cells in part.labels if cells.name not in unwanted]
                     part = part._replace(labels=pl.DataFrame(kept))
                 yield part.cut(slice(0, n_good))
             check.has_fault |= n_good < part.n_rows
             if check.has_fault and not self._can_reread:
                 self._judge(check)
         check.end_file()
+        if is_searched and totals.misjudgement:
+            check.misjudged, self.n_revisions = totals.misjudgement, self.n_revisions + 1
 
     def _inspect(self, file: int, part: Part, check: "_Check") -> int:
         """Add a part to the profile. Gives how many of its rows come before the first fault."""
@@ -197,50 +204,10 @@ class Dataset:
         row = first_true(np.isin(part.values, codes).sum(axis=1) > 0) if codes else None
         return n_good if row is None else min(row, n_good)
 
-    def _without_totals(self, file: int, parts: Iterable[Part], check: "_Check") -> Iterator[Part]:
-        """Last rows that look like totals wait until it is known whether the file goes on."""
-        search, known = Search(self._most_held), self._totals[file]
-        held: list[tuple[int, Part]] = []
-
-        def released(stop: int) -> Iterator[Part]:
-            while held and held[0][0] < stop:
-                start, part = held.pop(0)
-                count = min(stop - start, part.n_rows)
-                if count < part.n_rows:
-                    held.insert(0, (stop, part.cut(slice(count, part.n_rows))))
-                yield from _without_rows([part.cut(slice(0, count))], list(known), start)
-
-        for part in parts:
-            held.append((search.n_rows, part))
-            texts = [cells for cells in part.labels if cells.dtype == pl.String]
-            search.add(part, texts[:_NAMING_COLUMNS])
-            yield from released(search.first_suspect())
-        if self._pace.stopped:
-            yield from released(search.n_rows)
-            return
-        first_held = held[0][0] if held else search.n_rows
-        totals, name = search.totals(), self.readers[file].name
-        if totals is None:
-            self._most_held, self.n_revisions = np.inf, self.n_revisions + 1
-            place = search.place(first_held) if held else name
-            check.misjudged = _totals_error(f"{place} seems to hold totals")
-        elif totals.doubtful and not self._options.drop_totals:
-            place = search.place(min(totals.doubtful))
-            raise ValueError(_totals_error(f"{place} may be a row of totals"))
-        elif new := sorted((totals.sure | totals.doubtful) - set(known)):
-            known.update({row: search.place(row) for row in new})
-            if new[0] < first_held:
-                self.n_revisions += 1
-                check.misjudged = _totals_error(f"{known[new[0]]} holds totals")
-                if not self._can_reread:
-                    check.misjudged = (
-                        f"{known[new[0]]} holds totals. Save the pipe to a file first."
-                    )
-        if not check.misjudged:
-            yield from released(search.n_rows)
-
     def _without_codes(self, part: Part) -> Part:
-        return part._replace(values=_with_nan_for(self.codes, part.values)) if self.codes else part
+        if not self.codes:
+            return part
+        return part._replace(values=_with_nan_for(self.codes, part.values), written=part.values)
 
     def _roles_by(self, check: "_Check") -> dict[int, str]:
         return self._rules.roles(check.profile, check.watched, self._roles, check.counters)
@@ -338,18 +305,6 @@ def _parsed(cells: pl.Series, spelling: Spelling, known: list[str], part: Part) 
     values, rows = spelling.parse_text(cells := cells.cast(pl.String), known)
     words = Words(rows, np.zeros_like(rows), cells.gather(rows))
     return Part(values[:, None], part.labels, part.place, words)
-
-
-def _without_rows(parts: Iterable[Part], rows: list[int], start: int = 0) -> Iterator[Part]:
-    for part in parts:
-        own = [row - start for row in rows if start <= row < start + part.n_rows]
-        start += part.n_rows
-        if len(own) < part.n_rows:
-            yield part.without(own)
-
-
-def _totals_error(fault: str) -> str:
-    return f"{fault}. Pass --drop-totals to leave out such rows, or --keep-totals if they are data."
 
 
 def _options(option: str, values: Iterable[str]) -> str:

@@ -60,7 +60,7 @@ class Footer(NamedTuple):
         first, is_short = cells[filled[0]], len(cells) < self.width
         if classes[filled[0]] != WORD:
             return "row"
-        is_remark = _REMARK.match(first) or len(first.split()) > 4
+        is_remark = _REMARK.match(first) or (len(first.split()) > 4 and not n_values)
         if is_remark and (is_short or 2 * n_values < len(self.numeric)):
             return "note"
         if n_values:

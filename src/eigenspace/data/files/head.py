@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -21,11 +22,10 @@ from eigenspace.data.files.records import (
 from eigenspace.data.files.streams import HEAD_BYTES, File
 
 _HEAD_LINES = 8  # at least, however wide
-_SEPARATORS = [",", ";", "\t", "|", SPACES]
+_SEPARATORS = ["\t", ";", "|", ",", SPACES]  # the rarer within cells, the earlier
 _SNIFFED_LINES = 30
-_SEARCHED_LENGTH, _SNIFFED_LENGTH = 10_000, 300  # of a line
+_SEARCHED_LENGTH = 10_000  # of a line
 _QUOTED = re.compile(r'"(?<![^,;|\s]")[^"]*(?:""[^"]*)*"')
-_PROSE = re.compile(r"[^\W\d]+(?:[.!?:]? [^\W\d]+)+")
 _DECIMAL_COMMA = re.compile(r"(?<![^\s;|])[-+]?[0-9.]+,[0-9]*([eE][-+]?[0-9]*)?(?![^\s;|])")
 _METADATA = re.compile(rb"(?:!.*\n|\n)*+")  # as GEO writes it, at any length
 _ONE_COLUMN = re.compile(r"((?:[^,\n]*\n)++)(?:[-+]?[0-9]*(?:,[0-9]+)?\n)++")
@@ -124,13 +124,13 @@ def _likeliest_separator(text: str) -> str:
     candidates = [mark for mark in _SEPARATORS if 2 * sum(mark in row for row in rows) >= len(rows)]
     if len(candidates) > 1 and "," not in _DECIMAL_COMMA.sub("", sample):
         candidates = [mark for mark in candidates if mark != ","]
-    if len(candidates) == 1:
-        return candidates[0]
-    import clevercsv  # a fifth of the time of a small fit
 
-    starts = (_PROSE.sub("text", re.sub("[\"'\0]", "", row))[:_SNIFFED_LENGTH] for row in rows)
-    dialect = clevercsv.Detector().detect("\n".join(starts), delimiters=candidates or _SEPARATORS)
-    return (dialect and dialect.delimiter) or ","
+    def regularity(mark: str) -> float:
+        """The fraction of the lines that have its usual count. Spaces also stand within cells."""
+        usual = Counter(row.count(mark) for row in rows if mark in row).most_common(1)[0][1]
+        return usual / len(rows) - (0.5 if mark == SPACES else 0)
+
+    return max(candidates, key=regularity, default=",")
 
 
 def _numbered(unit: str, lines: Sequence[int]) -> str:

@@ -17,6 +17,7 @@ from eigenspace.linalg.arrays import Floats
 _MOST_DETAILS = 20  # lines
 _COMPARED_ROWS, _COMPARED_COLUMNS = 200, 2000
 _MOST_AXES = 3  # header lines of numbers
+_NO_RESULT = re.compile(r"(?i)\s*([<>≤≥]\s*([0-9.,]+|[ld]o[dq])|n\.? ?[dn]\.?|bdl|missing)\s*$")
 _COMMENT = re.compile(r"[!#]+ ?[^\W\d]{2}")
 
 
@@ -137,6 +138,8 @@ class _Grid:
         labels = self._classes[i, ~self._numeric]
         if not self._words[i] and (labels.any() or not len(labels)):
             return False
+        if any(map(_NO_RESULT.match, self.records[i].cells[1:][:_COMPARED_COLUMNS])):
+            return False
         missing = np.flatnonzero((self._classes[i] == MISSING) & self._numeric)
         return not any(self.records[i].cells[column].strip(" -–—") for column in missing)
 
@@ -217,7 +220,7 @@ class _Grid:
 
     def _is_series(self, i: int) -> bool:
         steps = np.diff(self._numbers_of(i, len(self.records))[0]) if i < len(self.records) else []
-        return len(steps) > 1 and abs(np.sign(steps).mean()) == 1
+        return len(steps) > 3 and abs(np.sign(steps).mean()) == 1
 
     def _is_axis(self, i: int, below: int) -> bool:
         has_rows = below < len(self.records) and self._is_series(i)

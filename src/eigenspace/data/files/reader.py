@@ -46,6 +46,7 @@ class Part(NamedTuple):
     labels: pl.DataFrame  # may be empty if no labels were selected
     place: Callable[[int], str]  # of a row, as the user would look for it
     words: Words = NO_WORDS  # among the values
+    written: Array = None  # the values before codes became NaN, if they differ
 
     @property
     def n_rows(self) -> int:
@@ -59,7 +60,8 @@ class Part(NamedTuple):
             words = words.where((rows.start <= words.rows) & (words.rows < rows.stop))
             words = words._replace(rows=words.rows - rows.start)
         values, labels = rows_of(self.values, rows), self.labels[rows]
-        return Part(values, labels, lambda row: place(rows.start + row), words)
+        written = None if self.written is None else rows_of(self.written, rows)
+        return Part(values, labels, lambda row: place(rows.start + row), words, written)
 
     def without(self, rows: Sequence[int]) -> "Part":
         if not len(rows):
@@ -68,7 +70,8 @@ class Part(NamedTuple):
         words = self.words.where(np.isin(self.words.rows, kept))
         words = words._replace(rows=np.searchsorted(kept, words.rows))
         labels = self.labels[kept] if self.labels.width else self.labels
-        return Part(self.values[kept], labels, lambda row: place(int(kept[row])), words)
+        written = None if self.written is None else self.written[kept]
+        return Part(self.values[kept], labels, lambda row: place(int(kept[row])), words, written)
 
 
 class Reader(ABC):
@@ -83,6 +86,7 @@ class Reader(ABC):
     has_file_per_row: bool = False
     notes: Sequence[str] = ()  # what was assumed, or passed over
     signature: str = ""  # its first row as text, which tells it from files with equal numbers
+    ends_mid_line: bool = False  # whether a pass found its last line without an end
     decimal: str | None = None  # the mark, in a table of text that shows one
     rereadable: bool = True
     is_held: bool = False  # whether it is a pipe that has ended, and is wholly in memory

@@ -23,22 +23,24 @@ _FEWEST_DATES = 6  # that are valid by more than chance, in a column with any na
 # Patterns for names in lower case, with one space between words.
 _PEOPLE = "subject|patient|participant|respondent"
 _THINGS = (
-    f"{_PEOPLE}|row|record|obs|case|serial|sample|student|customer|user|item|order|gene|employee|"
+    f"{_PEOPLE}|row|record|obs|case|serial|sample|student|customer|user|item|order|employee|"
     "person|member|client|account|household|product|invoice|ticket|phone"
 )
 _UNITS = r"([mcµu]?m|in|inch|inches|ft|mil|microns?|min|max|mean|avg|[mµun]?a)\b"
-_LAST = r"(^|(?<!\bper)(?<!\bto)(?<!\bin)(?<!\bof)(?<!\bn)(?<!\bnum) )"  # unlike "cost per year"
+_BEFORE_MEASURES = "per to in of n num last this next a cpu wall run elapsed response total"
+_LAST = "(^|" + "".join(rf"(?<!\b{word})" for word in _BEFORE_MEASURES.split()) + " )"
 _NAMES = {
-    "id": rf"(^| )([uep]?id|({_THINGS})id)$|^id (?!{_UNITS})|^({_PEOPLE}|seqn|mrn|unnamed \d+)$"
-    r"|^entrez|^index level \d",
-    "key": rf"^({_THINGS}|index|idx|rownames?|num|number|nummer|numéro|n[uú]mero)$"
-    rf"|(^| )(#|№|no|nr|key|code)$|({_THINGS}|code) ?(num|number)$",
+    "id": rf"(^| )([uep]?id|({_THINGS}|gene)id)$|^id (?!{_UNITS})|"
+    rf"^({_PEOPLE}|seqn|mrn|unnamed \d+)$|^entrez|^index level \d",
+    "key": rf"^({_THINGS}|gene|index|idx|rownames?|#|№|no|nr|num|number|nummer|n[uú]m[eé]ro)$"
+    rf"|{_LAST}(key|code)$|({_THINGS}|code) ?(#|no|nr|num|number)$",
     "year": rf"{_LAST}(year|yr|jahr|ann[ée]e|a[ñn]o|anno|jaar|rok|år|vuosi|год|年|年度|yyyy)$",
     "date": rf"{_LAST}(date|datum|fecha|data|дата|日付|日期|day|month|monat|mois|mes|period|"
-    r"(date)?time|timestamp|stamp|zeit|zeitstempel|ts|epoch|unix(time)?|at|yyyymm(dd)?)"
-    r"( (s|ms|us|ns|utc|unix|epoch))?$",
-    "label": rf"{_LAST}(class|target|labels?|group|category|cluster|species|klasse|gruppe|"
-    r"kategorie|classe|groupe|cible|clase|grupo|etiqueta|gruppo|класс|группа)$",
+    r"(date)?time|timestamp|yyyymm(dd)?)$",
+    "time": rf"{_LAST}((date|unix)?time|date|zeit|at|(timestamp|stamp|zeitstempel|ts|epoch|unix)"
+    r"( (s|ms|us|ns|utc))?)$",
+    "label": rf"{_LAST}(class(es)?|targets?|labels?|groups?|category|cluster|species|klasse|gruppe|"
+    r"kategorie|classe|groupe|cible|clase|grupo|etiqueta|gruppo|klasa|grupa|класс|группа)$",
     "axis": r"\b(wave ?(length|number)s?|wellen(länge|zahl)|longueur|longitud|lambda|λ|nm|µm|cm 1|"
     r"1 cm|ppm|m z|mz|raman|shift|freq|frequency|hz|energy|k?ev|2 ?theta|time|channel)\b",
     "length": r"(^| )(length|len)$",
@@ -89,7 +91,7 @@ class Rules:
         if n_words > n_numbers and not _has_stray_words(profile, column):
             return TEXT
         kinds, low, high = self._kinds(column), profile.low[column], profile.high[column]
-        if "date" in kinds and any(1e8 * u <= low <= high < 5e9 * u for u in (1, 1e3, 1e6, 1e9)):
+        if "time" in kinds and any(1e8 * u <= low <= high < 5e9 * u for u in (1, 1e3, 1e6, 1e9)):
             return DATE  # the time since 1970, in seconds to nanoseconds
         if self._transposed and ("length" in kinds or ("locus" in kinds and self._has_loci)):
             return ANNOTATION

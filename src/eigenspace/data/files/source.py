@@ -11,8 +11,8 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from eigenspace.data.files.dataset import SMALL_CELLS, Dataset, MisjudgedError
-from eigenspace.data.files.fingerprints import Tracker
+from eigenspace.data.files.dataset import Dataset, MisjudgedError
+from eigenspace.data.files.fingerprints import ChangedFileError, Tracker
 from eigenspace.data.files.flow import joined, regrouped, up_to_fault
 from eigenspace.data.files.folders import find_files
 from eigenspace.data.files.formats import open_readers
@@ -30,7 +30,6 @@ from eigenspace.linalg.arrays import Array, to_host
 from eigenspace.linalg.threads import quiet_blas
 
 _READING_BOUND = 600  # columns, up to which reading needs the cores more than BLAS does
-_SMALL_CELLS = SMALL_CELLS
 
 
 class Batch(NamedTuple):
@@ -213,7 +212,7 @@ class Files(Source):
 
     @property
     def _most_rows_to_gather(self) -> int:
-        return max(_SMALL_CELLS // self.n_columns, 2 * self.n_columns)
+        return max(self._dataset.most_small_rows, 2 * self.n_columns)
 
     def _open(self, model: Model | None) -> None:
         options, readers = self._given, self._readers
@@ -290,7 +289,11 @@ class Files(Source):
         again = self._given.again or not is_update  # a fit takes every file that it is given
         self._tracker = tracker = Tracker(Learned(self._earlier.learned), again=again)
         for reader, own in itertools.groupby(parts, key=lambda pair: pair[0]):
-            yield from tracker.follow(reader, (part for _, part in own), self.n_columns)
+            try:
+                yield from tracker.follow(reader, (part for _, part in own))
+            except ChangedFileError:
+                self.confirm()  # it may differ only by totals that are yet to be found
+                raise
 
     def _parts(self, labelled: bool) -> Iterator[tuple[Reader, Part]]:
         try:

@@ -98,10 +98,12 @@ def not_in_encoding(place: str) -> ValueError:
     )
 
 
-def line_chunks(file: File, encoding: str | None, pace: Pace) -> Generator[bytes, None, None]:
+def line_chunks(
+    file: File, encoding: str | None, pace: Pace, on_open_end: Callable[[], None] = lambda: None
+) -> Generator[bytes, None, None]:
     """Runs of lines that each end in a line feed. Those of a pipe come soon after they arrive."""
     pieces = _pieces(file) if file.size is not None else arrivals(_pieces(file), pace)
-    runs = _whole_lines(_texts(pieces, encoding, file.name), file.name, pace)
+    runs = _whole_lines(_texts(pieces, encoding, file.name), file.name, pace, on_open_end)
     return runs if file.size is None else _joined(runs)
 
 
@@ -136,7 +138,9 @@ def _encoding_of(start: bytes) -> str:
     return found or "utf-8"
 
 
-def _whole_lines(texts: Iterator[str], name: str, pace: Pace) -> Generator[bytes, None, None]:
+def _whole_lines(
+    texts: Iterator[str], name: str, pace: Pace, on_open_end: Callable[[], None]
+) -> Generator[bytes, None, None]:
     """A byte that was no text stays invalid, so that whoever splits its line can tell the place."""
     rest, mark = bytearray(), codecs.BOM_UTF8
     for text in texts:
@@ -151,6 +155,7 @@ def _whole_lines(texts: Iterator[str], name: str, pace: Pace) -> Generator[bytes
                 "Save so wide a table as .npy."
             )
     if rest and not pace.stopped:  # what stopped us may have stopped the sender in mid-line
+        on_open_end()
         yield bytes(rest).removeprefix(mark) + b"\n"
 
 

@@ -28,7 +28,9 @@ class TextReader(Reader):
     def __init__(self, file: File, options: ReadOptions, pace: Pace, unit: str = "line"):
         self.name, self.rereadable = file.name, file.size is not None
         self._lenient = options.lenient
-        read_lines = functools.partial(line_chunks, file, options.encoding, pace)
+        read_lines = functools.partial(
+            line_chunks, file, options.encoding, pace, self._note_open_end
+        )
         chunks = read_lines()
         head = read_head(chunks, file, options)
         if self.rereadable:
@@ -87,6 +89,9 @@ class TextReader(Reader):
         self._sample, self._dialect, self._spelling = sample, dialect, spelling
         self._footer = Footer(head.separator, numeric, required, spelling)
         self.decimal = spelling.decimal
+
+    def _note_open_end(self) -> None:
+        self.ends_mid_line = True
 
     def _note_footer(self, n_lines: int) -> None:
         lines = f"{n_lines} {self._dialect.unit}{'s' * (n_lines > 1)}"

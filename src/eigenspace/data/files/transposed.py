@@ -60,7 +60,7 @@ class TransposedReader(MatrixReader):
             if not naming and _is_even(matrix[:, 0]) and not _is_even(matrix[:, -1]):
                 naming, names = [self._samples.pop(0)], [f"{x:.10g}" for x in matrix[:, 0]]
                 matrix, aside[naming[0]] = matrix[:, 1:], ""
-            self._require_only_samples(reader.name, matrix, bool(naming), finder, options)
+            self._require_only_samples(reader.name, matrix, bool(naming), options)
         super().__init__(reader.name, matrix.T.tocsr() if is_sparse(matrix) else matrix.T)
         self.names, self.is_table = distinct_names(names) if naming else None, reader.is_table
         self._is_labelled, self.notes = reader.names is not None, table.notes
@@ -70,16 +70,21 @@ class TransposedReader(MatrixReader):
             self.notes.append(f"{reader.name}: column {name!r} {role}.")
 
     def _require_only_samples(
-        self, name: str, matrix: Array, is_named: bool, finder: Finder, options: ReadOptions
+        self, name: str, matrix: Array, is_named: bool, options: ReadOptions
     ) -> None:
-        """A first column on a scale of its own may describe the variables, in any language."""
+        """A column on a scale of its own may describe the variables, in any language."""
         if options.include or len(matrix) < _SHORTEST_AXIS or matrix.shape[1] < 4:
             return
-        sizes = pl.DataFrame(abs(matrix[:, :64]), nan_to_null=True).median().to_numpy()[0]
+        ends = np.flatnonzero(abs(np.linspace(-1, 1, matrix.shape[1])) >= 1 - 64 / matrix.shape[1])
+        sizes = pl.DataFrame(abs(matrix[:, ends]), nan_to_null=True).median().to_numpy()[0]
+        order = np.argsort(-np.nan_to_num(sizes))
         counts = range(1, min(_MOST_ANNOTATIONS, len(sizes) - 3) + 1)
-        apart = [n for n in counts if sizes[:n].min() > _APART * sizes[n:].max() > 0]
+        n_apart = max(
+            (n for n in counts if sizes[order[n - 1]] > _APART * sizes[order[n]] > 0), default=0
+        )
+        apart = sorted(ends[order[:n_apart]])
         if apart or (not is_named and _is_sorted(matrix[:, 0]) and not _is_sorted(matrix[:, 1])):
-            columns = shlex.quote(",".join(self._samples[: max(apart, default=1)]))
+            columns = shlex.quote(",".join(self._samples[column] for column in apart or [0]))
             raise ValueError(
                 f"{name}: {columns} is unlike the other columns, and may describe the variables. "
                 f"Pass {'--exclude' if is_named else '--label'} {columns} if it does, and "
