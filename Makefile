@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# These need Java or a browser.
+SLOW := tests/spark tests/report/test_browser.py
 
-.PHONY: demo test test-devices lint wheel-check bench
+.PHONY: demo test test-all test-devices lint wheel-check bench
 
 demo: $(VENV)/.installed
 	$(BIN)/eigenspace fit examples/wine.csv --scale -k 3 --report report.html
 
 test: $(VENV)/.group-test $(VENV)/.extra-spark
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(addprefix --ignore=,$(SLOW))
+
+test-all: test
+	$(BIN)/pytest $(SLOW)
 
 test-devices: $(VENV)/.group-test $(VENV)/.group-devices
 	$(BIN)/pytest tests/devices

@@ -117,7 +117,7 @@ WORKLOADS = {
         CSV.format(", sep=';', decimal=','"),
     ),
     "embeddings in Parquet, 100,000 × 768": ("t.parquet", embeddings, LISTS),
-    "400 pictures of 256 × 256": ("faces", pictures, PICTURES),
+    "400 images of 256 × 256": ("faces", pictures, PICTURES),
     "small CSV, 200 × 13": ("t.csv", csv(200, 13), PLAIN_CSV),
 }
 

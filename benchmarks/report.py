@@ -54,7 +54,7 @@ WORKLOADS = {
         array(10**6, 20),
         ["--kernel", "rbf", "--landmarks", 500, "-k", 5],
     ),
-    "400 pictures of 256 × 256": ("faces", pictures, []),
+    "400 images of 256 × 256": ("faces", pictures, []),
 }
 
 

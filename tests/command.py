@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from typer.testing import CliRunner
 
+from eigenspace.backend.arrays import to_host
 from eigenspace.cli import app
-from eigenspace.linalg.arrays import to_host
 
 WINE = Path(__file__).parents[1] / "examples" / "wine.csv"
 FAULTS = Path(__file__).parent / "faults"

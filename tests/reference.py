@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 SOLVERS = ["covariance_eigh", "dual", "full", "krylov"]
-every_route = pytest.mark.parametrize("solver", ["auto", *SOLVERS])
+every_solver = pytest.mark.parametrize("solver", ["auto", *SOLVERS])
 
 SPECTRA = {
     "decaying": lambda r: 1 / np.arange(1, r + 1),
@@ -104,3 +104,13 @@ def assert_contract(model, X, weights=None, **options):
     for i in np.flatnonzero(covered & (gaps >= 1e-2 * values[:k])):
         sign = np.sign(components[i] @ directions[i])
         assert np.linalg.norm(components[i] - sign * directions[i]) <= angle, f"direction {i}"
+
+
+def assert_no_row(arrays, X):
+    """No stored vector is a row of `X`, nor is the sum or the difference of two."""
+    d = X.shape[1]
+    vectors = np.array([a for a in arrays if a.shape == (d,)], dtype=float)
+    pairs = [(vectors[:, None] + sign * vectors).reshape(-1, d) for sign in (1, -1)]
+    matrices = [a.reshape(-1, d) for a in arrays if a.size and a.size % d == 0]
+    for candidate in np.vstack([*matrices, *pairs]):
+        assert np.abs(X - candidate).max(axis=1).min() > 1e-6

@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from eigenspace.data.files.opening import read
-    from eigenspace.data.files.options import ReadWarning
     from eigenspace.estimators.incremental_pca import IncrementalPCA
     from eigenspace.estimators.kernel_pca import KernelPCA
     from eigenspace.estimators.loading import load
     from eigenspace.estimators.pca import PCA
+    from eigenspace.io.read import read
+    from eigenspace.sources.read_options import ReadWarning
 
 __all__ = ["PCA", "IncrementalPCA", "KernelPCA", "ReadWarning", "load", "read"]
 
@@ -18,9 +18,9 @@ _HOMES = {
     "PCA": "eigenspace.estimators.pca",
     "IncrementalPCA": "eigenspace.estimators.incremental_pca",
     "KernelPCA": "eigenspace.estimators.kernel_pca",
-    "ReadWarning": "eigenspace.data.files.options",
+    "ReadWarning": "eigenspace.sources.read_options",
     "load": "eigenspace.estimators.loading",
-    "read": "eigenspace.data.files.opening",
+    "read": "eigenspace.io.read",
 }
 
 

@@ -15,15 +15,15 @@ from reference import assert_contract, planted
 
 import eigenspace
 from eigenspace import PCA, IncrementalPCA, KernelPCA
-from eigenspace.fitting.plan import Problem, plan
+from eigenspace.pca.plan import Problem, plan
 
 pretend = HOMES["torch-pretend"]()
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("eigenspace.data.device._BLOCK_CELLS", 20_000)
-    monkeypatch.setattr("eigenspace.linalg.tiles.GPU_TILE_CELLS", 20_000)
+    monkeypatch.setattr("eigenspace.sources.device._BLOCK_CELLS", 20_000)
+    monkeypatch.setattr("eigenspace.backend.tiles.GPU_TILE_CELLS", 20_000)
 
 
 @every_gpu
@@ -121,7 +121,7 @@ def test_data_larger_than_the_card(small_blocks, n, d):
     card.memory = X.nbytes * (0.9 if d > n else 0.1)
     pca = PCA(3, svd_solver="krylov" if d > n else "auto", device=DEVICE)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("eigenspace.linalg.krylov.basis_capacity", lambda count, width: 6 * width)
+        patch.setattr("eigenspace.eigen.lanczos.basis_capacity", lambda count, width: 6 * width)
         assert_contract(pca.fit(X), X)
     assert card.uploaded >= X.nbytes
 

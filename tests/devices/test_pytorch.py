@@ -10,7 +10,7 @@ import pytest
 import torch
 from homes import HOMES, OnHost, on_cuda
 from numpy.testing import assert_allclose
-from reference import assert_contract, every_route, planted
+from reference import assert_contract, every_solver, planted
 
 from eigenspace import PCA, IncrementalPCA, KernelPCA
 
@@ -35,7 +35,7 @@ def test_weights_that_require_gradients(device):
 
 
 @real_devices
-@every_route
+@every_solver
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float8_e4m3fn])
 def test_small_types_are_fitted_as_stored(device, solver, dtype):
     given = torch.tensor(planted(500, 300) * 9 + 1, device=device).to(dtype)
@@ -72,11 +72,13 @@ def lowered_products(device):
 
 
 @real_devices
-@every_route
+@every_solver
 @pytest.mark.parametrize("setting", [lowered_products, torch.autocast])
 @pytest.mark.parametrize(("n", "d"), [(900, 520), (100, 900)])
 def test_the_users_settings_cost_no_accuracy(device, solver, setting, n, d, monkeypatch):
-    monkeypatch.setattr("eigenspace.data.device.numpy_view", lambda x: None)  # PyTorch multiplies
+    monkeypatch.setattr(
+        "eigenspace.sources.device.numpy_view", lambda x: None
+    )  # PyTorch multiplies
     X = (planted(n, d) + 0.1).astype("f4")
     found = OnHost(PCA(20, svd_solver=solver), HOMES[f"torch-{device}"]())
     expected = PCA(20).fit(X.astype("f8"))

@@ -17,17 +17,17 @@ from filelock import FileLock
 
 from eigenspace.cli.console import note
 from eigenspace.cli.model_file import open_stream, save_stream
-from eigenspace.data.atomic import remove_drafts
-from eigenspace.data.files.dataset import MisjudgedError
-from eigenspace.data.files.flow import up_to_fault
-from eigenspace.data.files.source import Files
-from eigenspace.data.gaps import Gaps, find_gaps
-from eigenspace.data.provenance import Provenance
-from eigenspace.data.source import Block
-from eigenspace.fitting.settings import Settings
-from eigenspace.fitting.stream import Stream
-from eigenspace.fitting.stream_settings import StreamSettings
+from eigenspace.io.atomic import remove_drafts
+from eigenspace.io.batching import up_to_fault
+from eigenspace.io.dataset import MisjudgedError
+from eigenspace.io.files import Files
 from eigenspace.models.linear import LinearModel
+from eigenspace.online.settings import StreamSettings
+from eigenspace.online.stream import Stream
+from eigenspace.pca.settings import Settings
+from eigenspace.sources.missing import MissingCounts, find_missing
+from eigenspace.sources.provenance import Provenance
+from eigenspace.sources.source import Block
 
 
 class Learner:
@@ -49,7 +49,9 @@ class Learner:
             settings = settings._replace(missing="drop")
         self._empty = Stream.for_source(source, settings, options)
         self._unsaved, self._n_unsaved, self._n_saved = self._empty, 0, 0
-        self._gaps = Gaps(0, 0, np.zeros(source.n_columns, dtype=np.int64))  # of the whole run
+        self._gaps = MissingCounts(
+            0, 0, np.zeros(source.n_columns, dtype=np.int64)
+        )  # of the whole run
         self._again, self._learned = again, set(source.provenance.learned)  # as last saved
         self._model: LinearModel | None = None
 
@@ -81,10 +83,10 @@ class Learner:
         If they were picked among the source's rows, those reach `up_to` this one.
         """
 
-        def learn(rows: slice) -> Gaps:
+        def learn(rows: slice) -> MissingCounts:
             part, stream = block.cut(rows), self._unsaved.copy()
             stream.add_block(part)
-            gaps, self._unsaved = find_gaps(part)[0], stream
+            gaps, self._unsaved = find_missing(part)[0], stream
             if up_to is None:
                 self._source.mark_learned(part.rows.stop)
             return gaps
@@ -158,7 +160,7 @@ class Learner:
             save_stream(rescue, self._unsaved, Provenance(self._source.provenance.reading))
             self._unsaved, self._n_unsaved = self._empty, 0
             raise ValueError(
-                f"{self._path} was replaced while it was learning. {error} The rows since the last "
+                f"{self._path} was replaced during the update. {error} The rows since the last "
                 f"checkpoint are in {rescue}."
             ) from None
 

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from eigenspace.data.files.options import CONTROLS
+from eigenspace.sources.read_options import CONTROLS
 
 if TYPE_CHECKING:
-    from eigenspace.data.files.source import Files
+    from eigenspace.io.files import Files
 
 _QUOTED = r"""((?<![\w=])(?:'[^']*'|"[^"]*")(?! parameter))"""
 # The core speaks of Python's arguments.

@@ -10,9 +10,9 @@ from typer import BadParameter, Option
 from eigenspace.cli.console import progress
 
 if TYPE_CHECKING:
-    from eigenspace.data.files.source import Files
-    from eigenspace.fitting.spectrum import Spectrum
-    from eigenspace.statistics.columns import AnyModel
+    from eigenspace.analysis.columns import AnyModel
+    from eigenspace.io.files import Files
+    from eigenspace.pca.spectrum import Spectrum
 
 
 def _option(name: str, metavar: str, text: str) -> Any:
@@ -44,7 +44,7 @@ class Explanation(NamedTuple):
     def check_names(self, as_json: bool) -> None:
         """Before any work."""
         if self.table is not None:
-            from eigenspace.statistics.tables import NAMES
+            from eigenspace.analysis.tables import NAMES
 
             if as_json:
                 raise BadParameter("it does not go with --json.", param_hint="--table")
@@ -77,10 +77,10 @@ class Explanation(NamedTuple):
         spectrum: "Spectrum | None" = None,
     ) -> None:
         """`is_chosen` says whether the user decided how many components the model has."""
-        from eigenspace.data.atomic import atomic_folder
+        from eigenspace.analysis.analysis import Analysis
+        from eigenspace.analysis.rows import Rows
+        from eigenspace.io.atomic import atomic_folder
         from eigenspace.report.report import Report
-        from eigenspace.statistics.analysis import Analysis
-        from eigenspace.statistics.rows import Rows
 
         rows = Rows.of(source, missing) if source else None
         report = Report(Analysis(model, rows, model.n_components if is_chosen else None, spectrum))

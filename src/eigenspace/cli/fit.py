@@ -9,7 +9,7 @@ from eigenspace.cli import explaining, options
 from eigenspace.cli import kernel as kernels
 from eigenspace.cli.console import progress
 from eigenspace.cli.reading import open_data, with_reading_options
-from eigenspace.data.files.options import ReadOptions
+from eigenspace.sources.read_options import ReadOptions
 
 
 @with_reading_options
@@ -41,17 +41,17 @@ def fit(
     landmarks: kernels.Landmarks = None,
 ) -> None:
     """Find the principal components of a table."""
+    from eigenspace.analysis.columns import AnyModel
     from eigenspace.cli.model_file import save_fit
     from eigenspace.cli.outputs import check_model_name
     from eigenspace.cli.results import write_scores
     from eigenspace.cli.summary import note_omissions, print_summary
-    from eigenspace.data.device import on_device
-    from eigenspace.data.files.writing import table_format
-    from eigenspace.data.provenance import NO_PROVENANCE
-    from eigenspace.fitting.fit import fit as fit_model
-    from eigenspace.fitting.settings import Settings
-    from eigenspace.fitting.spectrum import Spectrum
-    from eigenspace.statistics.columns import AnyModel
+    from eigenspace.io.writing import table_format
+    from eigenspace.pca.fit import fit as fit_model
+    from eigenspace.pca.settings import Settings
+    from eigenspace.pca.spectrum import Spectrum
+    from eigenspace.sources.device import on_device
+    from eigenspace.sources.provenance import NO_PROVENANCE
 
     wanted = options.parse_components(components)
     settings = Settings(wanted, center, scale, whiten, ddof, solver, missing.value).checked()

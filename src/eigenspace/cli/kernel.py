@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import BadParameter, Option
 
 from eigenspace.cli.console import in_options, note
-from eigenspace.data.files.options import ReadOptions
+from eigenspace.sources.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from eigenspace.data.source import Source
-    from eigenspace.fitting.kernel_settings import KernelSettings
-    from eigenspace.fitting.settings import Settings
+    from eigenspace.kernel_pca.settings import KernelSettings
     from eigenspace.models.kernel import KernelModel
+    from eigenspace.pca.settings import Settings
+    from eigenspace.sources.source import Source
 
 _DEFAULT_COMPONENTS = 10  # all would be one for each row, in cubic time
 _LINEAR_ONLY = {
@@ -49,7 +49,7 @@ def kernel_settings(
     linear: "Settings", kernel: str | None, *, decodes: bool, **options: Any
 ) -> "KernelSettings | None":
     """What the options ask for, or None without a kernel. No option is ignored."""
-    from eigenspace.fitting.kernel_settings import DISTANCE_POWERS, KernelSettings
+    from eigenspace.kernel_pca.settings import DISTANCE_POWERS, KernelSettings
     from eigenspace.kernels.functions import KERNELS
 
     given = {name: value for name, value in options.items() if value is not None}
@@ -85,12 +85,11 @@ def kernel_settings(
 def fit_and_save(
     source: "Source", settings: "KernelSettings", output: Path | None, reading: ReadOptions
 ) -> "KernelModel":
-    from eigenspace.data.provenance import Provenance
-    from eigenspace.fitting.kernel import fit_kernel
-    from eigenspace.fitting.kernel_degeneracy import degeneracy
-    from eigenspace.models.file import write_archive
+    from eigenspace.kernel_pca.build import degeneracy
+    from eigenspace.kernel_pca.fit import fit_kernel
+    from eigenspace.models.file import with_provenance, write_archive
     from eigenspace.models.kernel_file import pack_kernel
-    from eigenspace.models.provenance_file import with_provenance
+    from eigenspace.sources.provenance import Provenance
 
     model = fit_kernel(source, settings._replace(copy_X=False)).model.with_trace()
     if not model.eigenvalues.any():

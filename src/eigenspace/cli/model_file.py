@@ -3,15 +3,20 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eigenspace.data.provenance import Provenance
-from eigenspace.fitting.fit import Fit
-from eigenspace.fitting.resuming import pack_stream, stream_after, unpack_stream, with_stream
-from eigenspace.fitting.settings import Settings
-from eigenspace.fitting.stream import Stream
-from eigenspace.models.file import open_archive, pack_linear, write_archive
+from eigenspace.analysis.columns import AnyModel
+from eigenspace.models.file import (
+    open_archive,
+    pack_linear,
+    unpack_provenance,
+    with_provenance,
+    write_archive,
+)
 from eigenspace.models.kernel_file import unpack_model
-from eigenspace.models.provenance_file import unpack_provenance, with_provenance
-from eigenspace.statistics.columns import AnyModel
+from eigenspace.online.resuming import pack_stream, stream_after, unpack_stream, with_stream
+from eigenspace.online.stream import Stream
+from eigenspace.pca.fit import Fit
+from eigenspace.pca.settings import Settings
+from eigenspace.sources.provenance import Provenance
 
 
 class Saved(NamedTuple):
@@ -28,7 +33,7 @@ class Saved(NamedTuple):
 
     @property
     def missing(self) -> str:
-        """What a command does about new rows with gaps, unless it is told."""
+        """What a command does about new rows with missing values, unless it is told."""
         return "impute" if self.parameters.get("missing") == "impute" else "drop"
 
 
@@ -63,13 +68,13 @@ def open_stream(path: Path) -> tuple[Stream, Provenance]:
             return unpack_stream(archive), unpack_provenance(archive)
         estimator, route = archive.header["estimator"], archive.header["diagnostics"]["solver"]
     if estimator != "PCA":
-        raise ValueError(f"{path} cannot go on learning: it is a {estimator} model. Fit it again.")
+        raise ValueError(f"{path} cannot be updated: it is a {estimator} model. Fit it again.")
     if route == "covariance":
         reason = "it was saved without the covariance matrix of its rows"
     else:
-        reason = f"the {route} route, which fitted it, forms no covariance matrix"
+        reason = f"the {route} solver, which fitted it, forms no covariance matrix"
     raise ValueError(
-        f"{path} cannot go on learning: {reason}. Build such a model with `eigenspace update`, or "
+        f"{path} cannot be updated: {reason}. Build such a model with `eigenspace update`, or "
         "with IncrementalPCA in Python."
     )
 

@@ -6,7 +6,7 @@ from typer import Argument, BadParameter, Exit, Option
 
 from eigenspace.cli import options
 from eigenspace.cli.reading import open_data_for, with_reading_options
-from eigenspace.data.files.options import ReadOptions
+from eigenspace.sources.read_options import ReadOptions
 
 _LEARNING = "Learning"
 _WAIT = 0.002  # seconds for which a row of a pipe waits for company
@@ -50,15 +50,15 @@ def monitor(
     ] = 30,
 ) -> None:
     """Judge each row of a file or a live pipe by T² and SPE, as it arrives."""
+    from eigenspace.analysis.calibration import Calibration
+    from eigenspace.analysis.limits import checked_level
+    from eigenspace.analysis.verdicts import Monitor
     from eigenspace.cli.checkpoints import Learner, stopping_on_signals
     from eigenspace.cli.model_file import open_model, open_stream
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.verdicts import write_verdicts
-    from eigenspace.data.files.writing import table_format
+    from eigenspace.io.writing import table_format
     from eigenspace.models.linear import LinearModel
-    from eigenspace.statistics.calibration import Calibration
-    from eigenspace.statistics.limits import checked_level
-    from eigenspace.statistics.verdicts import Monitor
 
     if output:
         table_format(output)

@@ -17,7 +17,7 @@ Data = Annotated[
     list[str],
     Argument(
         metavar="DATA",
-        help="Tables, matrices or pictures: files, patterns, folders, or - for standard input.",
+        help="Tables, matrices or images: files, patterns, folders, or - for standard input.",
     ),
 ]
 ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit -o`.")]
@@ -36,9 +36,9 @@ Count = Annotated[
     int | None,
     Option("--components", "-k", metavar="K", min=1, help="Use only the first K components."),
 ]
-Scale = Annotated[bool, Option("--scale", help="Divide each column by its deviation.")]
+Scale = Annotated[bool, Option("--scale", help="Divide each column by its standard deviation.")]
 Center = Annotated[bool, Option(help="Subtract the column means.")]
-Whiten = Annotated[bool, Option("--whiten", help="Divide each score by its deviation.")]
+Whiten = Annotated[bool, Option("--whiten", help="Divide each score by its standard deviation.")]
 Ddof = Annotated[float, Option(min=0, metavar="N", help="Variances divide by the rows minus N.")]
 SaveModel = Annotated[
     Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model to this file.")
@@ -53,10 +53,13 @@ Output = Annotated[
         show_default="CSV on standard output",
     ),
 ]
-Missing = Annotated[Policy, Option(help="What to do about rows with gaps.")]
+Missing = Annotated[Policy, Option(help="What to do about rows with missing values.")]
 MissingAsFitted = Annotated[
     Policy | None,
-    Option(help="What to do about rows with gaps.", show_default="impute if the fit did, or drop"),
+    Option(
+        help="What to do about rows with missing values.",
+        show_default="impute if the fit did, or drop",
+    ),
 ]
 Device = Annotated[
     str | None,

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from eigenspace.data.atomic import require_writable
-from eigenspace.data.files.formats import holds_data, require_no_input
-from eigenspace.models.overwriting import require_replaceable
+from eigenspace.io.atomic import require_writable
+from eigenspace.io.formats import holds_data, require_no_input
+from eigenspace.models.file import require_replaceable
 
 
 def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool = False) -> None:

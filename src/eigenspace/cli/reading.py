@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from eigenspace.cli.console import note
-from eigenspace.data.files.options import ReadOptions
+from eigenspace.sources.read_options import ReadOptions
 
 if TYPE_CHECKING:
     from eigenspace.cli.model_file import Saved
-    from eigenspace.data.files.source import Files, Model
+    from eigenspace.io.files import Files, Model
 
 
 _MOST_NOTES = 10
@@ -91,7 +91,7 @@ def open_data(
 
     If they will be `summarized` on a terminal, the user reads it there instead.
     """
-    from eigenspace.data.files.source import Files
+    from eigenspace.io.files import Files
 
     source, told = Files(data, reading, keep=keep, model=model), set()
 
@@ -115,7 +115,7 @@ def open_data_for(
     saved: "Saved", data: Sequence[str], reading: ReadOptions, **how: bool
 ) -> "Files":
     """The model's columns of the files, read as its own files were."""
-    from eigenspace.data.files.source import Model
+    from eigenspace.io.files import Model
 
     model = saved.model
     known = Model(model.names, model.n_columns, saved.provenance.reading)
@@ -124,8 +124,8 @@ def open_data_for(
         note(f"Reading as the model's data was read: {' '.join(arguments)}")
     if source.image_shape and model.image_shape and source.image_shape != model.image_shape:
         raise ValueError(
-            f"The pictures in {data[0]} have the shape {source.image_shape}, and those of the "
-            f"model {model.image_shape}. Pass pictures of that height, width and colour."
+            f"The images in {data[0]} have the shape {source.image_shape}, and those of the "
+            f"model {model.image_shape}. Pass images of that height, width and colour."
         )
     if source.n_columns != model.n_columns:
         raise ValueError(

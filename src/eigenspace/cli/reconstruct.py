@@ -6,7 +6,7 @@ from typer import BadParameter, Option
 
 from eigenspace.cli import options
 from eigenspace.cli.reading import open_data, open_data_for, with_reading_options
-from eigenspace.data.files.options import ReadOptions
+from eigenspace.sources.read_options import ReadOptions
 
 
 @with_reading_options
@@ -21,22 +21,22 @@ def reconstruct(
         bool, Option("--from-scores", help="DATA holds the scores that transform wrote.")
     ] = False,
     gaps_only: Annotated[
-        bool, Option("--gaps-only", help="Keep the observed values, and fill the gaps.")
+        bool, Option("--gaps-only", help="Keep the observed values, and fill the missing ones.")
     ] = False,
     depth: Annotated[
         int | None,
-        Option(metavar="BITS", help="8 or 16, for pictures.", show_default="that of DATA"),
+        Option(metavar="BITS", help="8 or 16, for images.", show_default="that of DATA"),
     ] = None,
     device: options.Device = None,
 ) -> None:
-    """Write rows as a saved model rebuilds them. For pictures, -o may name a new folder."""
+    """Write rows as a saved model rebuilds them. For images, -o may name a new folder."""
+    from eigenspace.analysis.columns import component_names
     from eigenspace.cli import results
     from eigenspace.cli.model_file import open_model
     from eigenspace.cli.outputs import check_outputs
-    from eigenspace.data.device import through_device
-    from eigenspace.data.files.source import Model
-    from eigenspace.models.gaps import leaving_gaps
-    from eigenspace.statistics.columns import component_names
+    from eigenspace.io.files import Model
+    from eigenspace.models.missing import nan_for_incomplete
+    from eigenspace.sources.device import through_device
 
     if from_scores and gaps_only:
         raise BadParameter("scores have no observed values to keep.", param_hint="--gaps-only")
@@ -47,7 +47,7 @@ def reconstruct(
     if from_scores:
         names = component_names(model.n_components)
         source = open_data(data, reading, model=Model(names, len(names), ReadOptions()))
-        function = leaving_gaps(model.decode)
+        function = nan_for_incomplete(model.decode)
     else:
         source = open_data_for(saved.for_scoring, data, reading)
         policy = missing or saved.missing

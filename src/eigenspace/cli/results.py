@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from eigenspace.analysis.columns import AnyModel, column_names, component_names
+from eigenspace.backend.arrays import Array, to_host
+from eigenspace.backend.tiles import runs
 from eigenspace.cli.console import note, progress
-from eigenspace.data.device import through_device
-from eigenspace.data.files.source import Files
-from eigenspace.data.files.writing import Result, write_table
-from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import Array, to_host
-from eigenspace.linalg.tiles import runs
-from eigenspace.models.gaps import across_gaps, completed, imputer
-from eigenspace.statistics.columns import AnyModel, column_names, component_names
+from eigenspace.io.files import Files
+from eigenspace.io.writing import Result, write_table
+from eigenspace.models.missing import completed, imputer, with_missing_policy
+from eigenspace.sources.device import through_device
+from eigenspace.sources.source import Block
 
 _RESULT_CELLS = 1 << 21
 
@@ -23,7 +23,9 @@ def write_scores(
 ) -> None:
     if not model.n_components:
         raise ValueError("The model has no components, so there are no scores. Give -k a count.")
-    encode = across_gaps(lambda block: model.encode(block, source.precision), model, missing)
+    encode = with_missing_policy(
+        lambda block: model.encode(block, source.precision), model, missing
+    )
     names = component_names(model.n_components)
     write_results(through_device(encode, device), names, source, path)
 
@@ -35,7 +37,7 @@ def write_rows(
     path: Path | None,
     depth: int | None,
 ) -> None:
-    """Rows like those of the model's data: as pictures, if those were and `path` is a folder."""
+    """Rows like those of the model's data: as images, if those were and `path` is a folder."""
     if model.image_shape is None or path is None or (path.suffix and not path.is_dir()):
         write_results(function, column_names(model), source, path)
         return
@@ -44,7 +46,7 @@ def write_rows(
             "The data does not tell how many bits a pixel has. Pass --depth 8 for values from 0 to "
             "255 or --depth 16 for up to 65,535, or else write .npy."
         )
-    from eigenspace.data.files.image_writing import write_images
+    from eigenspace.io.images import write_images
 
     with progress(source, "Writing"):
         results = _results(function, source, model.n_columns)
@@ -52,7 +54,9 @@ def write_rows(
 
 
 def rebuilder(model: AnyModel, missing: str) -> Callable[[Block], Array]:
-    return across_gaps(lambda b: model.decode(Block(model.encode(b, "float64"))), model, missing)
+    return with_missing_policy(
+        lambda b: model.decode(Block(model.encode(b, "float64"))), model, missing
+    )
 
 
 def filler(model: AnyModel) -> Callable[[Block], Array]:
@@ -81,4 +85,4 @@ def _results(function: Callable[[Block], Array], source: Files, width: int) -> I
             n_empty += int(np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).sum())
             yield labels[rows], values
     if n_empty:
-        note(f"Rows with gaps keep their place, with empty results: {n_empty:,} of them.")
+        note(f"Rows with missing values keep their place, with empty results: {n_empty:,} of them.")

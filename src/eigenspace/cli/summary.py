@@ -10,12 +10,7 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len
 
-from eigenspace.cli.console import in_options, note, printable
-from eigenspace.cli.reading import shortened
-from eigenspace.linalg.arrays import Floats
-from eigenspace.models.kernel import KernelModel
-from eigenspace.models.linear import LinearModel
-from eigenspace.statistics.columns import (
+from eigenspace.analysis.columns import (
     AnyModel,
     column_names,
     column_scales,
@@ -23,7 +18,12 @@ from eigenspace.statistics.columns import (
     is_scaled,
     swamping_column,
 )
-from eigenspace.statistics.table import plain
+from eigenspace.analysis.table import plain
+from eigenspace.backend.arrays import Floats
+from eigenspace.cli.console import in_options, note, printable
+from eigenspace.cli.reading import shortened
+from eigenspace.models.kernel import KernelModel
+from eigenspace.models.linear import LinearModel
 
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 20
@@ -49,14 +49,14 @@ def print_summary(
     shape = f"{model.n_rows:,} rows, {model.n_columns:,} columns"
     if model.image_shape:
         height, width, *channels = model.image_shape
-        shape += f" ({' × '.join(map(str, [width, height, *channels]))} pictures)"
+        shape += f" ({' × '.join(map(str, [width, height, *channels]))} images)"
     print(printable(f"{shape}, {', '.join(_steps(model))}"))
     for line in [*_omissions(model, set_aside or {}), *shortened(notes)]:
         print(printable(line))
     print("", _variance_table(model) if model.n_components else _ONLY_NOISE, "", sep="\n")
     if model.n_components and model.image_shape is None and isinstance(model, LinearModel):
         print(_direction_table(model, shutil.get_terminal_size().columns), "", sep="\n")
-    print(f"Route: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
+    print(f"Solver: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
     if model.diagnostics.error_bound:
         print(_shortfall(model))
     if advice := _swamping(model):
@@ -81,7 +81,7 @@ def _omissions(model: AnyModel, set_aside: Mapping[str, str]) -> Iterator[str]:
 def _steps(model: AnyModel) -> list[str]:
     scaled = ["scaled"] * is_scaled(model)
     if isinstance(model, LinearModel):
-        centred = "centred" if model.units.centered else "not centred"
+        centred = "centred" if model.standardizer.centered else "not centred"
         return [centred, *scaled, *["whitened"] * model.whiten]
     parameters = (f"{name} {value:.6g}" for name, value in model.kernel.parameters.items())
     return [*scaled, f"{model.kernel.name} kernel", *parameters]

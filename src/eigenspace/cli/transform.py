@@ -2,7 +2,7 @@
 
 from eigenspace.cli import options
 from eigenspace.cli.reading import open_data_for, with_reading_options
-from eigenspace.data.files.options import ReadOptions
+from eigenspace.sources.read_options import ReadOptions
 
 
 @with_reading_options

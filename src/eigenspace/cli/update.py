@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from eigenspace.cli import options
 from eigenspace.cli.reading import open_data, open_data_for, with_reading_options
-from eigenspace.data.files.options import ReadOptions
+from eigenspace.sources.read_options import ReadOptions
 
 _NEW = "For a new model"
 
@@ -15,7 +15,7 @@ _NEW = "For a new model"
 @with_reading_options
 def update(
     model_file: Annotated[
-        Path, Argument(metavar="MODEL", help="The model to teach. It is created if there is none.")
+        Path, Argument(metavar="MODEL", help="The model to update. It is created if there is none.")
     ],
     reading: ReadOptions,
     data: Annotated[
@@ -29,18 +29,23 @@ def update(
     as_json: options.Json = False,
     missing: Annotated[
         options.Policy | None,
-        Option(help="What to do about rows with gaps.", show_default="as the model does, or drop"),
+        Option(
+            help="What to do about rows with missing values.",
+            show_default="as the model does, or drop",
+        ),
     ] = None,
     again: options.Again = False,
     device: options.Device = None,
     scale: Annotated[
-        bool | None, Option(help="Divide each column by its deviation.", rich_help_panel=_NEW)
+        bool | None,
+        Option(help="Divide each column by its standard deviation.", rich_help_panel=_NEW),
     ] = None,
     center: Annotated[
         bool | None, Option(help="Subtract the column means.", rich_help_panel=_NEW)
     ] = None,
     whiten: Annotated[
-        bool | None, Option(help="Divide each score by its deviation.", rich_help_panel=_NEW)
+        bool | None,
+        Option(help="Divide each score by its standard deviation.", rich_help_panel=_NEW),
     ] = None,
     ddof: Annotated[
         float | None,
@@ -61,11 +66,11 @@ def update(
     from eigenspace.cli.model_file import Saved, open_stream
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.summary import print_summary
-    from eigenspace.data.device import on_device
-    from eigenspace.data.gaps import blanked
-    from eigenspace.data.provenance import NO_PROVENANCE
-    from eigenspace.fitting.settings import Settings
-    from eigenspace.fitting.stream_settings import StreamSettings
+    from eigenspace.online.settings import StreamSettings
+    from eigenspace.pca.settings import Settings
+    from eigenspace.sources.device import on_device
+    from eigenspace.sources.missing import blanked
+    from eigenspace.sources.provenance import NO_PROVENANCE
 
     stored, earlier = open_stream(model_file) if model_file.exists() else (None, NO_PROVENANCE)
     settings, shape = Settings(missing="drop"), StreamSettings()

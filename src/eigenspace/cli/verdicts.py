@@ -7,15 +7,15 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from eigenspace.analysis.columns import column_names
+from eigenspace.analysis.verdicts import Monitor, Verdicts
+from eigenspace.backend.arrays import Floats
+from eigenspace.backend.tiles import runs, tile_height
 from eigenspace.cli.checkpoints import Learner
 from eigenspace.cli.console import note, progress
-from eigenspace.data.files.reader import labelled
-from eigenspace.data.files.source import Files
-from eigenspace.data.files.writing import Result, write_table
-from eigenspace.linalg.arrays import Floats
-from eigenspace.linalg.tiles import runs, tile_height
-from eigenspace.statistics.columns import column_names
-from eigenspace.statistics.verdicts import Monitor, Verdicts
+from eigenspace.io.files import Files
+from eigenspace.io.reader import labelled
+from eigenspace.io.writing import Result, write_table
 
 _NUMBERS = ["t2", "t2_limit", "spe", "spe_limit"]
 _VERDICTS = pl.Series("verdict", ["normal", "incomplete", "alarm"])
@@ -49,7 +49,7 @@ def write_verdicts(
     with progress(source, "Judging", shown=path is not None):
         write_table(path, _NUMBERS, results())
     share = tally["alarm"] / max(tally.total(), 1)
-    unsure = f", and {tally['incomplete']:,} more with gaps" * bool(tally["incomplete"])
+    unsure = f", and {tally['incomplete']:,} more with missing values" * bool(tally["incomplete"])
     note(f"Of {tally.total():,} rows, {tally['alarm']:,} raised an alarm ({share:.1%}){unsure}.")
 
 

@@ -9,17 +9,16 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from eigenspace.data.device import on_device
-from eigenspace.data.forks import require_polars_threads
-from eigenspace.data.inputs import as_source, precision_of
-from eigenspace.data.labels import ColumnLabels, require_same_index, require_same_labels
-from eigenspace.data.provenance import NO_PROVENANCE, Provenance
-from eigenspace.data.source import Block, Source
-from eigenspace.linalg.arrays import Array, empty_like, like
-from eigenspace.linalg.devices import is_foreign, naming_a_full_card
-from eigenspace.models.file import Archive, write_archive
-from eigenspace.models.gaps import across_gaps
-from eigenspace.models.provenance_file import with_provenance
+from eigenspace.backend.arrays import Array, empty_like, like
+from eigenspace.backend.devices import is_foreign, translate_gpu_oom
+from eigenspace.models.file import Archive, with_provenance, write_archive
+from eigenspace.models.missing import with_missing_policy
+from eigenspace.sources.device import on_device
+from eigenspace.sources.frames import require_polars_threads
+from eigenspace.sources.inputs import as_source, precision_of
+from eigenspace.sources.labels import ColumnLabels, require_same_index, require_same_labels
+from eigenspace.sources.provenance import NO_PROVENANCE, Provenance
+from eigenspace.sources.source import Block, Source
 
 if TYPE_CHECKING:
     from eigenspace.report.report import Report
@@ -104,12 +103,12 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         names : a name for each row. By default, the index of a pandas frame.
         sample_weight : the weights that `fit` was given
         n_components : how many to explain. By default the model's, or the rules' if it kept all.
-        image_shape : (height, width) or (height, width, 3), if each row is a picture
+        image_shape : (height, width) or (height, width, 3), if each row is an image
         title : of the page
         """
+        from eigenspace.analysis.rows import Rows
         from eigenspace.estimators.reporting import analysis_of, index_of
         from eigenspace.report.report import Report
-        from eigenspace.statistics.rows import Rows
 
         require_polars_threads("A report")
         model, rows = self._require_model(), None
@@ -159,7 +158,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if is_foreign(X) or self._prototype is not None:
             self._prototype = empty_like(X, (0,)) if is_foreign(X) else None
 
-    @naming_a_full_card
+    @translate_gpu_oom
     def _like_the_data(self, value: Any) -> Any:
         """Other libraries have no read-only arrays, so theirs are copies."""
         if self._prototype is None or not isinstance(value, np.ndarray):
@@ -202,7 +201,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return source
 
     def _map(self, source: Source, function: Callable[[Block], Array], width: int) -> Array:
-        function = across_gaps(function, self._require_model(), self.missing)
+        function = with_missing_policy(function, self._require_model(), self.missing)
         return on_device(source, self.device).map(function, width)
 
     def __sklearn_is_fitted__(self) -> bool:

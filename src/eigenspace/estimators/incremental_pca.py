@@ -3,21 +3,21 @@
 import warnings
 from typing import Any, Self
 
-from eigenspace.data.device import on_device
-from eigenspace.data.inputs import as_source
-from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.provenance import NO_PROVENANCE
-from eigenspace.data.source import WIDEST_EXACT, Source
+from eigenspace.analysis.limits import Limits, stream_limits
+from eigenspace.backend.arrays import Array
 from eigenspace.estimators.linear import LinearEstimator
-from eigenspace.fitting.readout import error_warning
-from eigenspace.fitting.resuming import fit_stream, pack_stream, unpack_stream
-from eigenspace.fitting.settings import Settings
-from eigenspace.fitting.stream import Stream
-from eigenspace.fitting.stream_settings import StreamSettings
-from eigenspace.linalg.arrays import Array
 from eigenspace.models.file import Archive
 from eigenspace.models.linear import LinearModel
-from eigenspace.statistics.limits import Limits, stream_limits
+from eigenspace.online.resuming import fit_stream, pack_stream, unpack_stream
+from eigenspace.online.settings import StreamSettings
+from eigenspace.online.solve import error_warning
+from eigenspace.online.stream import Stream
+from eigenspace.pca.settings import Settings
+from eigenspace.sources.device import on_device
+from eigenspace.sources.inputs import as_source
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.sources.provenance import NO_PROVENANCE
+from eigenspace.sources.source import WIDEST_EXACT, Source
 
 
 class IncrementalPCA(LinearEstimator):
@@ -130,8 +130,8 @@ class IncrementalPCA(LinearEstimator):
     @property
     def var_(self) -> Array:
         stream = self._require_stream()
-        marginals = stream.flushed().summary.marginals
-        variances = marginals.squares / (marginals.weight or 1)
+        statistics = stream.flushed().summary.statistics
+        variances = statistics.squares / (statistics.weight or 1)
         return self._like_the_data(variances.astype(stream.precision))
 
     @property

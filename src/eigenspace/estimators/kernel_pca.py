@@ -7,18 +7,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
-from eigenspace.data.device import on_device
-from eigenspace.data.inputs import as_source
-from eigenspace.data.source import Block, Source
+from eigenspace.backend.arrays import Array, like
 from eigenspace.estimators.base import Estimator, Fitted
-from eigenspace.fitting.kernel import fit_kernel
-from eigenspace.fitting.kernel_degeneracy import degeneracy
-from eigenspace.fitting.kernel_settings import KernelSettings
-from eigenspace.fitting.kernel_stream import LandmarkStream
-from eigenspace.linalg.arrays import Array, like
+from eigenspace.kernel_pca.build import degeneracy
+from eigenspace.kernel_pca.fit import fit_kernel
+from eigenspace.kernel_pca.nystrom import LandmarkStream
+from eigenspace.kernel_pca.settings import KernelSettings
 from eigenspace.models.file import Archive
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.kernel_file import pack_kernel, unpack_kernel
+from eigenspace.sources.device import on_device
+from eigenspace.sources.inputs import as_source
+from eigenspace.sources.source import Block, Source
 
 
 def _only(exists: Callable[[KernelModel], Any], read: Callable[[Any], Any], case: str) -> Fitted:
@@ -204,7 +204,7 @@ class KernelPCA(Estimator):
             stream = LandmarkStream.start(source, settings)
         else:
             (source := self._matching_source(X)).check()
-        stream = stream.asked(settings).added(on_device(source.at_hand(), self.device))
+        stream = stream.asked(settings).added(on_device(source.prepare(), self.device))
         self._stream, self._model = stream, None
         self._provenance = self._provenance.merge(source.provenance)
         self._remember_library(X)

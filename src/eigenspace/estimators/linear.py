@@ -7,26 +7,26 @@ from typing import Any, Self
 
 import numpy as np
 
-from eigenspace.data.device import on_device
-from eigenspace.data.inputs import checked_weights
-from eigenspace.data.labels import require_same_index
-from eigenspace.data.source import Block, Source
-from eigenspace.estimators.base import Estimator, Fitted
-from eigenspace.fitting.information import information_ratio
-from eigenspace.fitting.settings import invalid, is_count, is_in
-from eigenspace.linalg.arrays import Array, like, to_host
-from eigenspace.linalg.tiles import dense
-from eigenspace.models import gaussian
-from eigenspace.models.gaps import across_gaps, completed, leaving_gaps
-from eigenspace.models.linear import LinearModel
-from eigenspace.statistics.advice import Advice, advise
-from eigenspace.statistics.calibration import Calibration
-from eigenspace.statistics.limits import (
+from eigenspace.analysis.advice import Advice, advise
+from eigenspace.analysis.calibration import Calibration
+from eigenspace.analysis.limits import (
     Limits,
     checked_level,
     theoretical_limits,
 )
-from eigenspace.statistics.monitoring import Statistic, shares, t2_and_spe_of, with_weights
+from eigenspace.analysis.monitoring import Statistic, shares, t2_and_spe_of, with_weights
+from eigenspace.backend.arrays import Array, like, to_host
+from eigenspace.backend.tiles import dense
+from eigenspace.estimators.base import Estimator, Fitted
+from eigenspace.models import gaussian
+from eigenspace.models.linear import LinearModel
+from eigenspace.models.missing import completed, nan_for_incomplete, with_missing_policy
+from eigenspace.pca.information import information_ratio
+from eigenspace.pca.settings import invalid, is_count, is_in
+from eigenspace.sources.device import on_device
+from eigenspace.sources.inputs import checked_weights
+from eigenspace.sources.labels import require_same_index
+from eigenspace.sources.source import Block, Source
 
 
 class LinearEstimator(Estimator):
@@ -34,9 +34,11 @@ class LinearEstimator(Estimator):
     loadings_ = Fitted(lambda model: model.loadings)
     explained_variance_ = Fitted(lambda model: model.variances)
     explained_variance_ratio_ = Fitted(lambda model: model.ratios)
-    singular_values_ = Fitted(lambda model: np.sqrt(model.variances) * model.units.divisor**0.5)
-    mean_ = Fitted(lambda model: model.units.mean)
-    scale_ = Fitted(lambda model: model.units.scale)
+    singular_values_ = Fitted(
+        lambda model: np.sqrt(model.variances) * model.standardizer.divisor**0.5
+    )
+    mean_ = Fitted(lambda model: model.standardizer.mean)
+    scale_ = Fitted(lambda model: model.standardizer.scale)
     noise_variance_ = Fitted(lambda model: np.dtype(model.precision).type(model.noise_variance))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -58,7 +60,7 @@ class LinearEstimator(Estimator):
         source = self._scores_source(X)
         decode = functools.partial(model.decode, precision=source.precision)
         return on_device(source, self.device).map(
-            leaving_gaps(decode) if self.missing == "drop" else decode, model.n_columns
+            nan_for_incomplete(decode) if self.missing == "drop" else decode, model.n_columns
         )
 
     def complete(self, X: Any) -> Array:
@@ -101,7 +103,7 @@ class LinearEstimator(Estimator):
             raise invalid("limits", limits, "what limits() returns, or None")
         missing = "error" if self.missing == "error" else "drop"
         model, source = self._require_model(), on_device(self._matching_source(X), self.device)
-        values = source.map(across_gaps(t2_and_spe_of(model), model, missing), 2)
+        values = source.map(with_missing_policy(t2_and_spe_of(model), model, missing), 2)
         return ~((values[:, 0] <= limits.t2) & (values[:, 1] <= limits.spe))
 
     def shares(self, X: Any, statistic: Statistic = "spe") -> Array:
@@ -144,7 +146,7 @@ class LinearEstimator(Estimator):
             weights = checked_weights(sample_weight, len(scores))
         if not (used := (weights > 0) & ~np.isnan(scores)).any():
             raise ValueError(
-                "Every sample_weight is zero, or is that of a row with a gap. "
+                "Every sample_weight is zero, or is that of a row with a missing value. "
                 "Give some complete rows a positive weight."
             )
         return float(np.average(scores[used], weights=weights[used]))

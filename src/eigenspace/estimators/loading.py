@@ -6,8 +6,7 @@ from eigenspace.estimators.base import Estimator
 from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.kernel_pca import KernelPCA
 from eigenspace.estimators.pca import PCA
-from eigenspace.models.file import Archive, open_archive
-from eigenspace.models.provenance_file import unpack_provenance
+from eigenspace.models.file import Archive, open_archive, unpack_provenance
 
 _ESTIMATORS: dict[str, type[Estimator]] = {
     kind.__name__: kind for kind in (PCA, IncrementalPCA, KernelPCA)

@@ -3,14 +3,14 @@
 from operator import attrgetter
 from typing import Any
 
-from eigenspace.data.device import on_device
-from eigenspace.data.inputs import as_source
-from eigenspace.data.source import Source
 from eigenspace.estimators.base import Fitted
 from eigenspace.estimators.linear import LinearEstimator
-from eigenspace.fitting.fit import fit
-from eigenspace.fitting.settings import Settings
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
+from eigenspace.pca.fit import fit
+from eigenspace.pca.settings import Settings
+from eigenspace.sources.device import on_device
+from eigenspace.sources.inputs import as_source
+from eigenspace.sources.source import Source
 
 _read_settings = attrgetter(*Settings._fields)
 
@@ -28,13 +28,13 @@ class PCA(LinearEstimator):
         A count; a fraction of the variance to exceed; a rule; or None for all. A rule may keep
         none, and then warns.
     whiten : bool
-        Divide each score by its deviation. A null direction scores 0.
+        Divide each score by its standard deviation. A null direction scores 0.
     svd_solver : {"auto", "covariance_eigh", "dual", "full", "krylov", "arpack", "randomized"}
         The route. All give the same model. The last two select "krylov".
     center : bool
         Subtract the column means.
     scale : bool
-        Divide the columns by their deviations, so that their units play no part.
+        Divide the columns by their standard deviations, so that their units play no part.
     ddof : float
         Variances and deviations divide by n − ddof.
     missing : {"error", "drop", "impute"}

@@ -5,14 +5,14 @@ import math
 import sys
 from typing import Any
 
-from eigenspace.fitting.settings import invalid, is_count
-from eigenspace.linalg.devices import naming_a_full_card
-from eigenspace.statistics.analysis import Analysis
-from eigenspace.statistics.columns import AnyModel
-from eigenspace.statistics.rows import Rows
+from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.columns import AnyModel
+from eigenspace.analysis.rows import Rows
+from eigenspace.backend.devices import translate_gpu_oom
+from eigenspace.pca.settings import invalid, is_count
 
 
-@naming_a_full_card
+@translate_gpu_oom
 def analysis_of(
     model: AnyModel, rows: Rows | None, count: int | None, image_shape: tuple[int, ...] | None
 ) -> Analysis:

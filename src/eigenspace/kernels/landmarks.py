@@ -1,14 +1,16 @@
-"""The landmark map f(x) = k(x, L) W with WWᵀ = K_LL⁻¹, and the moments of its features."""
+"""The landmark map f(x) = k(x, L) W with WWᵀ = K_LL⁻¹, and the moments of its features.
+
+Landmarks are chosen by randomly pivoted Cholesky: each is drawn in proportion to the squared
+distance, in feature space, of a row from the span of those before it. So a small cluster gets some,
+and a lone outlier no more than one.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from eigenspace.data.source import Block
-from eigenspace.kernels.base import Kernel, Points, tile_side
-from eigenspace.kernels.expansion import over_shares, panels, prepared_like
-from eigenspace.kernels.pivots import indefinite_error
-from eigenspace.linalg.arrays import (
+from eigenspace.backend.arrays import (
     Array,
     Floats,
     diagonal,
@@ -16,18 +18,111 @@ from eigenspace.linalg.arrays import (
     like,
     namespace,
     ones_like,
+    row_squares,
     to_host,
 )
-from eigenspace.linalg.gram import gram
-from eigenspace.linalg.pairs import PRODUCT_ROUNDING, Pairs
-from eigenspace.linalg.products import dot
-from eigenspace.summaries.marginals import Marginals
+from eigenspace.backend.gram import gram
+from eigenspace.backend.products import dot
+from eigenspace.backend.threads import map_reduce, quiet_blas, split, thread_budget
+from eigenspace.eigen.eigenpairs import NULL, PRODUCT_ROUNDING, Eigenpairs
+from eigenspace.kernels.base import (
+    TILE_SIDE,
+    Kernel,
+    Points,
+    over_shares,
+    panels,
+    prepared_like,
+    tile_side,
+)
+from eigenspace.sources.source import Block
+from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import Sums
 
+_PROPOSALS = 128
+_INDEFINITE = -1e-6  # a residual below this share of the diagonal is not rounding
 _AFFORDABLE_AMPLIFICATION = 2e4  # of the rounding of the moments, by W
 _GRAM_ROWS = 1024
 _PANEL_ROWS = 256
+
+
+def indefinite_error(name: str) -> ValueError:
+    return ValueError(
+        f"Landmarks need a positive semidefinite kernel, and this {name} kernel is not. "
+        "Fit without n_landmarks."
+    )
+
+
+def choose_pivots(
+    kernel: Kernel, points: Points, count: int, seed: int
+) -> tuple[NDArray[np.intp], Floats]:
+    """The sorted places of `count` points, or of fewer if those span the rest.
+
+    With them comes the number of points that lie nearest to each, in feature space.
+    """
+    rng = np.random.default_rng(seed)
+    residuals, coarseness = kernel.summable_diagonal(points), kernel.coarseness(points)
+    # Each row is held to its own size, so that a huge one does not hide the others.
+    spanned = max(NULL, 100 * coarseness) * np.abs(residuals)
+    negative = min(_INDEFINITE, -1e4 * coarseness) * np.abs(residuals).max()
+    halves = residuals / 2
+    nearest, closeness = np.zeros(points.size, np.intp), np.full(points.size, -np.inf)
+    factor, pivots = np.empty((points.size, count)), list[int]()
+    spans = split(points.size, 2 * -(-points.size // (8 * TILE_SIDE)))
+    threaded = points.size >= 4 * TILE_SIDE and kernel.threadable
+
+    def extend(new: NDArray[np.intp], inverse: Array) -> None:
+        rank, tiler = len(pivots), kernel.against(points.picked(new))
+        known = factor[new, :rank]
+
+        def fill(rows: slice) -> None:
+            tile = tiler(points.part(rows), None)
+            near = tile - halves[new, None]
+            best = near.max(axis=0)
+            won = np.flatnonzero(best > closeness[rows])
+            nearest[rows][won], closeness[rows][won] = new[near[:, won].argmax(axis=0)], best[won]
+            left = tile.T + kernel.constant
+            left -= factor[rows, :rank] @ known.T
+            factor[rows, rank : rank + len(new)] = added = left @ inverse.T
+            residuals[rows] -= row_squares(added)
+
+        map_reduce(fill, spans, lambda *_: None, thread_budget() if threaded else 1)
+        residuals[new] = 0
+        pivots.extend(new)
+
+    with quiet_blas(threaded):
+        while len(pivots) < count:
+            if residuals.min() < negative and not kernel.definite:
+                raise indefinite_error(kernel.name)
+            chances = np.where(residuals > spanned, residuals, 0)
+            if not chances.any():
+                break
+            proposed = rng.choice(points.size, _PROPOSALS, p=chances / chances.sum())
+            candidates, known = points.picked(proposed), factor[proposed, : len(pivots)]
+            matrix = kernel.between(candidates, candidates) + kernel.constant - known @ known.T
+            residuals[proposed] = matrix.diagonal()
+            bars = np.maximum(matrix.diagonal() * rng.random(_PROPOSALS), spanned[proposed])
+            accepted, triangle = _accept(matrix, bars, count - len(pivots))
+            if accepted:
+                extend(proposed[accepted], np.linalg.inv(triangle))
+    places = np.unique(np.array(pivots or [0], dtype=np.intp))
+    return places, np.maximum(np.bincount(nearest, minlength=points.size)[places], 1.0)
+
+
+def _accept(matrix: Floats, bars: Floats, most: int) -> tuple[list[int], Floats]:
+    """The proposals whose residual still clears its bar in their turn, with their factor.
+
+    This rejection step gives a whole block the law of draws made one at a time.
+    """
+    accepted: list[int] = []
+    rows, residuals = np.zeros_like(matrix), matrix.diagonal().copy()
+    for i in range(len(matrix)):
+        if residuals[i] > bars[i] and len(accepted) < most:
+            done = rows[: len(accepted)]
+            rows[len(accepted)] = row = (matrix[i] - done[:, i] @ done) / residuals[i] ** 0.5
+            residuals -= row * row
+            accepted.append(i)
+    return accepted, np.tril(rows[: len(accepted), accepted].T)
 
 
 class Tally(NamedTuple):
@@ -90,7 +185,7 @@ class LandmarkMap(NamedTuple):
         scores = solve_triangular(self.whitener.T, directions.T, lower=True, check_finite=False).T
         return np.asarray(scores - (directions @ self._origin_features)[:, None])
 
-    def shortfall(self, sample: Array, pairs: Pairs, mean: Floats, n_rows: int) -> float:
+    def shortfall(self, sample: Array, pairs: Eigenpairs, mean: Floats, n_rows: int) -> float:
         """An estimate, from a sample of the rows, of the most that any eigenvalue is too low.
 
         To first order that is uᵀRu, for its unit scores u and the residual kernel R = K − FFᵀ.
@@ -137,20 +232,20 @@ class LandmarkMap(NamedTuple):
 
     def features(self, tally: Tally) -> tuple[Moments, float]:
         """The moments of f(x) less f of the origin, and the trace of K that the map misses."""
-        (marginals, scatter, rounding), whitener = tally.moments, self.whitener
-        mean = marginals.mean
+        (statistics, scatter, rounding), whitener = tally.moments, self.whitener
+        mean = statistics.mean
         if self.postponed:
             moved = like(scatter, whitener)
             scatter = _times_upper(_times_upper(scatter, moved).T, moved)
             mean, rounding = mean @ whitener, np.einsum("i,ij,ij->j", rounding, whitener, whitener)
         squares = np.maximum(diagonal(scatter), 0)
-        marginals = Marginals(marginals.n_rows, marginals.weight, mean, 0 * mean, squares)
+        statistics = ColumnStatistics(statistics.n_rows, statistics.weight, mean, 0 * mean, squares)
         centre = mean + self._origin_features
-        missed = tally.trace - squares.sum() - marginals.weight * (centre @ centre)
+        missed = tally.trace - squares.sum() - statistics.weight * (centre @ centre)
         slack = rounding.sum() + PRODUCT_ROUNDING["float64"] * tally.trace
         if missed < -1e-6 * abs(tally.trace):
             raise indefinite_error(self.kernel.name)
-        return Moments(marginals, scatter, rounding), float(max(missed, 0) + slack)
+        return Moments(statistics, scatter, rounding), float(max(missed, 0) + slack)
 
 
 def _times_upper(rows: Array, upper: Array) -> Array:

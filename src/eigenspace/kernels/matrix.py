@@ -9,8 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, tile_side
-from eigenspace.linalg.arrays import (
+from eigenspace.backend.arrays import (
     Array,
     Floats,
     diagonal,
@@ -20,12 +19,12 @@ from eigenspace.linalg.arrays import (
     ones_like,
     to_host,
 )
-from eigenspace.linalg.distances import entries_per_row
-from eigenspace.linalg.memory import memory_for, memory_limit
-from eigenspace.linalg.products import dot
-from eigenspace.linalg.thin import tall_dot
-from eigenspace.linalg.threads import map_reduce, split, thread_budget, while_wanted
-from eigenspace.linalg.tiles import aligned_empty, aligned_rows, runs
+from eigenspace.backend.distances import entries_per_row
+from eigenspace.backend.memory import memory_for, memory_limit
+from eigenspace.backend.products import dot, tall_dot
+from eigenspace.backend.threads import cancellable, map_reduce, split, thread_budget
+from eigenspace.backend.tiles import aligned_empty, aligned_rows, runs
+from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, tile_side
 
 MOST_ROWS_WHOLE = 20_000
 _MOST_ROWS_HELD = 1100
@@ -149,7 +148,7 @@ class KernelMatrix:
     def _tiles(self, share: list[tuple[int, int]]) -> Iterator[_Tile]:
         for i, places in itertools.groupby(share, itemgetter(0)):
             tiler = None
-            for place in while_wanted(places):
+            for place in cancellable(places):
                 tile = kept = self._kept.get(place)
                 if kept is None or not self._filled:
                     tiler = tiler or self.kernel.against(self._panels[i])

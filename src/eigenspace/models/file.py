@@ -1,6 +1,7 @@
 """The model file: an `.npz` archive of plain arrays with a JSON header. Nothing is pickled."""
 
 import dataclasses
+import itertools
 import json
 import math
 import os
@@ -13,18 +14,43 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from eigenspace.data.atomic import atomic_write
-from eigenspace.data.labels import ColumnLabels
-from eigenspace.linalg.arrays import Floats
+from eigenspace.backend.arrays import Floats
+from eigenspace.io.atomic import atomic_write
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import Imputation, LinearModel
-from eigenspace.models.overwriting import require_replaceable
-from eigenspace.models.tail import Tail
-from eigenspace.summaries.units import Units
-from eigenspace.summaries.weights import WeightMoments
+from eigenspace.models.residual_spectrum import ResidualSpectrum
+from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.sources.labels import ColumnLabels
+from eigenspace.sources.provenance import Fingerprint, Provenance
+from eigenspace.sources.read_options import SAVED, ReadOptions
+from eigenspace.summaries.columns import WeightMoments
 
+_HEADER = "header.npy"
+_FIRST_NAME_OFFSET = 30  # in a ZIP file
+_MOST_HEADER_BYTES = 1 << 20
 FORMAT = "eigenspace"
 VERSION = 2
+
+
+def require_replaceable(path: str | os.PathLike[str]) -> None:
+    """Refuse to save a model over anything else. Data is often named `.npz` too."""
+    target = Path(path)
+    if target.is_file() and target.stat().st_size and not _is_model(target):
+        raise FileExistsError(
+            f"{path} exists and is not an eigenspace model, so it was not replaced. "
+            "Choose another name, or delete it first."
+        )
+
+
+def _is_model(path: Path) -> bool:
+    try:
+        with zipfile.ZipFile(path) as archive, archive.open(_HEADER) as header:
+            text = header.read(_MOST_HEADER_BYTES).replace(b"\0", b"")  # NumPy stores UTF-32
+        return b'"format": "eigenspace"' in text
+    except Exception:  # damage shows as an error of any kind, and a model starts with its header
+        with path.open("rb") as file:
+            start = file.read(_FIRST_NAME_OFFSET + len(_HEADER))
+        return start.startswith(b"PK") and start.endswith(_HEADER.encode())
 
 
 class Archive(NamedTuple):
@@ -127,26 +153,26 @@ def common_fields(header: Mapping[str, Any]) -> dict[str, Any]:
 
 def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any]) -> Archive:
     """A model, with the name and the constructor arguments of the estimator that loads it."""
-    units = model.units
+    standardizer = model.standardizer
     header = {
         **common_header(model, estimator, parameters),
         "weight": model.weight,
         "fractional_weights": model.fractional_weights,
-        "centered": units.centered,
-        "divisor": units.divisor,
+        "centered": standardizer.centered,
+        "divisor": standardizer.divisor,
         "dropped_variance": model.dropped_variance,
-        "dropped_norms": model.tail and model.tail.norms(),
+        "dropped_norms": model.residual_spectrum and model.residual_spectrum.norms(),
         "whiten": model.whiten,
         "ignored_columns": model.ignored,
     }
-    origin, remainder = units.shift("float64")
+    origin, remainder = standardizer.shift("float64")
     arrays = {
         "components": model.components,
         "explained_variance": model.variances,
         "mean": origin,
         "mean_remainder": remainder,
-        "scale": units.scale,
-        "column_variance": units.variances,
+        "scale": standardizer.scale,
+        "column_variance": standardizer.variances,
     }
     if model.imputation:
         arrays |= {f"imputation_{name}": a for name, a in model.imputation._asdict().items()}
@@ -163,19 +189,19 @@ def unpack_linear(archive: Archive) -> LinearModel:
         components=floats("components", k, d),
         variances=floats("explained_variance", k),
         dropped_variance=float(header["dropped_variance"]),
-        units=Units(
+        standardizer=Standardizer(
             mean, remainder, scale, variances, float(header["divisor"]), header["centered"]
         ),
         weight=float(header["weight"]),
         whiten=bool(header["whiten"]),
         **common_fields(header),
-        tail=header["dropped_norms"] and _tail(*header["dropped_norms"]),
+        residual_spectrum=header["dropped_norms"] and _tail(*header["dropped_norms"]),
         fractional_weights=weight_moments(header.get("fractional_weights")),
         ignored=tuple(map(range(d).index, header.get("ignored_columns", ()))),
         imputation=_imputation(archive, d, k) if "imputation_variances" in archive.arrays else None,
     )
     require_consistent(model)
-    if not (model.dropped_variance >= 0 and model.units.divisor > 0 and model.weight > 0):
+    if not (model.dropped_variance >= 0 and model.standardizer.divisor > 0 and model.weight > 0):
         raise ValueError("its totals are negative or missing")
     if (scale <= 0).any() or (variances < 0).any() or (model.variances < 0).any():
         raise ValueError("it has a negative variance or scale")
@@ -196,18 +222,39 @@ def _imputation(archive: Archive, d: int, k: int) -> Imputation:
     )
 
 
-def _tail(norm2: float, norm3: float) -> Tail:
+def _tail(norm2: float, norm3: float) -> ResidualSpectrum:
     if not (0 <= norm2 < math.inf and 0 <= norm3 < math.inf):
         raise ValueError("the norms of its dropped variances are negative or missing")
-    return Tail(np.zeros(0), float(norm2), float(norm3))
+    return ResidualSpectrum(np.zeros(0), float(norm2), float(norm3))
 
 
 def require_consistent(model: Any) -> None:
     """Check what a model of any kind says of its columns."""
     d, names = model.n_columns, model.names
     if model.image_shape and math.prod(model.image_shape) != d:
-        raise ValueError(f"pictures of shape {model.image_shape} do not have {d} values")
+        raise ValueError(f"images of shape {model.image_shape} do not have {d} values")
     if names is not None and len(names) != d:
         raise ValueError(f"it names {len(names)} of {d} columns")
     if model.precision not in ("float32", "float64"):
         raise ValueError(f"its precision is {model.precision!r}")
+
+
+def with_provenance(archive: Archive, provenance: Provenance) -> Archive:
+    reading = {name: value for name in SAVED if (value := getattr(provenance.reading, name))}
+    rows = [
+        (file, signature, *mark)
+        for file, (marks, signature) in enumerate(provenance.learned)
+        for mark in marks
+    ]
+    learned = {"learned": np.array(rows, dtype=np.uint64)} if rows else {}
+    return Archive({**archive.header, "reading": reading}, {**archive.arrays, **learned})
+
+
+def unpack_provenance(archive: Archive) -> Provenance:
+    """Format version 1 has none."""
+    rows = np.reshape(archive.arrays.get("learned", []), (-1, 4)).tolist()
+    learned = tuple(
+        Fingerprint(tuple((n, digest) for *_, n, digest in own), signature)
+        for (_, signature), own in itertools.groupby(rows, key=lambda row: row[:2])
+    )
+    return Provenance(ReadOptions(**archive.header.get("reading", {})), learned)

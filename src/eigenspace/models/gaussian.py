@@ -7,33 +7,39 @@ rows off the subspace are impossible.
 
 import numpy as np
 
-from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import Array, Floats, like
-from eigenspace.linalg.memory import require_memory
+from eigenspace.backend.arrays import Array, Floats, like
+from eigenspace.backend.memory import require_memory
 from eigenspace.models.linear import LinearModel
+from eigenspace.sources.source import Block
 
 _OFF_SUBSPACE = 1e-10
 
 
 def covariance(model: LinearModel) -> Floats:
-    return _matrix(model, model.variances, model.noise_variance, model.units.scale)
+    return _matrix(model, model.variances, model.noise_variance, model.standardizer.scale)
 
 
 def precision(model: LinearModel) -> Floats:
     noise = model.noise_variance
-    return _matrix(model, model.inverse_deviations**2, noise and 1 / noise, 1 / model.units.scale)
+    return _matrix(
+        model, model.inverse_deviations**2, noise and 1 / noise, 1 / model.standardizer.scale
+    )
 
 
 def log_likelihood(model: LinearModel, block: Block) -> Array:
     """The log density of each row, as one column."""
-    noise, sizes, weights = model.noise_variance, model.units.variances, np.ones(model.n_columns)
+    noise, sizes, weights = (
+        model.noise_variance,
+        model.standardizer.variances,
+        np.ones(model.n_columns),
+    )
     if not noise:  # then residuals only tell whether a row is off, in each column's own units
         weights = np.maximum(sizes, sizes[sizes > 0].min(initial=1)) ** -0.5
     model = model.without_nulls
     scores, residuals = model.split(block, weights)
     distances = ((scores * model.inverse_deviations) ** 2).sum(axis=1)
     log_volume = np.log(2 * np.pi * model.variances).sum()
-    log_volume += 2 * np.log(model.units.scale).sum()
+    log_volume += 2 * np.log(model.standardizer.scale).sum()
     if noise:
         distances += residuals / noise
         log_volume += model.n_residual * np.log(2 * np.pi * noise)

@@ -7,15 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from eigenspace.data.source import Block
-from eigenspace.kernels.base import Kernel, Points
-from eigenspace.kernels.expansion import expand, prepared_like
+from eigenspace.backend.arrays import Array, Floats, Precision, like, place_of, to_host
+from eigenspace.kernels.base import Kernel, Points, expand, prepared_like
 from eigenspace.kernels.functions import Precomputed
 from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
-from eigenspace.linalg.arrays import Array, Floats, Precision, like, place_of, to_host
 from eigenspace.models.base import Diagnostics, Model
-from eigenspace.models.kernel_decoder import Decoder, LinearDecoder
 from eigenspace.models.linear import finite_result
+from eigenspace.models.preimage import Decoder, LinearDecoder
+from eigenspace.sources.source import Block
 
 
 @dataclass(frozen=True, eq=False)

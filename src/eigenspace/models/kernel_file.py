@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from eigenspace.kernels.frame import Frame
+from eigenspace.backend.arrays import Array, is_sparse
 from eigenspace.kernels.functions import KERNELS, Custom
-from eigenspace.linalg.arrays import Array, is_sparse
 from eigenspace.models.file import (
     Archive,
     common_fields,
@@ -17,8 +16,9 @@ from eigenspace.models.file import (
     unpack_linear,
 )
 from eigenspace.models.kernel import KernelModel
-from eigenspace.models.kernel_decoder import Decoder
 from eigenspace.models.linear import LinearModel
+from eigenspace.models.preimage import Decoder
+from eigenspace.preprocess.frame import Frame
 
 ESTIMATOR = "KernelPCA"
 _CSR_PARTS = ("data", "indices", "indptr")

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import (
+from eigenspace.backend.arrays import (
     Array,
     Floats,
     Precision,
@@ -22,9 +21,9 @@ from eigenspace.linalg.arrays import (
     row_squares,
     to_host,
 )
-from eigenspace.linalg.devices import on_gpu
-from eigenspace.linalg.thin import tall_dot
-from eigenspace.linalg.tiles import (
+from eigenspace.backend.devices import on_gpu
+from eigenspace.backend.products import tall_dot
+from eigenspace.backend.tiles import (
     aligned_rows,
     dense,
     runs,
@@ -33,9 +32,10 @@ from eigenspace.linalg.tiles import (
     tile_height,
 )
 from eigenspace.models.base import Diagnostics, Model
-from eigenspace.models.tail import Tail
-from eigenspace.summaries.units import Units
-from eigenspace.summaries.weights import WeightMoments, effective_size
+from eigenspace.models.residual_spectrum import ResidualSpectrum
+from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.sources.source import Block
+from eigenspace.summaries.columns import WeightMoments, effective_size
 
 # How far the terms of a score may exceed its deviation before their rounding starts to matter.
 _AFFORDABLE_CANCELLATION = {"float32": 200.0, "float64": 2000.0}
@@ -66,7 +66,7 @@ class LinearModel(Model):
     components: Floats  # k × d, orthonormal rows
     variances: Floats
     dropped_variance: float
-    units: Units
+    standardizer: Standardizer
     n_rows: int
     weight: float
     whiten: bool
@@ -74,7 +74,9 @@ class LinearModel(Model):
     names: tuple[str, ...] | None
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
-    tail: Tail | None = None  # None unless the route that ran could tell it at next to no cost
+    residual_spectrum: ResidualSpectrum | None = (
+        None  # None unless the route that ran could tell it at next to no cost
+    )
     fractional_weights: WeightMoments | None = None  # None for frequencies
     ignored: tuple[int, ...] = ()  # columns with too few values, which count as zeros in any row
     imputation: Imputation | None = None
@@ -94,7 +96,7 @@ class LinearModel(Model):
 
     @property
     def mean(self) -> Floats:
-        return self.units.mean
+        return self.standardizer.mean
 
     @property
     def ratios(self) -> Floats:
@@ -112,7 +114,11 @@ class LinearModel(Model):
     @property
     def known_variances(self) -> Floats:
         """Those of the components, and any dropped ones that the route found too."""
-        values = self.tail.after(self.variances).values if self.tail else self.variances
+        values = (
+            self.residual_spectrum.after(self.variances).values
+            if self.residual_spectrum
+            else self.variances
+        )
         return np.maximum(values, 0)
 
     @property
@@ -127,7 +133,7 @@ class LinearModel(Model):
     @cached_property
     def leaves_rows_sparse(self) -> bool:
         """Whether no column of sparse rows has to be shifted, which would fill it."""
-        origin = self.units.shift("float64", sparse=True).origin
+        origin = self.standardizer.shift("float64", sparse=True).origin
         return origin is None or not origin.any()
 
     @property
@@ -150,7 +156,8 @@ class LinearModel(Model):
             components=self.components[:count].copy(),
             variances=self.variances[:count].copy(),
             dropped_variance=self.dropped_variance + float(self.variances[count:].sum()),
-            tail=self.tail and self.tail.after(self.variances[count:]),
+            residual_spectrum=self.residual_spectrum
+            and self.residual_spectrum.after(self.variances[count:]),
             imputation=self.imputation and self.imputation.truncated(count),
         )
 
@@ -192,19 +199,19 @@ class LinearModel(Model):
 
     def squared_errors(self, block: Block) -> Floats:
         """The squared distance, in original units, of each row from its reconstruction."""
-        return self.split(block, self.units.scale)[1]
+        return self.split(block, self.standardizer.scale)[1]
 
     def _encode_row(self, row: Array) -> Floats:
-        units = self.units
-        z = (to_host(row[0]) - units.origin - units.offset) / units.scale
+        standardizer = self.standardizer
+        z = (to_host(row[0]) - standardizer.origin - standardizer.offset) / standardizer.scale
         scores: Floats = np.dot(self.components, z)[None, :]
         return scores * self.inverse_deviations if self.whiten else scores
 
     def _split_dense(self, values: Array, weights: Floats) -> tuple[Floats, Floats]:
-        origin, remainder = self.units.shift("float64")
+        origin, remainder = self.standardizer.shift("float64")
         z = shifted(values, origin, "float64")
         z -= like(z, remainder)
-        z /= like(z, self.units.scale)
+        z /= like(z, self.standardizer.scale)
         components = like(z, self.components)
         scores = z @ components.T
         z -= scores @ components
@@ -213,10 +220,10 @@ class LinearModel(Model):
 
     def _split_sparse(self, values: Array, weights: Floats) -> tuple[Floats, Floats]:
         """Expands the square, and makes dense only the rows where that cancels."""
-        origin, remainder = self.units.shift("float64", sparse=True)
+        origin, remainder = self.standardizer.shift("float64", sparse=True)
         z, centre = (
-            shifted(values, origin, "float64") / self.units.scale,
-            remainder / self.units.scale,
+            shifted(values, origin, "float64") / self.standardizer.scale,
+            remainder / self.standardizer.scale,
         )
         scores = z @ self.components.T - self.components @ centre
         # In weighted units the residual is z − (1, t) @ basis.
@@ -232,30 +239,34 @@ class LinearModel(Model):
 
     @cached_property
     def _suits_float32(self) -> bool:
-        return self.units.suit_float32
+        return self.standardizer.suit_float32
 
     def _decoder(self) -> Floats:
         gains = np.sqrt(self.variances)[:, None] if self.whiten else 1.0
-        return np.vstack([self.components * gains * self.units.scale, self.units.mean])
+        return np.vstack(
+            [self.components * gains * self.standardizer.scale, self.standardizer.mean]
+        )
 
     def _encoder(self, precision: Precision, rows: Array) -> _Encoder:
         """The cheapest way to score that rounding allows: float32 and no shift, if it can be."""
-        units, sparse = self.units, is_sparse(rows)
+        standardizer, sparse = self.standardizer, is_sparse(rows)
         matrix = self.components * self.inverse_deviations[:, None]  # the only copy of the model
         squares = np.square(matrix, out=matrix)
 
         def cancellation(sizes: Floats) -> float:
             return float(np.sqrt(np.max(squares @ sizes, initial=1)))
 
-        worst = cancellation(units.variances)
+        worst = cancellation(standardizer.variances)
         if sparse or worst > _AFFORDABLE_CANCELLATION["float32"] or not self._suits_float32:
             precision = "float64"
-        unshifted = cancellation(units.variances + (units.mean / units.scale) ** 2)
+        unshifted = cancellation(
+            standardizer.variances + (standardizer.mean / standardizer.scale) ** 2
+        )
         near_zero = unshifted <= _AFFORDABLE_CANCELLATION[precision]
         needed = not near_zero or (not self.whiten and not self.variances.all())
-        origin, remainder = units.shift(precision, sparse=sparse, needed=needed)
+        origin, remainder = standardizer.shift(precision, sparse=sparse, needed=needed)
         matrix = matrix.reshape(self.n_columns, self.n_components)
-        np.divide(self.components.T, units.scale[:, None], out=matrix)
+        np.divide(self.components.T, standardizer.scale[:, None], out=matrix)
         if self.whiten:
             matrix *= self.inverse_deviations
         bias = remainder @ matrix

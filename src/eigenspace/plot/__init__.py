@@ -10,9 +10,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from eigenspace.fitting.settings import invalid, is_count
+from eigenspace.pca.settings import invalid, is_count
 from eigenspace.plot.drawing import Painter, paint_gallery
-from eigenspace.report import charts, pictures
+from eigenspace.report import charts, images
 from eigenspace.report.curves import abscissa
 from eigenspace.report.geometry import geometry as _geometry
 from eigenspace.report.marks import Chart
@@ -138,14 +138,14 @@ def geometry(
 
 
 def eigen_images(model: Any, X: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """The mean and the first components as pictures. `X` is optional."""
-    gallery = pictures.eigen_images(_report(model, X, options).analysis)
+    """The mean and the first components as images. `X` is optional."""
+    gallery = images.eigen_images(_report(model, X, options).analysis)
     return paint_gallery(_axes(ax), gallery)
 
 
 def reconstructions(model: Any, X: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """Some of the pictures, rebuilt from more and more components."""
-    gallery = pictures.reconstructions(_report(model, X, options).analysis)
+    """Some of the images, rebuilt from more and more components."""
+    gallery = images.reconstructions(_report(model, X, options).analysis)
     return paint_gallery(_axes(ax), gallery)
 
 

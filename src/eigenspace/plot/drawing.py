@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.backend.arrays import Floats
 from eigenspace.plot.labels import AS_TEXT, Labels
 from eigenspace.report.marks import (
     GREY,

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
 from matplotlib.text import Text
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.backend.arrays import Floats
 from eigenspace.report.marks import GREY
 
 AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # `$` in a name is no formula

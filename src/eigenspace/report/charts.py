@@ -4,7 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.survey import SPE, T2
+from eigenspace.analysis.table import plain
+from eigenspace.analysis.tables import Tables
+from eigenspace.backend.arrays import Floats
 from eigenspace.report.curves import Abscissa, thinned
 from eigenspace.report.marks import (
     BLUE,
@@ -22,10 +26,6 @@ from eigenspace.report.marks import (
     Mark,
     Rule,
 )
-from eigenspace.statistics.analysis import Analysis
-from eigenspace.statistics.survey import SPE, T2
-from eigenspace.statistics.table import plain
-from eigenspace.statistics.tables import Tables
 
 _FEWEST_BARS, _MOST_BARS = 15, 60
 _DWARFING = 30
@@ -157,12 +157,17 @@ def loading_curves(analysis: Analysis, along: Abscissa, components: Sequence[int
 
 
 def mean_curve(analysis: Analysis, along: Abscissa) -> Chart:
-    units = analysis.linear.units
-    reach = 2 * units.scale * np.sqrt(units.variances)
+    standardizer = analysis.linear.standardizer
+    reach = 2 * standardizer.scale * np.sqrt(standardizer.variances)
     marks = (
-        Line(thinned(along.places, units.mean + reach), GREY, "hair", "± 2 deviations"),
-        Line(thinned(along.places, units.mean - reach), GREY, "hair"),
-        Line(thinned(along.places, units.mean), INK, legend="mean"),
+        Line(
+            thinned(along.places, standardizer.mean + reach),
+            GREY,
+            "hair",
+            "± 2 standard deviations",
+        ),
+        Line(thinned(along.places, standardizer.mean - reach), GREY, "hair"),
+        Line(thinned(along.places, standardizer.mean), INK, legend="mean"),
     )
     return Chart("The mean curve", "", (Axis(plain(along.title)), Axis("Value")), marks)
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.supplements import Supplement
+from eigenspace.analysis.table import plain
+from eigenspace.analysis.tables import Tables
+from eigenspace.backend.arrays import Floats
 from eigenspace.report.marks import BLUE, PALE, PALETTE, RAMP, Cloud, Colouring, Group
-from eigenspace.statistics.analysis import Analysis
-from eigenspace.statistics.supplements import Supplement
-from eigenspace.statistics.table import plain
-from eigenspace.statistics.tables import Tables
 
 _MOST_COLOURINGS = 8
 _LONGEST_NAME = 40

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.backend.arrays import Floats
 from eigenspace.models.linear import LinearModel
 
 _FEWEST = 20

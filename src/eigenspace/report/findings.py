@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.columns import swamping_column
+from eigenspace.analysis.supplements import Supplement
+from eigenspace.analysis.table import plain
+from eigenspace.analysis.tables import Tables
 from eigenspace.models.kernel import KernelModel
 from eigenspace.report.charts import component_title, percent
 from eigenspace.report.curves import abscissa
-from eigenspace.statistics.analysis import Analysis
-from eigenspace.statistics.columns import swamping_column
-from eigenspace.statistics.supplements import Supplement
-from eigenspace.statistics.table import plain
-from eigenspace.statistics.tables import Tables
 
 NAME = re.compile("\u2068(.*?)\u2069")  # Unicode's isolates, which `plain` keeps out of names
 _MOST_COMPONENTS, _MOST_LISTED, _MOST_DRIVERS, _MOST_ROWS = 4, 6, 5, 3
@@ -51,7 +51,7 @@ def blame(analysis: Analysis, row: int) -> str:
     """The columns that have most to do with one of the unusual rows."""
     model, unusual = analysis.linear, analysis.unusual
     shares = unusual.shares[row]
-    deviations = model.units.scale * np.sqrt(model.units.variances)
+    deviations = model.standardizer.scale * np.sqrt(model.standardizer.variances)
     top = np.argsort(-shares, kind="stable")[:3]
     parts = []
     for column in top[shares[top] >= shares.max() / 3]:
@@ -95,7 +95,7 @@ def _data(analysis: Analysis) -> Iterator[str]:
     shape = f"{counted(model.n_rows, 'row')} and {counted(model.n_columns, 'column')}"
     if model.image_shape:
         height, width = model.image_shape[:2]
-        shape = f"{counted(model.n_rows, 'picture')} of {width} × {height} pixels"
+        shape = f"{counted(model.n_rows, 'image')} of {width} × {height} pixels"
     if isinstance(model, KernelModel):
         scaled = ", scaled to unit variance," * analysis.is_scaled
         parameters = ", ".join(f"{k} {value:.4g}" for k, value in model.kernel.parameters.items())
@@ -103,9 +103,9 @@ def _data(analysis: Analysis) -> Iterator[str]:
         landmarks = f" through {model.rows.shape[0]:,} landmarks" * (model.eigenvectors is None)
         yield f"The model was fitted on {shape}{scaled} with the {kernel}{landmarks}."
     else:
-        units = model.units
-        centring = "centred" if units.centered else "not centred"
-        link = "and" if units.centered == analysis.is_scaled else "but"
+        standardizer = model.standardizer
+        centring = "centred" if standardizer.centered else "not centred"
+        link = "and" if standardizer.centered == analysis.is_scaled else "but"
         scaling = "scaled so that each column counts alike" if analysis.is_scaled else "not scaled"
         yield f"The model was fitted on {shape}, {centring} {link} {scaling}."
         if survey.is_weighted:
@@ -120,7 +120,9 @@ def _data(analysis: Analysis) -> Iterator[str]:
                 "The rules, ties and limits take that for the number of rows. If the weights are "
                 "not frequencies, scale them to a mean of 1."
             )
-        constant = np.setdiff1d(np.flatnonzero(units.variances == 0), np.array(model.ignored, int))
+        constant = np.setdiff1d(
+            np.flatnonzero(standardizer.variances == 0), np.array(model.ignored, int)
+        )
         if len(constant) and not model.image_shape:
             which = _listed([named(names[c]) for c in constant[:_MOST_LISTED]], len(constant))
             yield f"Constant, and so of no effect: {which}."
@@ -129,7 +131,7 @@ def _data(analysis: Analysis) -> Iterator[str]:
         yield "The rows on this page are other ones, or are weighted otherwise."
     is_told = model.diagnostics.missing and analysis.is_of_fitted_rows and not survey.is_weighted
     if (n_left := survey.n_read - survey.n_rows) and not is_told:
-        yield f"It leaves out {counted(n_left, 'row')} for gaps or a weight of 0."
+        yield f"It leaves out {counted(n_left, 'row')} for missing values or a weight of 0."
     if aside := analysis.rows.set_aside:
         reasons = [f"{named(name)} ({why})" for name, why in list(aside.items())[:_MOST_LISTED]]
         yield f"Not analysed: {_listed(reasons, len(aside))}."
@@ -207,7 +209,7 @@ def _drivers(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
             yield (
                 "It is mostly brightness: hardly any pixel goes against the rest."
                 if one_way
-                else "It sets some parts of the pictures against others, as its eigen-image shows."
+                else "It sets some parts of the images against others, as its eigen-image shows."
             )
         return
     if analysis.is_linear and abscissa(analysis.linear):

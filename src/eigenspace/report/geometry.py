@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.columns import column_scales
+from eigenspace.analysis.table import plain
+from eigenspace.backend.arrays import Floats
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
 from eigenspace.report.marks import GREY, INK, ORANGE, PALE, Axis, Chart, Dots, Line, Mark
-from eigenspace.statistics.analysis import Analysis
-from eigenspace.statistics.columns import column_scales
-from eigenspace.statistics.table import plain
 
 _MOST_ERRORS = 200
 _REACH = 2  # deviations, to either side
@@ -46,8 +46,9 @@ def geometry(analysis: Analysis) -> Chart:
             marks.append(Line(centre + np.array([-axis, axis]), INK, end=f"PC{number}"))
         some = f"{len(few)} of the rows" if len(few) < analysis.survey.n_rows else "each row"
         caption = (
-            f"Each axis spans {_REACH} deviations to either side. Thin lines project {some} onto "
-            f"{onto}, which makes the sum of their squares over all rows as small as it can be."
+            f"Each axis spans {_REACH} standard deviations to either side. Thin lines project "
+            f"{some} onto {onto}, which makes the sum of their squares over all rows as small as "
+            "it can be."
         )
     else:
         marks.append(Dots(centre + z))

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.analysis.analysis import MOST_SHOWN, Analysis
+from eigenspace.analysis.table import Table, plain
+from eigenspace.analysis.tables import Tables
+from eigenspace.backend.arrays import Floats
 from eigenspace.report.findings import blame, counted, signed
-from eigenspace.statistics.analysis import MOST_SHOWN, Analysis
-from eigenspace.statistics.table import Table, plain
-from eigenspace.statistics.tables import Tables
 
 _MOST_VARIANCES = 12
 _MOST_ROWS = 30

@@ -9,7 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.backend.arrays import Floats
 
 # Okabe and Ito's colours that show on white, then Paul Tol's. Shapes differ as well.
 PALETTE = (

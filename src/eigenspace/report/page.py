@@ -13,16 +13,16 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from eigenspace.report import charts, grids, pictures
+from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.survey import SAMPLE
+from eigenspace.analysis.table import plain
+from eigenspace.analysis.tables import Tables
+from eigenspace.report import charts, grids, images
 from eigenspace.report.curves import abscissa
 from eigenspace.report.findings import NAME, Finding, the_first
 from eigenspace.report.geometry import geometry, has_geometry
 from eigenspace.report.grids import Grid
 from eigenspace.report.marks import Chart, Cloud, Gallery, Picture
-from eigenspace.statistics.analysis import Analysis
-from eigenspace.statistics.survey import SAMPLE
-from eigenspace.statistics.table import plain
-from eigenspace.statistics.tables import Tables
 
 _MOST_PANELS = 6
 _DIGITS = 5  # of the range of a coordinate
@@ -86,10 +86,10 @@ def _sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
     first = range(min(max(analysis.kept, 2), analysis.shown, _MOST_PANELS))
     strips = []
     if linear and is_pictures:
-        strips = [Strip([pictures.eigen_images(analysis), pictures.reconstructions(analysis)])]
+        strips = [Strip([images.eigen_images(analysis), images.reconstructions(analysis)])]
     elif along:
         curves = [charts.loading_curves(analysis, along, [i]) for i in first]
-        curves[:0] = [charts.mean_curve(analysis, along)] * analysis.linear.units.centered
+        curves[:0] = [charts.mean_curve(analysis, along)] * analysis.linear.standardizer.centered
         strips = [Strip(curves[:_MOST_PANELS], 2)]
     elif is_table:
         planes = []
@@ -107,7 +107,7 @@ def _sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
     if linear:
         strips = [Strip([charts.outlier_map(analysis)])]
         if analysis.unusual.n_beyond:
-            strips += [Strip([pictures.unusual_images(analysis, tables)])] if is_pictures else []
+            strips += [Strip([images.unusual_images(analysis, tables)])] if is_pictures else []
             strips.append(Strip([grids.outlier_grid(analysis, tables)]))
         lead = f"Judged by {the_first(analysis.kept)}. {_sampling(analysis)}"
         yield Section("Unusual rows", lead, strips)
@@ -140,14 +140,14 @@ def _tiles(analysis: Analysis) -> Iterator[tuple[str, str]]:
 
 def _method(analysis: Analysis) -> Iterator[str]:
     model, version = analysis.model, metadata.version("eigenspace")
-    yield f"Computed by eigenspace {version} on the {model.diagnostics.solver} route."
+    yield f"Computed by eigenspace {version} with the {model.diagnostics.solver} solver."
     if model.diagnostics.error_bound:
-        yield "That route approximates, so the variances may be a little low."
+        yield "That solver approximates, so the variances may be a little low."
     if analysis.is_linear:
         linear = analysis.linear
-        yield f"Variances divide by {linear.units.divisor:,.10g}."
+        yield f"Variances divide by {linear.standardizer.divisor:,.10g}."
         yield "Scores are shown before whitening." * linear.whiten
-        yield "Loadings are the unit directions times the deviations of their scores."
+        yield "Loadings are the unit directions times the standard deviations of their scores."
         yield f"Limits of T² and SPE: {analysis.unusual.limits.method}, for Gaussian rows."
     yield "The sign of a component is a convention. Ellipses hold 95% of a Gaussian group."
     yield f"Rows of data count from {analysis.rows.first_number}."

@@ -5,14 +5,14 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from eigenspace.data.atomic import atomic_write
-from eigenspace.data.files.formats import require_no_input
-from eigenspace.data.files.source import Files
+from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.tables import Tables
+from eigenspace.io.atomic import atomic_write
+from eigenspace.io.files import Files
+from eigenspace.io.formats import require_no_input
 from eigenspace.report.cloud import cloud_of
 from eigenspace.report.findings import Finding, findings
 from eigenspace.report.marks import Cloud
-from eigenspace.statistics.analysis import Analysis
-from eigenspace.statistics.tables import Tables
 
 
 class Report:

@@ -8,7 +8,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, BooleanType, DataType, FloatType, NumericType, StructField
 
-from eigenspace.data.frames import precision_of_columns
+from eigenspace.sources.frames import precision_of_columns
 from eigenspace.spark.rows import Layout
 
 _SAMPLE_ROWS = 64

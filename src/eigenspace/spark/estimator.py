@@ -6,8 +6,8 @@ import warnings
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame, SparkSession
 
-from eigenspace.fitting.settings import Settings
 from eigenspace.models.file import pack_linear
+from eigenspace.pca.settings import Settings
 from eigenspace.spark.fitting import fit_frame
 from eigenspace.spark.model import PCAModel
 from eigenspace.spark.params import in_spark_terms

@@ -3,14 +3,14 @@
 import dataclasses
 from typing import NamedTuple
 
-from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import WIDEST_EXACT, Block
-from eigenspace.fitting.fit import fit
-from eigenspace.fitting.settings import ROUTES, Settings
 from eigenspace.models.linear import LinearModel
+from eigenspace.pca.fit import fit
+from eigenspace.pca.settings import SOLVERS, Settings
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.sources.source import WIDEST_EXACT, Block
 from eigenspace.spark.source import FrameSource
 from eigenspace.spark.tasks import joined
-from eigenspace.summaries.marginals import Marginals
+from eigenspace.summaries.columns import ColumnStatistics
 
 _MESSAGE_CELLS = 1 << 23  # 64 MiB, half of what Spark Connect takes in one message
 _FEWEST_VECTORS = 4
@@ -21,26 +21,26 @@ _VECTORS = 96
 class Survey(NamedTuple):
     """The first pass over wide rows, which keeps them if they are no larger than a Krylov block."""
 
-    marginals: Marginals
+    statistics: ColumnStatistics
     blocks: list[Block] | None
 
     @classmethod
     def of(cls, block: Block) -> "Survey":
-        return cls(Marginals.of(block), _if_small([block]))
+        return cls(ColumnStatistics.of(block), _if_small([block]))
 
     def merge(self, other: "Survey") -> "Survey":
         blocks = self.blocks and other.blocks and _if_small(self.blocks + other.blocks)
-        return Survey(self.marginals.merge(other.marginals), blocks)
+        return Survey(self.statistics.merge(other.statistics), blocks)
 
 
 def fit_frame(source: FrameSource, settings: Settings) -> LinearModel:
     """The model, with the number of passes in its diagnostics."""
     d = source.n_columns
     if not d:  # a pass says why
-        Marginals.of_source(source)
+        ColumnStatistics.of_source(source)
     wanted = max(_VECTORS, 2 * (settings.fixed_count or 0))
     source.vectors_per_pass = max(_FEWEST_VECTORS, min(wanted, _MESSAGE_CELLS // d))
-    if ROUTES[settings.svd_solver] != "auto":
+    if SOLVERS[settings.svd_solver] != "auto":
         model = fit(source, settings, resumable=True).model
         choice = f"solver={settings.svd_solver!r} asks for it"
     elif d <= WIDEST_EXACT:  # as if resumable: float32 products might cost another pass
@@ -51,18 +51,18 @@ def fit_frame(source: FrameSource, settings: Settings) -> LinearModel:
     notes = model.diagnostics.reason.split("; ")[1:]  # what the route did beyond its plan
     passes = f"{source.passes} pass{'es' * (source.passes > 1)} over the rows"
     reason = "; ".join([choice, *notes, passes])
-    diagnostics = dataclasses.replace(model.diagnostics, reason=reason, missing=source.gaps_note)
+    diagnostics = dataclasses.replace(model.diagnostics, reason=reason, missing=source.missing_note)
     return dataclasses.replace(model, diagnostics=diagnostics)
 
 
 def _fit_wide(source: FrameSource, settings: Settings) -> tuple[LinearModel, str]:
-    marginals, blocks = source.reduce(Survey.of, Survey.merge, source.vectors_per_pass)
+    statistics, blocks = source.reduce(Survey.of, Survey.merge, source.vectors_per_pass)
     shape = f"{source.n_rows:,} rows × {source.n_columns:,} columns"
     if blocks:
         block = joined(blocks)
         rows = MatrixSource(block.values, source.precision, source.names, block.weights)
         return fit(rows, settings).model, f"{shape} are few enough to solve on the driver"
-    source.known[Marginals.of] = marginals
+    source.known[ColumnStatistics.of] = statistics
     model = fit(source, settings._replace(svd_solver="krylov")).model
     return model, f"{shape} are too wide for a covariance matrix"
 

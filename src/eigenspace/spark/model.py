@@ -16,8 +16,8 @@ from eigenspace.models.file import Archive, open_archive
 from eigenspace.models.kernel_file import unpack_model
 from eigenspace.models.linear import LinearModel
 from eigenspace.spark.params import PCAParams
+from eigenspace.spark.rows import SCORED, scored
 from eigenspace.spark.saving import Saveable
-from eigenspace.spark.scoring import SCORED, scored
 from eigenspace.spark.storage import Record
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasInputCol, HasInputCols, HasOutputCol, HasWeightCol
 from pyspark.sql import DataFrame, SparkSession
 
-from eigenspace.fitting.settings import ROUTES, Settings, invalid, is_count, is_fraction, is_in
+from eigenspace.pca.settings import SOLVERS, Settings, invalid, is_count, is_fraction, is_in
 from eigenspace.spark.columns import Request
 
 _HANDLINGS = ("error", "skip", "keep")
@@ -52,8 +52,12 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
 
     k = param("k", "a count, a share of the variance, the name of a rule, or None for all", _to_k)
     center = param("center", "subtract the column means", TypeConverters.toBoolean)
-    scale = param("scale", "divide the columns by their deviations", TypeConverters.toBoolean)
-    whiten = param("whiten", "divide each score by its deviation", TypeConverters.toBoolean)
+    scale = param(
+        "scale", "divide the columns by their standard deviations", TypeConverters.toBoolean
+    )
+    whiten = param(
+        "whiten", "divide each score by its standard deviation", TypeConverters.toBoolean
+    )
     ddof = param("ddof", "variances divide by n − ddof", TypeConverters.toFloat)
     solver = param("solver", "auto, covariance, krylov or svd", TypeConverters.toString)
     errorCol = param("errorCol", "a column for reconstruction errors", TypeConverters.toString)
@@ -92,7 +96,7 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
         return self.getOrDefault(name) if self.isDefined(name) else None
 
     def _settings(self) -> Settings:
-        if not is_in(solver := self._given("solver"), ROUTES) or ROUTES[solver] == "dual":
+        if not is_in(solver := self._given("solver"), SOLVERS) or SOLVERS[solver] == "dual":
             raise invalid("solver", solver, "'auto', 'covariance', 'krylov' or 'svd'")
         given = {name: self._given(name) for name in ("center", "scale", "whiten", "ddof")}
         return Settings(self._given("k"), svd_solver=solver, **given).checked()

@@ -7,13 +7,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from eigenspace.data.gaps import blanked
-from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import Array, Precision, first_true, is_sparse
+from eigenspace.backend.arrays import Array, Precision, first_true, is_sparse
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.sources.missing import blanked
+from eigenspace.sources.source import Block
 from eigenspace.summaries.sums import LARGEST_VALUE, require_squarable
 
 Flags = NDArray[np.bool_]
 _DENSE = 1  # the type of a Vector
+SCORED = "scores array<double>, error double"
 
 
 class Layout(NamedTuple):
@@ -149,3 +151,16 @@ def _sparse_rows(vectors: Any, width: int) -> Array:
     rows = csr_array((entries, indices, pointers), shape=(len(vectors), width), copy=True)
     rows.check_format()  # SciPy's products trust the indices
     return rows
+
+
+def scored(model: Any, layout: Layout, with_errors: bool, features: Any) -> Any:
+    """The scores and the squared reconstruction error of each row, or null for an invalid one."""
+    block, valid = layout.block(features)
+    scores, errors = np.zeros((len(valid), model.n_components)), np.zeros(len(valid))
+    if block:
+        rows = MatrixSource(block.values, "float64", layout.names)
+        scores[valid] = rows.map(lambda b: model.encode(b, layout.precision), model.n_components)
+        if with_errors:
+            errors[valid] = rows.map(lambda b: model.squared_errors(b)[:, None], 1)[:, 0]
+    fields = [as_lists(scores), pa.array(errors)]
+    return pa.StructArray.from_arrays(fields, ["scores", "error"], mask=pa.array(~valid))

@@ -11,7 +11,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from eigenspace.data.source import Block, Source, Summary
+from eigenspace.sources.source import Block, Source, Summary
 from eigenspace.spark.rows import Layout
 from eigenspace.spark.tasks import SCHEMA, Pass, Pile, Reader, Tally, selected_columns
 
@@ -93,7 +93,7 @@ class FrameSource(Source):
         self.n_stored = tally.n_cells if tally.n_sparse else None
         if tally.n_skipped:
             total = tally.n_rows + tally.n_skipped
-            self.gaps_note = f"{tally.n_skipped:,} of {total:,} rows were invalid, and skipped."
+            self.missing_note = f"{tally.n_skipped:,} of {total:,} rows were invalid, and skipped."
 
     def __getstate__(self) -> dict[str, Any]:
         """The functions that a route sends to the workers may refer to their source."""

@@ -14,13 +14,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.streaming.query import StreamingQuery
 
-from eigenspace.fitting.past import Columns, Past
-from eigenspace.fitting.resuming import pack_stream, unpack_stream
-from eigenspace.fitting.stream import Stream
-from eigenspace.fitting.stream_settings import StreamSettings
+from eigenspace.online.resuming import pack_stream, unpack_stream
+from eigenspace.online.settings import StreamSettings
+from eigenspace.online.stream import Columns, Stream, StreamState
 from eigenspace.spark.model import PCAModel, with_scores
 from eigenspace.spark.params import PCAParams, in_spark_terms, param
-from eigenspace.spark.scoring import SCORED
+from eigenspace.spark.rows import SCORED
 from eigenspace.spark.source import FrameSource
 from eigenspace.spark.storage import Record, file_names, literal, read_record, write_record
 from eigenspace.spark.tasks import summarizer
@@ -154,10 +153,10 @@ class _Learner:
             return source.reduce_any(lambda _: None, lambda *_: None)
         empty = Stream.for_source(source, self._settings, self._options)
         summary = source.reduce_any(*summarizer(empty.flushed().summary))
-        if summary is None or not (weight := summary.marginals.weight):
+        if summary is None or not (weight := summary.statistics.weight):
             return None
-        past = Past(summary, Forgetting(self._options.half_life, weight, weight))
-        return Stream(self._settings, self._options, empty.columns, source.precision, past)
+        state = StreamState(summary, Forgetting(self._options.half_life, weight, weight))
+        return Stream(self._settings, self._options, empty.columns, source.precision, state)
 
     def _scored(self, batch: DataFrame, record: Record) -> DataFrame:
         if record.archive is None:

@@ -13,9 +13,9 @@ import pyarrow as pa
 from pyspark import TaskContext
 from pyspark.sql.types import BinaryType, IntegerType, StructType
 
-from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import is_sparse, stack
-from eigenspace.linalg.tiles import runs, tile_height
+from eigenspace.backend.arrays import is_sparse, stack
+from eigenspace.backend.tiles import runs, tile_height
+from eigenspace.sources.source import Block
 from eigenspace.spark.rows import Layout
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.linalg.arrays import Floats
+from eigenspace.backend.arrays import Floats
 
 _GONE = 300  # half-lives, after which a decay counts as 0 and cannot underflow in a square
 
@@ -14,7 +14,7 @@ class Forgetting(NamedTuple):
 
     half_life: float | None = None
     seen: float = 0.0  # Σ f
-    echo: float = 0.0  # Σ f a², which makes the divisor W − ddof · echo / W
+    squared_decays: float = 0.0  # Σ f a², which makes the divisor W − ddof · echo / W
 
     def decay(self, age: float) -> float:
         if self.half_life is None:
@@ -35,9 +35,9 @@ class Forgetting(NamedTuple):
 
     def merge(self, other: "Forgetting", decay: float = 1.0) -> "Forgetting":
         """Both records, after this one has faded by `decay`."""
-        echo = self.echo * decay**2 + other.echo
-        return Forgetting(self.half_life, self.seen + other.seen, echo)
+        squared_decays = self.squared_decays * decay**2 + other.squared_decays
+        return Forgetting(self.half_life, self.seen + other.seen, squared_decays)
 
     def ddof(self, ddof: float, weight: float) -> float:
         """What `ddof` comes to for rows of this total weight."""
-        return ddof if self.half_life is None or not weight else ddof * self.echo / weight
+        return ddof if self.half_life is None or not weight else ddof * self.squared_decays / weight

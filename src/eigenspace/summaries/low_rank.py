@@ -8,19 +8,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import Array, Floats, like, moved, stack
-from eigenspace.linalg.basis import triangular_factor
-from eigenspace.linalg.dense import strongest_rows
-from eigenspace.linalg.products import is_long
-from eigenspace.linalg.threads import quiet_blas
-from eigenspace.summaries.marginals import Marginals
+from eigenspace.backend.arrays import Array, Floats, like, moved, stack
+from eigenspace.backend.products import is_long
+from eigenspace.backend.threads import quiet_blas
+from eigenspace.eigen.basis import triangular_factor
+from eigenspace.eigen.dense import strongest_rows
+from eigenspace.sources.source import Block
+from eigenspace.summaries.columns import ColumnStatistics
 
 
 class LowRank(NamedTuple):
     """F is kept in raw units. If `scaled`, it is orthogonal, and drops, in the current scales."""
 
-    marginals: Marginals
+    statistics: ColumnStatistics
     factor: Array  # F
     lost: Floats  # E is at most the diagonal matrix of these
     rank: int
@@ -29,7 +29,7 @@ class LowRank(NamedTuple):
     @classmethod
     def empty(cls, prototype: Array, n_columns: int, rank: int, scaled: bool) -> "LowRank":
         factor = like(prototype, np.empty((0, n_columns)))
-        return cls(Marginals.empty(n_columns), factor, np.zeros(n_columns), rank, scaled)
+        return cls(ColumnStatistics.empty(n_columns), factor, np.zeros(n_columns), rank, scaled)
 
     @property
     def batch_rows(self) -> int:
@@ -38,14 +38,14 @@ class LowRank(NamedTuple):
 
     def updated(self, block: Block) -> "LowRank":
         with quiet_blas(is_long(block.values)):
-            marginals, rows = self.marginals.extended(block)
+            statistics, rows = self.statistics.extended(block)
             is_tall = rows.shape[0] > 2 * self.batch_rows
-            return self._absorb(marginals, triangular_factor(rows) if is_tall else rows, self.lost)
+            return self._absorb(statistics, triangular_factor(rows) if is_tall else rows, self.lost)
 
     def merge(self, other: "LowRank") -> "LowRank":
-        marginals, gap = self.marginals.joined(other.marginals)
+        statistics, gap = self.statistics.joined(other.statistics)
         rows = stack([other.factor, like(self.factor, gap[None, :])])
-        return self._absorb(marginals, rows, self.lost + other.lost)
+        return self._absorb(statistics, rows, self.lost + other.lost)
 
     @property
     def matrix(self) -> Array:
@@ -54,29 +54,29 @@ class LowRank(NamedTuple):
     def moved(self, reference: Array) -> "LowRank":
         return self._replace(factor=moved(reference, self.factor))
 
-    def faded(self, decay: float) -> "LowRank":
-        marginals, factor = self.marginals.faded(decay), self.factor * decay**0.5
-        return LowRank(marginals, factor, self.lost * decay, self.rank, self.scaled)
+    def decayed(self, decay: float) -> "LowRank":
+        statistics, factor = self.statistics.decayed(decay), self.factor * decay**0.5
+        return LowRank(statistics, factor, self.lost * decay, self.rank, self.scaled)
 
     def blanked(self, kept: Floats) -> "LowRank":
         """F is orthogonal again after the next step."""
         factor, lost = self.factor * like(self.factor, kept), self.lost * kept
-        return self._replace(marginals=self.marginals.blanked(kept), factor=factor, lost=lost)
+        return self._replace(statistics=self.statistics.blanked(kept), factor=factor, lost=lost)
 
     def emptied(self) -> "LowRank":
         return LowRank.empty(self.factor, len(self.lost), self.rank, self.scaled)
 
     def anonymized(self) -> "LowRank":
-        return self._replace(marginals=self.marginals.anonymized())
+        return self._replace(statistics=self.statistics.anonymized())
 
-    def _absorb(self, marginals: Marginals, rows: Array, lost: Floats) -> "LowRank":
+    def _absorb(self, statistics: ColumnStatistics, rows: Array, lost: Floats) -> "LowRank":
         """The one step behind a row, a block and a merge, which add `rows`ᵀ `rows` to the scatter.
 
         The Gram matrix of F and the new rows has the eigenvalues of the small matrix that their
         coordinates and residuals would give. It is formed afresh, so no error builds up in F.
         """
-        scale = np.sqrt(marginals.squares) if self.scaled else None
+        scale = np.sqrt(statistics.squares) if self.scaled else None
         factor, dropped = strongest_rows(stack([self.factor, rows]), self.rank, scale)
         if dropped:
-            lost = lost + (dropped * marginals.squares if self.scaled else dropped)
-        return LowRank(marginals, factor, lost, self.rank, self.scaled)
+            lost = lost + (dropped * statistics.squares if self.scaled else dropped)
+        return LowRank(statistics, factor, lost, self.rank, self.scaled)

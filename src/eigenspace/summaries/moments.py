@@ -4,9 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.data.matrix import MatrixSource
-from eigenspace.data.source import Block, Source
-from eigenspace.linalg.arrays import (
+from eigenspace.backend.arrays import (
     Array,
     Floats,
     like,
@@ -15,10 +13,12 @@ from eigenspace.linalg.arrays import (
     owned,
     row_squares,
 )
-from eigenspace.linalg.gram import gram_height
-from eigenspace.linalg.pairs import PRODUCT_ROUNDING
-from eigenspace.linalg.products import dot, subtract_outer
-from eigenspace.summaries.marginals import Marginals
+from eigenspace.backend.gram import gram_height
+from eigenspace.backend.products import dot, subtract_outer
+from eigenspace.eigen.eigenpairs import PRODUCT_ROUNDING
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.sources.source import Block, Source
+from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts, Sums, product_sums
 
 _FEW_ROWS = 32
@@ -28,7 +28,7 @@ _ORDINARY_ORIGIN = 16  # 1 + z² for an origin about four standard deviations fr
 class Moments(NamedTuple):
     """Entry (i, j) of the scatter is uncertain by about √(roundingᵢ roundingⱼ)."""
 
-    marginals: Marginals
+    statistics: ColumnStatistics
     scatter: Array  # Σ w (x − mean)(x − mean)ᵀ
     rounding: Floats
 
@@ -36,7 +36,7 @@ class Moments(NamedTuple):
     def empty(cls, prototype: Array, n_columns: int) -> "Moments":
         xp, device = namespace(prototype), getattr(prototype, "device", None)
         scatter = xp.zeros((n_columns, n_columns), dtype=xp.float64, device=device)
-        return cls(Marginals.empty(n_columns), scatter, np.zeros(n_columns))
+        return cls(ColumnStatistics.empty(n_columns), scatter, np.zeros(n_columns))
 
     @classmethod
     def of(cls, block: Block, shortcuts: Shortcuts = NO_SHORTCUTS) -> "Moments":
@@ -44,9 +44,9 @@ class Moments(NamedTuple):
 
     @classmethod
     def from_sums(cls, block: Block, sums: Sums) -> "Moments":
-        marginals = Marginals.from_sums(block, sums)
-        subtract_outer(sums.products, sums.first, marginals.offset)
-        return cls(marginals, sums.products, sums.rounding * sums.squares)
+        statistics = ColumnStatistics.from_sums(block, sums)
+        subtract_outer(sums.products, sums.first, statistics.offset)
+        return cls(statistics, sums.products, sums.rounding * sums.squares)
 
     @classmethod
     def of_source(cls, source: Source, shortcuts: Shortcuts = NO_SHORTCUTS) -> "Moments":
@@ -61,17 +61,17 @@ class Moments(NamedTuple):
         if block.values.shape[0] > _FEW_ROWS:
             later = Moments.of_source(MatrixSource(block.values, "float64", None, block.weights))
             return self.merge(later)
-        marginals, rows = self.marginals.extended(block)
+        statistics, rows = self.statistics.extended(block)
         scatter = dot(owned(rows).T, rows)  # a copy keeps it from SYRK, which is slow for few rows
         scatter += self.scatter
-        return self._grown(marginals, scatter, row_squares(rows.T) * PRODUCT_ROUNDING["float64"])
+        return self._grown(statistics, scatter, row_squares(rows.T) * PRODUCT_ROUNDING["float64"])
 
     def merge(self, other: "Moments") -> "Moments":
-        marginals, gap = self.marginals.joined(other.marginals)
+        statistics, gap = self.statistics.joined(other.statistics)
         scatter = self.scatter + other.scatter
         subtract_outer(scatter, -gap, gap)
         return self._grown(
-            marginals, scatter, other.rounding + PRODUCT_ROUNDING["float64"] * gap**2
+            statistics, scatter, other.rounding + PRODUCT_ROUNDING["float64"] * gap**2
         )
 
     @property
@@ -81,31 +81,31 @@ class Moments(NamedTuple):
     def moved(self, reference: Array) -> "Moments":
         return self._replace(scatter=moved(reference, self.scatter))
 
-    def faded(self, decay: float) -> "Moments":
-        return Moments(self.marginals.faded(decay), self.scatter * decay, self.rounding * decay)
+    def decayed(self, decay: float) -> "Moments":
+        return Moments(self.statistics.decayed(decay), self.scatter * decay, self.rounding * decay)
 
     def blanked(self, kept: Floats) -> "Moments":
         factors = like(self.scatter, kept)
         scatter = self.scatter * factors * factors[:, None]
-        return Moments(self.marginals.blanked(kept), scatter, self.rounding * kept)
+        return Moments(self.statistics.blanked(kept), scatter, self.rounding * kept)
 
     def emptied(self) -> "Moments":
         return Moments.empty(self.scatter, len(self.rounding))
 
     def anonymized(self) -> "Moments":
         """For storing. The rounding would tell the origin's distance from the mean: blur it."""
-        marginals = self.marginals.anonymized()
-        least = PRODUCT_ROUNDING["float64"] * marginals.squares
+        statistics = self.statistics.anonymized()
+        least = PRODUCT_ROUNDING["float64"] * statistics.squares
         growth = np.maximum(self.rounding / np.where(least > 0, least, np.inf), _ORDINARY_ORIGIN)
-        return Moments(marginals, self.scatter, least * np.exp2(np.rint(np.log2(growth))))
+        return Moments(statistics, self.scatter, least * np.exp2(np.rint(np.log2(growth))))
 
     def about_zero(self) -> tuple[Array, Floats]:
         """Σ w x xᵀ, and its rounding."""
-        gap = self.marginals.mean * self.marginals.weight**0.5
+        gap = self.statistics.mean * self.statistics.weight**0.5
         products = self.scatter + like(self.scatter, gap[:, None]) * like(self.scatter, gap)
         return products, self.rounding + PRODUCT_ROUNDING["float64"] * gap**2
 
-    def _grown(self, marginals: Marginals, scatter: Array, rounding: Floats) -> "Moments":
+    def _grown(self, statistics: ColumnStatistics, scatter: Array, rounding: Floats) -> "Moments":
         """The addition rounds too, and over a long stream those errors add up as a random walk."""
-        addition = np.finfo(float).eps * marginals.squares
-        return Moments(marginals, scatter, np.hypot(self.rounding + rounding, addition))
+        addition = np.finfo(float).eps * statistics.squares
+        return Moments(statistics, scatter, np.hypot(self.rounding + rounding, addition))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenspace.data.source import Block
-from eigenspace.linalg.arrays import Array, stack, take, to_local
+from eigenspace.backend.arrays import Array, stack, take, to_local
+from eigenspace.sources.source import Block
 
 _GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)  # falls in with no period that the rows may have
 

@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.data.source import Block, column_label
-from eigenspace.linalg.arrays import (
+from eigenspace.backend.arrays import (
     Array,
     Floats,
     Precision,
@@ -21,16 +20,14 @@ from eigenspace.linalg.arrays import (
     magnitude,
     ones_like,
     row_squares,
+    take,
     to_host,
 )
-from eigenspace.linalg.devices import is_foreign
-from eigenspace.linalg.gram import gram
-from eigenspace.linalg.gram_sums import gram_sum
-from eigenspace.linalg.pairs import PRODUCT_ROUNDING, float32_rounding
-from eigenspace.linalg.products import dot, subtract_outer, suits_dense_products, weighted_sum
-from eigenspace.linalg.small_integers import byte_products
-from eigenspace.linalg.threads import quiet_blas
-from eigenspace.linalg.tiles import (
+from eigenspace.backend.devices import is_foreign
+from eigenspace.backend.gram import byte_products, gram, gram_sum
+from eigenspace.backend.products import dot, subtract_outer, suits_dense_products, weighted_sum
+from eigenspace.backend.threads import quiet_blas
+from eigenspace.backend.tiles import (
     TILE_CELLS,
     dense_tiles,
     scale_rows,
@@ -38,8 +35,10 @@ from eigenspace.linalg.tiles import (
     tile_height,
     tiles,
 )
-from eigenspace.summaries.glimpse import Glimpse, glimpse, glimpsed_rows
+from eigenspace.eigen.eigenpairs import PRODUCT_ROUNDING, float32_rounding
+from eigenspace.sources.source import Block, column_label
 
+_ROWS = 64
 _FEW_ROWS = 256
 _MANY_ROWS = 20_000
 _FOLDED = 16  # columns
@@ -49,6 +48,45 @@ _NEAR_ZERO = 1000.0
 _NEAR_ZERO_STRICT = 16.0
 LARGEST_VALUE = 1e150
 SMALLEST_SQUARE = {"float32": 1e-28, "float64": 1e-304}
+
+
+class PilotSample(NamedTuple):
+    mean: Floats  # exactly the value of a constant column
+    variance: Floats
+
+    def origin(self, near_zero: float) -> Floats | None:
+        return None if (self.mean**2 <= near_zero * self.variance).all() else self.mean
+
+
+def pilot_sample(block: Block) -> PilotSample:
+    """Estimates from evenly spread rows. Of sparse columns, only the mostly full ones count."""
+    values = block.values
+    n_rows = values.shape[0]
+    count = _ROWS
+    if not is_sparse(values):
+        count = min(count, max(12, n_rows // 16), tile_height(values.shape[1], 12))
+    rows, columns = pilot_rows(block, count), slice(None)
+    if is_sparse(values):
+        filled = np.bincount(rows.indices, minlength=values.shape[1])
+        columns = np.flatnonzero(filled > 0.75 * count)  # type: ignore[assignment]
+        rows = rows[:, columns] if len(columns) else np.zeros((count, 0))  # type: ignore[arg-type]
+    deviations = np.require(to_host(rows), requirements="W")
+    first = deviations[0].copy()
+    deviations -= first
+    offset = deviations.mean(axis=0)
+    mean, variance = np.zeros((2, values.shape[1]))
+    mean[columns] = first + offset
+    variance[columns] = np.maximum(row_squares(deviations.T) / count - offset * offset, 0)
+    return PilotSample(mean, variance)
+
+
+def pilot_rows(block: Block, count: int = _ROWS) -> Array:
+    """Steps of the golden ratio fall in with no period that the rows may have."""
+    places = np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1)
+    if block.weights is None:
+        return take(block.values, (places * block.values.shape[0]).astype(np.intp))
+    totals = np.cumsum(block.weights)
+    return take(block.values, np.searchsorted(totals, places * totals[-1]))
 
 
 class Sums(NamedTuple):
@@ -72,7 +110,7 @@ NO_SHORTCUTS = Shortcuts()
 def column_sums(block: Block) -> Sums:
     """Sums and sums of squares, in float64."""
     values = block.values
-    origin = _first_row(values) if _is_small(block) else glimpse(block).origin(_NEAR_ZERO)
+    origin = _first_row(values) if _is_small(block) else pilot_sample(block).origin(_NEAR_ZERO)
     first, squares = np.zeros((2, values.shape[1]))
     height = values.shape[0] if is_sparse(values) else 2 * tile_height(values.shape[1], 8)
     for rows, tile in tiles(values, origin, "float64", height):
@@ -92,7 +130,7 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
         return _checked(block, _summed(pivot, first, gram(tile)))
     if block.weights is None and (exact := byte_products(values)):
         return _about_whole_means(values.shape[0], *exact)
-    sample = glimpse(block)
+    sample = pilot_sample(block)
     may_be_single = shortcuts.precision == "float32" and suits_dense_products(values)
     if may_be_single and (sums := _in_float32(block, sample)):
         return sums
@@ -100,9 +138,9 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     return _checked(block, _accumulate(block, origin, "float64"))
 
 
-def _in_float32(block: Block, sample: Glimpse) -> Sums | None:
+def _in_float32(block: Block, sample: PilotSample) -> Sums | None:
     """None if the squares leave its range. Frequent zeros stay zeros, whose products are exact."""
-    rows = to_host(glimpsed_rows(block))
+    rows = to_host(pilot_rows(block))
     has_zeros = np.count_nonzero(rows, axis=0) < 0.75 * len(rows)
     origin = np.where(has_zeros, 0, sample.mean).astype(np.float32).astype(np.float64)
     sums = _accumulate(block, origin, "float32")

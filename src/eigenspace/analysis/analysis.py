@@ -1,0 +1,214 @@
+"""A model read against its rows. Each part is worked out once, when it is first asked for."""
+
+import dataclasses
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from eigenspace.analysis.advice import Advice, advise, eigenvalues
+from eigenspace.analysis.columns import AnyModel, column_names, is_scaled, near_ties, settings_of
+from eigenspace.analysis.limits import knows_residual
+from eigenspace.analysis.outliers import Outliers, find_outliers
+from eigenspace.analysis.rows import Rows
+from eigenspace.analysis.survey import Gauge, Survey
+from eigenspace.backend.arrays import Floats
+from eigenspace.models.kernel import KernelModel
+from eigenspace.models.linear import LinearModel
+from eigenspace.pca.fit import fit
+from eigenspace.pca.settings import invalid, is_count
+from eigenspace.pca.spectrum import Spectrum
+
+FEWEST_SHOWN, MOST_SHOWN = 5, 10  # components that plots and the tables of rows go up to
+_KERNEL_SHARE, _MOST_KERNEL = 0.8, 5
+_SECOND_OF_WORK = 4e10  # multiplications
+
+
+class Analysis:
+    """`count` is the number of components to explain. Without it, the rules choose."""
+
+    def __init__(
+        self,
+        model: AnyModel,
+        rows: Rows | None = None,
+        count: int | None = None,
+        spectrum: Spectrum | None = None,
+    ):
+        if rows is not None and isinstance(model, LinearModel) and not model.n_components:
+            count = min(FEWEST_SHOWN, model.n_rows, model.n_columns)  # a rule found only noise
+            again = fit(rows.source, settings_of(model, count, rows.missing))
+            model, spectrum, count = again.model, again.spectrum, None
+        self.model = model.with_trace() if isinstance(model, KernelModel) else model
+        self.rank = int(np.count_nonzero(model.variances))
+        if count is not None and not (is_count(count) and count <= model.n_components):
+            raise invalid("n_components", count, f"a count of at most {model.n_components}")
+        if not self.rank:
+            raise ValueError("No component has any variance, so there is nothing to describe.")
+        self.count = count or None
+        self._rows, self._spectrum = rows, spectrum
+
+    def require_linear(self) -> LinearModel:
+        if not isinstance(self.model, LinearModel):
+            raise ValueError("This needs a linear model: a kernel model has no loadings or limits.")
+        return self.model
+
+    linear = cached_property(require_linear)
+
+    @property
+    def is_centered(self) -> bool:
+        return not self.is_linear or self.linear.standardizer.centered
+
+    @property
+    def is_scaled(self) -> bool:
+        return is_scaled(self.model)
+
+    @property
+    def is_linear(self) -> bool:
+        return isinstance(self.model, LinearModel)
+
+    @property
+    def has_rows(self) -> bool:
+        return self._rows is not None
+
+    @property
+    def rows(self) -> Rows:
+        if self._rows is None:
+            raise ValueError("This needs the rows as well as the model. Pass the data too.")
+        return self._rows
+
+    @cached_property
+    def column_names(self) -> list[str]:
+        return column_names(self.model)
+
+    @cached_property
+    def advice(self) -> Advice:
+        values = eigenvalues(self.linear, self._spectrum)
+        if self._spectrum is None and len(values) < self._size and self.has_rows:
+            with suppress(ValueError):  # other rows than those of the fit may be too few for one
+                values = eigenvalues(self.linear, self._refitted_spectrum())
+        self._spectrum = None  # it may hold a large matrix
+        return advise(self.linear, values)
+
+    @property
+    def values(self) -> Floats:
+        """The leading variances, as far as they are known. They may go beyond the model."""
+        held = self.model.variances[: self.rank]
+        return max(self.advice.values, held, key=len) if self.is_linear else held
+
+    @cached_property
+    def total(self) -> float | None:
+        """None for an indefinite kernel of too many rows."""
+        model = self.model
+        if isinstance(model, KernelModel) and model.trace is None:
+            return None
+        return float(model.variances[0] / model.ratios[0])
+
+    @cached_property
+    def kept(self) -> int:
+        """How many components are explained. Where all is noise, the plots still need two."""
+        if self.count is not None:
+            return min(self.count, self.rank)
+        if self.is_linear:
+            wanted = self.advice.recommended.n_components or max(1, min(2, self.rank - 1))
+        else:
+            shares = np.cumsum(self.values) / (self.total or self.values.sum())
+            wanted = int(np.clip(np.searchsorted(shares, _KERNEL_SHARE) + 1, 2, _MOST_KERNEL))
+        return min(wanted, self.rank)
+
+    @property
+    def shown(self) -> int:
+        return min(self.rank, max(self.kept, FEWEST_SHOWN), MOST_SHOWN)
+
+    @property
+    def only_noise(self) -> bool:
+        return self.is_linear and self.advice.only_noise
+
+    @property
+    def n_meaningful(self) -> int:
+        """The kept components, unless they serve only to draw the rows."""
+        return 0 if self.only_noise and self.count is None else self.kept
+
+    @cached_property
+    def ties(self) -> list[range]:
+        """The runs of nearly tied components, counted from 0."""
+        n = self.linear.sample_size if self.is_linear else self.model.n_rows
+        return near_ties(self.values, n)
+
+    @cached_property
+    def explained(self) -> LinearModel:
+        """The model of the kept components."""
+        return self.linear.truncated(self.kept)
+
+    @cached_property
+    def gauge(self) -> Gauge:
+        if not self.is_linear:
+            return Gauge(self.model.truncated(self.shown), self.shown, None, self.rows.missing)
+        plain = dataclasses.replace(self.linear.truncated(max(self.kept, self.shown)), whiten=False)
+        return Gauge(plain, self.shown, self.explained, self.rows.missing)
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.gauge, self.rows)
+
+    @cached_property
+    def is_of_fitted_rows(self) -> bool:
+        """Whether the rows are as many as those of the fit, and have the same variances."""
+        model, survey = self.model, self.survey
+        if survey.n_rows != model.n_rows:
+            return False
+        divisor = self.linear.standardizer.divisor if self.is_linear else max(model.n_rows - 1, 1)
+        close = np.isclose(survey.squares[0] / divisor, model.variances[0], rtol=1e-3, atol=0)
+        return bool(close or model.diagnostics.error_bound or self.rows.missing == "impute")
+
+    @cached_property
+    def unusual(self) -> Outliers:
+        return find_outliers(self.explained, self.survey, fitted=self.is_of_fitted_rows)
+
+    @cached_property
+    def information(self) -> tuple[Floats, Floats]:
+        """Bounds on η for 1, 2, … components. They meet where the dropped variances are known."""
+        model, squares = self.linear, (self.values / self.values[0]) ** 2
+        n_unknown = self._size - len(squares)
+        left = max(model.dropped_variance - self.values[model.n_components :].sum(), 0)
+        left = left / self.values[0] * bool(n_unknown)
+        most, least = left * min(left, squares[-1] ** 0.5), left**2 / (n_unknown or 1)
+        is_estimate = model.diagnostics.solver == "krylov"
+        if n_unknown and model.residual_spectrum and knows_residual(model) and not is_estimate:
+            known = squares[model.n_components :].sum()
+            most = least = max(
+                (model.residual_spectrum.norms()[0] / self.values[0]) ** 2 - known, 0
+            )
+        kept = np.cumsum(squares)
+        return np.sqrt(kept / (kept[-1] + most)), np.sqrt(kept / (kept[-1] + least))
+
+    @property
+    def is_information_bounded(self) -> bool:
+        return not np.allclose(*self.information, rtol=0, atol=1e-9)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """The mean squared error of a standardized fitted row, under 1, 2, … components."""
+        model, values = self.linear, self.values
+        left = model.dropped_variance - values[model.n_components :].sum()
+        beyond = max(left, 0) * (len(values) < self._size)
+        dropped = np.append(np.cumsum(values[:0:-1])[::-1], 0) + beyond
+        return np.asarray(dropped * model.standardizer.divisor / model.weight)
+
+    @property
+    def _size(self) -> int:
+        """How many variances can be positive. The rules see fewer under unequal weights."""
+        model = self.linear
+        n_varying = int(np.count_nonzero(model.standardizer.variances))
+        return min(model.n_rows - model.standardizer.centered, n_varying)
+
+    def _refitted_spectrum(self) -> Spectrum | None:
+        """For the variances that the model dropped, if these are its rows and that is quick."""
+        model, source = self.linear, self.rows.source
+        short, long = sorted((source.n_rows, source.n_columns))
+        if short**2 * (long / 2 + 10 * short) > _SECOND_OF_WORK:
+            return None
+        route = "dual" if source.n_rows < source.n_columns else "covariance"
+        again = fit(source, settings_of(model, model.n_components, self.rows.missing, route))
+        return (
+            again.spectrum if np.allclose(again.model.variances, model.variances, 1e-3, 0) else None
+        )

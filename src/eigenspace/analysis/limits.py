@@ -1,0 +1,141 @@
+"""The values of T² and SPE that normal rows seldom exceed."""
+
+import dataclasses
+import math
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from eigenspace.backend.arrays import Floats
+from eigenspace.eigen.eigenpairs import NULL
+from eigenspace.models.linear import LinearModel
+from eigenspace.online.solve import summary_residual
+from eigenspace.online.stream import Stream
+from eigenspace.pca.settings import invalid
+
+_LEAST_POWER = 0.25  # Jackson and Mudholkar's h₀, under which their limit drifts off its level
+_FELT_SHIFT = 0.3  # deviations of SPE, by which new rows may exceed those of the fit unheeded
+_ROUNDING = {"float64": NULL, "float32": 1e-10}  # of a null residual, over the total variance
+_CALIBRATE = "Pass normal=rows to calibrate on other normal rows, or on those of the fit."
+
+
+class Limits(NamedTuple):
+    """A normal row exceeds each with the probability 1 − `level`."""
+
+    t2: float
+    spe: float
+    level: float
+    method: str
+
+
+def checked_level(level: float) -> float:
+    if not (isinstance(level, Real) and 0.5 <= level < 1):
+        raise invalid("level", level, "a probability of at least 0.5 and below 1, such as 0.99")
+    return float(level)
+
+
+def theoretical_limits(model: LinearModel, level: float, n: float | None = None) -> Limits:
+    """For new Gaussian rows, under a model that rests on `n` independent ones."""
+    level, n = checked_level(level), n or model.sample_size
+    k, centered = model.rank, model.standardizer.centered
+    freedom, varying = n - centered, int(np.count_nonzero(model.standardizer.variances))
+    if freedom < k + 2:
+        raise ValueError(
+            f"The model has {k:,} components from {n:,.0f} rows, which leaves too little to tell "
+            f"how far from it new rows would lie. {_CALIBRATE} Or keep fewer components."
+        )
+    # From the model's divisor to the unbiased one, and for the error of the mean.
+    growth = model.standardizer.divisor / model.weight * (n + centered) / freedom
+    rest = freedom - k + 1
+    t2 = growth * k * freedom / rest * special.fdtri(k, rest, level) if k else 0.0
+    spe, method = _spe_limit(model, level)
+    # The components lean towards the rows of the fit, and away from new ones.
+    growth *= freedom / (freedom - k) * (freedom - 1) / (freedom - k - 1)
+    if varying - k == 1 and model.dropped_variance:  # one direction is left, whose law is exact
+        spe, method = growth * model.dropped_variance * special.fdtri(1, freedom - k, level), "F"
+    elif (
+        model.residual_spectrum
+        and (growth - 1) * model.dropped_variance > _FELT_SHIFT * _deviation(model) > 0
+    ):
+        spe, method = spe * growth, f"{method}, widened for few rows"
+    method += "; rough, as there are more columns than rows" * (freedom < varying)
+    return Limits(float(t2), max(float(spe), least_spe_limit(model)), level, f"F and {method}")
+
+
+def stream_limits(stream: Stream, level: float) -> Limits:
+    """Theoretical limits, where a summary tells what the model alone may not."""
+    stream = stream.snapshot()
+    model, (summary, forgetting, _) = stream.model(), stream.flushed()
+    if not knows_residual(model):
+        model = dataclasses.replace(model, residual_spectrum=summary_residual(summary, model))
+    has_decayed_frequencies = forgetting.half_life and not summary.statistics.fractional
+    n = model.weight**2 / forgetting.squared_decays if has_decayed_frequencies else None
+    return theoretical_limits(model, level, n)
+
+
+def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
+    """For the very rows that were fitted, given the `spe` of all or of a sample. Never refuses."""
+    # A light row is not held under the Beta law's bound for the effective sample size.
+    level, n = checked_level(level), max(model.n_rows, model.sample_size)
+    k, freedom = model.rank, n - model.standardizer.centered
+    share = special.betaincinv(k / 2, (freedom - k) / 2, level) if 0 < k < freedom else 1.001
+    t2 = model.standardizer.divisor / model.weight * freedom * share if k else 0.0
+    if knows_residual(model) and freedom >= model.n_columns:
+        limit, method = _spe_limit(model, level)
+    else:
+        limit, method = box_limit(spe[np.isfinite(spe)], level), "Box"
+    return Limits(float(t2), max(limit, least_spe_limit(model)), level, f"Beta and {method}")
+
+
+def _spe_limit(model: LinearModel, level: float) -> tuple[float, str]:
+    """SPE is Σ λᵢ χ²₁ over the dropped eigenvalues. Here their power sums θ are in units of θ₁."""
+    if not (mean := model.dropped_variance):
+        return 0.0, "no residual"
+    if model.residual_spectrum is None or not knows_residual(model):
+        raise ValueError(
+            f"The limit of SPE needs the dropped eigenvalues, and the {model.diagnostics.solver} "
+            f"solver could not resolve them. {_CALIBRATE} Or fit with svd_solver='svd'."
+        )
+    norm2, norm3 = model.residual_spectrum.norms()
+    theta2, theta3 = (norm2 / mean) ** 2, (norm3 / mean) ** 3
+    power = 1 - 2 * theta3 / (3 * theta2**2)
+    if power >= _LEAST_POWER:
+        spread = special.ndtri(level) * power * math.sqrt(2 * theta2)
+        root = 1 + spread + theta2 * power * (power - 1)
+        return float(mean * root ** (1 / power)), "Jackson–Mudholkar"
+    freedom = theta2**3 / theta3**2  # of the shifted χ² with the same three moments
+    excess = special.chdtri(freedom, 1 - level) - freedom
+    return float(mean * (1 + excess * theta3 / theta2)), "Pearson"
+
+
+def knows_residual(model: LinearModel) -> bool:
+    """Norms that no eigenvalues of this sum could have are those of rounding."""
+    if model.residual_spectrum is None:
+        return False
+    dropped, norm2 = model.dropped_variance, model.residual_spectrum.norms()[0]
+    return bool(0.9 * dropped / model.n_columns**0.5 <= norm2 <= 1.1 * dropped or not dropped)
+
+
+def _deviation(model: LinearModel) -> float:
+    return math.sqrt(2) * model.residual_spectrum.norms()[0] if model.residual_spectrum else 0.0
+
+
+def box_limit(values: Floats, level: float) -> float:
+    """The quantile of g χ²ₕ with the mean and the variance of `values`."""
+    if len(values) < 2 or not (mean := float(values.mean())):
+        return float(values.sum())
+    freedom = 2 / max(float((values / mean).var(ddof=1)), 1e-12)
+    return float(mean * special.chdtri(freedom, 1 - level) / freedom)
+
+
+def least_spe_limit(model: LinearModel) -> float:
+    """Rounding alone must raise no alarm, though any real step off the model's subspace does."""
+    standardizer = model.standardizer
+    if model.n_components == model.n_columns and model.variances.all():
+        return 0.0
+    stored = (4 * np.finfo(model.precision).eps * standardizer.mean / standardizer.scale) ** 2
+    solved = _ROUNDING[model.precision] * standardizer.variances
+    left = np.clip(1 - ((model.components[model.variances > 0]) ** 2).sum(axis=0), NULL, 1)
+    return float(left @ (stored + solved))

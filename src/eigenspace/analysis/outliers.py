@@ -1,0 +1,61 @@
+"""Which rows lie beyond the limits of T² and SPE, and which columns put them there."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.analysis.limits import Limits, theoretical_limits, training_limits
+from eigenspace.analysis.monitoring import shares
+from eigenspace.analysis.survey import NOTABLE, SPE, T2, Picked, Survey
+from eigenspace.backend.arrays import Floats
+from eigenspace.backend.tiles import TILE_CELLS, runs
+from eigenspace.models.linear import LinearModel
+from eigenspace.sources.source import Block
+
+LEVEL = 0.99
+_ENOUGH_FOR_A_LIMIT = 1 << 23  # rows
+
+
+class Outliers(NamedTuple):
+    limits: Limits
+    has_residual: bool
+    n_far: int  # beyond the limit of T²
+    n_off: int  # beyond that of SPE
+    n_beyond: int  # beyond either
+    rows: Picked  # the farthest of those, the very farthest first
+    shares: Floats  # of each column, in the statistic by which each of these rows is farthest out
+
+    @property
+    def chance(self) -> float:
+        """The share of Gaussian rows that would lie beyond a limit."""
+        return 1 - LEVEL ** (1 + self.has_residual)
+
+    def excess(self, measures: Floats) -> Floats:
+        """T² and SPE over their limits."""
+        return _excess(measures[:, T2:], self.limits, self.has_residual)
+
+
+def find_outliers(model: LinearModel, survey: Survey, *, fitted: bool) -> Outliers:
+    """`fitted` says whether the surveyed rows are those of the fit."""
+    step = 1 + survey.n_rows // _ENOUGH_FOR_A_LIMIT
+    limits = training_limits(model, survey.distances[::step, SPE], LEVEL)
+    if not fitted:
+        with suppress(ValueError):  # too few rows were fitted to tell those for new ones
+            limits = theoretical_limits(model, LEVEL)
+    has_residual = bool(model.dropped_variance) or (not fitted and limits.spe > 0)
+    counts = np.zeros(3, dtype=int)
+    for rows in runs(survey.n_rows, TILE_CELLS):
+        beyond = _excess(survey.distances[rows], limits, has_residual) > 1
+        counts += [*beyond.sum(axis=0), beyond.any(axis=1).sum()]
+    excess = _excess(survey.notable.measures[:, T2:], limits, has_residual)
+    order = np.argsort(-excess.max(axis=1), kind="stable")[: min(counts[2], NOTABLE)]
+    farthest = survey.notable.at(order)
+    block, is_far = Block(farthest.values), excess[order, :1] > excess[order, 1:]
+    blame = np.where(is_far, shares(model, block, "t2"), shares(model, block, "spe"))
+    n_far, n_off, n_beyond = counts.tolist()
+    return Outliers(limits, has_residual, n_far, n_off, n_beyond, farthest, blame)
+
+
+def _excess(distances: Floats, limits: Limits, has_residual: bool) -> Floats:
+    return np.asarray(distances / [limits.t2, (has_residual and limits.spe) or np.inf])

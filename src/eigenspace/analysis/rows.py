@@ -1,0 +1,131 @@
+"""The rows that a model is read against, with their labels."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from eigenspace.backend.devices import download, is_foreign, usable
+from eigenspace.backend.tiles import runs
+from eigenspace.io.csv.cells import Spelling
+from eigenspace.io.files import Files
+from eigenspace.io.reader import ROW_ID, distinct_names
+from eigenspace.io.roles import COUNTER
+from eigenspace.sources.source import Block, Source
+
+_MOST_LABELS = 50  # columns
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Files bring their own labels. Those in `given` come before them."""
+
+    source: Source
+    missing: str
+    given: pl.DataFrame | None = None
+    naming: str | None = None  # the label that names the rows, if the caller said which
+
+    @classmethod
+    def of(cls, source: Source, missing: str, labels: Any = None, names: Any = None) -> "Rows":
+        """`labels` is a column, a frame or a mapping of columns, and `names` is a column."""
+        if not source.rereadable:
+            raise ValueError("A report reads the rows twice, which a pipe forbids. Save it first.")
+        source.check()
+        columns = [] if names is None else [_column("row", names)]
+        columns += [_column(name, cells) for name, cells in _named_columns(labels)]
+        if len(lengths := {len(column) for column in columns}) > 1:
+            raise ValueError(f"The labels and names have different lengths: {sorted(lengths)}.")
+        free = distinct_names(column.name for column in columns)
+        given = pl.DataFrame(list(map(pl.Series.alias, columns, free))) if columns else None
+        return cls(source, missing, given, None if names is None else free[0])
+
+    @property
+    def set_aside(self) -> Mapping[str, str]:
+        return self.source.set_aside if isinstance(self.source, Files) else {}
+
+    @property
+    def notes(self) -> list[str]:
+        """With the names of files but not their folders, as a report is passed on."""
+        if not isinstance(source := self.source, Files):
+            return []
+        folders = {f"{up}{os.sep}" for path in source.paths for up in path.parents if up.name}
+        pattern = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
+        return [re.sub(pattern, "", note) for note in source.notes]
+
+    @property
+    def first_number(self) -> int:
+        """Rows in memory count as Python counts them."""
+        return int(isinstance(self.source, Files))
+
+    @property
+    def spelling(self) -> Spelling:
+        source = self.source
+        return Spelling(source.na, source.decimal) if isinstance(source, Files) else Spelling()
+
+    def identifies(self, label: str) -> bool:
+        return label == self.naming or self.set_aside.get(label) in (ROW_ID, COUNTER)
+
+    def batches(self, height: int) -> Iterator[tuple[Block, pl.DataFrame]]:
+        """At most `height` rows at a time. Without labels, their frame has no rows either."""
+        source, n_rows = self.source, 0
+        if isinstance(source, Files):
+            batches: Iterator[tuple[Block, pl.DataFrame]] = source.batches()
+        else:
+            batches = ((block, pl.DataFrame()) for block in source.blocks())
+        for block, carried in batches:
+            n_rows = block.rows.stop
+            columns = [cells for cells in carried if self.set_aside.get(cells.name) != "weights"]
+            if self.given is not None:
+                if n_rows > len(self.given):
+                    raise self._mismatch(max(n_rows, source.n_rows))
+                columns = [*self.given[block.rows], *columns]
+            free = distinct_names(column.name for column in columns[:_MOST_LABELS])
+            labels = pl.DataFrame(list(map(pl.Series.alias, columns, free)))
+            for rows in runs(block.values.shape[0], height):
+                yield block.cut(rows), labels[rows]
+        if self.given is not None and n_rows != len(self.given):
+            raise self._mismatch(n_rows)
+
+    def _mismatch(self, n_rows: int) -> ValueError:
+        assert self.given is not None
+        return ValueError(
+            f"There are {len(self.given):,} labels or names for {n_rows:,} rows. "
+            "Pass one for each row."
+        )
+
+
+def _named_columns(labels: Any) -> list[tuple[str, Any]]:
+    if labels is None:
+        return []
+    if hasattr(labels, "__arrow_c_stream__") and hasattr(labels, "schema"):
+        labels = pl.DataFrame(labels).to_dict()
+    if isinstance(labels, Mapping) or hasattr(labels, "columns"):
+        return [(str(name), cells) for name, cells in labels.items()]
+    return [(str(getattr(labels, "name", None) or "label"), labels)]
+
+
+def _column(name: str, cells: Any) -> pl.Series:
+    if isinstance(cells, pl.Series):
+        return cells.alias(name)
+    cells = download(usable(cells)) if is_foreign(cells) else cells
+    array = np.asarray(cells, dtype=object if isinstance(cells, list | tuple) else None)
+    if array.ndim != 1:
+        raise ValueError(
+            f"{name!r} has the shape {array.shape}, and must have one value for each row. "
+            "Pass several labels as a frame or a dict of columns."
+        )
+    if isinstance(cells, np.ma.MaskedArray) and cells.mask.any():
+        return _column(name, array.copy()).scatter(np.flatnonzero(cells.mask), None)
+    if array.dtype.kind in "iufb":
+        return pl.Series(name, array, nan_to_null=True)
+    if array.dtype.kind == "M":
+        return pl.Series(name, array.astype("datetime64[us]"))
+    pandas = sys.modules.get("pandas")
+    gaps = pandas.isna(array) if pandas else [cell is None for cell in array]
+    texts = [None if gap else str(cell) for cell, gap in zip(array, gaps, strict=True)]
+    return pl.Series(name, texts, pl.String)

@@ -1,0 +1,203 @@
+"""One pass over all rows, in bounded memory: sums for the findings, and a few rows to show."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from eigenspace.analysis.columns import AnyModel
+from eigenspace.analysis.monitoring import t2_and_spe
+from eigenspace.analysis.rows import Rows
+from eigenspace.analysis.supplements import Correlations, Supplement
+from eigenspace.backend.arrays import Array, Floats, is_sparse, take, to_host
+from eigenspace.backend.threads import map_reduce, split, thread_budget
+from eigenspace.backend.tiles import runs, tile_height
+from eigenspace.models.kernel import KernelModel
+from eigenspace.models.linear import LinearModel
+from eigenspace.models.missing import with_missing_policy
+from eigenspace.sources.scratch import stacked
+from eigenspace.sources.source import Block
+
+SAMPLE = 3000  # rows that are drawn, besides the most extreme ones
+NOTABLE = 10
+_EXTREME = 100
+_EXAMPLES = 4
+_FEW_COLUMNS = 3  # up to which the values of drawn rows are kept
+_WIDEST_CORRELATED = 1000
+_BATCH_CELLS = 1 << 23
+_GOLDEN_STEP = (5**0.5 - 1) / 2  # falls in with no period that the rows may have
+LENGTH, T2, SPE = -3, -2, -1  # the measures that follow the scores
+
+
+@dataclass(frozen=True, eq=False)
+class Gauge:
+    """Gives each row its `shown` scores, ‖z‖², and T² and SPE under the `explained` model."""
+
+    model: AnyModel  # not whitened, and with no more components than that takes
+    shown: int
+    explained: LinearModel | None  # without it, the last three are 0
+    missing: str
+
+    def batches(self, rows: Rows) -> Iterator[tuple[Block, pl.DataFrame, Floats]]:
+        """A row with a gap measures NaN, unless gaps are imputed."""
+        source, model = rows.source, self.model
+        width = (source.n_stored or 0) // max(source.n_rows, 1) or source.n_columns
+        width = max(width, model.n_components, 16)
+        for block, labels in rows.batches(max(16, _BATCH_CELLS // width)):
+            yield block, labels, self._measure_all(block)
+
+    def complete(self, block: Block) -> Floats:
+        return to_host(self._across_gaps(lambda filled: filled.values)(block))
+
+    def _across_gaps(self, function: Callable[[Block], Array]) -> Callable[[Block], Array]:
+        return with_missing_policy(function, self.explained or self.model, self.missing)
+
+    def _measure_all(self, block: Block) -> Floats:
+        measure = self._across_gaps(self._measure)
+        if isinstance(self.model, KernelModel):  # which has tiles and threads of its own
+            return to_host(measure(block))
+        n_rows, workers = block.values.shape[0], thread_budget()
+        if is_sparse(block.values):  # each tile pays for products of the whole model
+            tiles = split(n_rows, min(workers, n_rows))
+        else:
+            tiles = list(runs(n_rows, tile_height(block.values.shape[1], at_least=32)))
+        parts = map_reduce(lambda t: [measure(block.cut(t))], tiles, list.__add__, workers)
+        return np.concatenate(parts)
+
+    def _measure(self, block: Block) -> Floats:
+        scores = to_host(self.model.encode(block, "float64"))
+        distances = np.zeros((len(scores), 2))
+        if self.explained is not None:
+            distances = t2_and_spe(self.explained, block)
+        kept = scores[:, : self.explained.n_components if self.explained else 0]
+        lengths = np.vecdot(kept, kept) + distances[:, SPE]
+        return np.column_stack([scores[:, : self.shown], lengths, distances])
+
+
+class Picked(NamedTuple):
+    """Some rows, in their order."""
+
+    numbers: NDArray[np.intp]  # from 0
+    weights: Floats
+    measures: Floats
+    labels: pl.DataFrame
+    values: Floats  # without columns, if they are not needed
+
+    @property
+    def scores(self) -> Floats:
+        return self.measures[:, :LENGTH]
+
+    def at(self, places: NDArray[np.intp]) -> "Picked":
+        labels = self.labels[places] if self.labels.width else self.labels
+        numbers, weights, measures, _, values = self
+        return Picked(numbers[places], weights[places], measures[places], labels, values[places])
+
+    def followed_by(self, other: "Picked") -> "Picked":
+        return Picked(
+            np.concatenate([self.numbers, other.numbers]),
+            np.concatenate([self.weights, other.weights]),
+            np.concatenate([self.measures, other.measures]),
+            pl.concat([self.labels, other.labels], how="vertical_relaxed"),
+            np.concatenate([self.values, other.values]),
+        )
+
+    def sampled(self, count: int = SAMPLE) -> NDArray[np.intp]:
+        return _least(self.numbers * _GOLDEN_STEP % 1, count)
+
+    def examples(self) -> NDArray[np.intp]:
+        return self.sampled(_EXAMPLES)
+
+    def farthest(self, count: int) -> NDArray[np.intp]:
+        return np.union1d(*(_least(-self.measures[:, which], count) for which in (T2, SPE)))
+
+
+class Survey:
+    """Rows with missing values that are not filled, and rows of weight 0, are passed over."""
+
+    def __init__(self, gauge: Gauge, rows: Rows):
+        self.n_read = self.n_rows = 0
+        self.weight = 0.0
+        self.is_weighted = False
+        self.squares = np.zeros(gauge.shown)  # Σ w t²
+        self.supplements: dict[str, Supplement] = {}
+        self.column_correlations = Correlations()  # of a kernel model, which has no loadings
+        self._gauge, self._rows = gauge, rows
+        self._picked: dict[str, Picked] = {}
+        # The limits may depend on all rows, so T² and SPE of each are spooled.
+        parts = (self._add(*batch) for batch in gauge.batches(rows))
+        self.distances: Floats = stacked(parts, np.dtype(np.float64))
+        if not self.n_rows:
+            raise ValueError(
+                "Every row has a missing value or a weight of 0, so there is none to describe."
+            )
+        self.drawn, self.notable = self._picked["drawn"], self._picked["notable"]
+
+    def _add(self, block: Block, labels: pl.DataFrame, measures: Floats) -> Floats:
+        weights = np.ones(len(measures)) if block.weights is None else block.weights
+        numbers, no_values = block.start + np.arange(len(weights)), measures[:, :0]
+        batch = Picked(numbers, weights, measures, labels, no_values)
+        self.n_read += len(weights)
+        self.is_weighted |= block.weights is not None
+        if not (used := (weights > 0) & ~np.isnan(measures[:, SPE])).all():
+            batch = batch.at(np.flatnonzero(used))
+        if len(batch.numbers):
+            self._add_sums(batch, block)
+            few = block.values.shape[1] <= _FEW_COLUMNS
+            self._keep("drawn", _worth_drawing, batch, block if few else None)
+            self._keep("notable", _worth_telling, batch, block)
+        return batch.measures[:, T2:].copy()
+
+    def _add_sums(self, batch: Picked, block: Block) -> None:
+        scores, weights = np.ascontiguousarray(batch.scores), batch.weights
+        self.n_rows += len(weights)
+        self.weight += float(weights.sum())
+        self.squares += weights @ scores**2
+        for cells in batch.labels:
+            if not self._rows.identifies(cells.name):
+                new = Supplement(cells.name, self._gauge.shown, self._rows.spelling)
+                self.supplements.setdefault(cells.name, new).add(cells, scores, weights)
+        model = self._gauge.model
+        is_small = model.n_columns <= _WIDEST_CORRELATED and not is_sparse(block.values)
+        if isinstance(model, KernelModel) and model.kernel.name != "precomputed" and is_small:
+            for run in runs(len(weights), tile_height(model.n_columns)):
+                values = to_host(take(block.values, batch.numbers[run] - block.start))
+                self.column_correlations.add(values, scores[run], weights[run])
+
+    def _keep(
+        self,
+        purpose: str,
+        choose: Callable[[Picked], NDArray[np.intp]],
+        batch: Picked,
+        block: Block | None,
+    ) -> None:
+        """`choose` goes by rank, so its choice from all rows is among those from the parts."""
+        picked = batch.at(choose(batch))
+        if block is not None:
+            values = take(block.values, picked.numbers - block.start)
+            picked = picked._replace(values=self._gauge.complete(Block(values)))
+        if earlier := self._picked.get(purpose):
+            both = earlier.followed_by(picked)
+            picked = both.at(choose(both))
+        self._picked[purpose] = picked
+
+
+def _worth_drawing(rows: Picked) -> NDArray[np.intp]:
+    scores = np.ascontiguousarray(rows.scores.T)
+    ends = [end for t in scores for end in (t.argmin(), t.argmax(), (rows.weights * t**2).argmax())]
+    return np.unique(np.concatenate([rows.sampled(), rows.farthest(_EXTREME), ends]))
+
+
+def _worth_telling(rows: Picked) -> NDArray[np.intp]:
+    return np.union1d(rows.examples(), rows.farthest(NOTABLE))
+
+
+def _least(keys: NDArray[np.generic], count: int) -> NDArray[np.intp]:
+    """The sorted places of the smallest keys. Of equal ones, the first."""
+    if len(keys) <= count:
+        return np.arange(len(keys))
+    last = np.partition(keys, count - 1)[count - 1]
+    below = np.flatnonzero(np.less(keys, last))
+    return np.union1d(below, np.flatnonzero(keys == last)[: count - len(below)])

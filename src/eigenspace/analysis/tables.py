@@ -1,0 +1,274 @@
+"""The tables for interpretation, each labelled by row and column."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from eigenspace.analysis import columns
+from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.columns import component_names
+from eigenspace.analysis.supplements import Supplement, as_text
+from eigenspace.analysis.survey import LENGTH, T2, Picked
+from eigenspace.analysis.table import Table
+from eigenspace.backend.arrays import Floats
+from eigenspace.io.writing import write_table
+from eigenspace.pca.settings import invalid
+
+MOST_ROTATED = 30  # components
+ROW_TITLES = {
+    "scores": "Scores of the rows",
+    "row_cos2": "cos² of the rows",
+    "row_contributions": "Contributions of the rows, in %",
+    "distances": "T² and SPE of the rows",
+}
+_OF_LINEAR = ("rules", "coefficients", "loadings", "correlations", "cos2", "contributions")
+_OF_CATEGORIES = ("categories", "v_tests", "eta2")
+NAMES = (
+    *("variance", *_OF_LINEAR, "varimax"),
+    *("supplementary", *_OF_CATEGORIES, "outliers", *ROW_TITLES),
+)
+
+
+class Tables:
+    """Each table is an attribute. `names` lists those that this model and these rows have."""
+
+    def __init__(self, analysis: Analysis):
+        self._analysis = analysis
+
+    @property
+    def names(self) -> list[str]:
+        analysis, names = self._analysis, ["variance"]
+        if analysis.is_linear:
+            names += _OF_LINEAR
+            names += ["varimax"] * (2 <= analysis.kept <= MOST_ROTATED)
+        if analysis.has_rows:
+            names += ["correlations"] * (not analysis.is_linear and self._correlates_columns)
+            names += ["supplementary"] * bool(self.numeric_labels)
+            names += _OF_CATEGORIES * bool(self.category_labels)
+            names += ["outliers", *ROW_TITLES] if analysis.is_linear else ["scores"]
+        return names
+
+    def write(self, name: str, file: str | os.PathLike[str] | None) -> None:
+        """As CSV, Parquet or .npy, or to standard output. Tables of rows need bounded memory."""
+        if name not in NAMES:
+            raise invalid("name", name, f"one of {', '.join(NAMES)}")
+        path = None if file is None else Path(file)
+        if name in ROW_TITLES:
+            results = ((names.to_frame(), values) for names, values in self._row_parts(name))
+            write_table(path, self._row_columns(name), results)
+        else:
+            table: Table = getattr(self, name)
+            names = pl.Series(table.row_title, table.rows, pl.String)
+            write_table(path, table.columns, [(names.to_frame(), table.values)])
+
+    def __repr__(self) -> str:
+        return f"Tables({', '.join(self.names)})"
+
+    @cached_property
+    def variance(self) -> Table:
+        analysis, values = self._analysis, self._analysis.values
+        shares = 100 * values / (analysis.total or np.nan)
+        found = {"variance": values, "share_%": shares, "cumulative_%": np.cumsum(shares)}
+        if analysis.is_linear:
+            ratio = "information_ratio" + "_at_least" * analysis.is_information_bounded
+            found |= {ratio: analysis.information[0], "reconstruction_error": analysis.errors}
+        tied = [i for run in analysis.ties for i in run]
+        found["near_tie"] = np.isin(np.arange(len(values)), tied).astype(np.float64)
+        names, cells = component_names(len(values)), np.column_stack(list(found.values()))
+        return Table("Variance of the components", "component", names, list(found), cells)
+
+    @cached_property
+    def rules(self) -> Table:
+        opinions, best = self._analysis.advice.opinions, self._analysis.advice.recommended
+        cells = np.array([[o.n_components, o.at_least, o is best] for o in opinions], np.float64)
+        titles = ["n_components", "at_least", "recommended"]
+        return Table("How many to keep", "rule", [o.rule for o in opinions], titles, cells)
+
+    @cached_property
+    def coefficients(self) -> Table:
+        directions = self._analysis.linear.components[: self._width].T
+        return self._of_columns("Coefficients of the unit directions", directions)
+
+    @cached_property
+    def loadings(self) -> Table:
+        deviations = np.sqrt(self._analysis.model.variances[: self._width])
+        return self._of_columns("Loadings", self.coefficients.values * deviations)
+
+    @cached_property
+    def correlations(self) -> Table:
+        analysis = self._analysis
+        if analysis.is_linear or not self._correlates_columns:
+            values = columns.correlations(analysis.linear.truncated(self._width))
+        else:
+            values = analysis.survey.column_correlations.result()
+        word = "Correlations" if analysis.is_centered else "Cosines"
+        return self._of_columns(f"{word} of the columns with the components", values)
+
+    @cached_property
+    def cos2(self) -> Table:
+        return self._of_columns("cos² of the columns", self.correlations.values**2)
+
+    @cached_property
+    def contributions(self) -> Table:
+        shares = 100 * self.coefficients.values**2
+        return self._of_columns("Contributions of the columns, in %", shares)
+
+    @cached_property
+    def varimax(self) -> Table:
+        model = self._analysis.explained
+        if model.n_components > MOST_ROTATED:
+            raise ValueError(
+                f"Varimax turns at most {MOST_ROTATED} components, and there are "
+                f"{model.n_components:,}. Ask for fewer with n_components."
+            )
+        names = [f"RC{number + 1}" for number in range(model.n_components)]
+        rotated = columns.varimax(model.loadings)
+        return Table("Varimax loadings", "column", self._analysis.column_names, names, rotated)
+
+    @cached_property
+    def supplementary(self) -> Table:
+        labels = self.numeric_labels
+        values = [label.correlations[None, :] for label in labels]
+        title = "Correlations of the supplementary columns"
+        return self._of_labels(title, "column", [label.name for label in labels], values)
+
+    @cached_property
+    def categories(self) -> Table:
+        means = [label.means for label in self.category_labels]
+        return self._of_categories("Mean scores of the categories", means)
+
+    @cached_property
+    def v_tests(self) -> Table:
+        tests = [label.v_tests for label in self.category_labels]
+        return self._of_categories("v-tests of the categories", tests)
+
+    @cached_property
+    def eta2(self) -> Table:
+        labels = self.category_labels
+        values = [label.explained[None, :] for label in labels]
+        title = "η², the share of the variance that lies between the categories"
+        return self._of_labels(title, "column", [label.name for label in labels], values)
+
+    @cached_property
+    def outliers(self) -> Table:
+        unusual = self._analysis.unusual
+        rows = unusual.rows
+        cells = np.column_stack([rows.measures[:, T2:], unusual.excess(rows.measures)])
+        titles = ["t2", "spe", "t2_over_limit", "spe_over_limit"]
+        names = self._names_of(rows.numbers, rows.labels).to_list()
+        return Table("The rows farthest beyond a limit", "row", names, titles, cells)
+
+    @cached_property
+    def scores(self) -> Table:
+        return self._of_rows("scores")
+
+    @cached_property
+    def row_cos2(self) -> Table:
+        return self._of_rows("row_cos2")
+
+    @cached_property
+    def row_contributions(self) -> Table:
+        return self._of_rows("row_contributions")
+
+    @cached_property
+    def distances(self) -> Table:
+        return self._of_rows("distances")
+
+    def _row_columns(self, name: str) -> list[str]:
+        return ["t2", "spe"] if name == "distances" else component_names(self._analysis.shown)
+
+    def _row_parts(self, name: str) -> Iterator[tuple[pl.Series, Floats]]:
+        """A table of `ROW_TITLES` from a pass of its own, a batch at a time."""
+        analysis = self._analysis
+        if name != "scores":
+            analysis.require_linear()
+        for block, labels, measures in analysis.gauge.batches(analysis.rows):
+            values = measures[:, T2:] if name == "distances" else measures[:, :LENGTH]
+            if name == "row_cos2":
+                lengths = measures[:, [LENGTH]]
+                values = values**2 / np.where(lengths > 0, lengths, np.nan)
+            elif name == "row_contributions":
+                weights = 1 if block.weights is None else block.weights[:, None]
+                values = 100 * weights * values**2 / analysis.survey.squares
+            yield self._names_of(block.start + np.arange(len(values)), labels), values
+
+    def row_names(self, rows: Picked) -> list[str]:
+        """For people to read, so a bare number is told by its column."""
+        names = self._names_of(rows.numbers, rows.labels)
+        return [f"{self.naming} {name}" if name.isdecimal() else name for name in names]
+
+    @cached_property
+    def naming(self) -> str | None:
+        """The label that names the rows: an id, or else text that seldom repeats."""
+        rows, survey = self._analysis.rows, self._analysis.survey
+        labels = survey.drawn.labels
+        distinct = (
+            name
+            for name, label in survey.supplements.items()
+            if not label.is_numeric and label.texts(labels[name]).n_unique() > 0.8 * len(labels)
+        )
+        return (
+            rows.naming
+            or next(distinct, None)
+            or next(filter(rows.identifies, labels.columns), None)
+        )
+
+    @cached_property
+    def numeric_labels(self) -> list[Supplement]:
+        labels = self._analysis.survey.supplements.values()
+        return [label for label in labels if label.is_numeric and not label.is_empty]
+
+    @cached_property
+    def category_labels(self) -> list[Supplement]:
+        """Those that have several categories, with two rows each on average."""
+        survey = self._analysis.survey
+        return [
+            label
+            for label in survey.supplements.values()
+            if label.is_categorical and 1 < len(label.weights) <= survey.n_rows / 2
+        ]
+
+    @property
+    def _width(self) -> int:
+        return max(self._analysis.kept, self._analysis.shown)
+
+    @property
+    def _correlates_columns(self) -> bool:
+        return self._analysis.survey.column_correlations.has_rows
+
+    def _names_of(self, numbers: np.ndarray, labels: pl.DataFrame) -> pl.Series:
+        counted = "row " + pl.Series(numbers + self._analysis.rows.first_number).cast(pl.String)
+        if self.naming is None:
+            return counted.alias("row")
+        names = as_text(labels[self.naming])
+        return names.zip_with(names.is_not_null(), counted).alias("row")
+
+    def _of_columns(self, title: str, values: Floats) -> Table:
+        names = component_names(values.shape[1])
+        return Table(title, "column", self._analysis.column_names, names, values)
+
+    def _of_labels(self, title: str, what: str, rows: Sequence[str], parts: list[Floats]) -> Table:
+        shown = self._analysis.shown
+        values = np.vstack([np.zeros((0, shown)), *parts])
+        return Table(title, what, rows, component_names(shown), values)
+
+    def _of_categories(self, title: str, parts: list[Floats]) -> Table:
+        labels = self.category_labels
+        orders = [label.commonest(len(label.weights)) for label in labels]
+        rows = [
+            f"{label.name}={name}"
+            for label, order in zip(labels, orders, strict=True)
+            for name in np.array(label.categories, dtype=object)[order]
+        ]
+        return self._of_labels(
+            title, "category", rows, [p[o] for p, o in zip(parts, orders, strict=True)]
+        )
+
+    def _of_rows(self, name: str) -> Table:
+        names, values = zip(*self._row_parts(name), strict=True)
+        rows = pl.concat(names).to_list()
+        return Table(ROW_TITLES[name], "row", rows, self._row_columns(name), np.concatenate(values))

@@ -1,0 +1,1 @@
+"""Arrays, devices, threads and tuned products. Nothing here knows of PCA."""

@@ -1,0 +1,195 @@
+"""Array libraries.
+
+Matrices stay in the library and on the device that the data came in, and are handled through the
+array API. Vectors that steer decisions (means, scales, eigenvalues) are NumPy float64.
+"""
+
+import functools
+import sys
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenspace.backend.devices import device_of, download
+
+Array: TypeAlias = Any
+"""A matrix of any array library. As rows of data it may also be a SciPy CSR array."""
+
+Floats: TypeAlias = NDArray[np.float64]
+Precision: TypeAlias = Literal["float32", "float64"]
+DTYPES: dict[str, np.dtype[Any]] = {
+    "float32": np.dtype(np.float32),
+    "float64": np.dtype(np.float64),
+}
+_FLOAT64 = DTYPES["float64"]
+
+
+def is_sparse(x: object) -> bool:
+    if type(x) is np.ndarray:
+        return False
+    # Nobody holds a sparse matrix without having imported SciPy, and the import is slow.
+    scipy_sparse = sys.modules.get("scipy.sparse")
+    return scipy_sparse is not None and scipy_sparse.issparse(x)
+
+
+def is_by_columns(x: Array) -> bool:
+    """Whether `x` is a NumPy matrix whose columns lie closer together in memory than its rows."""
+    return type(x) is np.ndarray and abs(x.strides[0]) < abs(x.strides[1])
+
+
+def namespace(x: Array) -> Any:
+    """The array API namespace in which products with `x` come out."""
+    if type(x) is np.ndarray or isinstance(x, np.ndarray | np.generic) or is_sparse(x):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(x)
+
+
+def like(reference: Array, values: Array, precision: Precision = "float64") -> Array:
+    """`values` in the library and on the device of `reference`, copied only if need be."""
+    if type(reference) is np.ndarray or (xp := namespace(reference)) is np:
+        return np.asarray(values, DTYPES[precision])
+    if isinstance(values, np.ndarray):
+        values = _sharable(np.asarray(values, DTYPES[precision]))
+    return xp.asarray(values, dtype=getattr(xp, precision), device=reference.device)
+
+
+def _sharable(values: Array) -> Array:
+    """PyTorch refuses a reversed view, and warns of a read-only one."""
+    is_plain = values.flags.writeable and min(values.strides, default=0) >= 0
+    return values if is_plain else values.copy()
+
+
+def place_of(x: Array) -> tuple[Any, str]:
+    """The library and the device in which products with `x` come out."""
+    return namespace(x), device_of(x)
+
+
+def moved(reference: Array, values: Array) -> Array:
+    """`like`, for values that may be of a third library."""
+    return values if place_of(values) == place_of(reference) else like(reference, to_host(values))
+
+
+def empty_like(reference: Array, shape: tuple[int, ...], precision: Precision = "float64") -> Array:
+    if (xp := namespace(reference)) is np:
+        return np.empty(shape, DTYPES[precision])
+    return xp.empty(shape, dtype=getattr(xp, precision), device=reference.device)
+
+
+def ones_like(reference: Array, length: int, precision: Precision = "float64") -> Array:
+    """A vector of ones beside `reference`, which is not to be written."""
+    if type(reference) is np.ndarray or (xp := namespace(reference)) is np:
+        return ones(length, precision)
+    return xp.ones(length, dtype=getattr(xp, precision), device=reference.device)
+
+
+def owned(x: Array) -> Array:
+    """A dense float64 copy of `x`."""
+    if type(x) is np.ndarray:
+        return x.astype(np.float64)
+    if is_sparse(x):
+        return to_host(x)
+    xp = namespace(x)
+    return xp.astype(x, xp.float64)
+
+
+def to_host(x: Array) -> Floats:
+    """`x` as a dense NumPy float64 array, copied only if need be."""
+    if type(x) is not np.ndarray:
+        if is_sparse(x):
+            x = x.toarray()
+        elif namespace(x) is not np:
+            x = download(like(x, x))
+    return x if type(x) is np.ndarray and x.dtype is _FLOAT64 else np.asarray(x, _FLOAT64)
+
+
+def to_local(x: Array) -> Array:
+    """`x` as a NumPy or SciPy array. If it is one already, it keeps its type."""
+    if namespace(x) is np:
+        return x
+    return download(like(x, x, "float32" if is_single(x) else "float64"))
+
+
+def is_single(x: Array) -> bool:
+    """Whether `x` holds floating-point numbers of 32 bits or fewer."""
+    xp = namespace(x)
+    return bool(xp.isdtype(x.dtype, "real floating") and xp.finfo(x.dtype).bits <= 32)
+
+
+def in_place(function: str, x: Array) -> Array:
+    """An elementwise function of `x`, which may be overwritten."""
+    xp = namespace(x)
+    return getattr(np, function)(x, out=x) if xp is np else getattr(xp, function)(x)
+
+
+@functools.lru_cache(maxsize=8)
+def ones(length: int, precision: Precision = "float64") -> Array:
+    """A shared, read-only vector of ones."""
+    vector = np.ones(length, precision)
+    vector.flags.writeable = False
+    return vector
+
+
+def take(x: Array, indices: NDArray[np.intp], axis: int = 0) -> Array:
+    """The rows (axis 0) or columns (axis 1) of `x` at `indices`."""
+    xp = namespace(x)
+    if xp is np:
+        return x[:, indices] if axis else x[indices]
+    return xp.take(x, xp.asarray(_sharable(indices), device=x.device), axis=axis)
+
+
+def stack(parts: list[Array]) -> Array:
+    """The parts, one below the other."""
+    if len(parts) > 1 and any(map(is_sparse, parts)):
+        from scipy.sparse import csr_array, vstack
+
+        return vstack([csr_array(part) for part in parts], format="csr")
+    return parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=0)
+
+
+def diagonal(x: Array) -> Floats:
+    return to_host(x.diagonal() if type(x) is np.ndarray else namespace(x).linalg.diagonal(x))
+
+
+def row_squares(x: Array) -> Floats:
+    """The sum of squares of each row."""
+    if is_sparse(x):
+        if x.format != "coo" and x.has_canonical_format:  # no cell is a sum of several entries
+            squares = type(x)((x.data * x.data, x.indices, x.indptr), shape=x.shape)
+        else:
+            squares = x.multiply(x)
+        return to_host(squares @ np.ones(x.shape[1]))
+    xp = namespace(x)
+    if xp is np and x.flags.c_contiguous and 32 <= x.shape[1] <= 8192:  # longer wakes BLAS threads
+        return to_host(np.vecdot(x, x))
+    return to_host(np.einsum("ij,ij->i", x, x) if xp is np else xp.sum(x * x, axis=1))
+
+
+def largest(x: Floats) -> float:
+    """`x.max()` at a third of its fixed cost, which a fit of a small table would feel."""
+    return x.item(x.argmax())
+
+
+def total_of(x: Floats) -> float:
+    """`x.sum()`, without its fixed cost where `x` is short."""
+    return float(sum(x.tolist()) if len(x) < 32 else x.sum())
+
+
+def first_true(flags: NDArray[np.bool_]) -> int | None:
+    return int(flags.argmax()) if flags.any() else None
+
+
+def all_finite(x: Array) -> bool:
+    return bool(np.isfinite(x).all()) if namespace(x) is np else magnitude(x) < np.inf
+
+
+def magnitude(x: Array) -> float:
+    """The largest absolute value, or NaN if there is one, without a copy. Integers count as 0."""
+    if type(x) is np.ndarray and x.size and x.dtype.kind == "f":
+        return max(float(x.max()), -float(x.min()))
+    xp = namespace(x)
+    if 0 in x.shape or not xp.isdtype(x.dtype, "real floating"):
+        return 0.0
+    return float(xp.maximum(xp.max(x), -xp.min(x)))

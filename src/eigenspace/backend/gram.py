@@ -1,0 +1,261 @@
+"""The Gram matrix XᵀX of one tile.
+
+Whole numbers that fit in a byte (pixels, genotypes, ratings) are multiplied exactly, and several
+times as fast as floats. BLAS has no routine for them.
+"""
+
+from operator import iadd
+
+import numpy as np
+
+from eigenspace.backend.arrays import (
+    Array,
+    Floats,
+    Precision,
+    is_by_columns,
+    is_sparse,
+    like,
+    namespace,
+    ones,
+)
+from eigenspace.backend.narrow_types import has_vector_code, upper_overlaps
+from eigenspace.backend.openblas import (
+    UNPACKED_TERMS,
+    add_upper_gram,
+    adds_in_place,
+    multiplies_unpacked,
+)
+from eigenspace.backend.products import dot, is_long, over_slabs, suits_dense_products
+from eigenspace.backend.sparse import row_view
+from eigenspace.backend.tiles import TILE_CELLS, aligned_empty, dense, runs, tile_height
+
+_MIRRORED = 128  # columns at a time
+_FOREIGN_PANEL = 256  # columns
+_BATCH_ROWS = 256
+_LEAST_IN_PLACE = 100  # columns
+_PANEL_BYTES = 192  # three vector registers
+_MOST_IN_PANELS = 160  # columns
+_LEAST_ALIGNED = 64  # columns, from which a copy that starts on a cache line pays
+_IN_PLACE_BYTES = 2560  # of each column of a tile, which then stays in the cache
+_FLOAT32_ROWS = 8192  # whose products are added up in float32; in place, about twice as many
+# Sums of up to 66,000 products fit in 32 bits. A power of two would crowd a few sets of the cache.
+_HEIGHTS = (6016, 30_016)
+_SAMPLE_ROWS = 16
+_LEAST_CHECKED = 100  # columns, from which float64 products outweigh the check of a wider type
+
+
+def gram_height(n_columns: int) -> int:
+    """Rows enough that their product outweighs the cost of adding it to a total."""
+    height = tile_height(n_columns, at_least=min(4 * n_columns, max(4096, n_columns)))
+    return height - height % 256
+
+
+def gram(tile: Array) -> Array:
+    """tileᵀ tile, dense."""
+    n_rows, n_columns = tile.shape
+    if type(tile) is np.ndarray:
+        if n_columns >= 8 and n_rows * n_columns**2 <= UNPACKED_TERMS and tile.flags.f_contiguous:
+            return np.dot(tile.T, tile.copy(order="K"))  # a copy keeps it from SYRK
+    elif is_sparse(tile):
+        if not suits_dense_products(tile):
+            return dense(tile.T @ tile)
+        tile = tile.tocsr()
+        parts = (row_view(tile, rows) for rows in runs(n_rows, gram_height(n_columns)))
+        return sum(gram(dense(part)) for part in parts)
+    elif min(n_rows, n_columns) >= 2 * _FOREIGN_PANEL:
+        return _foreign_triangle(tile)
+    return dot(tile.T, tile)
+
+
+def gram_of_rows(rows: Array) -> Array:
+    """rows rowsᵀ. BLAS would share out the small result, and have every thread read all rows."""
+    if not is_long(rows):
+        return gram(rows.T)
+    return over_slabs(rows, lambda columns: gram(rows[:, columns].T), iadd)
+
+
+def mirrored(upper: Array) -> Array:
+    """The matrix with its lower triangle overwritten by its upper one."""
+    for part in runs(len(upper), _MIRRORED):
+        corner = upper[part, part]
+        np.copyto(corner, corner.T, where=np.tri(len(corner), k=-1, dtype=bool))
+        upper[part.stop :, part] = upper[part, part.stop :].T
+    return upper
+
+
+def _foreign_triangle(tile: Array) -> Array:
+    """These libraries have no SYRK, so the upper triangle is taken in panels, and mirrored."""
+    size = tile.shape[1]
+    product = namespace(tile).empty((size, size), dtype=tile.dtype, device=tile.device)
+    for panel in runs(size, _FOREIGN_PANEL * (1 + size // 4096)):
+        rest = slice(panel.start, size)
+        part = dot(tile[:, panel].T, tile[:, rest])
+        product[panel, rest], product[rest, panel] = part, part.T
+    return product
+
+
+class GramSum:
+    """Σ tileᵀ tile over tiles of at most `height` rows, in float64 whatever they come in."""
+
+    def __init__(self, height: int):
+        self.height = height
+        self._total: Array = None
+
+    def placed(self, tile: Array) -> Array:
+        """The tile, or a copy of it that is quicker to multiply."""
+        return tile
+
+    def add(self, tile: Array) -> None:
+        self._include(gram(tile))
+
+    def result(self) -> Array:
+        return self._total
+
+    def _include(self, product: Array) -> None:
+        if self._total is None:
+            self._total = like(product, product)
+        else:
+            self._total += product
+
+
+def gram_sum(rows: Array, precision: Precision) -> GramSum:
+    """The fastest sum for tiles of `rows` in that precision."""
+    n_rows, size = rows.shape
+    if not suits_dense_products(rows):
+        return GramSum(n_rows)
+    height = gram_height(size)
+    height = min(height, _FLOAT32_ROWS) if precision == "float32" else height
+    if n_rows < 4 * _BATCH_ROWS or n_rows * size < TILE_CELLS // 2 or namespace(rows) is not np:
+        return GramSum(height)
+    if is_sparse(rows) and rows.format != "csr":  # its tiles stay sparse
+        return GramSum(height)
+    if not is_by_columns(rows) and 4 <= size <= _MOST_IN_PANELS and multiplies_unpacked():
+        return _PanelSum(min(height, n_rows + 2 * _BATCH_ROWS), size, precision)
+    return (
+        _InPlaceSum(size, precision)
+        if size >= _LEAST_IN_PLACE and n_rows > height and adds_in_place()
+        else GramSum(height)
+    )
+
+
+class _InPlaceSum(GramSum):
+    """With nothing to pay for each tile, tiles can be low."""
+
+    def __init__(self, size: int, precision: Precision):
+        low = _IN_PLACE_BYTES // np.dtype(precision).itemsize
+        super().__init__(low * max(1, tile_height(size) // low))
+        self._upper = np.zeros((size, size), precision)
+        self._n_rows = 0
+
+    def add(self, tile: Array) -> None:
+        if self._upper.itemsize == 4 and self._n_rows >= 2 * _FLOAT32_ROWS:
+            self._include(self._upper)
+            self._upper[:], self._n_rows = 0, 0
+        add_upper_gram(self._upper, tile)
+        self._n_rows += len(tile)
+
+    def result(self) -> Array:
+        self._include(self._upper)
+        return mirrored(self._total)
+
+
+class _PanelSum(GramSum):
+    """The upper triangle as stacks of small products. SYRK always packs, and is slower here."""
+
+    def __init__(self, height: int, size: int, precision: Precision):
+        # NumPy would hand a square product to SYRK, so none may be square: the last panel reaches
+        # back a little, and there are always two.
+        itemsize = np.dtype(precision).itemsize
+        width = _PANEL_BYTES // itemsize
+        width = width if width < size else (size + 1) // 2
+        self._places = [
+            (panel, slice(panel.start if panel.stop < size else max(0, panel.start - 8), size))
+            for panel in runs(size, width)
+        ]
+        most = min(UNPACKED_TERMS // (width * size), _BATCH_ROWS * itemsize // 4)
+        self._batch = 2 ** (most.bit_length() - 1)
+        super().__init__(height - height % self._batch)
+        count, length = height // self._batch, sum(map(_area, self._places))
+        self._stacks = aligned_empty(count * length, precision).reshape(count, length)
+        self._parts = self._unpacked(self._stacks)
+        self._packed = np.zeros(length)
+        self._size, self._precision, self._room = size, precision, np.empty(0)
+
+    def placed(self, tile: Array) -> Array:
+        if self._size < _LEAST_ALIGNED or tile.strides[0] % 64 or not tile.ctypes.data % 64:
+            return tile
+        if not self._room.size:
+            self._room = aligned_empty(self.height * self._size, self._precision)
+        copy = self._room[: tile.size].reshape(tile.shape)
+        copy[:] = tile
+        return copy
+
+    def add(self, tile: Array) -> None:
+        count, rest = divmod(len(tile), self._batch)
+        if rest:
+            super().add(tile[-rest:])
+        batches = tile[: len(tile) - rest].reshape(count, self._batch, self._size)
+        for (left, right), part in zip(self._places, self._parts, strict=True):
+            np.matmul(batches[:, :, left].mT, batches[:, :, right], out=part[:count])
+        self._packed += np.dot(ones(count, self._precision), self._stacks[:count])
+
+    def result(self) -> Array:
+        upper = np.zeros((self._size, self._size))
+        for place, part in zip(self._places, self._unpacked(self._packed), strict=True):
+            upper[place] = part
+        self._include(upper)
+        return mirrored(self._total)
+
+    def _unpacked(self, packed: Array) -> list[Array]:
+        """Views of the panels, which lie one after the other along the last axis."""
+        parts, start = [], 0
+        for place in self._places:
+            part = packed[..., start : start + _area(place)]
+            start += _area(place)
+            parts.append(part.reshape(*part.shape[:-1], place[0].stop - place[0].start, -1))
+        return parts
+
+
+def _area(place: tuple[slice, slice]) -> int:
+    rows, columns = place
+    return int((rows.stop - rows.start) * (columns.stop - columns.start))
+
+
+def byte_products(rows: Array) -> tuple[Floats, Floats] | None:
+    """Σ x and Σ x xᵀ without any rounding, or None if the rows do not suit."""
+    if (byte := _byte_type(rows)) is None:
+        return None
+    n_rows, size = rows.shape
+    height = min(n_rows, int(np.clip(2 * tile_height(size), *_HEIGHTS)))
+    vectors, total = np.ones((size + 1, height), byte), np.zeros((size + 1, size + 1))
+    turned = height if is_by_columns(rows) else tile_height(2 * size, 256)
+    for run in runs(n_rows, height):
+        tile = rows[run]
+        for part in runs(len(tile), turned):
+            if (narrowed := _narrowed(tile[part], byte)) is None:
+                return None
+            vectors[:size, part] = narrowed.T
+        total += upper_overlaps(vectors[:, : len(tile)])
+    return total[:size, size].copy(), mirrored(total[:size, :size].copy())
+
+
+def _byte_type(rows: Array) -> str | None:
+    """The type that would hold the rows, going by a few of them."""
+    if type(rows) is not np.ndarray:
+        return None
+    if rows.itemsize == 1:
+        byte = "int8" if rows.dtype.kind == "i" else "uint8"
+    elif rows.shape[1] < _LEAST_CHECKED * (2.5 if rows.dtype.char in "ef" else 1):
+        return None
+    else:
+        sample = rows[:: 1 + len(rows) // _SAMPLE_ROWS]
+        byte = "int8" if sample.min() < 0 else "uint8"
+        if _narrowed(sample, byte) is None:
+            return None
+    return byte if has_vector_code() else None
+
+
+@np.errstate(invalid="ignore")
+def _narrowed(rows: Array, byte: str) -> Array:
+    narrowed = rows.astype(byte, copy=False)
+    return narrowed if rows.itemsize == 1 or (narrowed == rows).all() else None

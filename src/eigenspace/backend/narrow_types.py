@@ -1,0 +1,35 @@
+"""Vector code for bytes and float16, which BLAS and NumPy lack. It is NumKong's."""
+
+import functools
+
+import numpy as np
+
+from eigenspace.backend.arrays import Array
+
+
+@functools.cache
+def has_vector_code() -> bool:
+    """Without AVX2 or Arm's dot products, NumKong is far slower than NumPy."""
+    import numkong
+
+    capabilities = numkong.get_capabilities()
+    return capabilities["haswell"] or capabilities["neonsdot"]
+
+
+def upper_overlaps(rows: Array) -> Array:
+    """rows rowsᵀ for up to 66,000 columns of bytes. Under the diagonal there may be anything."""
+    import numkong
+
+    return np.asarray(numkong.dots_symmetric(rows))
+
+
+def widened(halves: Array) -> Array:
+    """A float16 matrix as float32, fifteen times as fast as NumPy converts it."""
+    import numkong
+
+    if halves.strides[0] == 2 != halves.strides[1]:
+        return widened(halves.T).T
+    singles = np.empty(halves.shape, np.float32)
+    packed = np.require(halves, None, ["C", "A"]).view(np.float16)  # it takes no "<f2" either
+    numkong.astype(packed, "float32", out=singles)
+    return singles

@@ -1,1 +1,0 @@
-"""Anything that holds rows, as checked blocks with column names."""

@@ -1,0 +1,277 @@
+"""Eigenpairs of matrices that are held whole.
+
+A solver's error is relative to the largest eigenvalue. Both functions for graded matrices peel:
+they accept the strong pairs, and solve again for the rest alone.
+
+For some eigenpairs, `Tridiagonal` takes the steps of LAPACK's solver one at a time. The solver
+would transform every eigenvector back, a third of its time, and its variant for a few is slow.
+"""
+
+from contextlib import suppress
+from functools import cached_property
+
+import numpy as np
+
+from eigenspace.backend.arrays import (
+    Array,
+    Floats,
+    Precision,
+    diagonal,
+    like,
+    namespace,
+    row_squares,
+    to_host,
+)
+from eigenspace.backend.devices import on_gpu
+from eigenspace.backend.gram import gram_of_rows
+from eigenspace.backend.products import mixed, tall_dot
+from eigenspace.backend.threads import quiet_blas
+from eigenspace.backend.tiles import aligned_rows
+from eigenspace.backend.tuning import CPU, GPU, LEAST_SINGLE, VERY_FEW, Machine, reducing_pays
+from eigenspace.eigen.basis import project_out
+from eigenspace.eigen.eigenpairs import NULL, RESOLVED, Eigenpairs, Tolerance, joined
+from eigenspace.eigen.lanczos import Krylov, StalledError
+
+_WORK_ROWS = 64
+TIGHT = {
+    "float64": Tolerance(value=1e-12, angle=1e-7),
+    "float32": Tolerance(value=1e-7, angle=1e-5),
+}
+
+
+class Tridiagonal:
+    """A symmetric matrix of two rows or more, which is overwritten, as Q T Qᵀ."""
+
+    def __init__(self, matrix: Array):
+        from scipy.linalg import get_lapack_funcs
+
+        self.size = len(matrix)
+        reduce, self._rotate = get_lapack_funcs(("sytrd", "ormqr"), (matrix,))
+        packed, self._main, self._beside, self._taus, _ = reduce(
+            matrix.T, lower=True, lwork=_WORK_ROWS * self.size, overwrite_a=True
+        )
+        self._reflectors = np.asfortranarray(packed[1:, :-1])
+
+    def leading(self, count: int) -> Eigenpairs:
+        values, columns = self._all if VERY_FEW * count > self.size else self._few(count)
+        values, columns = values[: -count - 1 : -1], columns[:, : -count - 1 : -1]
+        room = _WORK_ROWS * (count + _WORK_ROWS + 1)
+        turned, *_ = self._rotate("L", "N", self._reflectors, self._taus, columns[1:], room)
+        vectors = np.empty((len(values), self.size))
+        vectors[:, 0], vectors[:, 1:] = columns[0], turned.T
+        return Eigenpairs(to_host(values), vectors)
+
+    @cached_property
+    def _all(self) -> tuple[Array, Array]:
+        return self._solve(lapack_driver="stevd")
+
+    def _few(self, count: int) -> tuple[Array, Array]:
+        """Bisection may fail to split a cluster."""
+        try:
+            values, columns = self._solve(
+                select="i", select_range=(self.size - count, self.size - 1)
+            )
+        except np.linalg.LinAlgError:
+            return self._all
+        return (values, columns) if len(values) == count else self._all
+
+    def _solve(self, **options: object) -> tuple[Array, Array]:
+        from scipy.linalg import eigh_tridiagonal
+
+        values, columns = eigh_tridiagonal(self._main, self._beside, check_finite=False, **options)
+        return values, columns
+
+
+"""For matrices at hand, whose products are cheap."""
+
+_SOON_SOLVED = 600  # the size up to which a few pairs take half as long as all
+_MOST_CORRECTIONS = 30
+_NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
+_QUICKER_ON_HOST = 160  # the size up to which a GPU's solver only waits for its own launches
+
+
+def eigh(matrix: Array) -> Eigenpairs:
+    xp = namespace(matrix)
+    if xp is not np and matrix.shape[0] <= _QUICKER_ON_HOST and on_gpu(matrix):
+        values, vectors = eigh(to_host(matrix))
+        return Eigenpairs(values, like(matrix, vectors))
+    values, columns = xp.linalg.eigh(matrix)
+    vectors = columns.T[::-1].copy() if xp is np else xp.flip(columns.T, axis=0)
+    return Eigenpairs(to_host(values)[::-1], vectors)
+
+
+class Eigensystem:
+    """The eigenpairs of a positive semidefinite matrix, computed as far as asked.
+
+    Each is as accurate as the entries that make it up allow, however unequal those are, or as
+    accurate as the contract for `precision` asks.
+    """
+
+    def __init__(self, matrix: Array, precision: Precision = "float64"):
+        self.matrix, self.precision = matrix, precision
+        self.size: int = matrix.shape[0]
+        self._single = precision == "float32" and self.size >= LEAST_SINGLE
+        self._few: Eigenpairs | None = None
+        self._all: Eigenpairs | None = None
+        self._peeled: Eigenpairs | None = None
+        self._reduced: Tridiagonal | None = None
+
+    @cached_property
+    def participation_ratio(self) -> float:
+        """(Σλ)² / Σλ². A share f of the trace takes at least f² times so many eigenvalues."""
+        return 1 / float(row_squares(self.matrix / float(diagonal(self.matrix).sum())).sum())
+
+    def worth_solving(self, fraction: float) -> int:
+        """How many pairs to try for a share of the trace. A try of too few is paid for twice."""
+        if self.size <= _SOON_SOLVED:
+            return self.size // 3 + 1
+        return int(fraction**2 * self.participation_ratio)
+
+    def roughly(self, count: int) -> Eigenpairs:
+        """The `count` leading pairs, or all, with errors relative to the largest eigenvalue."""
+        if self._all is None and (self._few is None or self._few.size < count):
+            small = (
+                _NEVER_THREADED < self.size <= (1100 if 2 * count <= self.size else _SOON_SOLVED)
+            )
+            with quiet_blas(small and type(self.matrix) is np.ndarray):
+                self._few = self._only_leading(count) if self.size > _NEVER_THREADED else None
+                self._all = None if self._few else eigh(self.matrix)
+        return self._all or self._few  # type: ignore[return-value]
+
+    def leading(self, count: int) -> Eigenpairs:
+        """The `count` leading pairs, or more."""
+        pairs = self.roughly(count)
+        if pairs.values[-1] >= RESOLVED["float64"] * pairs.values[0]:
+            return pairs
+        if (resolved := count_resolved(pairs.values)) >= count:
+            return pairs.part(0, resolved)
+        if self._peeled is None or self._peeled.size < count:
+            self._peeled = _deflate(self.matrix, pairs, count)
+        return self._peeled
+
+    def _only_leading(self, count: int) -> Eigenpairs | None:
+        """Just `count` pairs, if that is cheaper than all and none of them is weak."""
+        machine = GPU if on_gpu(self.matrix) else CPU
+        trace = float(diagonal(self.matrix).sum())
+        if self._reduced is None and machine.iterating_pays(self.size, count, self._single):
+            with suppress(StalledError):
+                return self._iterated(count, trace, machine)
+        if type(self.matrix) is not np.ndarray:
+            return None
+        is_broad = (
+            self._single and count <= 2 * self.participation_ratio
+        )  # so that float32 resolves them
+        if not (is_broad or reducing_pays(self.size, count, self._single)):
+            return None
+        precision = "float32" if self._single else "float64"
+        if self._reduced is None:
+            room = np.empty_like(self.matrix, precision)
+            self._reduced = Tridiagonal(np.divide(self.matrix, trace, out=room))
+        values, vectors = self._reduced.leading(count)
+        if values[-1] >= RESOLVED[precision] * values[0]:
+            return Eigenpairs(values * trace, vectors)
+        if not self._single:
+            return None
+        self._single, self._reduced = False, None
+        return self._only_leading(count)
+
+    def _iterated(self, count: int, trace: float, machine: Machine) -> Eigenpairs | None:
+        matrix, step = self.matrix, machine.stepping(self.size)
+        solver = Krylov(
+            lambda rows: tall_dot(matrix, aligned_rows(rows.T)).T,
+            Eigenpairs(np.empty(0), matrix[:0, :]),
+            trace,
+            TIGHT[self.precision],
+            machine.width(count, 4 if count < 16 else 8),
+            step_seconds=step,
+            budget=machine.solving(self.size, count, self._single) / step / 2,
+        )
+        pairs = solver.leading(count).part(0, count)
+        return pairs if pairs.size == count else None
+
+
+def _deflate(matrix: Array, rest: Eigenpairs, count: int) -> Eigenpairs:
+    """Solve again for the weak pairs, level by level. Rounding noise comes back as 0."""
+    entries = diagonal(matrix)
+    entries = np.maximum(entries, entries[entries > 0].min())  # a zero row has noise too
+    done = rest.part(0, 0)
+    while True:
+        sizes, noise = np.abs(rest.values), NULL * rest.along(entries)
+        settled = sizes >= RESOLVED["float64"] * sizes.max()
+        if done.size and (sizes <= noise).all():
+            settled[:] = True
+        cleaned = Eigenpairs(np.where(rest.values > noise, rest.values, 0), rest.vectors)
+        done = joined(done, cleaned.where(settled))
+        if settled.all():
+            return done
+        if np.count_nonzero(done.values) >= count:
+            return done.where(done.values > 0)
+        weak, image = _decoupled(matrix, rest.where(~settled), done.where(done.values > 0), entries)
+        values, rotation = eigh(image @ weak.T)
+        rest = Eigenpairs(values, rotation @ weak)
+
+
+def _decoupled(
+    matrix: Array, weak: Eigenpairs, strong: Eigenpairs, entries: Floats
+) -> tuple[Array, Array]:
+    """The weak vectors, and their images, cleared of strong ones.
+
+    A trace of 1e-16 of a strong vector can outweigh a weak eigenvalue.
+    """
+    roots = like(matrix, np.sqrt(strong.values))
+    for _ in range(_MOST_CORRECTIONS):
+        image = weak.vectors @ matrix
+        leak = (image @ strong.vectors.T) / roots
+        if (row_squares(leak) <= NULL * weak.along(entries)).all():
+            return weak.vectors, image
+        weak = Eigenpairs(weak.values, weak.vectors - (leak / roots) @ strong.vectors)
+    raise StalledError("its weak eigenvectors could not be told from the strong ones")
+
+
+def singular_pairs(rows: Array, strong: int) -> Eigenpairs:
+    """The eigenpairs of rowsᵀ rows, where the first `strong` rows are orthogonal to all others.
+
+    Only rotations of rows are used, which leave each column its own relative accuracy. The
+    argument is overwritten.
+    """
+    levels: list[Eigenpairs] = []
+    while True:
+        directions = rows if strong == rows.shape[0] else rows[:strong, :]
+        values = row_squares(directions)
+        directions *= like(rows, 1 / np.sqrt(values)[:, None])
+        levels.append(Eigenpairs(values, directions))
+        if strong == rows.shape[0]:
+            return joined(*levels)
+        rows = project_out(rows[strong:, :], joined(*levels).vectors)
+        values, rotation = eigh(rows @ rows.T)
+        if values[0] < np.finfo(float).tiny:
+            return joined(*levels)
+        rows, strong = rotation @ rows, count_resolved(values)
+
+
+def strongest_rows(rows: Array, count: int, scale: Floats | None = None) -> tuple[Array, float]:
+    """The best F of `count` rows or fewer with FᵀF ≈ rowsᵀ rows, and the largest eigenvalue lost.
+
+    The rows of F are orthogonal. All of that holds for the columns divided by `scale`.
+    """
+    if scale is not None:
+        scale = np.where(scale > 0, scale, np.inf)
+    scaled = rows if scale is None else rows / like(rows, scale)
+    values, rotation = eigh(gram_of_rows(scaled))
+    kept = min(count, *rows.shape)
+    if not values[0] > np.finfo(float).tiny:
+        return rows[:0, :], 0.0
+    if values[kept - 1] >= RESOLVED["float64"] * values[0]:
+        lost = values[kept] if kept < len(values) and values[kept] > NULL * values[0] else 0
+        return mixed(rotation[:kept, :], rows), float(lost)
+    pairs = singular_pairs(rotation @ scaled, count_resolved(values))
+    values, vectors = pairs.where(pairs.values > NULL * pairs.along(row_squares(scaled.T)))
+    kept = min(kept, len(values))
+    factor = vectors[:kept, :] * like(rows, np.sqrt(values[:kept, None]))
+    if scale is not None:
+        factor *= like(rows, np.where(scale < np.inf, scale, 0))
+    return factor, float(values[kept:].max(initial=0))
+
+
+def count_resolved(values: Floats) -> int:
+    return int(np.count_nonzero(values >= RESOLVED["float64"] * values[0]))

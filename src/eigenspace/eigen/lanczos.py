@@ -1,0 +1,307 @@
+"""Block Lanczos with full reorthogonalisation and thick restarts.
+
+This file grows the basis; `krylov.py` decides when to stop.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from eigenspace.backend.arrays import (
+    Array,
+    Floats,
+    empty_like,
+    like,
+    namespace,
+    row_squares,
+    to_host,
+)
+from eigenspace.backend.products import mixed, overlaps
+from eigenspace.backend.tuning import looking
+from eigenspace.eigen.basis import fixed_generator, normalized, orthonormalized, project_out
+from eigenspace.eigen.eigenpairs import RESOLVED, Eigenpairs, Tolerance, joined
+
+Operator: TypeAlias = Callable[[Array], Array]
+_SAFETY = 0.3
+_FORECAST_SHARE = 0.6  # convergence speeds up, so the forecast is too gloomy
+_BEST_GAIN = 300  # that a step has on the residuals, where the forecast sees no end to them
+_MOST_STEPS = 20_000
+_NOBODY = np.empty(0), np.empty(0)
+
+
+"""V ↦ V A for a symmetric positive semidefinite A of norm at most about 1."""
+
+_CHANCE_COUNT = 10  # that a single eigenvalue hardly ever gets from a random start
+
+
+class Ritz(NamedTuple):
+    """The best eigenvalues within the basis, falling, with the norms of Av − λv."""
+
+    values: Floats
+    residuals: Floats
+    coordinates: Floats
+
+
+class Lanczos:
+    """An orthonormal basis of the space of V, VA, VA², …, and A as seen within it.
+
+    The space holds only as many copies of a repeated eigenvalue as V has rows.
+    """
+
+    def __init__(self, apply: Operator, start: Array, capacity: int, rng: np.random.Generator):
+        self.width: int = start.shape[0]
+        self.size = 0
+        self._apply = apply
+        self._rng = rng
+        self._basis = empty_like(start, (capacity, start.shape[1]))
+        self._projected = np.zeros((capacity, capacity))
+        self._next = orthonormalized(start)
+        self._coupling = np.zeros((self.width, self.width))
+        self._coupled_from = 0
+        self._unbroken: Ritz | None = None  # the last before a restart
+
+    @property
+    def full(self) -> bool:
+        return self.size + self.width > len(self._projected)
+
+    def grow(self) -> None:
+        """Add one block to the basis, at the cost of one product with A."""
+        new = slice(self.size, self.size + self.width)
+        self._basis[new, :] = self._next
+        self._projected[new, :] = 0
+        self.size = new.stop
+        residual = self._apply(self._next)
+        length = np.sqrt(row_squares(residual).max())
+        # The recurrence removes all but rounding, so one sweep over the whole basis is enough.
+        for known in (slice(self._coupled_from, self.size), slice(0, self.size)):
+            overlap = overlaps(residual, self._basis[known, :])
+            residual = residual - mixed(overlap, self._basis[known, :])
+            self._projected[new, known] += to_host(overlap)
+        self._next = self._fresh_directions(residual, length)
+        self._coupling = to_host(residual @ self._next.T)
+        self._coupled_from = new.start
+
+    def ritz(self) -> Ritz:
+        values, columns = np.linalg.eigh(self._projected[: self.size, : self.size])
+        coordinates = np.ascontiguousarray(columns.T[::-1])
+        residuals = np.linalg.norm(coordinates[:, -self.width :] @ self._coupling, axis=1)
+        return Ritz(values[::-1], residuals, coordinates)
+
+    def vectors(self, ritz: Ritz, count: int) -> Array:
+        return mixed(like(self._basis, ritz.coordinates[:count]), self._basis[: self.size, :])
+
+    def spectral_density(self, ritz: Ritz, n_random: int) -> tuple[Floats, Floats]:
+        """Ritz values, and about how many eigenvalues each stands for.
+
+        This is Gauss quadrature of the spectrum, from the first `n_random` rows of the start.
+        A value that has converged stands for itself.
+        """
+        values, residuals, coordinates = self._unbroken or ritz
+        counts = row_squares(coordinates[:, :n_random]) * self._basis.shape[1] / n_random
+        is_alone = (residuals < -0.3 * np.diff(values, append=0)) & (counts < _CHANCE_COUNT)
+        return values, np.where(is_alone, 1, counts)
+
+    def restart(self, ritz: Ritz, keep: int) -> None:
+        """Shrink the basis to the `keep` leading Ritz vectors."""
+        self._unbroken = self._unbroken or ritz
+        self._basis[:keep, :] = self.vectors(ritz, keep)
+        self._projected[:keep, :keep] = np.diag(ritz.values[:keep])
+        self.size, self._coupled_from = keep, 0
+
+    def _fresh_directions(self, residual: Array, length: float) -> Array:
+        """Orthonormal rows outside the basis whose span holds `residual`."""
+        spread, axes = np.linalg.eigh(to_host(residual @ residual.T))
+        if spread[0] > 1e-6 * length**2:
+            rows = like(residual, axes.T / np.sqrt(spread)[:, None]) @ residual
+            return rows if spread[0] > 1e-2 * spread[-1] else orthonormalized(rows)
+        # Part of the space is invariant. Noise at rounding level opens new directions there.
+        noise = self._rng.standard_normal(residual.shape) / np.sqrt(residual.shape[1])
+        rows = residual + like(residual, noise * (1e-15 * length or 1))
+        for _ in range(2):
+            rows = project_out(rows, self._basis[: self.size, :])
+            rows = namespace(rows).linalg.qr(rows.T)[0].T
+        return rows
+
+
+class StalledError(ArithmeticError):
+    """The iteration would need more products than it was allowed."""
+
+
+def basis_capacity(count: int, width: int) -> int:
+    return 3 * count + 20 * width
+
+
+@dataclass
+class Krylov:
+    """Finds eigenpairs of A from the top down, in rounds.
+
+    A round of Lanczos is trusted down to `resolved` times its largest eigenvalue, and up to the
+    first eigenvalue that may have more copies than it can see. The next round works on A without
+    the pairs found so far, so small eigenvalues keep their relative accuracy.
+    """
+
+    apply: Operator
+    found: Eigenpairs  # starts empty; its vectors give the size and the array library
+    trace: float
+    tolerance: Tolerance
+    width: int
+    _: KW_ONLY
+    step_seconds: float  # roughly, to weigh against a look at the convergence
+    budget: float = math.inf  # the products that a direct method would cost
+    resolved: float = RESOLVED["float64"]
+    definite: bool = True  # whether A is known to be positive semidefinite
+    guess: Array = None  # fewer than `width` rows near the leading eigenvectors
+    steps: int = 0
+    spectral_density: tuple[Floats, Floats] = _NOBODY  # of the eigenvalues beyond those found
+    _n_pure: int = 0
+
+    def leading(self, count: int, floor: float | None = None) -> Eigenpairs:
+        """At least `count` pairs, or all with eigenvalues above `floor`.
+
+        Without a floor, the search ends at `resolved` times the largest eigenvalue.
+        """
+        while self.found.size < count:
+            lowest = self.resolved * self.found.values.max(initial=0) if floor is None else floor
+            if self.definite:  # else a power step would amplify the negative directions
+                self._purify()
+            pairs, complete = self._round(count - self.found.size, lowest / self.trace)
+            self.found = joined(self.found, Eigenpairs(pairs.values * self.trace, pairs.vectors))
+            if not pairs.size or (complete and floor is None):
+                break
+        return self.found
+
+    def _purify(self) -> None:
+        """One power step, which clears what is found of the weaker directions still to come."""
+        vectors = self.found.vectors
+        for start in range(self._n_pure, self.found.size, self.width):
+            rows = slice(start, min(start + self.width, self.found.size))
+            image = project_out(self.apply(vectors[rows, :]) / self.trace, vectors[:start, :])
+            vectors[rows, :] = orthonormalized(normalized(image))
+        self._n_pure = self.found.size
+
+    def _deflated(self, rows: Array) -> Array:
+        self.steps += 1
+        known = self.found.vectors
+        return project_out(self.apply(project_out(rows, known)) / self.trace, known)
+
+    def _round(self, count: int, floor: float) -> tuple[Eigenpairs, bool]:
+        """Up to `count` more pairs, and whether they are all that this round could resolve."""
+        known = self.found.vectors
+        size, capacity = known.shape[1], basis_capacity(count, self.width)
+        if size <= capacity + self.width + self.found.size:
+            self.spectral_density = _NOBODY
+            return self._small_round(floor), True
+        rng = fixed_generator(self.found.size + 1)
+        start = project_out(like(known, rng.standard_normal((self.width, size))), known)
+        n_random = self.width
+        if self.guess is not None:  # the random rows see whatever it is blind to
+            n_random -= self.guess.shape[0]
+            start[n_random:, :], self.guess = self.guess, None
+        lanczos = Lanczos(self._deflated, start, capacity, rng)
+        ritz, count = self._converge(lanczos, count, floor)
+        certain = _before_hidden_copies(ritz.values[:count], self.width, self.tolerance)
+        values, counts = lanczos.spectral_density(ritz, n_random)
+        self.spectral_density = values[certain:] * self.trace, counts[certain:]
+        if certain < count:
+            self.width *= 2
+        vectors = project_out(lanczos.vectors(ritz, certain), known)
+        return Eigenpairs(ritz.values[:certain], vectors), certain == count
+
+    def _small_round(self, floor: float) -> Eigenpairs:
+        """The basis would fill the space, so take the whole matrix at once."""
+        known = self.found.vectors
+        matrix = self._deflated(like(known, np.eye(known.shape[1])))
+        values, columns = namespace(known).linalg.eigh(matrix)
+        pairs = joined(Eigenpairs(to_host(values), project_out(columns.T, known)))
+        return pairs.where(pairs.values > max(floor, self.resolved * pairs.values[0]))
+
+    def _converge(self, lanczos: Lanczos, count: int, floor: float) -> tuple[Ritz, int]:
+        """Grow until the leading pairs meet the tolerance; returns them and their number."""
+        width, wait = lanczos.width, math.ceil(count / lanczos.width) + 1
+        wait = 2 * wait + 1 if self._look(2 * wait * width) > 1 / 2 else wait
+        while True:
+            lanczos.grow()
+            wait -= 1
+            if wait > 0 and not lanczos.full:
+                continue
+            ritz = lanczos.ritz()
+            lowest = max(floor, self.resolved * ritz.values[0])
+            wanted = int(np.count_nonzero(ritz.values[:count] > lowest))
+            excess = _excess(ritz, wanted, width, self.tolerance)
+            # A Ritz value still under the limit may be on its way up to it.
+            rising = wanted < count and ritz.values[wanted] + ritz.residuals[wanted] > lowest
+            if excess <= 1 and not rising:
+                return ritz, wanted
+            remaining = _steps_left(ritz, max(wanted, 1), width, excess, self._mean_left(ritz))
+            if remaining > self.budget or self.steps > min(2.5 * self.budget, _MOST_STEPS):
+                raise StalledError(
+                    f"the spectrum is too flat: no convergence in {self.steps} Krylov steps"
+                )
+            # This spacing balances the looks against the steps that the last one comes too late.
+            spacing = math.sqrt(2 * self.steps * self._look(lanczos.size))
+            soonest = math.log(max(excess, 1), _BEST_GAIN)
+            wait = round(min(_FORECAST_SHARE * remaining, max(spacing, soonest)))
+            if lanczos.full:
+                lanczos.restart(ritz, (lanczos.size + count) // 2 - width)
+
+    def _look(self, size: int) -> float:
+        """The steps that it costs to solve a basis of `size` rows."""
+        return looking(size) / self.step_seconds
+
+    def _mean_left(self, ritz: Ritz) -> float:
+        """The mean of the eigenvalues that are neither found nor in the basis."""
+        taken = self.found.values.sum() / self.trace + ritz.values.sum()
+        return float(1 - taken) / int(
+            self.found.vectors.shape[1] - self.found.size - len(ritz.values)
+        )
+
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def allowed_residuals(
+    values: Floats, residuals: Floats, count: int, tolerance: Tolerance
+) -> Floats:
+    """For each of the first `count` Ritz values, the residual that meets the tolerance.
+
+    A residual r bounds the eigenvalue's error by r, and the angle by r over the gap. A neighbour
+    that has itself converged does not narrow that gap, as r is orthogonal to it.
+    So the gap is to some later value, less a toll for the residuals of those before that.
+    """
+    distances = values[:count, None] - values
+    tolls = np.where(np.eye(count, len(values), dtype=bool), 0, (residuals / distances) ** 2)
+    gaps = (distances - residuals)[:, 1:] / np.sqrt(1 + np.cumsum(tolls, axis=1)[:, :-1])
+    widest = np.fmax.reduce(gaps, axis=1, initial=0)
+    allowed: Floats = np.maximum(tolerance.value * values[:count], tolerance.angle * widest)
+    return _SAFETY * allowed
+
+
+def _excess(ritz: Ritz, count: int, width: int, tolerance: Tolerance) -> float:
+    """The worst ratio of a residual to what is allowed."""
+    near = slice(0, count + width + count // 4)
+    allowed = allowed_residuals(ritz.values[near], ritz.residuals[near], count, tolerance)
+    return float(np.max(ritz.residuals[:count] / allowed, initial=0))
+
+
+def _steps_left(ritz: Ritz, count: int, width: int, excess: float, mean_left: float) -> float:
+    """Chebyshev's estimate, from the gap between the last wanted value and the unwanted ones.
+
+    Ritz values spread out at first, even in a flat spectrum. The mean of the rest gives that away.
+    """
+    values, last = ritz.values, ritz.values[count - 1]
+    unwanted = values[min(max(count + width, len(values) // 4), len(values)) - 1]
+    if unwanted <= 0 or excess <= 1:
+        return 1
+    ratio = min(last / unwanted, (last + ritz.residuals[count - 1]) / max(mean_left, 1e-300))
+    if len(values) < 2 * count:  # too early to tell
+        ratio = max(ratio, 2)
+    return math.log(excess) / math.acosh(max(2 * ratio - 1, 1 + 1e-9))
+
+
+def _before_hidden_copies(values: Floats, width: int, tolerance: Tolerance) -> int:
+    """How many values end with the first cluster as large as the block, which may be larger."""
+    apart = values[:-1] - values[1:] > 10 * tolerance.value * values[:-1]
+    ends = np.append(np.flatnonzero(apart) + 1, len(values))
+    large = np.diff(ends, prepend=0) >= width
+    return int(ends[large][0]) if large.any() else len(values)

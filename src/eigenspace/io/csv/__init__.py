@@ -1,0 +1,1 @@
+"""Tables in text: `sniff` finds the layout, and `parser` reads the rows."""

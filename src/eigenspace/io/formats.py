@@ -1,0 +1,104 @@
+"""A reader for each file, by its extension. Libraries load when needed."""
+
+import codecs
+from collections.abc import Sequence
+from pathlib import Path
+
+from eigenspace.io.arrays import NpyReader, open_npz
+from eigenspace.io.csv.reader import TextReader
+from eigenspace.io.csv.sniff import OnlyHeaderError
+from eigenspace.io.reader import Reader
+from eigenspace.io.streams import COMPRESSIONS, File, Pace, extension
+from eigenspace.sources.read_options import ReadOptions
+
+_TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data"}
+_PARQUET = {".parquet", ".pq"}
+_ARROW = {".arrow", ".arrows", ".feather", ".ipc"}
+_SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
+TABLES = _TEXT | _PARQUET | _ARROW | _SHEETS | {".npy", ".npz", ".mtx"}
+_ARCHIVES = {".zip", ".tar", ".tgz", ".7z", ".rar", ".zst"}
+_SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
+
+
+def open_readers(
+    paths: Sequence[Path], options: ReadOptions, pace: Pace, *, keep: bool
+) -> list[Reader]:
+    """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
+    pictures = [path for path in paths if extension(path) in IMAGES]
+    if not pictures:
+        return _open_tables(paths, _checked(options), pace, keep)
+    if len(pictures) < len(paths):
+        table = next(path for path in paths if extension(path) not in IMAGES)
+        raise ValueError(f"{pictures[0]} is an image, and {table} is not. Pass one kind.")
+    from eigenspace.io.images import ImageReader
+
+    return [ImageReader(paths)]
+
+
+def holds_data(path: Path) -> bool:
+    """Whether its extension is one of data, and not of a model."""
+    return extension(path) in (TABLES | IMAGES) - {".npz"}
+
+
+def require_no_input(output: Path, inputs: Sequence[Path]) -> None:
+    read = (Path("/dev/stdin") if str(path) == "-" else path for path in inputs)
+    if output.is_file() and any(path.exists() and output.samefile(path) for path in read):
+        raise ValueError(f"{output} is an input, and would be overwritten. Choose another name.")
+
+
+def _open_tables(
+    paths: Sequence[Path], options: ReadOptions, pace: Pace, keep: bool
+) -> list[Reader]:
+    readers, rowless = [], {}
+    for path in paths:
+        try:
+            readers.append(_open(path, options, pace, keep))
+        except OnlyHeaderError as error:
+            rowless[f"{path}: passed over, as its one line holds no numbers."] = error
+    if not readers:
+        raise next(iter(rowless.values()))
+    readers[0].notes = [*rowless, *readers[0].notes]
+    return readers
+
+
+def _open(path: Path, options: ReadOptions, pace: Pace, keep: bool) -> Reader:
+    file, kind = File.at(path), extension(path)
+    if file.size == 0:
+        raise ValueError(f"{path} is empty.")
+    if kind in _ARCHIVES:
+        raise ValueError(f"{path} is an archive. Unpack it, and pass the files in it.")
+    if kind == ".mtx":
+        from eigenspace.io.market import open_matrix_market
+
+        return open_matrix_market(path, options.encoding)
+    if kind not in TABLES - _TEXT:
+        return TextReader(file.kept() if keep else file, options, pace)
+    if file.size is None or path.suffix.lower() in COMPRESSIONS:
+        raise ValueError(f"{path} cannot be read from start to end. Pass a plain {kind} file.")
+    if kind in _SHEETS:
+        from eigenspace.io.sheets import open_sheet
+
+        return open_sheet(path, options)
+    if kind in _PARQUET | _ARROW:
+        from eigenspace.io.arrow import ArrowReader, ParquetReader
+
+        return ParquetReader(path) if kind in _PARQUET else ArrowReader(path)
+    return NpyReader(path) if kind == ".npy" else open_npz(path)
+
+
+def _checked(options: ReadOptions) -> ReadOptions:
+    separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
+    if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
+        raise ValueError(f"--separator must be one character, tab or space. Got {separator!r}.")
+    if options.keep_totals and options.drop_totals:
+        raise ValueError("--keep-totals and --drop-totals contradict each other. Pass one.")
+    if options.decimal not in (None, ".", ","):
+        raise ValueError(f"--decimal must be '.' or ','. Got {options.decimal!r}.")
+    if isinstance(options.header, bool | str | float) or (options.header or 0) < 0:
+        raise ValueError(f"--header must be a line number from 1, or 0. Got {options.header!r}.")
+    try:
+        "".encode(codecs.lookup(options.encoding or "utf-8").name)
+    except LookupError:
+        raise ValueError(f"--encoding {options.encoding!r} is not a known encoding.") from None
+    return options._replace(separator=separator)

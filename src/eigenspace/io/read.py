@@ -1,0 +1,117 @@
+"""`read`, which opens files in Python."""
+
+import inspect
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+
+from eigenspace.io.files import Files
+from eigenspace.sources.read_options import ReadOptions, ReadWarning
+
+Name = str | os.PathLike[str]
+Terms = str | int | Sequence[str | int]
+
+_MOST_NOTES = 10
+
+
+def read(
+    *paths: Name | Iterable[Name],
+    columns: Terms = (),
+    include: Terms = (),
+    exclude: Terms = (),
+    label: Terms = (),
+    weights: str | None = None,
+    na: str | float | Sequence[str | float] = (),
+    not_na: str | float | Sequence[str | float] = (),
+    transpose: bool | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: int | None = None,
+    sheet: str | int | None = None,
+    encoding: str | None = None,
+    keep_totals: bool = False,
+    drop_totals: bool = False,
+    again: bool = False,
+) -> Files:
+    """The numeric columns of some files, for `fit`, `partial_fit` and `transform`.
+
+    Text, dates, row ids and labels are set aside: `.set_aside` says which and why, and `.notes`
+    what else was assumed. When the rows are first used, one `ReadWarning` tells of the guesses.
+    A fitted estimator reads the files as it read its own, unless an argument says otherwise.
+
+    Parameters
+    ----------
+    paths : files, patterns such as "parts/*.parquet", folders, or "-" for standard input
+        Text tables, Parquet, Arrow, .npy, sparse .npz, Matrix Market, workbooks or images.
+    columns, include, exclude, label : names, positions from 1, ranges "a:b" or patterns "x*"
+        The only columns to analyse; further ones to analyse, whatever they look like; those to
+        leave out; and those to carry along without analysing them.
+    weights : the column that says how often each row counts, or "" for none
+    na, not_na : further words or numbers that mean a missing value, and numbers that do not
+    transpose : whether the variables are in rows
+    separator, decimal : of a text table. By default they are found.
+    header : the line of the column names, from 1, or 0 if there is none. By default it is found.
+    sheet : of a workbook, by name or place from 1
+    encoding : of a text table. By default UTF-8, UTF-16 or Windows-1252 is detected.
+    keep_totals, drop_totals : whether all rows that look like totals are data, or none of them
+    again : whether `partial_fit` takes rows that the model has learned before
+
+    Examples
+    --------
+    >>> read("examples/wine.csv").set_aside
+    {'cultivar': 'text'}
+    """
+    names = [n for path in paths for n in ([path] if isinstance(path, str | os.PathLike) else path)]
+    options = ReadOptions(
+        _words(columns),
+        _words(include),
+        _words(exclude),
+        _words(label),
+        weights,
+        _words(na),
+        _words(not_na),
+        transpose,
+        separator,
+        decimal,
+        header,
+        None if sheet is None else str(sheet),
+        encoding,
+        keep_totals,
+        drop_totals,
+        again,
+    )
+    files = Files(names, options)
+    files.tell = _Warner()
+    return files
+
+
+class _Warner:
+    """Warns once of each assumption, and of all those at hand together."""
+
+    def __init__(self) -> None:
+        self._told: set[str] = set()
+
+    def __call__(self, files: Files) -> None:
+        guessed = ", ".join(f"{name!r} ({why})" for name, why in files.guessed.items())
+        notes = [f"Set aside: {guessed}. To analyse any, name them in `include`."] * bool(guessed)
+        if new := [note for note in notes + files.notes if note not in self._told]:
+            self._told.update(new)
+            more = f" There are {len(new) - _MOST_NOTES:,} more in `.notes`." * (
+                len(new) > _MOST_NOTES
+            )
+            warnings.warn(
+                " ".join(new[:_MOST_NOTES]) + more, ReadWarning, stacklevel=_caller_level()
+            )
+
+
+def _caller_level() -> int:
+    """Of the first frame outside this package."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith(("eigenspace.", "sklearn.")):
+        frame, level = frame.f_back, level + 1
+    return level
+
+
+def _words(given: object) -> Sequence[str]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return list(map(str, given if several else [given])) or ()  # type: ignore[call-overload]

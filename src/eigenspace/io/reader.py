@@ -1,0 +1,146 @@
+"""What every file format offers: columns to choose from, and their rows in parts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from eigenspace.backend.arrays import Array
+from eigenspace.backend.tiles import rows_of
+from eigenspace.sources.read_options import name_by_place
+
+PART_CELLS = 1 << 20
+# Why a column is set aside. Padding has neither a name nor values.
+TEXT, DATE, ROW_ID, EMPTY, PADDING = "text", "date", "row id", "empty", "padding"
+
+Indices = NDArray[np.intp]
+
+
+class Selection(NamedTuple):
+    """Columns of one file, by index."""
+
+    numeric: Sequence[int]
+    labels: Sequence[int] = ()
+    na: Sequence[str] = ()  # further words for a missing value
+
+
+class Words(NamedTuple):
+    """The cells that are neither numbers nor missing, row after row."""
+
+    rows: Indices = np.zeros(0, np.intp)
+    columns: Indices = np.zeros(0, np.intp)
+    cells: pl.Series = pl.Series(dtype=pl.String)
+
+    def where(self, kept: NDArray[np.bool_]) -> "Words":
+        return Words(self.rows[kept], self.columns[kept], self.cells.filter(kept))
+
+
+NO_WORDS = Words()
+
+
+class Part(NamedTuple):
+    values: Array  # NaN where a value is missing, or a word
+    labels: pl.DataFrame  # may be empty if no labels were selected
+    place: Callable[[int], str]  # of a row, as the user would look for it
+    words: Words = NO_WORDS  # among the values
+    written: Array = None  # the values before codes became NaN, if they differ
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.values.shape[0])
+
+    def cut(self, rows: slice) -> "Part":
+        if rows == slice(0, self.n_rows):
+            return self
+        place, words = self.place, self.words
+        if len(words.rows):
+            words = words.where((rows.start <= words.rows) & (words.rows < rows.stop))
+            words = words._replace(rows=words.rows - rows.start)
+        values, labels = rows_of(self.values, rows), self.labels[rows]
+        written = None if self.written is None else rows_of(self.written, rows)
+        return Part(values, labels, lambda row: place(rows.start + row), words, written)
+
+    def without(self, rows: Sequence[int]) -> "Part":
+        if not len(rows):
+            return self
+        kept, place = np.delete(np.arange(self.n_rows), rows), self.place
+        words = self.words.where(np.isin(self.words.rows, kept))
+        words = words._replace(rows=np.searchsorted(kept, words.rows))
+        labels = self.labels[kept] if self.labels.width else self.labels
+        written = None if self.written is None else self.written[kept]
+        return Part(self.values[kept], labels, lambda row: place(int(kept[row])), words, written)
+
+
+class Reader(ABC):
+    name: str
+    n_rows: int  # may be an estimate
+    n_columns: int
+    names: tuple[str, ...] | None = None
+    aside: Mapping[int, str] = {}  # the columns that the file itself shows to be no measurements
+    typeless: Sequence[int] = ()  # the columns whose role their names and values decide
+    is_table: bool = False  # whether it may have rows of totals, unlike a bare matrix
+    vectors: Mapping[int, str] = {}  # the elements of columns of lists, with the names of those
+    has_file_per_row: bool = False
+    notes: Sequence[str] = ()  # what was assumed, or passed over
+    signature: str = ""  # its first row as text, which tells it from files with equal numbers
+    ends_mid_line: bool = False  # whether a pass found its last line without an end
+    decimal: str | None = None  # the mark, in a table of text that shows one
+    rereadable: bool = True
+    is_held: bool = False  # whether it is a pipe that has ended, and is wholly in memory
+    n_stored: int | None = None
+    image_shape: tuple[int, ...] | None = None
+
+    @abstractmethod
+    def parts(self, selection: Selection) -> Iterator[Part]: ...
+
+    def head(self, na: Sequence[str]) -> tuple[Sequence[int], Part]:
+        """Some columns and their first rows, for a guess at their roles."""
+        return (), Part(np.empty((0, 0)), pl.DataFrame(), str)
+
+    def whole(self, selection: Selection) -> Part | None:
+        """All rows at once, if they need no reading."""
+        return None
+
+    def dtype(self, columns: Sequence[int]) -> np.dtype:
+        """A type that holds the values of these columns."""
+        return np.dtype(np.float64)
+
+    def column_name(self, column: int) -> str:
+        return name_by_place(column) if self.names is None else self.names[column]
+
+    def counting_rows(self, first: int) -> Callable[[int], str]:
+        return lambda row: f"{self.name}, row {first + row}"
+
+
+def distinct_names(names: Iterable[str | None]) -> tuple[str, ...]:
+    """A column without a name goes by its place, and the second `x` is `x_2`."""
+    found: dict[str, int] = {}
+    for column, given in enumerate(names):
+        name = base = given or name_by_place(column)
+        while name in found:
+            found[base] += 1
+            name = f"{base}_{found[base]}"
+        found[name] = 1
+    return tuple(found)
+
+
+def take_columns(matrix: Array, columns: Sequence[int]) -> Array:
+    """Without a copy, if they are all of them."""
+    width = matrix.shape[1]
+    if columns == range(width) or np.array_equal(columns, np.arange(width)):
+        return matrix
+    return matrix[:, list(columns)]
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(repr, names[:most])) + more
+
+
+def labelled(labels: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
+    """The labels, then the columns of `frame`, which keep their names."""
+    free = distinct_names([*frame.columns, *labels.columns])[frame.width :]
+    return pl.DataFrame([*map(pl.Series.alias, labels, free), *frame]) if free else frame

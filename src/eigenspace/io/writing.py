@@ -1,0 +1,128 @@
+"""Rows of results, written a batch at a time."""
+
+import itertools
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+import polars as pl
+
+from eigenspace.backend.arrays import Array
+from eigenspace.io.atomic import atomic_write
+from eigenspace.io.reader import labelled
+from eigenspace.io.streams import COMPRESSIONS, extension
+from eigenspace.sources.read_options import CONTROLS
+
+Result = tuple[pl.DataFrame, Array]  # the labels of some rows, and their numbers
+
+_SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_BINARY = (".parquet", ".npy")
+_PLAIN_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]*([eE][-+]?[0-9]+)?$"
+
+
+def table_format(path: Path) -> str:
+    """The extension that decides how a table is written."""
+    kind = extension(path)
+    if kind not in _SEPARATORS and path.suffix.lower() not in _BINARY:
+        raise ValueError(
+            f"Cannot write {path}: its name must end in .csv, .tsv, .csv.gz, .parquet or .npy."
+        )
+    return kind
+
+
+def write_table(path: Path | None, names: Sequence[str], results: Iterable[Result]) -> None:
+    """Write in the format that the extension names, or as CSV to standard output."""
+    if path is None:
+        _write_text(sys.stdout.buffer, _frames(names, results), ",", shown=True)
+        return
+    kind, compression = table_format(path), COMPRESSIONS.get(path.suffix.lower())
+    with atomic_write(path) as file:
+        if kind == ".npy":
+            _write_npy(file, results)
+        elif kind == ".parquet":
+            _write_parquet(file, _frames(names, results))
+        elif compression is None:
+            _write_text(file, _frames(names, results), _SEPARATORS[kind])
+        else:
+            with compression.open(file, "wb") as packed:
+                _write_text(packed, _frames(names, results), _SEPARATORS[kind])
+
+
+def _frames(names: Sequence[str], results: Iterable[Result]) -> Iterator[pl.DataFrame]:
+    for labels, values in results:
+        yield labelled(labels, pl.DataFrame(values, schema=names, orient="row", nan_to_null=True))
+
+
+def _write_text(
+    file: BinaryIO, frames: Iterable[pl.DataFrame], separator: str, *, shown: bool = False
+) -> None:
+    """`shown` text may reach a terminal, if only through a pipe."""
+    for i, frame in enumerate(frames):
+        if i == 0:
+            header = _inert(pl.Series(frame.columns), separator, shown).to_frame()
+            line = header.write_csv(
+                include_header=False, separator=separator, line_terminator=separator
+            )
+            file.write(f"{line[:-1]}\n".encode())
+        frame.columns = list(map(str, range(frame.width)))  # Polars takes some for patterns
+        frame = frame.with_columns(_within_calendar(pl.col(pl.Date, pl.Datetime)))
+        texts = [name for name, kind in frame.schema.items() if not _is_plain(kind)]
+        cells = frame.with_columns(_inert(frame[name], separator, shown) for name in texts)
+        text = _without_blank_rows(cells).write_csv(include_header=False, separator=separator)
+        file.write(text.encode())
+        file.flush()
+
+
+def _within_calendar(dates: pl.Expr) -> pl.Expr:
+    """Databases write "never" as the largest date, which has no spelling."""
+    return pl.when(dates.dt.year().is_not_null()).then(dates)
+
+
+def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """A row of empty cells would be no row to a reader, so its last one says NA."""
+    if not (last := frame.to_series(-1)).has_nulls():
+        return frame
+    is_blank = pl.all_horizontal(pl.all().is_null())
+    marked = pl.when(is_blank).then(pl.lit("NA")).otherwise(last.cast(pl.String))
+    return frame.with_columns(marked.alias(last.name))
+
+
+def _is_plain(kind: pl.DataType) -> bool:
+    return kind.is_numeric() or kind in (pl.Boolean, pl.Date, pl.Datetime, pl.Time)
+
+
+def _inert(cells: pl.Series, separator: str, shown: bool) -> pl.Series:
+    """Text that neither a spreadsheet nor a terminal takes for a command."""
+    if cells.dtype != pl.String:
+        text = [None if cell is None else str(cell) for cell in cells.to_list()]
+        cells = pl.Series(cells.name, text, pl.String)
+    if shown:
+        cells = cells.str.replace_all(CONTROLS, "\ufffd")
+    is_number = cells.str.contains(_PLAIN_NUMBER).fill_null(True)
+    # A spreadsheet may split at a separator other than ours, and run what follows it.
+    others = ";,\t\r\n".replace(separator, "")
+    return cells.zip_with(is_number, cells.str.replace_all(rf"(^|[{others}])(\s*[-+=@])", "$1'$2"))
+
+
+def _write_parquet(file: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
+    import pyarrow.parquet as pq
+
+    tables: Iterator[Any] = (frame.to_arrow() for frame in frames)
+    first = next(tables)
+    with pq.ParquetWriter(file, first.schema, use_dictionary=False) as writer:
+        for table in itertools.chain([first], tables):
+            writer.write_table(table.cast(first.schema))
+
+
+def _write_npy(file: BinaryIO, results: Iterable[Result]) -> None:
+    """NumPy pads its header so that the number of rows can be filled in afterwards."""
+    n_rows = 0
+    for _, values in results:
+        n_rows += len(values)
+        header = {"descr": values.dtype.str, "fortran_order": False}
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, {**header, "shape": (n_rows, values.shape[1])})
+        file.seek(0, 2)
+        file.write(np.ascontiguousarray(values).data)

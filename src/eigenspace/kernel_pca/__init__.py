@@ -1,0 +1,1 @@
+"""Kernel PCA: exact, or by the Nyström method."""

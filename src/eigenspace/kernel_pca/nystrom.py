@@ -1,0 +1,272 @@
+"""Kernel PCA with landmarks: linear PCA of their features, in a summary that takes more rows."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenspace.backend.arrays import Array, Floats, Precision, stack, to_local
+from eigenspace.backend.devices import translate_gpu_oom
+from eigenspace.backend.memory import require_memory
+from eigenspace.backend.threads import quiet_blas
+from eigenspace.eigen.dense import eigh
+from eigenspace.eigen.eigenpairs import Eigenpairs
+from eigenspace.eigen.lanczos import StalledError
+from eigenspace.kernel_pca.build import complete_model, kept_pairs, unweighted_statistics
+from eigenspace.kernel_pca.settings import DISTANCE_POWERS, KernelSettings
+from eigenspace.kernels.landmarks import LandmarkMap, Tally, choose_pivots
+from eigenspace.models.base import Diagnostics
+from eigenspace.models.kernel import KernelModel
+from eigenspace.pca.build import leading_signs
+from eigenspace.pca.covariance import CovarianceSpectrum
+from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.sources.missing import complete_matrix, drop_incomplete
+from eigenspace.sources.source import Block, Source
+from eigenspace.summaries.columns import ColumnStatistics
+from eigenspace.summaries.moments import Moments
+from eigenspace.summaries.sample import Sample
+from eigenspace.summaries.sums import require_squarable
+
+_SAMPLE_CELLS = 1 << 22  # of the sample and its Cholesky factor
+_SAMPLE_PER_LANDMARK = (3, 50)
+_PROBE_ROWS = (100, 300)  # from which the error is estimated
+_SQUARE_COPIES = 12  # of an m × m matrix, at the peak of a fit
+_LEAST_BATCH = 512  # rows, that make it worth adding to the summary
+_SHAPING = (
+    "kernel",
+    "kernel_params",
+    "gamma",
+    "degree",
+    "coef0",
+    "scale",
+    "n_landmarks",
+    "fit_inverse_transform",
+)
+
+
+class _Survey(NamedTuple):
+    columns: ColumnStatistics
+    sample: Sample
+
+    @classmethod
+    def of(cls, source: Source, size: int, first: int) -> "_Survey":
+        known = source.n_rows if isinstance(source, MatrixSource) else 0
+
+        def survey(block: Block) -> _Survey:
+            return cls(unweighted_statistics(block), Sample.of(block, size, first, known))
+
+        return source.reduce(survey, cls.merge, min_rows=64)
+
+    def merge(self, other: "_Survey") -> "_Survey":
+        return _Survey(self.columns.merge(other.columns), self.sample.merge(other.sample))
+
+
+class _Absorbed(NamedTuple):
+    survey: _Survey
+    map: LandmarkMap
+    tally: Tally
+
+
+class LandmarkStream(NamedTuple):
+    """Rows wait until there are enough to choose landmarks from, and after that for a full batch.
+
+    A stream never changes: adding rows gives a new one, so a failure loses nothing.
+    """
+
+    settings: KernelSettings
+    seed: int
+    n_columns: int
+    precision: Precision
+    names: tuple[str, ...] | None
+    image_shape: tuple[int, ...] | None
+    waiting: tuple[Array, ...] = ()
+    n_waiting: int = 0
+    absorbed: _Absorbed | None = None
+
+    @classmethod
+    def start(cls, source: Source, settings: KernelSettings) -> "LandmarkStream":
+        """An empty stream, for rows like those of `source`."""
+        state = settings.random_state
+        seed = int(np.random.default_rng(0 if state is None else state).integers(1 << 62))
+        shape = source.image_shape
+        return cls(settings, seed, source.n_columns, source.precision, source.names, shape)
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self.waiting or self.absorbed)
+
+    def asked(self, settings: KernelSettings) -> "LandmarkStream":
+        """The stream under other settings, which may change only how it is read."""
+        for name in _SHAPING:
+            if not _is_same(getattr(settings, name), getattr(self.settings, name)):
+                raise ValueError(
+                    f"{name} has changed since the first rows were added. Set it back to "
+                    f"{getattr(self.settings, name)!r}, or start anew with fit."
+                )
+        return self._replace(settings=settings)
+
+    @translate_gpu_oom
+    def added(self, source: Source) -> "LandmarkStream":
+        source, drops = source.prepare(), self.settings.missing == "drop"
+        if not isinstance(source, MatrixSource):
+            return self.absorbing(drop_incomplete(source) if drops else source)
+        if drops:  # however many: a batch is too little to judge the stream by
+            if (complete := complete_matrix(source)[1]) is None:
+                return self
+            source = complete
+        enough = self._sample_size(source) if self.absorbed is None else _LEAST_BATCH
+        if source.n_rows >= enough:
+            return self.absorbing(source)
+        block = source.block(slice(0, source.n_rows))
+        self._require_absorbable(block)
+        waiting = (*self.waiting, to_local(block.values).copy())
+        stream = self._replace(waiting=waiting, n_waiting=self.n_waiting + source.n_rows)
+        return stream.absorbing() if stream.n_waiting >= enough else stream
+
+    @np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
+    @translate_gpu_oom
+    def absorbing(self, *sources: Source) -> "LandmarkStream":
+        """With the waiting rows and these in the summary. The first rows decide the landmarks."""
+        if not all(source.rereadable for source in sources):
+            raise ValueError(
+                "Landmarks need two passes, and these rows come only once. Save them to a file, "
+                "or give them to partial_fit in batches."
+            )
+        if self.waiting:
+            rows = stack(list(self.waiting))
+            sources = (MatrixSource(rows, self.precision, self.names), *sources)
+        if not sources:
+            return self
+        before, survey = self.absorbed, self._survey(sources)
+        landmarks = self._choose(survey) if before is None else before.map
+        if not self.settings.fit_inverse_transform:
+            survey = survey._replace(sample=survey.sample.thinned(self._probe_size))
+
+        def tallied(source: Source) -> Tally:
+            basis = landmarks.basis(source.prototype)
+            tally = source.reduce(lambda b: landmarks.tally(b, basis), Tally.merge, 4 * basis.size)
+            return tally._replace(moments=tally.moments.moved(landmarks.origin))
+
+        tally = functools.reduce(Tally.merge, map(tallied, sources))
+        if before is not None:
+            tally = before.tally.merge(tally)
+        return self._replace(waiting=(), n_waiting=0, absorbed=_Absorbed(survey, landmarks, tally))
+
+    @translate_gpu_oom
+    def model(self, note: str = "") -> KernelModel:
+        absorbed = self.absorbing().absorbed
+        assert absorbed is not None
+        (columns, sample), landmarks, tally = absorbed
+        size, n_rows = landmarks.landmarks.shape[0], columns.n_rows
+        with quiet_blas(size <= 600):
+            moments, missed = landmarks.features(tally)
+        mean, trace = moments.statistics.mean, float(moments.statistics.squares.sum()) + missed
+        pairs = _leading_pairs(moments, self.settings, trace, landmarks.noise * n_rows)
+        coefficients = landmarks.whitener @ pairs.vectors.T
+        bias = landmarks.origin @ coefficients + pairs.vectors @ mean
+        probe = sample.thinned(self._probe_size).rows
+        with quiet_blas(size > 64):
+            signs = _signs(landmarks, pairs.vectors, mean)
+            estimate = min(landmarks.shortfall(probe, pairs, mean, n_rows), missed)
+        who = "1 landmark misses" if size == 1 else f"{size:,} landmarks miss"
+        reason = f"{who} {missed / (trace or 1):.2%} of the variance"
+        model = KernelModel(
+            kernel=landmarks.kernel,
+            rows=landmarks.landmarks,
+            coefficients=coefficients * signs,
+            explicit=False,
+            bias=bias * signs,
+            eigenvalues=pairs.values,
+            eigenvectors=None,
+            trace=trace,
+            mean=columns.mean,
+            n_rows=n_rows,
+            alpha=float(self.settings.alpha),
+            precision=self.precision,
+            names=self.names,
+            diagnostics=Diagnostics("landmarks", reason, missed, note, estimate),
+            image_shape=self.image_shape,
+            counts=landmarks.counts,
+        )
+        return complete_model(model, self.settings, sample.rows)
+
+    def _require_absorbable(self, block: Block) -> None:
+        """Rows that wait must not fail later, when it is too late to refuse them."""
+        statistics = unweighted_statistics(block)
+        require_squarable(block)
+        if self.absorbed is not None:
+            kernel = self.absorbed.map.kernel
+        elif self.settings.scale or self._follows_median:  # these rows will have a part in that
+            return
+        else:
+            kernel = self.settings.kernel_for(block.values, statistics)
+        kernel.summable_diagonal(kernel.prepare(block))
+
+    @property
+    def _follows_median(self) -> bool:
+        return self.settings.gamma == "median" and self.settings.kernel in DISTANCE_POWERS
+
+    @property
+    def _probe_size(self) -> int:
+        return int(np.clip(self.settings.n_landmarks or 0, *_PROBE_ROWS))
+
+    def _sample_size(self, source: Source) -> int:
+        count = self.settings.n_landmarks or 0
+        width = self.n_columns if source.n_stored is None else source.n_stored // source.n_rows
+        least, most = (count * factor for factor in _SAMPLE_PER_LANDMARK)
+        return int(min(max(_SAMPLE_CELLS // (count + width), least), most))
+
+    def _survey(self, sources: tuple[Source, ...]) -> _Survey:
+        """Of the rows so far and those of `sources`."""
+        survey = None if self.absorbed is None else self.absorbed.survey
+        if survey is None:
+            count = min(self.settings.n_landmarks or 0, sum(source.n_rows for source in sources))
+            require_memory(8 * _SQUARE_COPIES * count**2, f"{count:,} landmarks", "Use fewer.")
+        size = self._sample_size(sources[-1]) if survey is None else survey.sample.size
+        for source in sources:
+            more = _Survey.of(source, size, self.seed + (survey.columns.n_rows if survey else 0))
+            survey = survey.merge(more) if survey else more
+        assert survey is not None
+        return survey
+
+    def _choose(self, survey: _Survey) -> LandmarkMap:
+        rows, count = survey.sample.rows, self.settings.n_landmarks or 0
+        kernel = self.settings.kernel_for(rows, survey.columns)
+        points = kernel.prepare_training(rows)
+        counts = np.ones(points.size)
+        if points.size > count:
+            places, counts = choose_pivots(kernel, points, count, self.seed)
+            rows = rows[places]
+        del points
+        with quiet_blas(rows.shape[0] <= 1100):
+            return LandmarkMap.of(kernel, rows, counts)
+
+
+def _is_same(left: Any, right: Any) -> bool:
+    if isinstance(left, dict) and isinstance(right, dict):
+        return left.keys() == right.keys() and all(_is_same(left[n], right[n]) for n in left)
+    return left is right or np.array_equal(left, right)
+
+
+def _leading_pairs(
+    moments: Moments, settings: KernelSettings, trace: float, noise: float
+) -> Eigenpairs:
+    """The principal components of the features, with the eigenvalues of their scatter."""
+    standardizer = Standardizer.of(moments.statistics, center=True, scale=False, divisor=1)
+    spectrum = CovarianceSpectrum(moments, standardizer, None)
+    if not spectrum.max_rank:
+        return Eigenpairs(np.empty(0), np.empty((0, len(standardizer.scale))))
+    try:
+        return kept_pairs(spectrum.pairs, settings, spectrum.max_rank, trace, noise)
+    except StalledError:  # it went after weak pairs that the rounding of the kernel has drowned
+        pairs, noise = eigh(moments.scatter), noise + moments.rounding.sum()
+        return kept_pairs(lambda _: pairs, settings, spectrum.max_rank, trace, noise)
+
+
+def _signs(landmarks: LandmarkMap, directions: Floats, mean: Floats) -> Floats:
+    """As the exact fit has them: by the scores, but for the linear kernel by the coefficients."""
+    if landmarks.kernel.name == "linear":
+        rows = landmarks.basis(directions).z
+        return leading_signs((rows.T @ (landmarks.whitener @ directions.T)).T)
+    return leading_signs(landmarks.own_scores(directions) - (directions @ mean)[:, None])

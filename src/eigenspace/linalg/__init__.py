@@ -1,1 +1,0 @@
-"""Products, eigensolvers and threads. Nothing here knows of PCA."""

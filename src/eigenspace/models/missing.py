@@ -1,0 +1,155 @@
+"""Rows with missing values, under a fitted model.
+
+A gap takes the value that the shrunken reconstruction ẑ = Wᵀ diag((λ − σ²)/λ) W z gives back
+unchanged. That is its expectation under probabilistic PCA, given the rest of its row.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenspace.backend.arrays import Array, Floats, is_sparse, like, to_host
+from eigenspace.backend.tiles import dense, runs, tile_height
+from eigenspace.models.base import Model
+from eigenspace.models.linear import LinearModel
+from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.sources.missing import blanked, find_missing, zero_filled
+from eigenspace.sources.source import Block
+
+_LEAST_NOISE = 1e-12  # as a share of the first variance: without any, a fill need not be unique
+_EXACT = 1e-12
+
+
+def with_missing_policy(
+    function: Callable[[Block], Array], model: Model, missing: str
+) -> Callable[[Block], Array]:
+    """`function` of complete rows, extended to the others as `missing` says."""
+    if missing == "impute":
+        linear = imputer(model)
+        return lambda block: function(_filled(linear, blanked(block, linear.ignored)))
+    extended = nan_for_incomplete(function) if missing == "drop" else function
+    if isinstance(model, LinearModel) and model.ignored:
+        return lambda block: extended(blanked(block, model.ignored))
+    return extended
+
+
+def imputer(model: Model) -> LinearModel:
+    if not isinstance(model, LinearModel):
+        raise ValueError(
+            "A kernel model cannot fill missing values. Fit one without a kernel for that."
+        )
+    return model
+
+
+def nan_for_incomplete(function: Callable[[Block], Array]) -> Callable[[Block], Array]:
+    """`function`, giving a row of NaN for each row that has a gap."""
+
+    def apply(block: Block) -> Array:
+        gaps, incomplete = find_missing(block)
+        if not gaps.n_incomplete:
+            return function(block)
+        result = function(zero_filled(block))
+        return like(result, np.where(incomplete[:, None], np.nan, to_host(result)))
+
+    return apply
+
+
+def completed(model: LinearModel, block: Block) -> Block:
+    """The block with its gaps filled, except in the columns of which the model knows nothing."""
+    filled = _filled(model, blanked(block, model.ignored))
+    if not model.ignored:
+        return filled
+    values, ignored = np.array(to_host(filled.values)), list(model.ignored)
+    values[:, ignored] = to_host(block.values)[:, ignored]
+    return block._replace(values=values if is_sparse(block.values) else like(block.values, values))
+
+
+def _filled(model: LinearModel, block: Block) -> Block:
+    gaps, incomplete = find_missing(block)
+    if not gaps.n_incomplete:
+        return block
+    if "shrunken" not in model.derived:
+        model.derived["shrunken"] = shrunken_basis(model, noise_level(model))
+    values, rows = np.array(to_host(dense(block.values))), np.flatnonzero(incomplete)
+    for run in runs(len(rows), tile_height(model.n_columns)):
+        tile = values[rows[run]]
+        missing = np.isnan(tile)
+        tile = np.where(missing, model.standardizer.mean, tile)
+        refill(tile, missing, model.standardizer, model.derived["shrunken"], _EXACT)
+        values[rows[run]] = tile
+    return block._replace(values=values if is_sparse(block.values) else like(block.values, values))
+
+
+def refill(
+    rows: Floats,
+    missing: NDArray[np.bool_],
+    standardizer: Standardizer,
+    basis: Floats,
+    accuracy: float,
+) -> float:
+    """Improve the guesses in the `missing` cells in place. Gives the squared change of z."""
+    mask = missing.astype(np.float64)
+    z = rows - standardizer.origin
+    z -= standardizer.offset
+    z /= standardizer.scale
+    # With M a row's mask, the step δ of its scores solves (I − BMBᵀ)δ = BM(ẑ − z).
+    change = (z @ basis.T) @ basis
+    change -= z
+    change *= mask
+
+    def operator(steps: Floats) -> Floats:
+        spread = steps @ basis
+        spread *= mask
+        return np.asarray(steps - spread @ basis.T)
+
+    correction = _conjugate_gradients(operator, change @ basis.T, accuracy) @ basis
+    correction *= mask
+    change += correction
+    squares = float(np.vdot(change, change))
+    change *= standardizer.scale
+    rows += change
+    return squares
+
+
+def noise_level(model: LinearModel) -> float:
+    """σ² of probabilistic PCA.
+
+    If the components span all columns that vary, the last variance gives the same Gaussian, and a
+    better conditioned system than 0 would.
+    """
+    if 0 < model.rank == np.count_nonzero(model.standardizer.variances):
+        return float(max(model.variances[model.rank - 1], least_noise(model)))
+    return max(model.noise_variance, least_noise(model))
+
+
+def least_noise(model: LinearModel) -> float:
+    return _LEAST_NOISE * float(model.variances.max(initial=0))
+
+
+def shrunken_basis(model: LinearModel, noise: float) -> Floats:
+    """B, with ẑ = BᵀBz."""
+    gains = np.sqrt(np.maximum(model.variances - noise, 0)) * model.inverse_deviations
+    return np.asarray((model.components * gains[:, None])[gains > 0])
+
+
+def _conjugate_gradients(
+    operator: Callable[[Floats], Floats], targets: Floats, accuracy: float
+) -> Floats:
+    """Solves a positive definite system of its own for each row, all at once."""
+    solutions, residuals, directions = np.zeros_like(targets), targets.copy(), targets.copy()
+    sizes = np.vecdot(residuals, residuals)
+    enough = accuracy**2 * sizes
+    for _ in range(5 * targets.shape[1] + 10):
+        if not (active := sizes > enough).any():
+            break
+        images = operator(directions)
+        curvatures = np.vecdot(directions, images)
+        active &= curvatures > 0
+        lengths = np.divide(sizes, curvatures, out=np.zeros_like(sizes), where=active)[:, None]
+        solutions += lengths * directions
+        residuals -= lengths * images
+        earlier, sizes = sizes, np.vecdot(residuals, residuals)
+        directions *= np.divide(sizes, earlier, out=np.zeros_like(sizes), where=active)[:, None]
+        directions += residuals
+    return solutions

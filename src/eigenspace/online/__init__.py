@@ -1,0 +1,1 @@
+"""Online PCA: a summary that is updated, merged and solved."""

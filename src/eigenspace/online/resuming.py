@@ -1,0 +1,176 @@
+"""Streams that go on from a batch fit, or from a model file."""
+
+import copy
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from eigenspace.backend.arrays import like, to_host
+from eigenspace.backend.devices import translate_gpu_oom
+from eigenspace.models.file import Archive, pack_linear, unpack_linear, weight_moments
+from eigenspace.models.linear import LinearModel
+from eigenspace.online.settings import StreamSettings
+from eigenspace.online.stream import Columns, Stream, StreamState, with_fractional
+from eigenspace.pca.covariance import CovarianceSpectrum
+from eigenspace.pca.fit import Fit, fit, prepared
+from eigenspace.pca.settings import Settings
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.sources.source import WIDEST_EXACT, Source
+from eigenspace.summaries.columns import ColumnStatistics, are_fractional
+from eigenspace.summaries.forgetting import Forgetting
+from eigenspace.summaries.low_rank import LowRank
+from eigenspace.summaries.moments import Moments
+
+
+@translate_gpu_oom
+def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> Stream:
+    """A stream that has seen `source`. Its model is exact if the rows can be read again."""
+    source = source.prepare()
+    stream = Stream.for_source(source, settings, options, source.n_rows * source.rereadable)
+    summary = stream.flushed().summary
+    one_pass_will_do = isinstance(summary, Moments) and settings.missing != "impute"
+    is_streamed = options.half_life and one_pass_will_do and not isinstance(source, MatrixSource)
+    if is_streamed or not source.rereadable:
+        stream.add(source)
+        stream.keep_ignoring()
+        return stream
+    source = prepared(source.materialize() if options.half_life else source, settings)
+    whole = bool(options.half_life) and not are_fractional(getattr(source, "weights", None))
+    fit_rows = functools.partial(fit, frequencies=whole)
+    source, batch, forgetting = _aged(source, settings._replace(missing="error"), options)
+    if isinstance(summary, Moments):
+        model, spectrum, _ = fit_rows(source, batch, resumable=True)
+        if isinstance(spectrum, CovarianceSpectrum):
+            summary = spectrum.moments
+        else:
+            summary = Moments.of_source(source)
+    else:
+        model, summary = _exact_low_rank(source, batch, summary, fit_rows)
+    if whole:
+        summary = with_fractional(summary, False)
+    return _stream(model, summary, settings, options, forgetting, source.n_dropped)
+
+
+def stream_after(result: Fit, settings: Settings) -> Stream | None:
+    """The stream that goes on from a resumable fit, if that left a summary."""
+    model, spectrum, n_dropped = result
+    if not isinstance(spectrum, CovarianceSpectrum) or model.n_columns > WIDEST_EXACT:
+        return None
+    settings = settings._replace(svd_solver="auto")
+    return _stream(model, spectrum.moments, settings, StreamSettings(), None, n_dropped)
+
+
+def _stream(
+    model: LinearModel,
+    summary: Moments | LowRank,
+    settings: Settings,
+    options: StreamSettings,
+    forgetting: Forgetting | None,
+    n_dropped: int,
+) -> Stream:
+    state = StreamState(summary, forgetting or Forgetting(None, model.weight, model.weight))
+    columns = Columns(model.n_columns, model.names, model.image_shape)
+    stream = Stream(settings, options, columns, model.precision, state, model)
+    stream.n_incomplete = n_dropped
+    return stream
+
+
+def _aged(
+    source: Source, settings: Settings, options: StreamSettings
+) -> tuple[Source, Settings, Forgetting | None]:
+    """Forgetting as a weighted batch fit."""
+    if options.half_life is None or not isinstance(source, MatrixSource):
+        return source, settings, None
+    forgetting, weights = Forgetting(options.half_life).weigh(source.n_rows, source.weights)
+    if source.n_rows > 1 and forgetting.seen:
+        settings.require_two_rows(forgetting.seen)
+    source = copy.copy(source)
+    source.weights = weights
+    total = source.n_rows if weights is None else float(weights.sum())
+    return source, settings._replace(ddof=forgetting.ddof(settings.ddof, total)), forgetting
+
+
+def _exact_low_rank(
+    source: Source, settings: Settings, empty: LowRank, fit: Callable[[Source, Settings], Fit]
+) -> tuple[LinearModel, LowRank]:
+    """The summary holds the exact leading directions of the scatter, and bounds the rest."""
+    n_rows = source.n_rows
+    if isinstance(source, MatrixSource) and source.weights is not None:
+        n_rows = max(1, int(np.count_nonzero(source.weights)))
+    rank = min(empty.rank, n_rows)
+    leading, spectrum, _ = fit(source, settings._replace(n_components=rank, center=True))
+    standardizer, statistics = leading.standardizer, spectrum.statistics
+    held = leading.variances > 0
+    lengths = np.sqrt(leading.variances[held] * standardizer.divisor)
+    factor = leading.components[held] * lengths[:, None] * standardizer.scale
+    largest_lost = min(leading.variances[-1], leading.dropped_variance)
+    lost = (
+        largest_lost * standardizer.divisor * standardizer.scale**2 * (standardizer.variances > 0)
+    )
+    summary = empty._replace(statistics=statistics, factor=like(empty.factor, factor), lost=lost)
+    if isinstance(settings.n_components, str):
+        return fit(source, settings).model, summary
+    count = rank if settings.fixed_count is None else settings.fixed_count
+    if settings.center and count <= rank:
+        return leading.truncated(count), summary
+    return fit(source, settings._replace(n_components=count)).model, summary
+
+
+def pack_stream(stream: Stream, **more_parameters: object) -> Archive:
+    """A stream as the file of an `IncrementalPCA`."""
+    stream = stream.snapshot()
+    parameters = stream.settings._asdict() | stream.options._asdict() | more_parameters
+    del parameters["svd_solver"]
+    return with_stream(pack_linear(stream.model(), "IncrementalPCA", parameters), stream)
+
+
+def with_stream(archive: Archive, stream: Stream) -> Archive:
+    """A packed model, with what it needs to go on learning."""
+    state = stream.flushed()
+    summary, forgetting = state.summary.anonymized(), state.forgetting
+    statistics = summary.statistics
+    header = {
+        "seen": forgetting.seen,
+        "echo": forgetting.squared_decays,
+        "weight_moments": statistics.unequal,
+        "n_incomplete": stream.n_incomplete,
+        "rank": summary.rank if isinstance(summary, LowRank) else None,
+        **stream.options._asdict(),
+        "settings": stream.settings._asdict(),
+    }
+    arrays = {
+        "stream_origin": statistics.origin,
+        "stream_offset": statistics.offset,
+        "stream_squares": statistics.squares,
+    }
+    if isinstance(summary, LowRank):
+        arrays |= {"stream_factor": to_host(summary.factor), "stream_lost": summary.lost}
+    else:
+        arrays |= {"stream_scatter": to_host(summary.scatter), "stream_rounding": summary.rounding}
+    return Archive({**archive.header, "stream": header}, {**archive.arrays, **arrays})
+
+
+def unpack_stream(archive: Archive) -> Stream:
+    model, state, floats = unpack_linear(archive), archive.header["stream"], archive.floats
+    d = model.n_columns
+    settings = Settings(**state["settings"]).checked()
+    options = StreamSettings(state["max_rank"], state["half_life"]).checked()
+    origin, offset, squares = (floats(f"stream_{n}", d) for n in ("origin", "offset", "squares"))
+    unequal, fractional = (
+        weight_moments(state.get("weight_moments")),
+        bool(model.fractional_weights),
+    )
+    statistics = ColumnStatistics(
+        model.n_rows, model.weight, origin, offset, squares, unequal, fractional
+    )
+    summary: Moments | LowRank
+    if state["rank"] is None:
+        summary = Moments(statistics, floats("stream_scatter", d, d), floats("stream_rounding", d))
+    else:
+        factor = floats("stream_factor", len(archive.arrays["stream_factor"]), d)
+        summary = LowRank(
+            statistics, factor, floats("stream_lost", d), int(state["rank"]), settings.scale
+        )
+    forgetting = Forgetting(options.half_life, float(state["seen"]), float(state["echo"]))
+    return _stream(model, summary, settings, options, forgetting, int(state["n_incomplete"]))

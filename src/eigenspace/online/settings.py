@@ -1,0 +1,84 @@
+"""What shapes the summary of a stream, and so cannot change once it has begun."""
+
+import math
+from numbers import Real
+from typing import NamedTuple
+
+from eigenspace.backend.arrays import Array
+from eigenspace.backend.memory import require_memory
+from eigenspace.pca.settings import Settings, invalid, is_count, is_fraction
+from eigenspace.sources.source import WIDEST_EXACT
+from eigenspace.summaries.low_rank import LowRank
+from eigenspace.summaries.moments import Moments
+
+_GUARDS = 64  # directions kept beyond those asked for, at least
+_OPEN_RANK = 256  # kept at least when the number of components is not given
+
+
+class StreamSettings(NamedTuple):
+    max_rank: int | None = None
+    half_life: float | None = None
+
+    def checked(self) -> "StreamSettings":
+        rank, half_life = self
+        if not (rank is None or (is_count(rank) and rank > 0)):
+            raise invalid("max_rank", rank, "a positive count or None")
+        if not (half_life is None or (isinstance(half_life, Real) and 0 < half_life < math.inf)):
+            raise invalid("half_life", half_life, "a positive number of rows or None")
+        return StreamSettings(rank and int(rank), half_life and float(half_life))
+
+    def empty_summary(
+        self, settings: Settings, n_columns: int, prototype: Array, n_rows: int = 0
+    ) -> Moments | LowRank:
+        """If all components are wanted, there is room for those of the `n_rows` at hand."""
+        if self.max_rank is None and n_columns <= WIDEST_EXACT:
+            summary: Moments | LowRank = Moments.empty(prototype, n_columns)
+        else:
+            count = settings.fixed_count
+            guarded = max(_OPEN_RANK, n_rows) if count is None else count + max(_GUARDS, count // 2)
+            rank = min(self.max_rank or guarded, n_columns)
+            summary = LowRank.empty(prototype, n_columns, rank, bool(settings.scale))
+            require_memory(
+                8 * n_columns * 3 * (rank + summary.batch_rows),
+                f"A stream of {n_columns:,} columns that keeps {rank:,} directions",
+                "Keep fewer with max_rank.",
+            )
+        _require_readable(summary, settings)
+        return summary
+
+    def require_able_to_continue(
+        self, earlier: "StreamSettings", settings: Settings, summary: Moments | LowRank
+    ) -> None:
+        changed = [
+            name
+            for name, *both in zip(self._fields, self, earlier, strict=True)
+            if both[0] != both[1]
+        ]
+        if isinstance(summary, LowRank) and settings.scale != summary.scaled:
+            changed.append("scale")
+        if changed:
+            raise ValueError(
+                f"{changed[0]} cannot change in mid-stream, as it shaped what was kept of the "
+                "earlier rows. Set it back, or start a new model."
+            )
+        _require_readable(summary, settings)
+
+
+def _require_readable(summary: Moments | LowRank, settings: Settings) -> None:
+    count, n_columns = settings.fixed_count or 0, len(summary.statistics.origin)
+    if count > n_columns:
+        raise ValueError(
+            f"n_components={count} is more than the {n_columns:,} columns. Ask for fewer."
+        )
+    if isinstance(summary, Moments):
+        return
+    if count > summary.rank:
+        raise ValueError(
+            f"n_components={count} is more than the {summary.rank} directions that this stream "
+            "keeps. Ask for fewer, or start a new model with a larger max_rank."
+        )
+    if settings.n_components == "mle" or is_fraction(settings.n_components):
+        raise ValueError(
+            f"n_components={settings.n_components!r} needs the whole spectrum, which a low-rank "
+            "stream does not keep. Pass a count, or 'parallel'."
+        )

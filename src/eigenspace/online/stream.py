@@ -1,0 +1,435 @@
+"""Online PCA: rows are buffered and summarized as they come, and solved for only when read."""
+
+import threading
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenspace.backend.arrays import Array, Floats, Precision, owned, place_of, stack
+from eigenspace.backend.devices import on_gpu, require_same_device, translate_gpu_oom
+from eigenspace.backend.tiles import rows_of
+from eigenspace.models.linear import LinearModel
+from eigenspace.online.settings import StreamSettings
+from eigenspace.online.solve import (
+    WarmStart,
+    exact_spectrum,
+    low_rank_spectrum,
+    with_error_estimate,
+)
+from eigenspace.pca.build import build_model
+from eigenspace.pca.settings import Settings
+from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.sources.labels import comparable
+from eigenspace.sources.missing import (
+    Indices,
+    blanked,
+    complete_rows,
+    copyable_blocks,
+    with_ignored,
+)
+from eigenspace.sources.source import Block, Source
+from eigenspace.summaries.columns import are_fractional
+from eigenspace.summaries.forgetting import Forgetting
+from eigenspace.summaries.low_rank import LowRank
+from eigenspace.summaries.moments import Moments
+from eigenspace.summaries.sums import require_squarable
+
+_WIDE, _MOST_FEW = 256, 512  # columns and rows, for a stream to be solved in the dual form
+_LITTLE = 0.01  # the share of new weight under which more reads are expected to follow
+
+
+class NothingSeenError(ValueError, AttributeError):
+    """As for an estimator that is not fitted, `hasattr` finds none of the model's attributes."""
+
+
+class Columns(NamedTuple):
+    n_columns: int
+    names: tuple[str, ...] | None
+    image_shape: tuple[int, ...] | None = None
+
+    def difference(self, other: "Columns") -> str:
+        """In words, or empty if rows of the two can be merged."""
+        if self.n_columns != other.n_columns:
+            return f"one has {self.n_columns:,} columns and the other {other.n_columns:,}"
+        names, others = comparable(self.names, other.names), comparable(other.names, self.names)
+        pairs = zip(names or (), others or (), strict=False)
+        for place, (mine, theirs) in enumerate(pairs):
+            if mine != theirs:
+                return f"column {place} is {mine!r} in one and {theirs!r} in the other"
+        return ""
+
+
+class StreamState(NamedTuple):
+    """All rows but the buffered ones. It is replaced whole, so a failure leaves it as it was."""
+
+    summary: Moments | LowRank
+    forgetting: Forgetting
+    warm_start: WarmStart | None = None
+
+    def updated(self, block: Block) -> "StreamState":
+        new, weights = self.forgetting.weigh(block.values.shape[0], block.weights)
+        summary, forgetting, warm_start = self._followed_by(new)
+        updated = summary.updated(Block(block.values, weights))
+        if forgetting.half_life:
+            fractional = summary.statistics.fractional or are_fractional(block.weights)
+            updated = with_fractional(updated, fractional)
+        return StreamState(updated, forgetting, warm_start)
+
+    def merge(self, other: "StreamState", *, later: bool) -> "StreamState":
+        """Both pasts, which end now unless `other` comes `later`."""
+        summary, forgetting, warm_start = self._followed_by(other.forgetting, later)
+        return StreamState(summary.merge(other.summary), forgetting, warm_start)  # type: ignore[arg-type]
+
+    def moved(self, reference: Array) -> "StreamState":
+        """In the library and on the device of `reference`."""
+        return StreamState(self.summary.moved(reference), self.forgetting)
+
+    def standardizer(self, settings: Settings) -> Standardizer:
+        statistics = self.summary.statistics
+        if not (weight := statistics.weight):
+            raise NothingSeenError(
+                "No row with a positive weight, and without missing values, has been seen yet."
+            )
+        ddof = self.forgetting.ddof(settings.ddof, weight)
+        if statistics.n_rows == 1 and (weight < 2 or weight <= ddof):  # it has no variance yet
+            return Standardizer.of(
+                statistics, center=settings.center, scale=settings.scale, divisor=weight
+            )
+        settings.require_two_rows(self.forgetting.seen)
+        return settings.standardizer(statistics, ddof)
+
+    def _followed_by(self, new: Forgetting, later: bool = True) -> "StreamState":
+        decay = self.forgetting.decay(new.seen) if later else 1
+        forgetting = self.forgetting.merge(new, decay)
+        if decay == 1:
+            return StreamState(self.summary, forgetting, self.warm_start)
+        return StreamState(
+            self.summary.decayed(decay),
+            forgetting,
+            self.warm_start and self.warm_start.decayed(decay),
+        )
+
+
+def with_fractional(summary: Moments | LowRank, fractional: bool) -> Moments | LowRank:
+    """Decayed weights look fractional, but only those that the caller gave decide."""
+    return summary._replace(statistics=summary.statistics._replace(fractional=fractional))
+
+
+class Stream:
+    """One thread may read it while another adds to it."""
+
+    _signs_of: Floats | None = None  # the components last read, in a pickle that has no model
+    # A column is set aside until it has a value. Then, as in a batch fit, the rows before it are
+    # incomplete. That must not wipe out a fitted or loaded model, so its columns stay aside.
+    _ignored: Indices = ()
+    _ignored_for_good: Indices = ()
+    has_warned = False  # of its error, which is said once
+
+    def __init__(
+        self,
+        settings: Settings,
+        options: StreamSettings,
+        columns: Columns,
+        precision: Precision,
+        state: StreamState,
+        model: LinearModel | None = None,
+    ):
+        self.settings, self.options, self.columns = settings, options, columns
+        self.precision = precision
+        self.n_incomplete = 0  # rows dropped for their gaps
+        self._state = state
+        self._buffer: list[tuple[Array, Floats | None]] = []
+        self._n_buffered = 0
+        self._model, self._is_current = model, model is not None
+        self._seen_when_read = state.forgetting.seen
+        self._lock = threading.RLock()
+        if model is not None:
+            self._ignored = self._ignored_for_good = model.ignored
+
+    @classmethod
+    @translate_gpu_oom
+    def for_source(
+        cls, source: Source, settings: Settings, options: StreamSettings, n_rows: int = 0
+    ) -> "Stream":
+        """An empty stream with the columns of `source`, of which `n_rows` are at hand."""
+        summary = options.empty_summary(settings, source.n_columns, source.prototype, n_rows)
+        columns = Columns(source.n_columns, source.names, source.image_shape)
+        state = StreamState(summary, Forgetting(options.half_life))
+        return cls(settings, options, columns, source.precision, state)
+
+    @translate_gpu_oom
+    def flushed(self) -> StreamState:
+        """Every row so far, once the buffered ones are summarized too."""
+        with self._lock:
+            if self._buffer:
+                block = _joined(self._buffer)
+                self._state, self._buffer, self._n_buffered = self._state.updated(block), [], 0
+            return self._state
+
+    @property
+    def seen(self) -> float:
+        with self._lock:
+            buffered = (len(rows) if f is None else f.sum() for rows, f in self._buffer)
+            return self._state.forgetting.seen + float(sum(buffered))
+
+    def keep_ignoring(self) -> None:
+        """The columns that have been empty so far stay aside, whatever comes."""
+        self._ignored_for_good = self._ignored
+
+    def configured(self, settings: Settings, options: StreamSettings) -> "Stream":
+        """A copy that is read in another way. What shaped the summary cannot change."""
+        options.require_able_to_continue(self.options, settings, self._state.summary)
+        stream = self.copy()
+        stream.settings, stream._is_current = settings, False
+        return stream
+
+    def truncated(self, count: int) -> "Stream":
+        whole = self.snapshot()
+        stream = whole.configured(self.settings._replace(n_components=count), self.options)
+        stream._model, stream._is_current = whole.model().truncated(count), True
+        return stream
+
+    def snapshot(self) -> "Stream":
+        """A copy whose model and summary are of the same rows. It counts as a read of this one."""
+        with self._lock:
+            self.model()
+            return self.copy()
+
+    def add(self, source: Source) -> None:
+        """Learn from all rows of `source`, or from none if any is bad."""
+        with self._lock:
+            before = vars(self).copy()
+            n_entries = len(self._buffer)
+            try:
+                drops = self.settings.missing == "drop"
+                for block in copyable_blocks(source) if drops else source.blocks():
+                    self.add_block(block)
+            except BaseException:
+                vars(self).update(before)
+                del self._buffer[n_entries:]
+                raise
+            if source.precision == "float64":
+                self.precision = "float64"
+
+    @translate_gpu_oom
+    def add_block(self, block: Block) -> None:
+        """Learn from rows that the caller is free to overwrite afterwards."""
+        if self._ignored_for_good:
+            block = blanked(block, self._ignored_for_good)
+        if self.settings.missing == "drop":
+            self._add_complete_rows(block)
+            return
+        if self.settings.missing == "impute":
+            raise ValueError(
+                "missing='impute' needs all rows at once. Use fit, or missing='drop' in a stream."
+            )
+        require_squarable(block)
+        with self._lock:
+            self._follow(block.values, "the new rows")
+            if self._ignored:
+                self._set_aside(self._ignored_for_good)
+            self._is_current = False
+            self._take(block.values, block.weights)
+
+    def _add_complete_rows(self, block: Block) -> None:
+        gaps, complete = complete_rows(block)
+        with self._lock:
+            ignored = self._ignored_for_good
+            if complete is None:
+                ignored = _union(ignored, self._still_empty(gaps.empty))
+            if complete is None and len(ignored) < self.columns.n_columns:
+                gaps, complete = complete_rows(blanked(block, ignored))
+            if complete is not None:
+                require_squarable(complete)
+                self._follow(complete.values, "the new rows")
+            self._set_aside(ignored)
+            self.n_incomplete += gaps.n_incomplete
+            if complete is not None:
+                self._is_current = False
+                self._take(complete.values, complete.weights)
+
+    def _still_empty(self, columns: Indices) -> Indices:
+        """Those of the `columns` that have had no value here either."""
+        if self._n_buffered or self.n_incomplete or self._state.summary.statistics.n_rows:
+            return tuple(sorted(set(columns) & set(self._ignored)))
+        return columns
+
+    def _set_aside(self, ignored: Indices) -> None:
+        """Just these columns. The rows so far are dropped if they lack any other."""
+        if ignored == self._ignored:
+            return
+        summary, forgetting, _ = self.flushed()
+        if set(self._ignored) - set(ignored):
+            self.n_incomplete += summary.statistics.n_rows
+            self._state = StreamState(summary.emptied(), Forgetting(forgetting.half_life))
+        elif summary.statistics.n_rows:
+            kept = np.ones(self.columns.n_columns)
+            kept[list(ignored)] = 0
+            self._state = StreamState(summary.blanked(kept), forgetting)
+        self._ignored, self._is_current = ignored, False
+
+    @translate_gpu_oom
+    def merge(self, other: "Stream", *, later: bool = False) -> None:
+        """Learn the rows of `other`. Both streams end now, unless `other` comes `later`."""
+        self._require_mergeable(other)
+        other = other.copy()
+        with self._lock:
+            for_good = _union(self._ignored_for_good, other._ignored_for_good)
+            empty = self._still_empty(other._still_empty(_union(self._ignored, other._ignored)))
+            other._set_aside(ignored := _union(for_good, empty))
+            theirs = other.flushed()
+            if on_gpu(theirs.summary.matrix):
+                self._follow(theirs.summary.matrix, "the other")
+            self._set_aside(ignored)
+            self._ignored_for_good = for_good
+            theirs = theirs.moved(self._state.summary.matrix)
+            self._state, self._is_current = self.flushed().merge(theirs, later=later), False
+            self.columns = self.columns._replace(names=self.columns.names or other.columns.names)
+            self.n_incomplete += other.n_incomplete
+            if other.precision == "float64":
+                self.precision = "float64"
+
+    def model(self) -> LinearModel:
+        with self._lock:
+            if self._model is None or not self._is_current:
+                self._model, self._is_current = self._solve(), True
+            return self._model
+
+    def copy(self) -> "Stream":
+        stream = Stream.__new__(Stream)
+        with self._lock:
+            stream.__setstate__(vars(self) | {"_buffer": list(self._buffer)})
+        return stream
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without buffered rows, or an outdated model, whose mean would reveal the later rows."""
+        with self._lock:
+            state = self.flushed()
+            return vars(self) | {
+                "_lock": None,
+                "_buffer": [],
+                "_past": state._replace(summary=state.summary.anonymized()),
+                "_model": self._model if self._is_current else None,
+                "_signs_of": self._last_components(),
+            }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    def _last_components(self) -> Floats | None:
+        """With forgetting, signs follow the model that was last read."""
+        if not self.options.half_life:
+            return None
+        return self._signs_of if self._model is None else self._model.components
+
+    def _follow(self, rows: Array, name: str) -> None:
+        """A summary on the host, such as a loaded one, moves to wherever the next rows are."""
+        matrix = self._state.summary.matrix
+        if type(rows) is type(matrix) is np.ndarray or place_of(rows) == place_of(matrix):
+            return
+        if on_gpu(matrix):
+            require_same_device("the model", matrix, name, rows)
+        self._state = self.flushed().moved(rows)
+
+    def _take(self, values: Array, weights: Floats | None) -> None:
+        """Fill the buffer and empty it, as often as need be. Whole loads go past it."""
+        summary, start, n_rows = self._state.summary, 0, values.shape[0]
+        capacity = summary.batch_rows
+        while start < n_rows:
+            stop = min(n_rows, start + capacity - self._n_buffered)
+            is_load = stop - start == capacity
+            if is_load and (isinstance(summary, Moments) or n_rows - stop < capacity / 2):
+                stop = n_rows
+            part = values if stop - start == n_rows else rows_of(values, slice(start, stop))
+            frequencies = None if weights is None else weights[start:stop].copy()
+            if is_load:
+                self._state = self._state.updated(Block(part, frequencies))
+            else:
+                self._buffer.append((owned(part), frequencies))
+                self._n_buffered += stop - start
+                if self._n_buffered == capacity:
+                    self.flushed()
+            start = stop
+
+    @np.errstate(all="ignore")
+    @translate_gpu_oom
+    def _solve(self) -> LinearModel:
+        few = self._few_rows()
+        summary, forgetting, warm_start = state = few or self.flushed()
+        settings, standardizer = self.settings, state.standardizer(self.settings)
+        if few and isinstance(summary, LowRank):
+            spectrum = low_rank_spectrum(summary, standardizer)
+            solver, reason = "dual", "the stream has far fewer rows than columns so far"
+        elif isinstance(summary, LowRank):
+            spectrum = low_rank_spectrum(summary, standardizer)
+            solver, reason = "low-rank", f"a stream keeps its {summary.rank} strongest directions"
+            if settings.n_components is None:
+                spectrum.most_components = min(spectrum.most_components, summary.rank)
+        else:
+            soon = forgetting.seen - self._seen_when_read <= _LITTLE * summary.statistics.weight
+            count = settings.fixed_count if soon else None
+            spectrum, warm_start = exact_spectrum(summary, standardizer, count, warm_start)
+            self._state = StreamState(summary, forgetting, warm_start)
+            solver, reason = "covariance", "a stream keeps its whole covariance matrix"
+        self._seen_when_read = forgetting.seen
+        dropped = (
+            f"{self.n_incomplete:,} rows had missing values, and were dropped."
+            if self.n_incomplete
+            else ""
+        )
+        model = build_model(
+            spectrum,
+            settings,
+            solver=solver,
+            reason=reason,
+            precision=self.precision,
+            names=self.columns.names,
+            image_shape=self.columns.image_shape,
+            missing=with_ignored(dropped, self._ignored, self.columns.names),
+            ignored=self._ignored,
+            signs_of=self._last_components(),
+        )
+        return with_error_estimate(model, spectrum)
+
+    def _few_rows(self) -> StreamState | None:
+        """While they are all in the buffer, a few wide rows need no d × d matrix to be exact."""
+        (summary, forgetting, _), size = self._state, self.columns.n_columns
+        is_untouched = isinstance(summary, Moments) and not forgetting.seen and size >= _WIDE
+        if not (is_untouched and 0 < self._n_buffered <= min(size // 2, _MOST_FEW)):
+            return None
+        whole = LowRank.empty(summary.matrix, size, self._n_buffered, self.settings.scale)
+        return StreamState(whole, forgetting).updated(_joined(self._buffer))
+
+    def _require_mergeable(self, other: "Stream") -> None:
+        if difference := self.columns.difference(other.columns):
+            raise _unmergeable(difference)
+        for name, first, second in (
+            ("half_life", self.options.half_life, other.options.half_life),
+            ("scale", self.settings.scale, other.settings.scale),
+            ("center", self.settings.center, other.settings.center),
+        ):
+            if first != second:
+                raise _unmergeable(f"one has {name}={first} and the other {name}={second}")
+        if type(self._state.summary) is not type(other._state.summary):
+            raise _unmergeable("one is exact and the other low-rank. Give both the same max_rank")
+        kept, count = other._state.summary, self.settings.fixed_count or 0
+        if isinstance(kept, LowRank) and kept.rank < count:
+            raise _unmergeable(
+                f"one reports {count} components and the other keeps only {kept.rank}"
+            )
+
+
+def _unmergeable(reason: str) -> ValueError:
+    return ValueError(f"These models cannot be merged: {reason}.")
+
+
+def _union(first: Indices, second: Indices) -> Indices:
+    return tuple(sorted({*first, *second}))
+
+
+def _joined(buffer: list[tuple[Array, Floats | None]]) -> Block:
+    values = stack([rows for rows, _ in buffer])
+    if all(frequencies is None for _, frequencies in buffer):
+        return Block(values)
+    weights = [np.ones(rows.shape[0]) if f is None else f for rows, f in buffer]
+    return Block(values, np.concatenate(weights))

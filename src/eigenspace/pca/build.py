@@ -1,0 +1,128 @@
+"""From a spectrum to a model. Every route ends here, so all agree on rank, nulls and signs."""
+
+import numpy as np
+
+from eigenspace.backend.arrays import Floats, Precision, first_true, to_host, total_of
+from eigenspace.backend.memory import ALWAYS_FITS, require_memory
+from eigenspace.backend.tiles import TILE_CELLS, tile_height
+from eigenspace.eigen.basis import completion
+from eigenspace.eigen.eigenpairs import NULL, Eigenpairs
+from eigenspace.models.base import Diagnostics
+from eigenspace.models.linear import Imputation, LinearModel
+from eigenspace.models.residual_spectrum import NO_RESIDUAL
+from eigenspace.pca.rank import choose_count, outcome
+from eigenspace.pca.settings import Settings
+from eigenspace.pca.spectrum import Spectrum
+from eigenspace.sources.source import column_label
+from eigenspace.summaries.sums import SMALLEST_SQUARE, out_of_range
+
+_SIGN_TIE = 1e-3
+_MANY_ENTRIES = 10_000
+_CANCELLED = {"float64": 1e-6, "float32": 1e-3}  # a dropped share too small to get by subtraction
+
+
+def build_model(
+    spectrum: Spectrum,
+    settings: Settings,
+    *,
+    solver: str,
+    reason: str,
+    precision: Precision,
+    names: tuple[str, ...] | None,
+    image_shape: tuple[int, ...] | None = None,
+    missing: str = "",
+    signs_of: Floats | None = None,
+    ignored: tuple[int, ...] = (),
+    imputation: Imputation | None = None,
+) -> LinearModel:
+    """Components keep to the signs of those in `signs_of`, if it is given."""
+    standardizer = spectrum.standardizer
+    if settings.scale or spectrum.total < SMALLEST_SQUARE["float64"]:
+        squares = spectrum.statistics.squares
+        if (
+            column := first_true((squares > 0) & (squares < SMALLEST_SQUARE["float64"]))
+        ) is not None:
+            raise out_of_range(column_label(column, names), "small")
+    count = choose_count(spectrum, settings.n_components, precision, len(ignored), imputation)
+    n_columns = len(standardizer.scale)
+    require_room_for(count, n_columns)
+    dropped = spectrum.total
+    if wanted := min(count, spectrum.max_rank):
+        pairs = _without_nulls(spectrum.pairs(wanted), standardizer.variances)
+        variances, components = pairs.values, to_host(pairs.vectors)
+        dropped -= total_of(variances)
+        if (pairs.size < count or count == spectrum.max_rank) and not spectrum.error_bound:
+            dropped = 0.0
+        elif dropped < _CANCELLED[precision] * spectrum.total:
+            dropped = spectrum.dropped(pairs)
+    else:
+        variances, components = np.zeros(0), np.zeros((0, n_columns))
+        pairs = Eigenpairs(variances, components)
+    residual_spectrum = spectrum.residual_spectrum(pairs) if dropped else NO_RESIDUAL
+    if spectrum.n_varying < n_columns:
+        components = components * (standardizer.variances > 0)
+    if n_null := count - len(variances):
+        variances = np.concatenate([variances, np.zeros(n_null)])
+        components = np.concatenate([components, completion(components, n_null)])
+    components = _with_fixed_signs(components)
+    if signs_of is not None:
+        shared = min(count, len(signs_of))
+        components[:shared][np.vecdot(components[:shared], signs_of[:shared]) < 0] *= -1
+    reason = f"{reason}; {spectrum.note}" if spectrum.note else reason
+    if type(settings.n_components) is str:
+        reason += f"; {outcome(spectrum, settings.n_components, count)}"
+    return LinearModel(
+        components=components,
+        variances=variances.copy(),
+        dropped_variance=dropped,
+        standardizer=standardizer,
+        n_rows=spectrum.statistics.n_rows,
+        weight=spectrum.statistics.weight,
+        whiten=bool(settings.whiten),
+        precision=precision,
+        names=names,
+        diagnostics=Diagnostics(solver, reason, spectrum.error_bound, missing),
+        image_shape=image_shape,
+        residual_spectrum=residual_spectrum,
+        fractional_weights=spectrum.statistics.fractional_weights,
+        ignored=ignored,
+        imputation=imputation,
+    )
+
+
+def require_room_for(count: int, n_columns: int) -> None:
+    if (needed := 3 * 8 * count * n_columns) > ALWAYS_FITS:  # a tiny fit would feel the wording
+        what = f"Computing {count:,} components of {n_columns:,} columns"
+        require_memory(needed, what, "Ask for fewer with n_components.")
+
+
+def _without_nulls(pairs: Eigenpairs, variances: Floats) -> Eigenpairs:
+    """Rank is judged against the columns that a direction is made of, so units play no part."""
+    if not pairs.size or pairs.values[-1] > NULL * pairs.values[0]:
+        return pairs
+    return pairs.where(pairs.values > NULL * pairs.along(variances))
+
+
+def _with_fixed_signs(components: Floats) -> Floats:
+    if components.size < TILE_CELLS:
+        return np.multiply(components, leading_signs(components)[:, None], order="C")
+    if not (components.flags.owndata and components.flags.c_contiguous):
+        components = components.copy()
+    height = tile_height(4 * components.shape[1], at_least=1)
+    for start in range(0, len(components), height):
+        part = components[start : start + height]
+        part *= leading_signs(part)[:, None]
+    return components
+
+
+def leading_signs(rows: Floats) -> Floats:
+    """For each row, the sign of its first entry that nearly ties with the largest."""
+    rows = np.ascontiguousarray(rows)
+    if rows.size > _MANY_ENTRIES:  # without a tie of opposite signs, the two extremes settle it
+        highest = rows.max(axis=1)
+        if (abs(lead := highest + rows.min(axis=1)) > 2 * _SIGN_TIE * highest).all():
+            return np.asarray(np.sign(lead))
+    sizes = np.abs(rows)
+    first = (sizes >= np.maximum.reduce(sizes, 1, keepdims=True) * (1 - _SIGN_TIE)).argmax(1)
+    signs: Floats = np.copysign(1.0, rows[np.arange(len(rows)), first])
+    return signs

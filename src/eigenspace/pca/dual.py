@@ -1,0 +1,165 @@
+"""The dual route: eigenvectors U of the n × n matrix ZZᵀ, then directions UZ / σ."""
+
+from functools import reduce
+from itertools import starmap
+from operator import iadd
+
+import numpy as np
+
+from eigenspace.backend.arrays import (
+    Array,
+    Floats,
+    diagonal,
+    is_sparse,
+    like,
+    row_squares,
+    stack,
+    to_host,
+)
+from eigenspace.backend.gram import byte_products, gram, gram_sum
+from eigenspace.eigen.basis import orthonormalized, project_out
+from eigenspace.eigen.dense import Eigensystem, count_resolved, singular_pairs
+from eigenspace.eigen.eigenpairs import PRODUCT_ROUNDING, RESOLVED, Eigenpairs
+from eigenspace.eigen.lanczos import StalledError
+from eigenspace.models.residual_spectrum import ResidualSpectrum
+from eigenspace.pca.settings import TOLERANCES, Settings
+from eigenspace.pca.spectrum import Spectrum
+from eigenspace.preprocess.standardized import Standardized, residual_variance
+from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.summaries.columns import ColumnStatistics
+
+# Rows whose mean has a squared length within so many total variances need no shift.
+_SHIFTLESS_VARIANCES = {"float32": 2.0, "float64": 50.0}
+_SOLVER_ROUNDING = 1e-15
+_AS_MEASURED = 1e-12  # the error up to which an eigenvalue is the squared length of its direction
+_EXPLAINED = 1e-20  # the share of a column's variance under which nothing is left of it
+
+
+class DualSpectrum(Spectrum):
+    _z: Standardized
+    _system: Eigensystem
+    _rounding: float
+
+    def __init__(self, source: MatrixSource, settings: Settings):
+        statistics = ColumnStatistics.of_source(source)
+        super().__init__(statistics, settings.standardizer(statistics))
+        self._source = source
+        self._multiply(careful=False)
+
+    def worth_solving(self, fraction: float) -> int:
+        return self._system.worth_solving(fraction)
+
+    def values(self, count: int) -> Floats:
+        return self._system.roughly(count).values
+
+    def pairs(self, count: int) -> Eigenpairs:
+        pairs, tolerance = self._system.roughly(count), TOLERANCES[self._source.precision]
+        floor = max(RESOLVED["float64"] * pairs.values[0], self._rounding / tolerance.value)
+        values = pairs.values[:count]
+        strong = max(1, int(np.count_nonzero(values >= floor)))
+        mixtures = pairs.vectors[:strong, :]
+        if max(self._rounding, _SOLVER_ROUNDING * values[0]) <= _AS_MEASURED * values[-1]:
+            lengths = like(mixtures, np.sqrt(self.standardizer.divisor * values)[:, None])
+            return Eigenpairs(values, self._z.combination(mixtures / lengths))
+        if strong < count:
+            self.note = "the weak components were resolved apart from the strong ones"
+            if self._z.precision == "float32":
+                self._multiply(careful=True)
+                return self.pairs(count)
+            self._z = Standardized(self._source, self.standardizer, careful=True)
+            mixtures = self._extended(mixtures, count)
+        return singular_pairs(
+            self._z.combination(mixtures / self.standardizer.divisor**0.5), strong
+        )
+
+    def dropped(self, kept: Eigenpairs) -> float:
+        return residual_variance(self._source, self.standardizer, kept)
+
+    def residual_spectrum(self, kept: Eigenpairs) -> ResidualSpectrum:
+        strong = self._system.roughly(kept.size or 1).part(0, kept.size)
+        return ResidualSpectrum.of_matrix(self._system.matrix, strong, self._system.precision)
+
+    def _extended(self, mixtures: Array, count: int) -> Array:
+        """Up to `count` eigenvectors, from Gram matrices of what the known ones leave of Z."""
+        source = self._source
+        if source.n_stored is not None and 10 * count < source.n_rows:
+            raise StalledError("the weak components are lost in the Gram matrix of the rows")
+        while (wanted := count - mixtures.shape[0]) > 0:
+            matrix = self._deflated_gram(mixtures)
+            if not diagonal(matrix).max() > 0:
+                break
+            pairs = Eigensystem(matrix).roughly(wanted)
+            found = pairs.vectors[: min(wanted, count_resolved(pairs.values)), :]
+            mixtures = stack([mixtures, orthonormalized(project_out(found, mixtures))])
+        return mixtures
+
+    def _deflated_gram(self, mixtures: Array) -> Array:
+        standardizer = self.standardizer
+
+        def product(place: slice, tile: Array) -> Array:
+            rest = tile.T - (tile.T @ mixtures.T) @ mixtures
+            # What rounding leaves of a column in huge units could outweigh all the others.
+            is_real = (
+                row_squares(rest)
+                > _EXPLAINED * standardizer.divisor * standardizer.variances[place]
+            )
+            return gram(rest * like(rest, is_real[:, None]))
+
+        def summarize(columns: slice, slab: Array) -> Array:
+            tiles = self._z.explicit_columns(columns, slab, self._source.weights)
+            return reduce(iadd, starmap(product, tiles))
+
+        return self._source.reduce_columns(summarize, iadd, min_columns=2 * self._source.n_rows)
+
+    def _multiply(self, *, careful: bool) -> None:
+        self._z, matrix, self._rounding = row_gram(self._source, self.standardizer, careful=careful)
+        self._system = Eigensystem(matrix, self._z.precision)
+
+
+def row_gram(
+    source: MatrixSource, standardizer: Standardizer, *, careful: bool
+) -> tuple[Standardized, Array, float]:
+    """Z, then ZZᵀ / divisor from slabs of columns, and the rounding error of its entries."""
+    n_rows, scaled = source.n_rows, standardizer.scaled
+    far = (
+        np.sum(standardizer.mean**2)
+        > _SHIFTLESS_VARIANCES[source.precision] * standardizer.variances.sum()
+    )
+    z = Standardized(source, standardizer, careful=careful, shift=scaled or bool(far))
+    precision = z.precision
+
+    def summarize(columns: slice, slab: Array) -> Array:
+        if not scaled and (exact := byte_products(slab.T)):
+            return _about_first_row(exact[1]) if standardizer.centered else exact[1]
+        total = gram_sum(slab.T, precision)
+        for place, tile in z.column_tiles(columns, slab, total.height):
+            if scaled and is_sparse(tile):
+                tile = tile.multiply(1 / standardizer.scale[place])
+            elif scaled:  # a shifted tile is a copy
+                tile *= like(tile, 1 / standardizer.scale[place], precision)
+            total.add(tile.T)
+        return total.result()
+
+    matrix = source.reduce_columns(summarize, iadd, min_columns=2 * n_rows)
+    weights = np.ones(n_rows) if source.weights is None else source.weights
+    rounding = (
+        PRODUCT_ROUNDING[precision] * np.max(diagonal(matrix) * weights) / standardizer.divisor
+    )
+    if standardizer.centered:  # whatever the shift left of the mean
+        shares = weights / weights.sum()
+        means = to_host(matrix @ like(matrix, shares))
+        means = like(matrix, means - means @ shares / 2)
+        matrix -= means
+        matrix -= means[:, None]
+    roots = like(matrix, np.sqrt(weights / standardizer.divisor))
+    matrix *= roots
+    matrix *= roots[:, None]
+    return z, matrix, float(rounding)
+
+
+def _about_first_row(overlaps: Floats) -> Floats:
+    """XXᵀ as if the first row had been taken from all. For whole numbers, that is exact."""
+    overlaps -= overlaps[0].copy()
+    overlaps -= overlaps[:, :1].copy()
+    return overlaps

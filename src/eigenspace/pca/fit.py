@@ -1,0 +1,139 @@
+"""A batch fit: plan, run the route, and change route if it cannot meet the contract in time."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from eigenspace.backend.devices import on_gpu, translate_gpu_oom
+from eigenspace.backend.memory import memory_for
+from eigenspace.eigen.lanczos import StalledError
+from eigenspace.models.linear import LinearModel
+from eigenspace.pca.build import build_model, require_room_for
+from eigenspace.pca.covariance import covariance_spectrum
+from eigenspace.pca.dual import DualSpectrum
+from eigenspace.pca.impute import (
+    ignored_columns,
+    imputation_of,
+    with_correlations,
+    without_missing,
+)
+from eigenspace.pca.lanczos import LanczosSpectrum
+from eigenspace.pca.plan import NARROW, Plan, Problem, plan
+from eigenspace.pca.rank import require_count
+from eigenspace.pca.settings import SOLVERS, Settings
+from eigenspace.pca.spectrum import Spectrum
+from eigenspace.pca.svd import SvdSpectrum
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.sources.source import WIDEST_EXACT, Source
+
+_AUTOMATIC: tuple[str, ...] = ("covariance", "dual", "krylov")
+_FOR_NARROW = Plan("covariance", "few columns: the covariance matrix is the cheapest to form")
+_FOR_RESUMING = Plan("covariance", "its covariance matrix lets the model be updated")
+
+
+class Fit(NamedTuple):
+    model: LinearModel
+    spectrum: Spectrum
+    n_dropped: int  # rows, for their gaps
+
+
+@translate_gpu_oom
+def fit(
+    source: Source, settings: Settings, *, resumable: bool = False, frequencies: bool = False
+) -> Fit:
+    """Fit `source` as the checked `settings` ask.
+
+    A `resumable` fit of tall data leaves moments as accurate as those of a stream. With
+    `frequencies` the weights count as such, though decay has made them fractional.
+    """
+    _refuse_the_impossible(source, settings)
+    source = prepared(source, settings)
+    route = SOLVERS[settings.svd_solver]
+    if route != "auto":
+        chosen = plan_for(source, settings, (route,))
+        chosen = chosen._replace(reason=f"svd_solver={settings.svd_solver!r} asks for it")
+    elif source.n_columns <= NARROW:
+        chosen = _FOR_NARROW
+    elif resumable and source.n_columns <= min(source.n_rows, WIDEST_EXACT):
+        chosen = _FOR_RESUMING
+    else:
+        chosen = plan_for(source, settings, _AUTOMATIC)
+    remaining = _AUTOMATIC
+    while True:
+        try:
+            return _run(source, settings, chosen, resumable, frequencies)
+        except StalledError as error:
+            remaining = tuple(other for other in remaining if other != chosen.route)
+            reason = f"it fell back from the {chosen.route} solver, as {error}"
+            chosen = plan_for(source, settings, remaining)._replace(reason=reason)
+
+
+def prepared(source: Source, settings: Settings) -> Source:
+    """The rows that a fit works on: at hand, and without missing values."""
+    return without_missing(source.prepare(), settings, lambda *inner: fit(*inner).model)
+
+
+def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Plan:
+    """The route that a fit would start with. Nothing is read."""
+    n, d = source.n_rows, source.n_columns
+    problem = Problem(
+        n_rows=n,
+        n_columns=d,
+        n_components=min(n, d) if settings.n_components in (None, "mle") else settings.fixed_count,
+        single=source.precision == "float32",
+        n_stored=source.n_stored,
+        random_access=isinstance(source, MatrixSource),
+        rereadable=source.rereadable,
+        gpu=on_gpu(source.prototype),
+        vectors_per_pass=source.vectors_per_pass,
+        small_integers=source.small_integers,
+        threaded=source.threaded or not isinstance(source, MatrixSource),
+    )
+    return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
+
+
+def _refuse_the_impossible(source: Source, settings: Settings) -> None:
+    """Before any pass over the rows."""
+    most = source.n_columns
+    if isinstance(source, MatrixSource) and source.weights is None:
+        most = min(most, source.n_rows)
+    if (count := settings.fixed_count) is not None:
+        require_count(count, most)
+        require_room_for(count, source.n_columns)
+    elif settings.n_components is None:
+        require_room_for(min(most, source.n_rows), source.n_columns)
+
+
+@np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
+def _run(
+    source: Source, settings: Settings, chosen: Plan, resumable: bool, frequencies: bool
+) -> Fit:
+    spectrum: Spectrum
+    if chosen.route != "covariance" and isinstance(source, MatrixSource):
+        source = source.for_many_passes(as_floats=chosen.route == "krylov")
+    match chosen.route:
+        case "covariance":
+            spectrum = covariance_spectrum(source, settings, resumable)
+        case "dual":
+            assert isinstance(source, MatrixSource)
+            spectrum = DualSpectrum(source, settings)
+        case "krylov":
+            spectrum = LanczosSpectrum(source, settings, chosen)
+        case _:
+            spectrum = SvdSpectrum(source, settings)
+    if frequencies:
+        spectrum.statistics = spectrum.statistics._replace(fractional=False)
+    require_count(settings.fixed_count or 0, spectrum.most_components)
+    model = build_model(
+        spectrum,
+        settings,
+        solver=chosen.route,
+        reason=chosen.reason,
+        precision=source.precision,
+        names=source.names,
+        image_shape=source.image_shape,
+        missing=source.missing_note,
+        ignored=ignored_columns(source),
+        imputation=imputation_of(source),
+    )
+    return Fit(with_correlations(model, source), spectrum, source.n_dropped)

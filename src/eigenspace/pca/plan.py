@@ -1,0 +1,167 @@
+"""Which route to take, from the shape of a problem alone."""
+
+import math
+from typing import NamedTuple
+
+from eigenspace.backend.products import DENSE_ENOUGH
+from eigenspace.backend.tuning import CPU, GPU, Machine, usual_steps
+
+_SPARSE_PRODUCT = 4e-9  # for each pair of entries that meet
+_SQUARE_COPIES = 7  # of its square matrix that a direct route holds at its peak
+NARROW = 64  # columns, up to which no other route can beat the covariance of tall data
+
+
+class Problem(NamedTuple):
+    n_rows: int
+    n_columns: int
+    n_components: int | None  # None if the spectrum decides
+    single: bool = False  # whether products can be taken in float32
+    n_stored: int | None = None
+    random_access: bool = True
+    rereadable: bool = True
+    gpu: bool = False
+    vectors_per_pass: int = 0
+    small_integers: bool = False
+    threaded: bool = True
+
+    @property
+    def machine(self) -> Machine:
+        return GPU if self.gpu else CPU
+
+
+class Plan(NamedTuple):
+    route: str
+    reason: str
+    width: int = 0  # of the Krylov block
+    budget: float = math.inf  # the Krylov steps after which a direct route would have been faster
+    on_rows: bool = False  # whether Krylov iterates on ZZᵀ
+    step_seconds: float = 0
+
+
+def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
+    """The fastest of the `allowed` routes that fits in `memory` bytes."""
+    n, d = problem.n_rows, problem.n_columns
+    shape = f"{n:,} rows × {d:,} columns"
+    possible = [route for route in allowed if _obstacle(problem, route, memory) is None]
+    if not possible:
+        raise _obstacle(problem, allowed[0], memory)  # type: ignore[misc]
+    costs = {route: _COSTS[route](problem) for route in possible}
+    route = min(possible, key=costs.__getitem__)
+    reason = f"{shape}: {_WHY[route]}" if len(possible) > 1 else f"{shape}: no other solver fits"
+    if route != "krylov":
+        return Plan(route, reason)
+    direct = min((cost for other, cost in costs.items() if other != route), default=math.inf)
+    step = _step(problem)
+    return Plan(route, reason, _width(problem), direct / step, _on_rows(problem), step)
+
+
+def _obstacle(problem: Problem, route: str, memory: float) -> Exception | None:
+    n, d = problem.n_rows, problem.n_columns
+    if route != "covariance" and not problem.rereadable:
+        return ValueError(f"The {route} solver reads the rows twice, and these come only once.")
+    if route == "dual" and not problem.random_access:
+        return ValueError("The dual solver needs the data as one array. Use svd_solver='auto'.")
+    side = {"covariance": d, "dual": n, "svd": math.sqrt(min(n, 2 * d) * d), "krylov": 0}[route]
+    if (needed := 8 * _SQUARE_COPIES * side**2) > memory:
+        return MemoryError(
+            f"The {route} solver would take {needed / 2**30:,.1f} GiB of memory for {n:,} rows × "
+            f"{d:,} columns, and there are {memory / 2**30:,.1f} GiB. Use svd_solver='auto' and "
+            "ask for fewer components with n_components."
+        )
+    return None
+
+
+def _cells(problem: Problem) -> float:
+    return problem.n_rows * problem.n_columns if problem.n_stored is None else problem.n_stored
+
+
+def _count(problem: Problem) -> int:
+    return min(problem.n_rows, problem.n_columns, problem.n_components or 100)
+
+
+def _flop(problem: Problem) -> float:
+    return problem.machine.flop / (2 if problem.single and problem.n_stored is None else 1)
+
+
+def _direct(problem: Problem, side: int, length: int) -> float:
+    """Forming a Gram matrix of `side` vectors of `length` entries, and solving it."""
+    cells, count, machine = _cells(problem), _count(problem), problem.machine
+    if cells < DENSE_ENOUGH * side * length:
+        gram = _SPARSE_PRODUCT * cells**2 / length + 10e-9 * cells
+    else:
+        flop = machine.flop / 6 if problem.small_integers else _flop(problem)
+        gram = side * length * (side * flop + machine.cell)
+    solving = min(machine.iterating(side, count), machine.solving(side, count, problem.single))
+    return gram + 15 * side**2 * machine.cell + solving
+
+
+def _covariance(problem: Problem) -> float:
+    return _direct(problem, problem.n_columns, problem.n_rows)
+
+
+def _dual(problem: Problem) -> float:
+    lift = _product(problem, _count(problem)) + 1e-4
+    return _marginals(problem) + _direct(problem, problem.n_rows, problem.n_columns) + lift
+
+
+def _krylov(problem: Problem) -> float:
+    steps = usual_steps(_count(problem), _width(problem))
+    return _marginals(problem) + steps * _step(problem) * (1 if problem.n_components else 3)
+
+
+def _svd(problem: Problem) -> float:
+    n, d = problem.n_rows, problem.n_columns
+    return (
+        8 * n * d * min(n, d) * problem.machine.flop + 4 * problem.machine.eigh[0] * min(n, d) ** 3
+    )
+
+
+def _marginals(problem: Problem) -> float:
+    return _cells(problem) * (1.25 * problem.machine.cell if problem.n_stored is None else 6e-9)
+
+
+def _product(problem: Problem, width: int) -> float:
+    """One product of the data with `width` vectors."""
+    if problem.n_stored is not None:
+        return problem.n_stored * (0.9e-9 + 0.07e-9 * width) * (1 if problem.threaded else 2)
+    if problem.gpu:
+        return _cells(problem) * max(GPU.cell / 2, 2 * width * _flop(problem))
+    cached = problem.n_columns * width <= 80_000
+    return (
+        _cells(problem)
+        * _flop(problem)
+        * (((40 if problem.single else 24) if cached else 62) + 1.2 * width)
+    )
+
+
+def _step(problem: Problem) -> float:
+    width, size = _width(problem), problem.n_rows if _on_rows(problem) else problem.n_columns
+    basis = 2 * _count(problem) + 6 * width
+    orthogonalize = size * basis * problem.machine.flop * (100 + 8 * width) + 1e-9 * basis**3 / 30
+    converting = problem.machine.cell / 2 if problem.small_integers else 0
+    reading = _cells(problem) * (converting if problem.random_access else problem.machine.fetch)
+    waits = problem.machine.step * (2 if problem.n_stored is None else 3)
+    return 2 * _product(problem, width) + orthogonalize + reading + waits
+
+
+def _width(problem: Problem) -> int:
+    """A product of dense rows waits for memory, so more vectors come almost free."""
+    count = _count(problem)
+    if not problem.random_access:
+        return problem.vectors_per_pass or max(32, 2 * count)
+    if problem.n_stored is not None:
+        return 4 if count < 8 else 8
+    return problem.machine.width(count, 8 if count < 60 else 16)
+
+
+def _on_rows(problem: Problem) -> bool:
+    return problem.random_access and 2 * problem.n_rows <= problem.n_columns
+
+
+_COSTS = {"covariance": _covariance, "dual": _dual, "krylov": _krylov, "svd": _svd}
+_WHY = {
+    "covariance": "the covariance matrix of the columns is the cheapest to form",
+    "dual": "the Gram matrix of the rows is the cheapest to form",
+    "krylov": "a few passes cost less than a Gram matrix",
+    "svd": "nothing is squared",
+}

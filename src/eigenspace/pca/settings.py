@@ -1,0 +1,107 @@
+"""What the user asks of a fit, checked once for every door."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eigenspace.eigen.eigenpairs import Tolerance
+from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.summaries.columns import ColumnStatistics
+
+TOLERANCES = {
+    "float64": Tolerance(value=1e-9, angle=1e-6),
+    # Tighter than the contract, so that the sign rule, which looks at 1e-3, sees the same vector.
+    "float32": Tolerance(value=1e-4, angle=3e-4),
+}
+
+SOLVERS = {
+    "auto": "auto",
+    "covariance_eigh": "covariance",
+    "covariance": "covariance",
+    "dual": "dual",
+    "full": "svd",
+    "svd": "svd",
+    "krylov": "krylov",
+    "arpack": "krylov",
+    "randomized": "krylov",
+}
+
+RULES = ("parallel", "gavish-donoho", "kaiser", "mle")
+MISSING = ("error", "drop", "impute")
+
+
+class Settings(NamedTuple):
+    n_components: int | float | str | None = None
+    center: bool = True
+    scale: bool = False
+    whiten: bool = False
+    ddof: float = 1
+    svd_solver: str = "auto"
+    missing: str = "error"
+
+    def checked(self) -> "Settings":
+        wanted, center, scale, whiten, ddof, solver, missing = self
+        if not (wanted is None or is_count(wanted) or is_fraction(wanted) or is_in(wanted, RULES)):
+            rules = ", ".join(map(repr, RULES))
+            raise invalid(
+                "n_components", wanted, f"a count, a fraction between 0 and 1, {rules} or None"
+            )
+        for name, flag in (("center", center), ("scale", scale), ("whiten", whiten)):
+            if not isinstance(flag, (bool, np.bool_)):
+                raise invalid(name, flag, "True or False")
+        if not (isinstance(ddof, (int, float, Real)) and 0 <= ddof < math.inf):
+            raise invalid("ddof", ddof, "a number that is not negative, usually 0 or 1")
+        if not is_in(solver, SOLVERS):
+            raise invalid("svd_solver", solver, "one of " + ", ".join(map(repr, SOLVERS)))
+        if not is_in(missing, MISSING):
+            raise invalid("missing", missing, "one of " + ", ".join(map(repr, MISSING)))
+        return self
+
+    @property
+    def fixed_count(self) -> int | None:
+        """The number of components, if it is known before the fit."""
+        wanted = self.n_components
+        return None if wanted is None or isinstance(wanted, str) or 0 < wanted < 1 else int(wanted)
+
+    def standardizer(self, statistics: ColumnStatistics, ddof: float | None = None) -> Standardizer:
+        """The standardization of a whole data set, or an error if it is too small to have one."""
+        weight, ddof = statistics.weight, self.ddof if ddof is None else ddof
+        if weight == 0:
+            raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
+        if statistics.n_rows == 1 and weight <= 1:
+            raise ValueError("The data has 1 sample, and a variance needs two. Pass more rows.")
+        if weight - ddof <= 1e-9 * weight or (weight < 2 and ddof >= 1):
+            raise self._too_little(weight)
+        return Standardizer.of(
+            statistics, center=self.center, scale=self.scale, divisor=weight - ddof
+        )
+
+    def require_two_rows(self, weight: float) -> None:
+        """Relative weights sum to 1 only roughly, and `ddof=1` would divide by their rounding."""
+        if weight < 2 and self.ddof >= 1:
+            raise self._too_little(weight)
+
+    def _too_little(self, weight: float) -> ValueError:
+        return ValueError(
+            f"The rows weigh {weight:g} in all, which is too little for ddof={self.ddof}. "
+            "Pass more rows or a smaller ddof; for relative weights use ddof=0."
+        )
+
+
+def invalid(name: str, value: object, expected: str) -> ValueError:
+    return ValueError(f"The {name!r} parameter must be {expected}. Got {value!r} instead.")
+
+
+def is_count(value: Any) -> bool:
+    is_whole = type(value) is int or (type(value) is not bool and isinstance(value, Integral))
+    return is_whole and int(value) >= 0
+
+
+def is_fraction(value: Any) -> bool:
+    return isinstance(value, float | np.floating) and 0 < float(value) < 1
+
+
+def is_in(value: Any, options: Any) -> bool:
+    return isinstance(value, str) and value in options

@@ -1,0 +1,255 @@
+"""Products with Z = √w (X − mean) / scale, which is never formed. Vectors are rows."""
+
+from collections.abc import Callable, Iterator
+from operator import add
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eigenspace.backend.arrays import (
+    Array,
+    Floats,
+    Precision,
+    empty_like,
+    is_sparse,
+    like,
+    namespace,
+    ones,
+    ones_like,
+    owned,
+    row_squares,
+    stack,
+    take,
+)
+from eigenspace.backend.products import (
+    dot,
+    dot_into,
+    subtract_outer,
+    thin_dot,
+    thin_height,
+    thin_mixture,
+)
+from eigenspace.backend.tiles import (
+    aligned_rows,
+    dense,
+    heightened,
+    runs,
+    scale_rows,
+    shifted,
+    tile_height,
+    tiles,
+)
+from eigenspace.eigen.eigenpairs import NULL, Eigenpairs
+from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.sources.source import Block, Source
+
+# A mean within so many deviations of zero may be taken from the products instead of the rows.
+_SHIFTLESS_DEVIATIONS = {"float32": 30.0, "float64": 100.0}
+
+
+class Standardized:
+    """The `careful` form multiplies in float64, and always shifts the rows, as `shift` does."""
+
+    def __init__(
+        self, source: Source, standardizer: Standardizer, *, careful: bool, shift: bool = False
+    ):
+        self.source, self.standardizer = source, standardizer
+        self._inverse_scale = standardizer.inverse_scale
+        self._has_factors = bool((self._inverse_scale != 1).any())
+        sparse = source.n_stored is not None
+        single = (
+            not (careful or sparse) and source.precision == "float32" and standardizer.suit_float32
+        )
+        self.precision: Precision = "float32" if single else "float64"
+        needed = (
+            careful or shift or not standardizer.within(_SHIFTLESS_DEVIATIONS[self.precision]).all()
+        )
+        self.shift = standardizer.shift(self.precision, sparse=sparse, needed=needed)
+
+    def covariance_times(self, vectors: Array) -> Array:
+        """V ZᵀZ / divisor, in one pass."""
+        score = self._scorer(vectors)
+
+        def factors(block: Block, rows: slice, tile: Array) -> Array:
+            scores = score(tile)
+            if block.weights is None:
+                return scores
+            return scale_rows(scores, block.weights[rows], self.precision)
+
+        total = self._combine(factors, vectors.shape[0])
+        total /= self.standardizer.divisor
+        return total
+
+    def covariance_within(self, vectors: Array) -> Array:
+        """(ZVᵀ)ᵀ(ZVᵀ) / divisor. Weak vectors are applied before anything is squared."""
+        score = self._scorer(vectors)
+
+        def summarize(block: Block) -> Array:
+            parts = self._rooted(block, score, vectors.shape[0])
+            return sum(like(part, dot(part.T, part)) for part in parts)
+
+        return self.source.reduce(summarize, add) / self.standardizer.divisor
+
+    def scores(self, vectors: Array) -> Array:
+        """V Zᵀ."""
+        score, width = self._scorer(vectors), vectors.shape[0]
+        parts = self.source.reduce(lambda block: list(self._rooted(block, score, width)), add)
+        return like(vectors, stack(parts).T)
+
+    def combination(self, mixtures: Array) -> Array:
+        """U Z, for rows U with one entry for each row of the data."""
+        source = self.source
+        if (
+            isinstance(source, MatrixSource)
+            and source.n_rows < source.n_columns
+            and not source.n_stored
+        ):
+            return self._combine_columns(source, mixtures)
+        columns = like(mixtures, mixtures.T, self.precision)
+
+        def factors(block: Block, rows: slice, tile: Array) -> Array:
+            return self._root_weighted(block, rows, columns[block.rows, :][rows, :])
+
+        return self._combine(factors, mixtures.shape[0])
+
+    def column_tiles(
+        self, columns: slice, slab: Array, width: int
+    ) -> Iterator[tuple[slice, Array]]:
+        """A slab of whole columns as shifted tiles, each with its place in the source."""
+        origin = self.shift.origin
+        width = slab.shape[1] if is_sparse(slab) else heightened(slab.T, width)
+        for run in runs(slab.shape[1], width):
+            place = slice(columns.start + run.start, columns.start + run.stop)
+            part = slab if is_sparse(slab) else slab[:, run]
+            yield place, shifted(part, None if origin is None else origin[place], self.precision)
+
+    def explicit_rows(self, block: Block, height: int) -> Iterator[Array]:
+        """The rows of Z themselves, dense."""
+        for rows, tile in tiles(block.values, self.shift.origin, self.precision, height):
+            yield self._root_weighted(block, rows, self._finished(tile, slice(None)))
+
+    def explicit_columns(
+        self, columns: slice, slab: Array, weights: Floats | None
+    ) -> Iterator[tuple[slice, Array]]:
+        """The columns of Z themselves, dense, each tile with its place in the source."""
+        width = heightened(slab.T, tile_height(slab.shape[0], at_least=min(slab.shape[0], 1024)))
+        slab = slab.tocsc() if is_sparse(slab) else slab
+        for run in runs(slab.shape[1], width):
+            place = slice(columns.start + run.start, columns.start + run.stop)
+            _, tile = next(self.column_tiles(place, dense(slab[:, run]), width))
+            tile = self._finished(tile, place)
+            yield place, tile if weights is None else scale_rows(tile, np.sqrt(weights), "float64")
+
+    def residuals(self, block: Block, vectors: Array, columns: NDArray[np.intp]) -> Iterator[Array]:
+        """Some columns of Z − ZVᵀV."""
+        score, part = self._scorer(vectors), take(vectors, columns, axis=1)
+        height = tile_height(len(columns), at_least=1 + vectors.shape[0] // 4)
+        for rows, tile in tiles(block.values, self.shift.origin, self.precision, height):
+            residual = self._finished(take(tile, columns, axis=1), columns) - score(tile) @ part
+            yield self._root_weighted(block, rows, residual)
+
+    def _finished(self, tile: Array, columns: slice | NDArray[np.intp]) -> Array:
+        """A shifted tile of these columns, dense and fully standardized."""
+        remainder, factors = self.shift.remainder[columns], self._inverse_scale[columns]
+        return (dense(tile) - like(tile, remainder)) * like(tile, factors)
+
+    def _scorer(self, vectors: Array) -> Callable[[Array], Array]:
+        """The function from a shifted tile to its unweighted scores."""
+        scaled = vectors * like(vectors, self._inverse_scale) if self._has_factors else vectors
+        bias = like(vectors, scaled @ like(vectors, self.shift.remainder), self.precision)
+        matrix = aligned_rows(like(vectors, scaled.T, self.precision))
+
+        def score(tile: Array) -> Array:
+            scores = thin_dot(tile, matrix)
+            scores -= bias
+            return scores
+
+        return score
+
+    def _tiles(self, block: Block, width: int) -> Iterator[tuple[slice, Array]]:
+        """Tiles high enough to be worth reading `width` vectors for."""
+        values = block.values
+        if is_sparse(values):
+            height = tile_height(width, at_least=4 * values.shape[1] // max(1, width) + 1) * 4
+        else:
+            height = thin_height(values, width)
+        return tiles(values, self.shift.origin, self.precision, height)
+
+    def _rooted(
+        self, block: Block, function: Callable[[Array], Array], width: int
+    ) -> Iterator[Array]:
+        for rows, tile in self._tiles(block, width):
+            yield self._root_weighted(block, rows, function(tile))
+
+    def _root_weighted(self, block: Block, rows: slice, part: Array) -> Array:
+        if block.weights is None:
+            return part
+        return scale_rows(part, np.sqrt(block.weights[rows]), self.precision)
+
+    def _combine(self, factors: Callable[[Block, slice, Array], Array], width: int) -> Array:
+        """Σ Fᵀ(X − mean) / scale over the tiles, where `factors` gives F."""
+
+        def summarize(block: Block) -> tuple[Array, Array]:
+            total: Array = None
+            sums: Array = None
+            for rows, tile in self._tiles(block, width):
+                part = factors(block, rows, tile)
+                product = thin_mixture(part, tile)
+                if total is None:
+                    total, sums = like(part, product), owned(part)
+                else:
+                    total += product
+                    sums[: part.shape[0], :] += part
+            return total, dot(ones_like(sums, sums.shape[0]), sums)
+
+        total, sums = self.source.reduce(summarize, _add_both, min_rows=width)
+        if type(total) is np.ndarray:
+            total = np.ascontiguousarray(total)
+        subtract_outer(total, sums, self.shift.remainder)
+        if self._has_factors:
+            total *= like(total, self._inverse_scale)
+        return total
+
+    def _combine_columns(self, source: MatrixSource, mixtures: Array) -> Array:
+        """Wide rows make a large result, so each tile of columns fills its own part of it."""
+        weights = ones(source.n_rows) if source.weights is None else source.weights
+        mixtures, count = mixtures * like(mixtures, np.sqrt(weights)), mixtures.shape[0]
+        if self.standardizer.centered:  # the mean is itself a mixture of the rows
+            sums = namespace(mixtures).sum(mixtures, axis=1, keepdims=True)
+            mixtures -= sums * like(mixtures, weights / weights.sum())
+        factors = like(mixtures, mixtures, self.precision)
+        out = empty_like(mixtures, (count, source.n_columns))
+        width = tile_height(source.n_rows, at_least=256)
+        if self.shift.origin is None:  # or each tile is a copy, which should stay in the cache
+            width *= 4
+
+        def fill(columns: slice, slab: Array) -> None:
+            for place, tile in self.column_tiles(columns, slab, width):
+                dot_into(out, place, factors, tile)
+                if self._has_factors:
+                    out[:, place] *= like(out, self._inverse_scale[place])
+
+        source.reduce_columns(fill, lambda *_: None, min_columns=width)
+        return out
+
+
+def _add_both(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:
+    return one[0] + other[0], one[1] + other[1]
+
+
+def residual_variance(source: Source, standardizer: Standardizer, kept: Eigenpairs) -> float:
+    """One pass measures it. Sparse columns that the model barely explains are not made dense."""
+    variances, vectors = standardizer.variances, kept.vectors
+    left = variances - row_squares(vectors.T * like(vectors, np.sqrt(kept.values)))
+    columns = np.flatnonzero((left < 0.5 * variances) | (source.n_stored is None))
+    z = Standardized(source, standardizer, careful=True)
+
+    def summarize(block: Block) -> Floats:
+        parts = z.residuals(block, vectors, columns)
+        return sum((row_squares(part.T) for part in parts), np.zeros(len(columns)))
+
+    if len(columns):
+        measured = source.reduce(summarize, add) / standardizer.divisor
+        left[columns] = np.where(measured > NULL * variances[columns], measured, 0)
+    return float(left.sum())

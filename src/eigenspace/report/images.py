@@ -1,0 +1,89 @@
+"""Rows that are images: the components as images, and rows rebuilt from more and more."""
+
+import numpy as np
+from PIL import Image
+
+from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.table import plain
+from eigenspace.analysis.tables import Tables
+from eigenspace.backend.arrays import Floats
+from eigenspace.report.charts import component_title, percent
+from eigenspace.report.marks import Gallery, Picture
+
+_ACROSS = 8
+_LONGEST_SIDE = 112  # pixels. Even of pure noise, a page's images then stay under 3.5 MB.
+_DIVERGING = np.array(
+    [[179, 66, 0], [240, 160, 90], [250, 250, 248], [110, 175, 215], [5, 70, 135]]
+)
+
+
+def eigen_images(analysis: Analysis) -> Gallery:
+    model, shape = analysis.linear, _shape(analysis)
+    images = [
+        _picture("mean", _between(model.mean, model.mean), shape)
+    ] * model.standardizer.centered
+    for i in range(min(analysis.rank, 2 * _ACROSS - len(images))):
+        direction = model.components[i] / np.abs(model.components[i]).max()
+        if shape[2] == 1:
+            stops = np.linspace(-1, 1, len(_DIVERGING))
+            pixels = np.column_stack([np.interp(direction, stops, part) for part in _DIVERGING.T])
+        else:
+            pixels = 127.5 * (1 + direction)
+        images.append(_picture(component_title(analysis, i), pixels, shape))
+    caption = (
+        "A high score brightens the blue pixels and darkens the orange ones."
+        if shape[2] == 1
+        else "A high score moves each pixel towards the colour shown. Mid-grey is no change."
+    )
+    rows = tuple(tuple(images[i : i + _ACROSS]) for i in range(0, len(images), _ACROSS))
+    return Gallery("Eigen-images", caption, rows)
+
+
+def reconstructions(analysis: Analysis) -> Gallery:
+    model, shape, notable = analysis.linear, _shape(analysis), analysis.survey.notable
+    originals = notable.values[notable.examples()]
+    most = min(analysis.rank, max(analysis.kept, model.n_columns // 4))
+    counts = np.unique(np.geomspace(1, most, _ACROSS - 1).round().astype(int)).tolist()
+    scores = (originals - model.mean) / model.standardizer.scale @ model.components[:most].T
+    shares = np.cumsum(model.ratios)
+    rows: list[tuple[Picture, ...]] = []
+    for original, own in zip(originals, scores, strict=True):
+        stages = {
+            f"k = {k:,} ({percent(shares[k - 1])})": model.mean
+            + own[:k] @ model.components[:k] * model.standardizer.scale
+            for k in counts
+        }
+        stages["original"] = original
+        last = len(rows) == len(originals) - 1
+        images = (_picture(n * last, _between(row, originals), shape) for n, row in stages.items())
+        rows.append(tuple(images))
+    caption = "Some rows as the first k components rebuild them, with the share of the variance."
+    return Gallery("Reconstructions", caption, tuple(rows))
+
+
+def unusual_images(analysis: Analysis, tables: Tables) -> Gallery:
+    rows, shape = analysis.unusual.rows, _shape(analysis)
+    names = tables.row_names(rows)[:_ACROSS]
+    images = (
+        _picture(plain(name, 24), _between(values, rows.values), shape)
+        for name, values in zip(names, rows.values, strict=False)
+    )
+    return Gallery("The most unusual images", "", (tuple(images),))
+
+
+def _shape(analysis: Analysis) -> tuple[int, int, int]:
+    if (shape := analysis.model.image_shape) is None:
+        raise ValueError("The rows are not known to be images. Pass image_shape=(height, width).")
+    return shape[0], shape[1], shape[2] if len(shape) > 2 else 1
+
+
+def _between(values: Floats, reference: Floats) -> Floats:
+    """From black at the least value of `reference` to white at its greatest."""
+    return np.asarray(255 * np.clip((values - reference.min()) / (np.ptp(reference) or 1), 0, 1))
+
+
+def _picture(caption: str, pixels: Floats, shape: tuple[int, int, int]) -> Picture:
+    cells = np.rint(pixels).astype(np.uint8).reshape(*shape[:2], -1)
+    image = Image.fromarray(np.broadcast_to(cells, (*shape[:2], 3)).copy())
+    image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
+    return Picture(caption, np.asarray(image))

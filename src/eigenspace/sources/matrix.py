@@ -1,0 +1,207 @@
+"""A source whose rows and columns can all be reached at will: an array, sparse matrix or table."""
+
+import copy
+import math
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from eigenspace.backend.arrays import (
+    Array,
+    Floats,
+    Precision,
+    empty_like,
+    is_by_columns,
+    is_sparse,
+    like,
+    namespace,
+)
+from eigenspace.backend.devices import on_gpu, translate_gpu_oom
+from eigenspace.backend.memory import memory_for, require_memory
+from eigenspace.backend.threads import map_reduce, split, thread_budget
+from eigenspace.backend.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, shifted
+from eigenspace.sources.frames import Table
+from eigenspace.sources.source import Block, Source, Summary
+
+# A view costs nothing, and is cut only so that Ctrl-C is heard. Other blocks may be copies.
+_VIEW_CELLS = 1 << 25
+_COPY_CELLS = 1 << 21
+_GPU_VIEW_CELLS = 1 << 28  # each block makes the card wait for the host
+_LEAST_OF_A_COLUMN = 128  # rows, where each column of a block is fetched by itself
+_SMALL_MODEL = 1 << 16  # cells, up to which BLAS may multiply by it on one thread
+_FEW_VECTORS = 32  # beyond which threads over rows make up for turning the columns
+_WIDE_TABLE = 500  # columns
+_CELLS_PER_THREAD = 1 << 19
+_CELLS_PER_ENTRY = 4  # a sparse entry is as much work as so many dense cells
+_TERMS_PER_CELL = 20  # and a cell as much as so many terms of a product
+_CELLS_OF_ALL_THREADS = 1 << 27
+
+
+class MatrixSource(Source):
+    def __init__(
+        self,
+        matrix: Array,  # or a Table
+        precision: Precision,
+        names: tuple[str, ...] | None = None,
+        weights: Floats | None = None,
+    ):
+        self.matrix: Array = matrix
+        self.n_rows, self.n_columns = matrix.shape
+        self.precision, self.names, self.weights = precision, names, weights
+        if is_sparse(matrix):
+            self.n_stored = self.matrix.nnz
+        self._cells = self.n_rows * self.n_columns if self.n_stored is None else self.n_stored
+        self._work = self._cells * (1 if self.n_stored is None else _CELLS_PER_ENTRY)
+
+    @property
+    def prototype(self) -> Array:
+        return super().prototype if isinstance(self.matrix, Table) else self.matrix
+
+    @property
+    def threaded(self) -> bool:
+        return self._is_worth_threads(self._work)
+
+    @property
+    def small_integers(self) -> bool:
+        return (
+            type(self.matrix) is np.ndarray and self.matrix.itemsize == 1 and self.weights is None
+        )
+
+    def for_many_passes(self, *, as_floats: bool) -> "MatrixSource":
+        """With a conversion done once, where it would cost as much as a pass each time."""
+        is_small, size = self._cells <= _COPY_CELLS, 8 * self._cells
+        if self.n_stored is not None:
+            pays = as_floats = True
+        elif isinstance(self.matrix, Table):
+            pays, as_floats = is_small or self.n_columns > _WIDE_TABLE, as_floats and is_small
+        else:
+            pays = as_floats and is_small and type(self.matrix) is np.ndarray
+        if not pays or 4 * size > memory_for(4 * size):
+            return self
+        source, rows = copy.copy(self), rows_of(self.matrix, slice(0, self.n_rows))
+        source.matrix = shifted(rows, None, self.precision) if as_floats else rows
+        return source
+
+    def block(self, rows: slice) -> Block:
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(rows_of(self.matrix, rows), weights, rows.start, self.names)
+
+    def blocks(self) -> Iterator[Block]:
+        if not isinstance(self.matrix, Table):
+            return iter([self.block(slice(0, self.n_rows))])
+        return map(self.block, runs(self.n_rows, max(1, _COPY_CELLS // self.n_columns)))
+
+    def reduce(
+        self,
+        summarize: Callable[[Block], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_rows: int = 1,
+    ) -> Summary:
+        if self._work < 2 * _CELLS_PER_THREAD:
+            return summarize(self.block(slice(0, self.n_rows)))
+        cells = max(self._block_cells, 8 * self.n_columns)
+        if type(self.matrix) is np.ndarray:  # large summaries are slow to merge
+            cells = max(cells, 16 * min_rows * self.n_columns)
+        shares, workers = self._shares(cells, min_rows, self._work)
+        return map_reduce(lambda rows: summarize(self.block(rows)), shares, merge, workers)
+
+    def reduce_columns(
+        self,
+        summarize: Callable[[slice, Array], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_columns: int,
+    ) -> Summary:
+        """Like `reduce`, over slabs of whole columns, each with its place."""
+        most = max(1, self.n_columns // min_columns)
+        workers = self._workers(most, min_columns * self.n_rows, self._work)
+        slabs = split(self.n_columns, _even_count(self._cells / self._block_cells, workers, most))
+        return map_reduce(lambda s: summarize(s, self.matrix[:, s]), slabs, merge, workers)
+
+    @translate_gpu_oom
+    def map(self, function: Callable[[Block], Array], width: int) -> Array:
+        cells = self._cells + self.n_rows * width
+        if cells < TILE_CELLS:
+            result = function(self.block(slice(0, self.n_rows)))
+            return like(result, result, self.precision)
+        out, xp = self.room_for(width), namespace(self.prototype)
+
+        def fill(rows: slice) -> None:
+            result = function(self.block(rows))
+            out[rows, :] = result if xp is np else like(out, result, self.precision)
+
+        # Low blocks stay in cache, but each one reads the whole model again.
+        block_cells = _COPY_CELLS if isinstance(self.matrix, Table) else TILE_CELLS
+        block_cells = GPU_TILE_CELLS if on_gpu(out) else block_cells
+        min_rows = min(4 * width, 4 * self.n_columns, 1024)
+        if isinstance(self.matrix, Table) or is_by_columns(self.matrix):
+            min_rows = max(min_rows, _LEAST_OF_A_COLUMN)
+        min_rows = max(1, min(min_rows, _COPY_CELLS // (self.n_columns + width)))
+        blas_shares_it = self.n_stored is None and width * self.n_columns > _SMALL_MODEL
+        work = self._work * (1 if blas_shares_it else 1 + width // _TERMS_PER_CELL)
+        shares, workers = self._shares(block_cells * self._cells / cells, min_rows, work)
+        map_reduce(fill, shares, lambda *_: None, workers)
+        return out
+
+    def room_for(self, width: int) -> Array:
+        """An empty result of `width` columns, beside the rows."""
+        require_memory(
+            self.n_rows * width * np.dtype(self.precision).itemsize,
+            f"A result of {self.n_rows:,} rows and {width:,} columns",
+            "Pass fewer rows at a time, or keep fewer components.",
+            beside=self.prototype,
+        )
+        return empty_like(self.prototype, (self.n_rows, width), self.precision)
+
+    @property
+    def _block_cells(self) -> int:
+        if isinstance(self.matrix, Table) or self.n_stored is not None:
+            return _COPY_CELLS
+        return _GPU_VIEW_CELLS if on_gpu(self.matrix) else _VIEW_CELLS
+
+    def _shares(self, cells: float, min_rows: int, work: int) -> tuple[list[slice], int]:
+        most = max(1, self.n_rows // min_rows)
+        workers = self._workers(most, min_rows * self.n_columns, work)
+        count = _even_count(self._cells / cells if cells else most, workers, most)
+        if self.n_stored is None:
+            return split(self.n_rows, count), workers
+        # Sparse rows are shared out by their entries, and a little by their number.
+        pointers, rows = self.matrix.indptr, range(self.n_rows)
+        marks = np.linspace(0, self.n_stored + self.n_rows, count + 1).tolist()
+        cuts = sorted(
+            {bisect_left(rows, w, key=lambda row: int(pointers[row]) + row) for w in marks}
+        )
+        return list(map(slice, cuts[:-1], cuts[1:])), workers
+
+    def _is_worth_threads(self, work: int) -> bool:
+        return work >= 2 * _CELLS_PER_THREAD and namespace(self.prototype) is np
+
+    def _workers(self, most: int, cells_each: int, work: int) -> int:
+        if not self._is_worth_threads(work):
+            return 1
+        affordable = max(2, _CELLS_OF_ALL_THREADS // cells_each)
+        return min(thread_budget(), most, affordable, work // _CELLS_PER_THREAD)
+
+
+class CscSource(MatrixSource):
+    """Turning sparse columns into rows takes as long as a few products, so it waits for a need."""
+
+    def __init__(self, columns: Array, precision: Precision, weights: Floats | None):
+        super().__init__(columns, precision, None, weights)
+        self._columns = columns
+        del self.matrix  # which uncovers the property
+
+    @cached_property
+    def matrix(self) -> Array:
+        return self._columns.tocsr()
+
+    def multiply(self, function: Callable[[Block], Array], width: int) -> Array:
+        if width > _FEW_VECTORS or "matrix" in vars(self):
+            return self.map(function, width)
+        return function(Block(self._columns)).astype(self.precision, copy=False)
+
+
+def _even_count(wanted: float, workers: int, most: int) -> int:
+    """A number of blocks near `wanted`, and at most `most`, that gives each worker as many."""
+    return workers * max(1, min(math.ceil(wanted / workers), most // workers))
