@@ -1,1 +1,1 @@
-"""What a model says of rows and columns: interpretation and monitoring."""
+"""Interpretation of a fitted model (tables, outliers) and process monitoring (T², SPE)."""

@@ -1,4 +1,4 @@
-"""What each rule says of the number of components, and which to follow."""
+"""How many components each selection rule keeps, and which rule to recommend."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,9 +14,9 @@ from eigenspace.pca.rank import count_explaining, leading_values, most_likely, s
 from eigenspace.pca.rules import THRESHOLDS, WHOLE, Scree, chance_values, count_above
 from eigenspace.pca.spectrum import Spectrum
 
-SHARE = 0.9
-_SOME = 30  # eigenvalues that are looked at where all would be dear
-_FEW = 12  # likewise, where each costs passes over the rows
+FRACTION = 0.9  # of the variance, for the cumulative-variance rule
+_EIGENVALUES = 30  # computed when the full spectrum would be too expensive
+_LANCZOS_EIGENVALUES = 12  # the same for the Lanczos solver, which needs passes over the rows
 _ROUGHLY_WHITE = 1.25  # how far the largest eigenvalue of noise may exceed that of white noise
 
 _MEANINGS = {
@@ -24,7 +24,10 @@ _MEANINGS = {
     "gavish-donoho": ("Gavish–Donoho", "more signal than noise, if all columns are equally noisy"),
     "kaiser": ("Kaiser", "more variance than an average column"),
     "mle": ("Minka's evidence", "the most probable rank, if all columns are equally noisy"),
-    str(SHARE): (f"{SHARE:.0%} of the variance", f"the fewest that explain over {SHARE:.0%}"),
+    str(FRACTION): (
+        f"{FRACTION:.0%} of the variance",
+        f"the fewest that explain over {FRACTION:.0%}",
+    ),
 }
 
 
@@ -33,7 +36,7 @@ class Opinion(NamedTuple):
     title: str
     meaning: str
     n_components: int
-    at_least: bool  # every eigenvalue that was looked at passed, so there may be more
+    at_least: bool  # every eigenvalue that was computed passed, so there may be more
     thresholds: Floats | None  # one for each of `Advice.values`, if the rule has any
 
 
@@ -53,7 +56,7 @@ class Advice(NamedTuple):
 
 
 def advise(model: LinearModel, values: Floats | None = None) -> Advice:
-    """From the leading eigenvalues, or all. By default they are those that the model holds."""
+    """Apply the rules to `values`: the leading eigenvalues or all, by default the model's own."""
     scree = Scree.of(model.standardizer, model, model.precision)
     values = eigenvalues(model) if values is None else np.maximum(values[: scree.size], 0)
     opinions = {rule: _by_threshold(rule, scree, values) for rule in THRESHOLDS}
@@ -68,20 +71,28 @@ def advise(model: LinearModel, values: Floats | None = None) -> Advice:
             opinions[rule] = opinion._replace(n_components=count, at_least=False)
     if len(values):
         total = float(scree.variances.sum())
-        count = count_explaining(SHARE, total, lambda _: values, len(values))
-        opinions[str(SHARE)] = _opinion(str(SHARE), count, values[:count].sum() < SHARE * total)
+        count = count_explaining(FRACTION, total, lambda _: values, len(values))
+        opinions[str(FRACTION)] = _opinion(
+            str(FRACTION), count, values[:count].sum() < FRACTION * total
+        )
     best, reason = _recommend(model, opinions, scree, values)
     reason += " Imputed values do not count as evidence." * bool(model.imputation)
     return Advice(values, tuple(opinions.values()), best, reason)
 
 
 def eigenvalues(model: LinearModel, spectrum: Spectrum | None = None) -> Floats:
-    """Those that the model holds, and as many more as the `spectrum` of its fit gives cheaply."""
+    """The model's eigenvalues, plus any more that the `spectrum` of its fit gives cheaply."""
     size = Scree.of(model.standardizer, model, model.precision).size
     held = model.known_variances[:size]
     if not model.dropped_variance:
         return np.pad(held, (0, size - len(held)))
-    wanted = _FEW if isinstance(spectrum, LanczosSpectrum) else size if size <= WHOLE else _SOME
+    wanted = (
+        _LANCZOS_EIGENVALUES
+        if isinstance(spectrum, LanczosSpectrum)
+        else size
+        if size <= WHOLE
+        else _EIGENVALUES
+    )
     if spectrum is not None and len(held) < min(wanted, size):
         with suppress(StalledError), np.errstate(all="ignore"):
             return leading_values(spectrum, min(wanted, size), size)
@@ -103,7 +114,7 @@ def _opinion(
 def _recommend(
     model: LinearModel, opinions: dict[str, Opinion], scree: Scree, values: Floats
 ) -> tuple[Opinion, str]:
-    """Horn's rule assumes least, but strong components hide weak ones from it."""
+    """Horn's parallel analysis assumes least, but can miss weak components behind strong ones."""
     horn, optimal = opinions["parallel"], opinions["gavish-donoho"]
     if horn.at_least:
         return horn, (
@@ -149,7 +160,7 @@ def _recommend(
 
 
 def _any_is_one_column(directions: Floats, n_varying: int) -> bool:
-    """Whether a column supplies most of a direction, and more than it would of a random one."""
+    """Whether one column contributes most of a direction, and more than chance would explain."""
     by_chance = special.betaincinv(0.5, (n_varying - 1) / 2, 1 - 0.01 / n_varying)
     return bool(np.abs(directions).max(initial=0) ** 2 > max(0.5, by_chance))
 
@@ -164,7 +175,7 @@ def _leaves_white_noise(opinion: Opinion, scree: Scree, values: Floats) -> bool:
     if count >= len(values):
         return False
     width, left = len(scree.variances) - count, scree.variances.sum() - values[:count].sum()
-    if len(values) == scree.size:  # then nothing need cancel
+    if len(values) == scree.size:  # summing directly avoids cancellation
         left = values[count:].sum()
     white = chance_values(np.ones(width), scree.freedom - count)[0] * left / width
     return bool(width > count and values[count] <= _ROUGHLY_WHITE * white)

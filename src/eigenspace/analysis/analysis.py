@@ -1,4 +1,4 @@
-"""A model read against its rows. Each part is worked out once, when it is first asked for."""
+"""`Analysis`: the lazily computed, cached results behind the tables, figures and report."""
 
 import dataclasses
 from contextlib import suppress
@@ -19,13 +19,13 @@ from eigenspace.pca.fit import fit
 from eigenspace.pca.settings import invalid, is_count
 from eigenspace.pca.spectrum import Spectrum
 
-FEWEST_SHOWN, MOST_SHOWN = 5, 10  # components that plots and the tables of rows go up to
-_KERNEL_SHARE, _MOST_KERNEL = 0.8, 5
-_SECOND_OF_WORK = 4e10  # multiplications
+FEWEST_SHOWN, MOST_SHOWN = 5, 10  # components in the plots and the per-row tables
+_KERNEL_FRACTION, _MOST_KERNEL = 0.8, 5
+_SECOND_OF_WORK = 4e10  # multiplications that take about one second
 
 
 class Analysis:
-    """`count` is the number of components to explain. Without it, the rules choose."""
+    """A model and optionally its rows. Explains `count` components, or as many as the rules say."""
 
     def __init__(
         self,
@@ -36,8 +36,8 @@ class Analysis:
     ):
         if rows is not None and isinstance(model, LinearModel) and not model.n_components:
             count = min(FEWEST_SHOWN, model.n_rows, model.n_columns)  # a rule found only noise
-            again = fit(rows.source, settings_of(model, count, rows.missing))
-            model, spectrum, count = again.model, again.spectrum, None
+            refit = fit(rows.source, settings_of(model, count, rows.missing))
+            model, spectrum, count = refit.model, refit.spectrum, None
         self.model = model.with_trace() if isinstance(model, KernelModel) else model
         self.rank = int(np.count_nonzero(model.variances))
         if count is not None and not (is_count(count) and count <= model.n_components):
@@ -84,20 +84,20 @@ class Analysis:
     def advice(self) -> Advice:
         values = eigenvalues(self.linear, self._spectrum)
         if self._spectrum is None and len(values) < self._size and self.has_rows:
-            with suppress(ValueError):  # other rows than those of the fit may be too few for one
+            with suppress(ValueError):  # rows other than the training rows may be too few to refit
                 values = eigenvalues(self.linear, self._refitted_spectrum())
         self._spectrum = None  # it may hold a large matrix
         return advise(self.linear, values)
 
     @property
     def values(self) -> Floats:
-        """The leading variances, as far as they are known. They may go beyond the model."""
+        """The known leading eigenvalues, which may outnumber the model's components."""
         held = self.model.variances[: self.rank]
         return max(self.advice.values, held, key=len) if self.is_linear else held
 
     @cached_property
     def total(self) -> float | None:
-        """None for an indefinite kernel of too many rows."""
+        """The total variance. None for an indefinite kernel with too many rows to compute it."""
         model = self.model
         if isinstance(model, KernelModel) and model.trace is None:
             return None
@@ -105,14 +105,14 @@ class Analysis:
 
     @cached_property
     def kept(self) -> int:
-        """How many components are explained. Where all is noise, the plots still need two."""
+        """The number of components to explain. If all are noise, the plots still need two."""
         if self.count is not None:
             return min(self.count, self.rank)
         if self.is_linear:
             wanted = self.advice.recommended.n_components or max(1, min(2, self.rank - 1))
         else:
-            shares = np.cumsum(self.values) / (self.total or self.values.sum())
-            wanted = int(np.clip(np.searchsorted(shares, _KERNEL_SHARE) + 1, 2, _MOST_KERNEL))
+            fractions = np.cumsum(self.values) / (self.total or self.values.sum())
+            wanted = int(np.clip(np.searchsorted(fractions, _KERNEL_FRACTION) + 1, 2, _MOST_KERNEL))
         return min(wanted, self.rank)
 
     @property
@@ -125,18 +125,18 @@ class Analysis:
 
     @property
     def n_meaningful(self) -> int:
-        """The kept components, unless they serve only to draw the rows."""
+        """`kept`, or 0 if the components are noise and are kept only to plot the rows."""
         return 0 if self.only_noise and self.count is None else self.kept
 
     @cached_property
     def ties(self) -> list[range]:
-        """The runs of nearly tied components, counted from 0."""
+        """The 0-based ranges of components with nearly equal eigenvalues."""
         n = self.linear.sample_size if self.is_linear else self.model.n_rows
         return near_ties(self.values, n)
 
     @cached_property
     def explained(self) -> LinearModel:
-        """The model of the kept components."""
+        """The model truncated to the kept components."""
         return self.linear.truncated(self.kept)
 
     @cached_property
@@ -152,7 +152,7 @@ class Analysis:
 
     @cached_property
     def is_of_fitted_rows(self) -> bool:
-        """Whether the rows are as many as those of the fit, and have the same variances."""
+        """Whether these look like the training rows: the same count and the same PC1 variance."""
         model, survey = self.model, self.survey
         if survey.n_rows != model.n_rows:
             return False
@@ -166,7 +166,10 @@ class Analysis:
 
     @cached_property
     def information(self) -> tuple[Floats, Floats]:
-        """Bounds on η for 1, 2, … components. They meet where the dropped variances are known."""
+        """Lower and upper bounds on the information ratio η for 1, 2, … components.
+
+        They are equal if the dropped eigenvalues are known.
+        """
         model, squares = self.linear, (self.values / self.values[0]) ** 2
         n_unknown = self._size - len(squares)
         left = max(model.dropped_variance - self.values[model.n_components :].sum(), 0)
@@ -187,7 +190,7 @@ class Analysis:
 
     @cached_property
     def errors(self) -> Floats:
-        """The mean squared error of a standardized fitted row, under 1, 2, … components."""
+        """Mean squared reconstruction error of standardized training rows, for k = 1, 2, …."""
         model, values = self.linear, self.values
         left = model.dropped_variance - values[model.n_components :].sum()
         beyond = max(left, 0) * (len(values) < self._size)
@@ -196,19 +199,19 @@ class Analysis:
 
     @property
     def _size(self) -> int:
-        """How many variances can be positive. The rules see fewer under unequal weights."""
+        """The largest possible rank. With unequal weights, the rules use a smaller one."""
         model = self.linear
         n_varying = int(np.count_nonzero(model.standardizer.variances))
         return min(model.n_rows - model.standardizer.centered, n_varying)
 
     def _refitted_spectrum(self) -> Spectrum | None:
-        """For the variances that the model dropped, if these are its rows and that is quick."""
+        """Refit to get the dropped eigenvalues. None if too slow, or not the training rows."""
         model, source = self.linear, self.rows.source
         short, long = sorted((source.n_rows, source.n_columns))
         if short**2 * (long / 2 + 10 * short) > _SECOND_OF_WORK:
             return None
-        route = "dual" if source.n_rows < source.n_columns else "covariance"
-        again = fit(source, settings_of(model, model.n_components, self.rows.missing, route))
+        solver = "dual" if source.n_rows < source.n_columns else "covariance"
+        refit = fit(source, settings_of(model, model.n_components, self.rows.missing, solver))
         return (
-            again.spectrum if np.allclose(again.model.variances, model.variances, 1e-3, 0) else None
+            refit.spectrum if np.allclose(refit.model.variances, model.variances, 1e-3, 0) else None
         )

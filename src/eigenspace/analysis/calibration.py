@@ -1,4 +1,4 @@
-"""Limits from rows that are known to be normal, whatever their law."""
+"""Empirical control limits from rows known to be in control, whatever their distribution."""
 
 import copy
 from typing import NamedTuple
@@ -18,13 +18,13 @@ from eigenspace.sources.missing import blanked_matrix
 from eigenspace.sources.source import Source
 
 _FEWEST_ROWS = 20
-_FEWEST_BEYOND = 2.5  # rows that are expected over a quantile, for it to be trusted alone
+_FEWEST_BEYOND = 2.5  # expected rows above an empirical quantile, for it to be used alone
 _FOLDS = 10
-_TALL = 100  # rows for each column, at which those of the fit are as good as new ones
+_TALL = 100  # rows per column above which training rows need no cross-validation
 
 
 class Calibration(NamedTuple):
-    """The T² and SPE of normal rows under a model that has not seen them."""
+    """Out-of-sample T² and SPE of in-control rows."""
 
     values: Floats
     is_crossed: bool
@@ -32,11 +32,11 @@ class Calibration(NamedTuple):
 
     @classmethod
     def of(cls, model: LinearModel, source: Source) -> "Calibration":
-        """The rows of the fit itself lie too close to it, so they are cross-validated."""
+        """Training rows fit the model better than new rows do, so they are cross-validated."""
         is_short = model.n_rows < _TALL * model.n_columns
         source = source.materialize() if is_short else source
-        judge = with_missing_policy(with_weights(t2_and_spe_of(model)), model, "drop")
-        values = to_host(source.map(judge, 3))
+        score = with_missing_policy(with_weights(t2_and_spe_of(model)), model, "drop")
+        values = to_host(source.map(score, 3))
         known = values[:, 2] > 0
         values, weights = values[known, :2], values[known, 2]
         if known.sum() < _FEWEST_ROWS:
@@ -44,12 +44,16 @@ class Calibration(NamedTuple):
                 f"{known.sum()} complete normal rows are too few to calibrate on. "
                 f"Pass at least {_FEWEST_ROWS}."
             )
-        if is_short and isinstance(source, MatrixSource) and _were_fitted(model, values, weights):
-            return cls(_crossed(model, source)[known], True, least_spe_limit(model))
+        if (
+            is_short
+            and isinstance(source, MatrixSource)
+            and _are_training_rows(model, values, weights)
+        ):
+            return cls(_cross_validated(model, source)[known], True, least_spe_limit(model))
         return cls(values, False, least_spe_limit(model))
 
     def limits(self, level: float) -> Limits:
-        # This quantile has the right false alarm rate under any law, but needs rows beyond it.
+        # This quantile has the right false alarm rate for any distribution, given rows above it.
         t2, spe = np.quantile(self.values, level, axis=0, method="weibull").tolist()
         n, method = len(self.values), "quantiles"
         if n * (1 - level) < _FEWEST_BEYOND:
@@ -59,16 +63,16 @@ class Calibration(NamedTuple):
         return Limits(t2, max(spe, self.least_spe), level, f"{method} of {n:,} {rows} rows")
 
 
-def _were_fitted(model: LinearModel, values: Floats, weights: Floats) -> bool:
-    """On the rows of the fit, the sums of both statistics are known exactly."""
+def _are_training_rows(model: LinearModel, values: Floats, weights: Floats) -> bool:
+    """Whether these are the training rows, for which the sums of T² and SPE are known exactly."""
     expected = np.array([model.rank, model.dropped_variance])
     found = weights @ values / model.standardizer.divisor
     slack = [0, least_spe_limit(model)]
     return len(values) == model.n_rows and np.allclose(found, expected, rtol=1e-3, atol=slack)
 
 
-def _crossed(model: LinearModel, source: MatrixSource) -> Floats:
-    """Each fold is a run of rows, so that a row is not vouched for by its neighbours in time."""
+def _cross_validated(model: LinearModel, source: MatrixSource) -> Floats:
+    """Folds are contiguous, so that rows that are close in time do not leak into the refit."""
     count = min(model.n_components, model.n_rows - source.n_rows // _FOLDS - 1)
     settings, parts = settings_of(model, count, "drop"), []
     source = blanked_matrix(source, model.ignored)
@@ -76,6 +80,6 @@ def _crossed(model: LinearModel, source: MatrixSource) -> Floats:
         others = copy.copy(source)
         others.weights = np.ones(source.n_rows) if source.weights is None else source.weights.copy()
         others.weights[fold] = 0
-        judge = nan_for_incomplete(t2_and_spe_of(fit(others, settings).model))
-        parts.append(to_host(judge(source.block(fold))))
+        score = nan_for_incomplete(t2_and_spe_of(fit(others, settings).model))
+        parts.append(to_host(score(source.block(fold))))
     return np.vstack(parts)

@@ -1,4 +1,4 @@
-"""The values of T² and SPE that normal rows seldom exceed."""
+"""Control limits for Hotelling's T² and the squared prediction error (SPE, the Q statistic)."""
 
 import dataclasses
 import math
@@ -15,14 +15,14 @@ from eigenspace.online.solve import summary_residual
 from eigenspace.online.stream import Stream
 from eigenspace.pca.settings import invalid
 
-_LEAST_POWER = 0.25  # Jackson and Mudholkar's h₀, under which their limit drifts off its level
-_FELT_SHIFT = 0.3  # deviations of SPE, by which new rows may exceed those of the fit unheeded
-_ROUNDING = {"float64": NULL, "float32": 1e-10}  # of a null residual, over the total variance
+_LEAST_POWER = 0.25  # the Jackson–Mudholkar limit is inaccurate for h₀ below this
+_NEGLIGIBLE_SHIFT = 0.3  # out-of-sample rise of SPE that is ignored, in standard deviations
+_ROUNDING = {"float64": NULL, "float32": 1e-10}  # of a zero residual, relative to total variance
 _CALIBRATE = "Pass normal=rows to calibrate on other normal rows, or on those of the fit."
 
 
 class Limits(NamedTuple):
-    """A normal row exceeds each with the probability 1 − `level`."""
+    """An in-control row exceeds each limit with probability 1 − `level`."""
 
     t2: float
     spe: float
@@ -37,7 +37,7 @@ def checked_level(level: float) -> float:
 
 
 def theoretical_limits(model: LinearModel, level: float, n: float | None = None) -> Limits:
-    """For new Gaussian rows, under a model that rests on `n` independent ones."""
+    """Limits for new Gaussian rows, under a model fitted on `n` independent rows."""
     level, n = checked_level(level), n or model.sample_size
     k, centered = model.rank, model.standardizer.centered
     freedom, varying = n - centered, int(np.count_nonzero(model.standardizer.variances))
@@ -46,18 +46,18 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
             f"The model has {k:,} components from {n:,.0f} rows, which leaves too little to tell "
             f"how far from it new rows would lie. {_CALIBRATE} Or keep fewer components."
         )
-    # From the model's divisor to the unbiased one, and for the error of the mean.
+    # Convert to the unbiased variance, and allow for the sampling error of the mean.
     growth = model.standardizer.divisor / model.weight * (n + centered) / freedom
     rest = freedom - k + 1
     t2 = growth * k * freedom / rest * special.fdtri(k, rest, level) if k else 0.0
     spe, method = _spe_limit(model, level)
-    # The components lean towards the rows of the fit, and away from new ones.
+    # The components overfit the training rows, so new rows have larger residuals.
     growth *= freedom / (freedom - k) * (freedom - 1) / (freedom - k - 1)
-    if varying - k == 1 and model.dropped_variance:  # one direction is left, whose law is exact
+    if varying - k == 1 and model.dropped_variance:  # one residual direction: exactly F-distributed
         spe, method = growth * model.dropped_variance * special.fdtri(1, freedom - k, level), "F"
     elif (
         model.residual_spectrum
-        and (growth - 1) * model.dropped_variance > _FELT_SHIFT * _deviation(model) > 0
+        and (growth - 1) * model.dropped_variance > _NEGLIGIBLE_SHIFT * _spe_std(model) > 0
     ):
         spe, method = spe * growth, f"{method}, widened for few rows"
     method += "; rough, as there are more columns than rows" * (freedom < varying)
@@ -65,7 +65,7 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
 
 
 def stream_limits(stream: Stream, level: float) -> Limits:
-    """Theoretical limits, where a summary tells what the model alone may not."""
+    """Theoretical limits, using the stream's summary if the model lacks the residual spectrum."""
     stream = stream.snapshot()
     model, (summary, forgetting, _) = stream.model(), stream.flushed()
     if not knows_residual(model):
@@ -76,12 +76,12 @@ def stream_limits(stream: Stream, level: float) -> Limits:
 
 
 def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
-    """For the very rows that were fitted, given the `spe` of all or of a sample. Never refuses."""
-    # A light row is not held under the Beta law's bound for the effective sample size.
+    """Limits for the training rows, given the `spe` of all or a sample. Works for any model."""
+    # A low-weight row can exceed the Beta distribution's bound for the effective sample size.
     level, n = checked_level(level), max(model.n_rows, model.sample_size)
     k, freedom = model.rank, n - model.standardizer.centered
-    share = special.betaincinv(k / 2, (freedom - k) / 2, level) if 0 < k < freedom else 1.001
-    t2 = model.standardizer.divisor / model.weight * freedom * share if k else 0.0
+    quantile = special.betaincinv(k / 2, (freedom - k) / 2, level) if 0 < k < freedom else 1.001
+    t2 = model.standardizer.divisor / model.weight * freedom * quantile if k else 0.0
     if knows_residual(model) and freedom >= model.n_columns:
         limit, method = _spe_limit(model, level)
     else:
@@ -90,7 +90,10 @@ def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
 
 
 def _spe_limit(model: LinearModel, level: float) -> tuple[float, str]:
-    """SPE is Σ λᵢ χ²₁ over the dropped eigenvalues. Here their power sums θ are in units of θ₁."""
+    """The Jackson–Mudholkar limit, or Pearson's three-moment approximation if h₀ is small.
+
+    SPE is Σ λᵢ χ²₁ over the dropped eigenvalues, which are scaled here so that their sum θ₁ is 1.
+    """
     if not (mean := model.dropped_variance):
         return 0.0, "no residual"
     if model.residual_spectrum is None or not knows_residual(model):
@@ -111,19 +114,19 @@ def _spe_limit(model: LinearModel, level: float) -> tuple[float, str]:
 
 
 def knows_residual(model: LinearModel) -> bool:
-    """Norms that no eigenvalues of this sum could have are those of rounding."""
+    """Whether the residual spectrum is usable. A norm impossible for its sum is rounding error."""
     if model.residual_spectrum is None:
         return False
     dropped, norm2 = model.dropped_variance, model.residual_spectrum.norms()[0]
     return bool(0.9 * dropped / model.n_columns**0.5 <= norm2 <= 1.1 * dropped or not dropped)
 
 
-def _deviation(model: LinearModel) -> float:
+def _spe_std(model: LinearModel) -> float:
     return math.sqrt(2) * model.residual_spectrum.norms()[0] if model.residual_spectrum else 0.0
 
 
 def box_limit(values: Floats, level: float) -> float:
-    """The quantile of g χ²ₕ with the mean and the variance of `values`."""
+    """Box's approximation: the quantile of g χ²ₕ with the mean and variance of `values`."""
     if len(values) < 2 or not (mean := float(values.mean())):
         return float(values.sum())
     freedom = 2 / max(float((values / mean).var(ddof=1)), 1e-12)
@@ -131,7 +134,7 @@ def box_limit(values: Floats, level: float) -> float:
 
 
 def least_spe_limit(model: LinearModel) -> float:
-    """Rounding alone must raise no alarm, though any real step off the model's subspace does."""
+    """A floor on the SPE limit, so that rounding raises no alarm but any real residual does."""
     standardizer = model.standardizer
     if model.n_components == model.n_columns and model.variances.all():
         return 0.0

@@ -1,4 +1,4 @@
-"""How unusual a row is: T² within the components, and SPE away from them."""
+"""Hotelling's T² and SPE (the Q statistic) of each row, and the columns' contributions to them."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -24,12 +24,12 @@ def t2_and_spe(model: LinearModel, block: Block) -> Floats:
 
 
 def t2_and_spe_of(model: LinearModel) -> Callable[[Block], Array]:
-    """The same for `Source.map`, in the array library of the block."""
+    """`t2_and_spe` as a function for `Source.map`. Results use the block's array library."""
     return lambda block: like(block.values, t2_and_spe(model, block))
 
 
 def with_weights(function: Callable[[Block], Array]) -> Callable[[Block], Array]:
-    """`function`, with the weight of each row as one more column. Files bring their own."""
+    """Wrap `function` to append each row's weight as a column, as files carry their own weights."""
 
     def apply(block: Block) -> Array:
         weights = ones(block.values.shape[0]) if block.weights is None else block.weights
@@ -39,9 +39,9 @@ def with_weights(function: Callable[[Block], Array]) -> Callable[[Block], Array]
 
 
 def shares(model: LinearModel, block: Block, statistic: Statistic) -> Floats:
-    """Each column's share in the statistic of each row. A row's shares sum to 1, or are all 0.
+    """Each column's contribution to each row's statistic. A row sums to 1, or is all 0.
 
-    They are the squares of a vector of the columns whose squared length is the statistic: the
+    Contributions are the squared entries of a vector whose squared norm is the statistic: the
     residual for SPE, and W Λ^(−½) Wᵀz for T².
     """
     model, standardizer = model.without_nulls, model.standardizer

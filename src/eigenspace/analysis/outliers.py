@@ -1,4 +1,4 @@
-"""Which rows lie beyond the limits of T² and SPE, and which columns put them there."""
+"""The rows that exceed the control limits of T² or SPE, and the columns that contribute most."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -21,27 +21,27 @@ class Outliers(NamedTuple):
     limits: Limits
     has_residual: bool
     n_far: int  # beyond the limit of T²
-    n_off: int  # beyond that of SPE
+    n_off: int  # beyond the limit of SPE
     n_beyond: int  # beyond either
-    rows: Picked  # the farthest of those, the very farthest first
-    shares: Floats  # of each column, in the statistic by which each of these rows is farthest out
+    rows: Picked  # the most extreme of those, in descending order
+    shares: Floats  # column contributions to the statistic that is larger relative to its limit
 
     @property
     def chance(self) -> float:
-        """The share of Gaussian rows that would lie beyond a limit."""
+        """The fraction of Gaussian rows expected to exceed a limit."""
         return 1 - LEVEL ** (1 + self.has_residual)
 
     def excess(self, measures: Floats) -> Floats:
-        """T² and SPE over their limits."""
+        """T² and SPE divided by their limits."""
         return _excess(measures[:, T2:], self.limits, self.has_residual)
 
 
 def find_outliers(model: LinearModel, survey: Survey, *, fitted: bool) -> Outliers:
-    """`fitted` says whether the surveyed rows are those of the fit."""
+    """`fitted` says whether the surveyed rows are the training rows."""
     step = 1 + survey.n_rows // _ENOUGH_FOR_A_LIMIT
     limits = training_limits(model, survey.distances[::step, SPE], LEVEL)
     if not fitted:
-        with suppress(ValueError):  # too few rows were fitted to tell those for new ones
+        with suppress(ValueError):  # too few training rows to set limits for new rows
             limits = theoretical_limits(model, LEVEL)
     has_residual = bool(model.dropped_variance) or (not fitted and limits.spe > 0)
     counts = np.zeros(3, dtype=int)
@@ -52,9 +52,9 @@ def find_outliers(model: LinearModel, survey: Survey, *, fitted: bool) -> Outlie
     order = np.argsort(-excess.max(axis=1), kind="stable")[: min(counts[2], NOTABLE)]
     farthest = survey.notable.at(order)
     block, is_far = Block(farthest.values), excess[order, :1] > excess[order, 1:]
-    blame = np.where(is_far, shares(model, block, "t2"), shares(model, block, "spe"))
+    contributions = np.where(is_far, shares(model, block, "t2"), shares(model, block, "spe"))
     n_far, n_off, n_beyond = counts.tolist()
-    return Outliers(limits, has_residual, n_far, n_off, n_beyond, farthest, blame)
+    return Outliers(limits, has_residual, n_far, n_off, n_beyond, farthest, contributions)
 
 
 def _excess(distances: Floats, limits: Limits, has_residual: bool) -> Floats:

@@ -1,4 +1,4 @@
-"""The rows that a model is read against, with their labels."""
+"""`Rows`: the data that a model is analysed on, with its labels."""
 
 import os
 import re
@@ -23,12 +23,12 @@ _MOST_LABELS = 50  # columns
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Files bring their own labels. Those in `given` come before them."""
+    """A source and its labels. The labels in `given` come before those read from files."""
 
     source: Source
     missing: str
     given: pl.DataFrame | None = None
-    naming: str | None = None  # the label that names the rows, if the caller said which
+    naming: str | None = None  # the label that names the rows, if the caller chose one
 
     @classmethod
     def of(cls, source: Source, missing: str, labels: Any = None, names: Any = None) -> "Rows":
@@ -40,9 +40,9 @@ class Rows:
         columns += [_column(name, cells) for name, cells in _named_columns(labels)]
         if len(lengths := {len(column) for column in columns}) > 1:
             raise ValueError(f"The labels and names have different lengths: {sorted(lengths)}.")
-        free = distinct_names(column.name for column in columns)
-        given = pl.DataFrame(list(map(pl.Series.alias, columns, free))) if columns else None
-        return cls(source, missing, given, None if names is None else free[0])
+        unique = distinct_names(column.name for column in columns)
+        given = pl.DataFrame(list(map(pl.Series.alias, columns, unique))) if columns else None
+        return cls(source, missing, given, None if names is None else unique[0])
 
     @property
     def set_aside(self) -> Mapping[str, str]:
@@ -50,7 +50,7 @@ class Rows:
 
     @property
     def notes(self) -> list[str]:
-        """With the names of files but not their folders, as a report is passed on."""
+        """The reader's notes, with folders removed from paths because reports get shared."""
         if not isinstance(source := self.source, Files):
             return []
         folders = {f"{up}{os.sep}" for path in source.paths for up in path.parents if up.name}
@@ -59,7 +59,7 @@ class Rows:
 
     @property
     def first_number(self) -> int:
-        """Rows in memory count as Python counts them."""
+        """Rows of files are numbered from 1, and rows in memory from 0."""
         return int(isinstance(self.source, Files))
 
     @property
@@ -71,7 +71,7 @@ class Rows:
         return label == self.naming or self.set_aside.get(label) in (ROW_ID, COUNTER)
 
     def batches(self, height: int) -> Iterator[tuple[Block, pl.DataFrame]]:
-        """At most `height` rows at a time. Without labels, their frame has no rows either."""
+        """Blocks of at most `height` rows, with their labels (an empty frame if there are none)."""
         source, n_rows = self.source, 0
         if isinstance(source, Files):
             batches: Iterator[tuple[Block, pl.DataFrame]] = source.batches()
@@ -84,8 +84,8 @@ class Rows:
                 if n_rows > len(self.given):
                     raise self._mismatch(max(n_rows, source.n_rows))
                 columns = [*self.given[block.rows], *columns]
-            free = distinct_names(column.name for column in columns[:_MOST_LABELS])
-            labels = pl.DataFrame(list(map(pl.Series.alias, columns, free)))
+            unique = distinct_names(column.name for column in columns[:_MOST_LABELS])
+            labels = pl.DataFrame(list(map(pl.Series.alias, columns, unique)))
             for rows in runs(block.values.shape[0], height):
                 yield block.cut(rows), labels[rows]
         if self.given is not None and n_rows != len(self.given):
@@ -126,6 +126,6 @@ def _column(name: str, cells: Any) -> pl.Series:
     if array.dtype.kind == "M":
         return pl.Series(name, array.astype("datetime64[us]"))
     pandas = sys.modules.get("pandas")
-    gaps = pandas.isna(array) if pandas else [cell is None for cell in array]
-    texts = [None if gap else str(cell) for cell, gap in zip(array, gaps, strict=True)]
+    is_missing = pandas.isna(array) if pandas else [cell is None for cell in array]
+    texts = [None if absent else str(cell) for cell, absent in zip(array, is_missing, strict=True)]
     return pl.Series(name, texts, pl.String)

@@ -1,4 +1,4 @@
-"""Columns that took no part in the fit, set against the scores of all rows."""
+"""Supplementary variables: columns left out of the fit, related to the scores of all rows."""
 
 import numpy as np
 import polars as pl
@@ -8,12 +8,12 @@ from eigenspace.backend.arrays import Floats
 from eigenspace.io.csv.cells import CellError, Spelling, rough_numbers
 
 MOST_CATEGORIES = 10_000
-FEW_VALUES = 12  # whole numbers of no more values than this are categories too
-_GAPS = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan")
+FEW_VALUES = 12  # an integer column with at most this many distinct values is also categorical
+_MISSING_TEXTS = ("", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan")
 
 
 class Correlations:
-    """Running correlations of some columns with the scores, each over the rows that it has."""
+    """Streaming correlations of columns with the scores, skipping each column's missing values."""
 
     def __init__(self) -> None:
         self._origins: tuple[Floats, Floats] | None = None
@@ -47,7 +47,7 @@ class Correlations:
 
 
 class Supplement:
-    """A label column. It is followed as numbers and as categories, while it can be either."""
+    """A label column, accumulated both as numeric and as categorical until one is ruled out."""
 
     def __init__(self, name: str, n_components: int, spelling: Spelling):
         self.name = name
@@ -76,13 +76,13 @@ class Supplement:
         return np.where(np.isfinite(values) & ~np.isin(values, sentinels), values, np.nan)
 
     def texts(self, cells: pl.Series) -> pl.Series:
-        """Null where a value is missing. "None" may well be a category, so it stays one."""
+        """Null where a value is missing. The text "None" is kept, as it may be a category."""
         texts = as_text(cells)
-        return texts.set(texts.is_in([*_GAPS, *self._spelling.na]), None)
+        return texts.set(texts.is_in([*_MISSING_TEXTS, *self._spelling.na]), None)
 
     @property
     def n_categories(self) -> int | None:
-        """None if there are too many to follow."""
+        """None if there are too many to track."""
         return None if self._codes is None else len(self._codes)
 
     @property
@@ -109,25 +109,25 @@ class Supplement:
 
     @property
     def explained(self) -> Floats:
-        """η², the share of each component's variance that lies between the categories."""
+        """The correlation ratio η²: the between-category fraction of each component's variance."""
         return np.asarray(np.minimum(self.weights @ self._offsets**2 / self.weights.sum(), 1))
 
     @property
     def v_tests(self) -> Floats:
-        """Each mean, in standard errors of the mean of as many rows drawn without replacement."""
+        """The z-score of each category's mean, under sampling of rows without replacement."""
         sizes, total = self.weights, self.weights.sum()
         rest = np.where((sizes < total) & (total > 1), total - sizes, np.nan)
         return np.asarray(self._offsets * np.sqrt(sizes * (total - 1) / rest)[:, None])
 
     def commonest(self, count: int) -> NDArray[np.intp]:
-        """The places of the `count` largest categories, in the order of their names."""
-        places = np.argsort(-self.weights, kind="stable")[:count]
-        names = pl.Series(self.categories, dtype=pl.String)[places]
-        return places[np.argsort(self.numbers(names)) if self.is_numeric else names.arg_sort()]
+        """The indices of the `count` largest categories, sorted by name."""
+        indices = np.argsort(-self.weights, kind="stable")[:count]
+        names = pl.Series(self.categories, dtype=pl.String)[indices]
+        return indices[np.argsort(self.numbers(names)) if self.is_numeric else names.arg_sort()]
 
     @property
     def _offsets(self) -> Floats:
-        """Of the means from the overall mean, in deviations."""
+        """The category means minus the overall mean, in standard deviations."""
         total = self.weights.sum()
         mean = self._sums[:, 1:].sum(axis=0) / total
         variances = self._squares / total - mean**2
@@ -156,15 +156,15 @@ class Supplement:
         if len(codes) > MOST_CATEGORIES:
             self._codes = None
             return
-        places = cells.replace_strict(names, numbers, return_dtype=pl.Int64).to_numpy()
+        indices = cells.replace_strict(names, numbers, return_dtype=pl.Int64).to_numpy()
         terms = [weights, *(scores.T * weights)]
-        sums = np.array([np.bincount(places, term, len(codes)) for term in terms], np.float64).T
+        sums = np.array([np.bincount(indices, term, len(codes)) for term in terms], np.float64).T
         sums[: len(self._sums)] += self._sums
         self._sums, self._squares = sums, self._squares + weights @ scores**2
 
 
 def as_text(cells: pl.Series) -> pl.Series:
-    cells = cells.alias("")  # Polars takes some names for patterns
+    cells = cells.alias("")  # Polars treats some names as regular expressions
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
         spelled = [cell if cell is None else str(cell) for cell in cells.to_list()]
         return pl.Series(spelled, dtype=pl.String)

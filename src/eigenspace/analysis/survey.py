@@ -1,4 +1,4 @@
-"""One pass over all rows, in bounded memory: sums for the findings, and a few rows to show."""
+"""One pass over all rows in bounded memory, to collect statistics and a sample to plot."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -21,28 +21,28 @@ from eigenspace.models.missing import with_missing_policy
 from eigenspace.sources.scratch import stacked
 from eigenspace.sources.source import Block
 
-SAMPLE = 3000  # rows that are drawn, besides the most extreme ones
+SAMPLE = 3000  # rows to plot, besides the most extreme ones
 NOTABLE = 10
 _EXTREME = 100
 _EXAMPLES = 4
-_FEW_COLUMNS = 3  # up to which the values of drawn rows are kept
+_FEW_COLUMNS = 3  # plotted rows keep their raw values if there are at most this many columns
 _WIDEST_CORRELATED = 1000
 _BATCH_CELLS = 1 << 23
-_GOLDEN_STEP = (5**0.5 - 1) / 2  # falls in with no period that the rows may have
-LENGTH, T2, SPE = -3, -2, -1  # the measures that follow the scores
+_GOLDEN_STEP = (5**0.5 - 1) / 2  # golden-ratio sampling does not alias with periodic data
+LENGTH, T2, SPE = -3, -2, -1  # column indices of the measures that follow the scores
 
 
 @dataclass(frozen=True, eq=False)
 class Gauge:
-    """Gives each row its `shown` scores, ‖z‖², and T² and SPE under the `explained` model."""
+    """Computes each row's measures: `shown` scores, ‖z‖², and T² and SPE under `explained`."""
 
-    model: AnyModel  # not whitened, and with no more components than that takes
+    model: AnyModel  # not whitened, and truncated to the components needed
     shown: int
-    explained: LinearModel | None  # without it, the last three are 0
+    explained: LinearModel | None  # if None, ‖z‖², T² and SPE are 0
     missing: str
 
     def batches(self, rows: Rows) -> Iterator[tuple[Block, pl.DataFrame, Floats]]:
-        """A row with a gap measures NaN, unless gaps are imputed."""
+        """A row with a missing value has NaN measures, unless missing values are imputed."""
         source, model = rows.source, self.model
         width = (source.n_stored or 0) // max(source.n_rows, 1) or source.n_columns
         width = max(width, model.n_components, 16)
@@ -50,17 +50,17 @@ class Gauge:
             yield block, labels, self._measure_all(block)
 
     def complete(self, block: Block) -> Floats:
-        return to_host(self._across_gaps(lambda filled: filled.values)(block))
+        return to_host(self._with_missing_policy(lambda filled: filled.values)(block))
 
-    def _across_gaps(self, function: Callable[[Block], Array]) -> Callable[[Block], Array]:
+    def _with_missing_policy(self, function: Callable[[Block], Array]) -> Callable[[Block], Array]:
         return with_missing_policy(function, self.explained or self.model, self.missing)
 
     def _measure_all(self, block: Block) -> Floats:
-        measure = self._across_gaps(self._measure)
-        if isinstance(self.model, KernelModel):  # which has tiles and threads of its own
+        measure = self._with_missing_policy(self._measure)
+        if isinstance(self.model, KernelModel):  # it does its own tiling and threading
             return to_host(measure(block))
         n_rows, workers = block.values.shape[0], thread_budget()
-        if is_sparse(block.values):  # each tile pays for products of the whole model
+        if is_sparse(block.values):  # few tiles: each has a fixed cost in the size of the model
             tiles = split(n_rows, min(workers, n_rows))
         else:
             tiles = list(runs(n_rows, tile_height(block.values.shape[1], at_least=32)))
@@ -78,22 +78,24 @@ class Gauge:
 
 
 class Picked(NamedTuple):
-    """Some rows, in their order."""
+    """A subset of the rows, in input order."""
 
-    numbers: NDArray[np.intp]  # from 0
+    numbers: NDArray[np.intp]  # 0-based row indices
     weights: Floats
     measures: Floats
     labels: pl.DataFrame
-    values: Floats  # without columns, if they are not needed
+    values: Floats  # has no columns if the raw values are not needed
 
     @property
     def scores(self) -> Floats:
         return self.measures[:, :LENGTH]
 
-    def at(self, places: NDArray[np.intp]) -> "Picked":
-        labels = self.labels[places] if self.labels.width else self.labels
+    def at(self, indices: NDArray[np.intp]) -> "Picked":
+        labels = self.labels[indices] if self.labels.width else self.labels
         numbers, weights, measures, _, values = self
-        return Picked(numbers[places], weights[places], measures[places], labels, values[places])
+        return Picked(
+            numbers[indices], weights[indices], measures[indices], labels, values[indices]
+        )
 
     def followed_by(self, other: "Picked") -> "Picked":
         return Picked(
@@ -105,17 +107,17 @@ class Picked(NamedTuple):
         )
 
     def sampled(self, count: int = SAMPLE) -> NDArray[np.intp]:
-        return _least(self.numbers * _GOLDEN_STEP % 1, count)
+        return _smallest(self.numbers * _GOLDEN_STEP % 1, count)
 
     def examples(self) -> NDArray[np.intp]:
         return self.sampled(_EXAMPLES)
 
     def farthest(self, count: int) -> NDArray[np.intp]:
-        return np.union1d(*(_least(-self.measures[:, which], count) for which in (T2, SPE)))
+        return np.union1d(*(_smallest(-self.measures[:, which], count) for which in (T2, SPE)))
 
 
 class Survey:
-    """Rows with missing values that are not filled, and rows of weight 0, are passed over."""
+    """The results of the pass. Skips rows of weight 0 and rows with unimputed missing values."""
 
     def __init__(self, gauge: Gauge, rows: Rows):
         self.n_read = self.n_rows = 0
@@ -123,10 +125,10 @@ class Survey:
         self.is_weighted = False
         self.squares = np.zeros(gauge.shown)  # Σ w t²
         self.supplements: dict[str, Supplement] = {}
-        self.column_correlations = Correlations()  # of a kernel model, which has no loadings
+        self.column_correlations = Correlations()  # for a kernel model, which has no loadings
         self._gauge, self._rows = gauge, rows
         self._picked: dict[str, Picked] = {}
-        # The limits may depend on all rows, so T² and SPE of each are spooled.
+        # The limits may depend on all rows, so every row's T² and SPE go to scratch storage.
         parts = (self._add(*batch) for batch in gauge.batches(rows))
         self.distances: Floats = stacked(parts, np.dtype(np.float64))
         if not self.n_rows:
@@ -146,8 +148,8 @@ class Survey:
         if len(batch.numbers):
             self._add_sums(batch, block)
             few = block.values.shape[1] <= _FEW_COLUMNS
-            self._keep("drawn", _worth_drawing, batch, block if few else None)
-            self._keep("notable", _worth_telling, batch, block)
+            self._keep("drawn", _rows_to_plot, batch, block if few else None)
+            self._keep("notable", _rows_to_list, batch, block)
         return batch.measures[:, T2:].copy()
 
     def _add_sums(self, batch: Picked, block: Block) -> None:
@@ -173,7 +175,7 @@ class Survey:
         batch: Picked,
         block: Block | None,
     ) -> None:
-        """`choose` goes by rank, so its choice from all rows is among those from the parts."""
+        """Update a selection. `choose` picks by rank, so it can be applied batch by batch."""
         picked = batch.at(choose(batch))
         if block is not None:
             values = take(block.values, picked.numbers - block.start)
@@ -184,18 +186,18 @@ class Survey:
         self._picked[purpose] = picked
 
 
-def _worth_drawing(rows: Picked) -> NDArray[np.intp]:
+def _rows_to_plot(rows: Picked) -> NDArray[np.intp]:
     scores = np.ascontiguousarray(rows.scores.T)
     ends = [end for t in scores for end in (t.argmin(), t.argmax(), (rows.weights * t**2).argmax())]
     return np.unique(np.concatenate([rows.sampled(), rows.farthest(_EXTREME), ends]))
 
 
-def _worth_telling(rows: Picked) -> NDArray[np.intp]:
+def _rows_to_list(rows: Picked) -> NDArray[np.intp]:
     return np.union1d(rows.examples(), rows.farthest(NOTABLE))
 
 
-def _least(keys: NDArray[np.generic], count: int) -> NDArray[np.intp]:
-    """The sorted places of the smallest keys. Of equal ones, the first."""
+def _smallest(keys: NDArray[np.generic], count: int) -> NDArray[np.intp]:
+    """The sorted indices of the `count` smallest keys. Ties go to the lowest index."""
     if len(keys) <= count:
         return np.arange(len(keys))
     last = np.partition(keys, count - 1)[count - 1]

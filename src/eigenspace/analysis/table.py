@@ -1,4 +1,4 @@
-"""Numbers with a name for each row and column."""
+"""`Table`: a matrix with row and column names, and its text and HTML formatting."""
 
 import html
 import re
@@ -13,7 +13,7 @@ from eigenspace.backend.arrays import Floats
 from eigenspace.io.reader import distinct_names
 from eigenspace.sources.read_options import CONTROLS
 
-_MOST_ROWS, _MOST_COLUMNS = 60, 12  # that are printed
+_MOST_ROWS, _MOST_COLUMNS = 60, 12  # printed at most
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,8 +28,8 @@ class Table:
 
     def __getitem__(self, key: str | tuple[str, str]) -> Any:
         if isinstance(key, str):
-            return self.values[:, _place(key, self.columns)]
-        return float(self.values[_place(key[0], self.rows), _place(key[1], self.columns)])
+            return self.values[:, _index(key, self.columns)]
+        return float(self.values[_index(key[0], self.rows), _index(key[1], self.columns)])
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.values, dtype=dtype, copy=copy)
@@ -77,7 +77,7 @@ class Table:
 
 
 def formatted(column: Floats) -> list[str]:
-    """Numbers in one style, so that they line up."""
+    """Format a column's numbers alike, so that they line up."""
     finite = column[np.isfinite(column)]
     largest = np.abs(finite).max(initial=0)
     if largest < 1e12 and (finite == np.rint(finite)).all():
@@ -88,13 +88,13 @@ def formatted(column: Floats) -> list[str]:
 
 
 def plain(name: str, most: int = 60) -> str:
-    """A name from the data on one line, cut in the middle, without what would steer a display."""
+    """Make a name safe to display: one line, no control characters, shortened in the middle."""
     if len(name) > most:
         name = f"{name[: most // 2]}…{name[1 - most // 2 :]}"
     return re.sub(f"{CONTROLS}|[\ud800-\udfff\ufffe\uffff]", "\ufffd", re.sub("[\t\n]", " ", name))
 
 
-def _place(name: str, names: Sequence[str]) -> int:
+def _index(name: str, names: Sequence[str]) -> int:
     try:
         return names.index(name)
     except ValueError:

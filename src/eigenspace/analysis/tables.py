@@ -34,7 +34,7 @@ NAMES = (
 
 
 class Tables:
-    """Each table is an attribute. `names` lists those that this model and these rows have."""
+    """Each table is an attribute. `names` lists those available for this model and data."""
 
     def __init__(self, analysis: Analysis):
         self._analysis = analysis
@@ -53,7 +53,7 @@ class Tables:
         return names
 
     def write(self, name: str, file: str | os.PathLike[str] | None) -> None:
-        """As CSV, Parquet or .npy, or to standard output. Tables of rows need bounded memory."""
+        """Write a table as CSV, Parquet or .npy, or to stdout. Per-row tables are streamed."""
         if name not in NAMES:
             raise invalid("name", name, f"one of {', '.join(NAMES)}")
         path = None if file is None else Path(file)
@@ -71,8 +71,8 @@ class Tables:
     @cached_property
     def variance(self) -> Table:
         analysis, values = self._analysis, self._analysis.values
-        shares = 100 * values / (analysis.total or np.nan)
-        found = {"variance": values, "share_%": shares, "cumulative_%": np.cumsum(shares)}
+        percents = 100 * values / (analysis.total or np.nan)
+        found = {"variance": values, "share_%": percents, "cumulative_%": np.cumsum(percents)}
         if analysis.is_linear:
             ratio = "information_ratio" + "_at_least" * analysis.is_information_bounded
             found |= {ratio: analysis.information[0], "reconstruction_error": analysis.errors}
@@ -95,8 +95,8 @@ class Tables:
 
     @cached_property
     def loadings(self) -> Table:
-        deviations = np.sqrt(self._analysis.model.variances[: self._width])
-        return self._of_columns("Loadings", self.coefficients.values * deviations)
+        stds = np.sqrt(self._analysis.model.variances[: self._width])
+        return self._of_columns("Loadings", self.coefficients.values * stds)
 
     @cached_property
     def correlations(self) -> Table:
@@ -114,8 +114,8 @@ class Tables:
 
     @cached_property
     def contributions(self) -> Table:
-        shares = 100 * self.coefficients.values**2
-        return self._of_columns("Contributions of the columns, in %", shares)
+        percents = 100 * self.coefficients.values**2
+        return self._of_columns("Contributions of the columns, in %", percents)
 
     @cached_property
     def varimax(self) -> Table:
@@ -182,7 +182,7 @@ class Tables:
         return ["t2", "spe"] if name == "distances" else component_names(self._analysis.shown)
 
     def _row_parts(self, name: str) -> Iterator[tuple[pl.Series, Floats]]:
-        """A table of `ROW_TITLES` from a pass of its own, a batch at a time."""
+        """Yield a table of `ROW_TITLES` batch by batch, in a separate pass over the rows."""
         analysis = self._analysis
         if name != "scores":
             analysis.require_linear()
@@ -197,7 +197,7 @@ class Tables:
             yield self._names_of(block.start + np.arange(len(values)), labels), values
 
     def row_names(self, rows: Picked) -> list[str]:
-        """For people to read, so a bare number is told by its column."""
+        """Display names. A purely numeric name is prefixed with the name of its column."""
         names = self._names_of(rows.numbers, rows.labels)
         return [f"{self.naming} {name}" if name.isdecimal() else name for name in names]
 
@@ -224,7 +224,7 @@ class Tables:
 
     @cached_property
     def category_labels(self) -> list[Supplement]:
-        """Those that have several categories, with two rows each on average."""
+        """The labels with at least two categories and, on average, at least two rows in each."""
         survey = self._analysis.survey
         return [
             label

@@ -1,4 +1,4 @@
-"""A verdict on each row as it comes, under a model that may go on learning."""
+"""Online monitoring: check each row against the limits, and optionally update the model."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -23,26 +23,26 @@ from eigenspace.sources.source import Block
 
 Flags = NDArray[np.bool_]
 
-_WILD = 1e50  # deviations, beyond which a value counts as infinite
-_STALE = 0.02  # the share of new weight after which a learning model is solved again
-# Under tighter limits, leaving out the alarms would shrink the variances, and so raise ever more.
+_HUGE = 1e50  # standard deviations, beyond which a value counts as infinite
+_STALE = 0.02  # the fraction of new weight after which an updated model is solved again
+# With tighter limits, excluding alarms from updates would shrink the variances and raise ever more.
 _LEARNING_LEVEL = 0.99
 
 
 class Verdicts(NamedTuple):
-    """Of some consecutive rows. Those with gaps are judged by the cells that they have."""
+    """Results for consecutive rows. Incomplete rows are judged on their observed values."""
 
     model: LinearModel
     limits: Limits
-    block: Block  # finite, with the gaps filled
+    block: Block  # finite, with missing values imputed
     values: Floats  # T² and SPE
     incomplete: Flags
 
     @classmethod
     def of(cls, model: LinearModel, limits: Limits, block: Block) -> "Verdicts":
-        block, incomplete, wild = _tamed(model, blanked(block, model.ignored))
+        block, incomplete, infinite = _made_finite(model, blanked(block, model.ignored))
         values = t2_and_spe(model, block)
-        values[wild] = np.inf
+        values[infinite] = np.inf
         return cls(model, limits, block, values, incomplete)
 
     @property
@@ -55,9 +55,9 @@ class Verdicts(NamedTuple):
         return np.logical_or(*self.over.T)  # type: ignore[no-any-return]
 
     def suspects(self, count: int) -> tuple[NDArray[np.intp], Floats]:
-        """For each alarm, the `count` columns with the largest shares in it, and those shares.
+        """For each alarm, the `count` columns that contribute most, and their contributions.
 
-        Where both statistics are over, it is SPE's: a broken correlation points more sharply.
+        If both statistics exceed their limits, SPE is used: it isolates the faulty columns better.
         """
         over, model = self.over, self.model
         alarms, count = np.flatnonzero(self.alarms), min(count, model.n_columns)
@@ -65,11 +65,11 @@ class Verdicts(NamedTuple):
         by_spe = over[alarms, 1] & (self.limits.spe > 0)
         groups: dict[Statistic, Flags] = {"spe": by_spe, "t2": ~by_spe}
         for statistic, chosen in groups.items():
-            places = np.flatnonzero(chosen)
-            for run in runs(len(places), tile_height(model.n_columns, at_least=1)):
-                parts = shares(model, Block(self.block.values[alarms[places[run]]]), statistic)
+            indices = np.flatnonzero(chosen)
+            for run in runs(len(indices), tile_height(model.n_columns, at_least=1)):
+                parts = shares(model, Block(self.block.values[alarms[indices[run]]]), statistic)
                 top = np.argsort(-parts, axis=1)[:, :count]
-                columns[places[run]], sizes[places[run]] = top, np.take_along_axis(parts, top, 1)
+                columns[indices[run]], sizes[indices[run]] = top, np.take_along_axis(parts, top, 1)
         return columns, sizes
 
 
@@ -81,7 +81,7 @@ class Monitor:
     ):
         self.model, self._stream, self._normal = model, stream, normal
         self._set_limits(level)
-        self._until_solved = self._patience()
+        self._until_solved = self._solve_interval()
 
     def judge(self, block: Block) -> Verdicts:
         return Verdicts.of(self.model, self.limits, block)
@@ -89,9 +89,9 @@ class Monitor:
     def judge_and_learn(
         self, block: Block, *, from_alarms: bool
     ) -> Iterator[tuple[Verdicts, Block]]:
-        """Verdicts on runs of rows, each with those of its rows that are then learnt.
+        """Yield the verdicts on each slice of `block`, and its rows that then update the model.
 
-        The model is solved again after a number of rows, so batching plays no part.
+        The model is solved again after a set number of rows, so results do not depend on batching.
         """
         assert self._stream is not None
         start, n_rows = 0, block.values.shape[0]
@@ -100,10 +100,10 @@ class Monitor:
             verdicts = self.judge(block.cut(slice(start, stop)))
             bounds = np.inf if from_alarms else self._learnable[:2]
             within = (verdicts.values <= bounds) & np.isfinite(verdicts.values)
-            lesson = _rows(verdicts.block, within.all(axis=1) & ~verdicts.incomplete)
-            yield verdicts, lesson
-            if lesson.values.shape[0]:
-                self._stream.add_block(lesson)
+            accepted = _rows(verdicts.block, within.all(axis=1) & ~verdicts.incomplete)
+            yield verdicts, accepted
+            if accepted.values.shape[0]:
+                self._stream.add_block(accepted)
             self._until_solved -= stop - start
             if not self._until_solved:
                 self._solve(self._stream)
@@ -111,7 +111,7 @@ class Monitor:
 
     def _solve(self, stream: Stream) -> None:
         self.model = stream.model()
-        self._until_solved = self._patience()
+        self._until_solved = self._solve_interval()
         if self._normal is None:
             self._set_limits(self.limits.level)
 
@@ -119,7 +119,7 @@ class Monitor:
         self.limits = self._limits(level)
         self._learnable = self.limits if level >= _LEARNING_LEVEL else self._limits(_LEARNING_LEVEL)
 
-    def _patience(self) -> int:
+    def _solve_interval(self) -> int:
         return max(1, int(_STALE * self.model.weight))
 
     def _limits(self, level: float) -> Limits:
@@ -130,22 +130,22 @@ class Monitor:
         return theoretical_limits(self.model, level)
 
 
-def _tamed(model: LinearModel, block: Block) -> tuple[Block, Flags, Flags]:
-    """The block made finite, the rows that had gaps, and those that had infinite values."""
+def _made_finite(model: LinearModel, block: Block) -> tuple[Block, Flags, Flags]:
+    """The block clipped and imputed, and masks of the rows with missing and infinite values."""
     cells, standardizer = (
         block.values.data if is_sparse(block.values) else block.values,
         model.standardizer,
     )
-    reach = _WILD * standardizer.scale * (float(standardizer.variances.max()) or 1) ** 0.5
+    reach = _HUGE * standardizer.scale * (float(standardizer.variances.max()) or 1) ** 0.5
     with np.errstate(invalid="ignore"):
         if max(-float(cells.min(initial=0)), float(cells.max(initial=0))) < reach.min():
             nowhere = np.zeros(block.values.shape[0], bool)
             return block, nowhere, nowhere
     values = to_host(block.values)
     bounds = standardizer.mean - reach, standardizer.mean + reach
-    wild = ((values < bounds[0]) | (values > bounds[1])).any(axis=1)
+    infinite = ((values < bounds[0]) | (values > bounds[1])).any(axis=1)
     block = completed(model, block._replace(values=np.clip(values, *bounds)))
-    return block, np.asarray(np.isnan(values).any(axis=1)), np.asarray(wild)
+    return block, np.asarray(np.isnan(values).any(axis=1)), np.asarray(infinite)
 
 
 def _rows(block: Block, wanted: Flags) -> Block:

@@ -1,6 +1,6 @@
-"""The command-line door onto the core.
+"""The command-line entry point.
 
-Commands import NumPy and the rest inside their functions, so that `--help` answers at once.
+Commands import NumPy and the rest inside their functions, so that `--help` is fast.
 """
 
 import atexit
@@ -31,9 +31,9 @@ for command in (fit, transform, reconstruct, show, update, merge, monitor):
 
 
 def main() -> None:
-    # Collecting among the objects of the libraries would take a fifth of the time of a small fit.
+    # Garbage collection over the libraries' objects would take a fifth of a small fit's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a terminal may lack a character of a name
+        sys.stdout.reconfigure(errors="replace")  # the terminal may not encode every name
     app(prog_name="eigenspace")

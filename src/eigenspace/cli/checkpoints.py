@@ -1,7 +1,7 @@
-"""Learning into a model file that others may be writing too.
+"""Checkpointed updates of a model file that other processes may be updating too.
 
-A learner summarizes only the rows that it has read since its last checkpoint. At the next one it
-locks the file, reads it again, and merges them in, so that no learner can undo another's work.
+A `Learner` summarizes only the rows read since its last checkpoint. At the next one it locks the
+file, reads it again and merges those rows in, so that no process overwrites another's update.
 """
 
 import os
@@ -31,7 +31,7 @@ from eigenspace.sources.source import Block
 
 
 class Learner:
-    """Adds rows of `source` to the model at `path`, and saves it `every` so many seconds."""
+    """Adds rows of `source` to the model at `path`, and saves it every `every` seconds."""
 
     def __init__(
         self,
@@ -45,80 +45,82 @@ class Learner:
     ):
         self._source, self._settings, self._path = source, settings, path
         self._every, self._due = every, time.monotonic() + every
-        if settings.missing == "impute":  # the model goes on imputing the rows that it scores
+        if settings.missing == "impute":  # the saved model still imputes when it transforms
             settings = settings._replace(missing="drop")
         self._empty = Stream.for_source(source, settings, options)
         self._unsaved, self._n_unsaved, self._n_saved = self._empty, 0, 0
-        self._gaps = MissingCounts(
-            0, 0, np.zeros(source.n_columns, dtype=np.int64)
-        )  # of the whole run
+        # Counted over the whole run, not per checkpoint.
+        self._missing = MissingCounts(0, 0, np.zeros(source.n_columns, dtype=np.int64))
         self._again, self._learned = again, set(source.provenance.learned)  # as last saved
         self._model: LinearModel | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Around the reading of the source. However that ends, no row of a pipe is lost."""
+        """Wraps the reading of the source. Rows read from a pipe are saved even after an error."""
         source = self._source
         source.pace.meanwhile = self._save_if_due
         with stopping_on_signals(source) as signals:
             try:
                 yield
                 if not signals:
-                    self._gaps.dropped(source.names)
+                    self._missing.dropped(source.names)
             except (ValueError, OSError) as error:
-                if not source.rereadable:  # a file can be mended and read again
+                if not source.rereadable:  # a file can be fixed and read again
                     self._save(last=False)
                 if not (source.rereadable and isinstance(error, MisjudgedError)):  # it starts over
-                    note(self._account())
+                    note(self._status_message())
                 raise
             self._save(last=True)
         if signals:
-            note(f"Stopped. {self._account()}")
+            note(f"Stopped. {self._status_message()}")
             if source.rereadable or not self._path.exists():
                 raise typer.Exit(128 + signals[0])
 
     def add(self, block: Block, up_to: int | None = None) -> None:
-        """Learn from the rows of a block, up to the first bad one.
+        """Update with the rows of a block, up to the first invalid one.
 
-        If they were picked among the source's rows, those reach `up_to` this one.
+        If the block is a selection of the source's rows, `up_to` is the end of the range covered.
         """
 
         def learn(rows: slice) -> MissingCounts:
             part, stream = block.cut(rows), self._unsaved.copy()
             stream.add_block(part)
-            gaps, self._unsaved = find_missing(part)[0], stream
+            counts, self._unsaved = find_missing(part)[0], stream
             if up_to is None:
                 self._source.mark_learned(part.rows.stop)
-            return gaps
+            return counts
 
         n_rows = block.values.shape[0]
-        for gaps in up_to_fault(learn, n_rows) if n_rows else ():
-            self._gaps, self._n_unsaved = self._gaps.merge(gaps), self._n_unsaved + gaps.n_rows
+        for counts in up_to_fault(learn, n_rows) if n_rows else ():
+            self._missing, self._n_unsaved = (
+                self._missing.merge(counts),
+                self._n_unsaved + counts.n_rows,
+            )
         if up_to is not None:
             self._source.mark_learned(up_to)
         self._save_if_due()
 
     def model(self) -> LinearModel:
-        """That of the last checkpoint."""
+        """The model at the last checkpoint."""
         return self._model or open_stream(self._path)[0].model()
 
     def _save_if_due(self) -> None:
-        may_be_refused = self._source.rereadable and self._gaps.are_most
+        may_be_refused = self._source.rereadable and self._missing.are_most
         if time.monotonic() >= self._due and not may_be_refused:
-            self._source.confirm()  # a total or a missing-value code could not be taken out again
+            self._source.confirm()  # a totals row or missing-value code cannot be undone once saved
             self._save(last=False)
             self._due = time.monotonic() + self._every
 
     def _save(self, *, last: bool) -> None:
-        """Rows that are still too few for a model wait for the next checkpoint, if there is one."""
+        """Write a checkpoint. If there are too few rows for a model, wait, unless it is `last`."""
         stream, provenance, target = self._unsaved, self._source.provenance, self._path.resolve()
-        if not (self._n_unsaved or (last and self._has_other_news(provenance))):
+        if not (self._n_unsaved or (last and self._has_other_changes(provenance))):
             return
         learned = set(provenance.learned)
         with FileLock(target.with_name(f".{target.name}.lock")):
             if target.exists():
                 stream, stored = self._merged_into_file()
-                provenance = self._joined(stored, provenance)
+                provenance = self._merged_provenance(stored, provenance)
             elif not last:
                 try:
                     stream.model()
@@ -129,14 +131,14 @@ class Learner:
         self._model, self._unsaved, self._learned = stream.model(), self._empty, learned
         self._n_saved, self._n_unsaved = self._n_saved + self._n_unsaved, 0
 
-    def _has_other_news(self, provenance: Provenance) -> bool:
+    def _has_other_changes(self, provenance: Provenance) -> bool:
         """Whether the file needs saving without any new rows."""
         if self._n_saved or not self._path.exists():
             return self._path.exists() and self._learned != set(provenance.learned)
         return open_stream(self._path)[0].settings != self._settings
 
-    def _joined(self, stored: Provenance, own: Provenance) -> Provenance:
-        """What the file has, with the changes of this run since it last saved."""
+    def _merged_provenance(self, stored: Provenance, own: Provenance) -> Provenance:
+        """The file's provenance, plus the changes of this run since its last checkpoint."""
         added, others = (
             Provenance(learned=tuple(f for f in side.learned if f not in self._learned))
             for side in (own, stored)
@@ -164,7 +166,7 @@ class Learner:
                 f"checkpoint are in {rescue}."
             ) from None
 
-    def _account(self) -> str:
+    def _status_message(self) -> str:
         if not self._n_saved:
             return f"Nothing was added to {self._path}."
         return f"The first {self._n_saved:,} rows were added to {self._path}."
@@ -172,7 +174,7 @@ class Learner:
 
 @contextmanager
 def stopping_on_signals(source: Files) -> Iterator[list[int]]:
-    """A request to stop is noted and ends the input, so it never lands in the middle of work."""
+    """Record stop signals and end the input, so that no signal interrupts an update or a save."""
     signals: list[int] = []
 
     def stop(number: int, _: object) -> None:

@@ -1,4 +1,4 @@
-"""What the user sees beside the results: notes, progress and errors, on standard error."""
+"""Notes, progress bars and error messages, all on standard error."""
 
 import functools
 import re
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from eigenspace.io.files import Files
 
 _QUOTED = r"""((?<![\w=])(?:'[^']*'|"[^"]*")(?! parameter))"""
-# The core speaks of Python's arguments.
+# The library's messages name Python arguments. These patterns turn them into command options.
 _OPTIONS = {
     r"\bn_components=": "-k ",
     r"\bn_components\b": "-k",
@@ -37,12 +37,12 @@ _OPTIONS = {
 
 
 def printable(text: str) -> str:
-    """`text` with the characters that would steer a terminal spelled out."""
+    """`text` with terminal control characters escaped."""
     return re.sub(f"[\t\n]|{CONTROLS}", lambda match: ascii(match[0])[1:-1], text)
 
 
 def in_options(text: str) -> str:
-    """What stands in quotes is the user's own, and stays."""
+    """Replace argument names with options, except in quoted text, which comes from the user."""
     pieces = re.split(_QUOTED, text)
     for argument, option in _OPTIONS.items():
         pieces[::2] = [re.sub(argument, option, piece) for piece in pieces[::2]]
@@ -55,7 +55,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress(source: "Files", task: str, *, shown: bool = True) -> Iterator[None]:
-    """A bar on a terminal that follows each pass over the rows, and leaves no trace."""
+    """On a terminal, show a progress bar for each pass over the rows, and erase it afterwards."""
     if not (shown and sys.stderr.isatty()):
         yield
         return
@@ -68,7 +68,7 @@ def progress(source: "Files", task: str, *, shown: bool = True) -> Iterator[None
         bar_id = bar.add_task(task, total=None)
 
         def advance(n_rows: int) -> None:
-            # The total is an estimate, and the clock must go on while the model is solved.
+            # The total is an estimate, and the timer must keep running while the model is solved.
             total = max(source.n_rows, n_rows) + 1 if source.rereadable else None
             bar.update(bar_id, completed=n_rows, total=total)
 
@@ -77,14 +77,14 @@ def progress(source: "Files", task: str, *, shown: bool = True) -> Iterator[None
 
 
 def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, ending with one line and status 1 when its input is at fault."""
+    """Wrap a command so that bad input gives a one-line error and exit status 1."""
 
     @functools.wraps(command)
     def run(*args: object, **kwargs: object) -> None:
         try:
             command(*args, **kwargs)
         except BrokenPipeError:
-            raise  # the reader has seen enough, and Typer leaves quietly
+            raise  # the reader closed the pipe, and Typer exits quietly
         except (ValueError, OSError, MemoryError) as error:
             named = isinstance(error, OSError) and error.filename
             message = f"{error.filename}: {error.strerror}." if named else str(error)  # type: ignore[union-attr]

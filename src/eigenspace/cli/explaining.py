@@ -42,7 +42,7 @@ class Explanation(NamedTuple):
         return any(part is not None for part in self)
 
     def check_names(self, as_json: bool) -> None:
-        """Before any work."""
+        """Validate the table and page names before any work is done."""
         if self.table is not None:
             from eigenspace.analysis.tables import NAMES
 
@@ -76,7 +76,7 @@ class Explanation(NamedTuple):
         is_chosen: bool,
         spectrum: "Spectrum | None" = None,
     ) -> None:
-        """`is_chosen` says whether the user decided how many components the model has."""
+        """Write the report and tables. `is_chosen`: the user set the number of components."""
         from eigenspace.analysis.analysis import Analysis
         from eigenspace.analysis.rows import Rows
         from eigenspace.io.atomic import atomic_folder

@@ -1,4 +1,4 @@
-"""The options of `eigenspace fit` that make it kernel PCA, and the fit that they ask for."""
+"""`eigenspace fit --kernel`: the kernel PCA options and the fit."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from eigenspace.pca.settings import Settings
     from eigenspace.sources.source import Source
 
-_DEFAULT_COMPONENTS = 10  # all would be one for each row, in cubic time
+_DEFAULT_COMPONENTS = 10  # keeping all would give one per row, and take cubic time
 _LINEAR_ONLY = {
     "center": "--no-center",
     "whiten": "--whiten",
@@ -48,7 +48,7 @@ Landmarks = Annotated[
 def kernel_settings(
     linear: "Settings", kernel: str | None, *, decodes: bool, **options: Any
 ) -> "KernelSettings | None":
-    """What the options ask for, or None without a kernel. No option is ignored."""
+    """The settings, or None without a kernel. An option that does not apply is an error."""
     from eigenspace.kernel_pca.settings import DISTANCE_POWERS, KernelSettings
     from eigenspace.kernels.functions import KERNELS
 
@@ -70,7 +70,7 @@ def kernel_settings(
         kernel,
         scale=linear.scale,
         missing="error" if kernel == "precomputed" else linear.missing,
-        fit_inverse_transform=decodes and "n_landmarks" in given,  # exact models can learn later
+        fit_inverse_transform=decodes and "n_landmarks" in given,  # exact models fit it on demand
         **given,
     ).checked()
     for name in given:

@@ -9,7 +9,7 @@ from eigenspace.cli.reading import open_data_for, with_reading_options
 from eigenspace.sources.read_options import ReadOptions
 
 _LEARNING = "Learning"
-_WAIT = 0.002  # seconds for which a row of a pipe waits for company
+_WAIT = 0.002  # seconds to buffer rows from a pipe before parsing them
 
 
 @with_reading_options
@@ -76,7 +76,7 @@ def monitor(
         normal.check()
     stored = open_stream(model_file)[0] if learn or (saved.can_learn and not normal) else None
     stream = stored and stored.truncated(model.n_components)
-    if stream:  # it is taught complete rows only
+    if stream:  # only complete rows update it
         stream.settings = stream.settings._replace(missing="error")
     watcher = Monitor(model, stream, level, Calibration.of(model, normal) if normal else None)
     reading = reading._replace(lenient=True, again=again)
@@ -84,7 +84,7 @@ def monitor(
     source.pace.wait = _WAIT
     check_outputs([model_file, *source.paths, *(normal.paths if normal else ())], output)
     if learn and stored:
-        if source.rereadable:  # telling the rows of a pipe apart would hold up their verdicts
+        if source.rereadable:  # fingerprinting the rows of a pipe would delay their verdicts
             source.check()
             source = source.tracking(saved.provenance, skip=False)
         learner = Learner(source, stored.settings, stored.options, model_file, every, again=again)

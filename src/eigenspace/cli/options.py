@@ -72,7 +72,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object instead of t
 
 
 def parse_components(text: str | None) -> int | float | str | None:
-    """The value of `n_components` that `-k` stands for."""
+    """Parse `-k` into a value of `n_components`."""
     if text is None or text[:1].isalpha():
         return text
     try:

@@ -1,4 +1,4 @@
-"""What is asked of the names of outputs, before any work is done."""
+"""Checks of the output paths, made before any work is done."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ from eigenspace.models.file import require_replaceable
 
 
 def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool = False) -> None:
-    """Each output has a folder to go in, and replaces no input or read-only file."""
+    """Check that each output's folder exists, and that it replaces no input or read-only file."""
     wanted = [path for path in outputs if path is not None]
     if len({path.resolve() for path in wanted}) < len(wanted):
         raise ValueError(f"Two outputs would go to {wanted[0]}. Give each its own file.")

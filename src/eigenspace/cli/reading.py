@@ -1,4 +1,4 @@
-"""The options that say how to read files, which every command that reads any shares."""
+"""The file-reading options shared by the commands, and opening the input files with them."""
 
 import functools
 import inspect
@@ -56,7 +56,7 @@ _OPTIONS = {
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Offers the options above in place of the command's parameter `reading: ReadOptions`."""
+    """Expand the command's parameter `reading: ReadOptions` into the options above."""
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
@@ -87,9 +87,9 @@ def open_data(
     model: "Model | None" = None,
     summarized: bool = False,
 ) -> "Files":
-    """The files as a source. What is assumed of them goes to standard error.
+    """Open the files as a source. Notes on what the reader assumed go to standard error.
 
-    If they will be `summarized` on a terminal, the user reads it there instead.
+    If the fit will be `summarized` on a terminal, the notes appear in that summary instead.
     """
     from eigenspace.io.files import Files
 
@@ -114,7 +114,7 @@ def shortened(notes: Sequence[str]) -> list[str]:
 def open_data_for(
     saved: "Saved", data: Sequence[str], reading: ReadOptions, **how: bool
 ) -> "Files":
-    """The model's columns of the files, read as its own files were."""
+    """Open the model's columns of the files, with the read options of its training data."""
     from eigenspace.io.files import Model
 
     model = saved.model

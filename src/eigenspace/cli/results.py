@@ -1,4 +1,4 @@
-"""Rows through a model and out to a file, a batch at a time."""
+"""Writes scores and reconstructions to a file, batch by batch."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -37,7 +37,7 @@ def write_rows(
     path: Path | None,
     depth: int | None,
 ) -> None:
-    """Rows like those of the model's data: as images, if those were and `path` is a folder."""
+    """Write rows in the original columns, or as images for an image model and a folder `path`."""
     if model.image_shape is None or path is None or (path.suffix and not path.is_dir()):
         write_results(function, column_names(model), source, path)
         return
@@ -67,9 +67,11 @@ def filler(model: AnyModel) -> Callable[[Block], Array]:
 def write_results(
     function: Callable[[Block], Array], names: list[str], source: Files, path: Path | None
 ) -> None:
-    """The labels of each row, followed by what `function` gives for it under `names`."""
+    """Write each row's labels, followed by the output of `function` in the columns `names`."""
     with progress(source, "Writing", shown=path is not None):
-        if path is not None and not path.is_fifo():  # a file appears only once it is whole
+        if (
+            path is not None and not path.is_fifo()
+        ):  # writing a file is atomic, so it can be retried
             source.retrying(
                 lambda: write_table(path, names, _results(function, source, len(names)))
             )

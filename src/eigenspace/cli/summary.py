@@ -1,4 +1,4 @@
-"""A model on standard output: as tables for people, or as JSON."""
+"""Prints the summary of a model, as text tables or as JSON."""
 
 import dataclasses
 import itertools
@@ -58,13 +58,13 @@ def print_summary(
         print(_direction_table(model, shutil.get_terminal_size().columns), "", sep="\n")
     print(f"Solver: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
     if model.diagnostics.error_bound:
-        print(_shortfall(model))
-    if advice := _swamping(model):
+        print(_error_bound_note(model))
+    if advice := _scaling_advice(model):
         print(printable(advice))
 
 
 def note_omissions(model: AnyModel, set_aside: Mapping[str, str]) -> None:
-    """What the summary would have said of them, where standard output holds something else."""
+    """Report omitted rows and columns on standard error, when no summary is printed."""
     for line in _omissions(model, set_aside):
         note(line)
 
@@ -87,8 +87,8 @@ def _steps(model: AnyModel) -> list[str]:
     return [*scaled, f"{model.kernel.name} kernel", *parameters]
 
 
-def _shortfall(model: AnyModel) -> str:
-    """A kernel model has its errors in the units of its eigenvalues."""
+def _error_bound_note(model: AnyModel) -> str:
+    """Describe the error bound. A kernel model's is in eigenvalue units, so it is rescaled."""
     divisor = max(model.n_rows - 1, 1) if isinstance(model, KernelModel) else 1
     bound, estimate = model.diagnostics.error_bound / divisor, model.diagnostics.error_estimate
     likely = (
@@ -109,7 +109,7 @@ def _facts(model: AnyModel) -> dict[str, Any]:
         "scale": column_scales(model).tolist(),
         "image_shape": model.image_shape,
         "diagnostics": dataclasses.asdict(model.diagnostics),
-        "advice": _swamping(model) or (None if model.n_components else _ONLY_NOISE),
+        "advice": _scaling_advice(model) or (None if model.n_components else _ONLY_NOISE),
     }
     if isinstance(model, LinearModel):
         own = {"components": model.components.tolist(), "noise_variance": model.noise_variance}
@@ -123,12 +123,12 @@ def _facts(model: AnyModel) -> dict[str, Any]:
 
 
 def _ratios(model: AnyModel) -> Floats | None:
-    """None for an indefinite kernel of too many rows."""
+    """Explained variance ratios. None for an indefinite kernel with too many rows."""
     return None if isinstance(model, KernelModel) and model.trace is None else model.ratios
 
 
 def _table(rows: list[list[str]]) -> str:
-    """Names to the left, and numbers to the right. Rich's tables take a tenth of a small fit."""
+    """Left-align names and right-align numbers. Rich's tables cost a tenth of a small fit."""
     widths = [max(map(cell_len, cells)) for cells in itertools.zip_longest(*rows, fillvalue="")]
     lines = (
         [name + " " * (widths[0] - cell_len(name)), *map(str.rjust, numbers, widths[1:])]
@@ -143,16 +143,16 @@ def _variance_table(model: AnyModel) -> str:
     for i, name in enumerate(component_names(count)):
         if i < _MOST_COMPONENTS - 1 or i == count - 1:
             variance = model.variances[i]
-            shares = () if ratios is None else (ratios[i], ratios[: i + 1].sum())
+            fractions = () if ratios is None else (ratios[i], ratios[: i + 1].sum())
             sizes = (f"{variance:#.7g}".rstrip("."), f"{variance**0.5:#.7g}".rstrip("."))
-            rows.append([name, *sizes, *(f"{share:.2%}" for share in shares)])
+            rows.append([name, *sizes, *(f"{fraction:.2%}" for fraction in fractions)])
         elif i == _MOST_COMPONENTS - 1:
             rows.append(["..."])
     return _table(rows)
 
 
 def _direction_table(model: LinearModel, width: int) -> str:
-    """Of many columns, those that weigh most in the first components."""
+    """The first components' coefficients. Of many columns, only the largest contributors."""
     directions = model.components[: min(_MOST_DIRECTIONS, max(1, width // 9 - 3))]
     weights = model.variances[: len(directions)] @ directions**2
     shown = np.sort(np.argsort(-weights, kind="stable")[:_MOST_COLUMNS])
@@ -164,11 +164,11 @@ def _direction_table(model: LinearModel, width: int) -> str:
     return _table(rows)
 
 
-def _swamping(model: AnyModel) -> str | None:
+def _scaling_advice(model: AnyModel) -> str | None:
     if isinstance(model, KernelModel) or not (found := swamping_column(model)):
         return None
-    column, share = found
+    column, fraction = found
     return (
-        f"Column {column_names(model)[column]!r} alone holds {share:.1%} of the variance. "
+        f"Column {column_names(model)[column]!r} alone holds {fraction:.1%} of the variance. "
         "If the columns have different units, fit with --scale."
     )

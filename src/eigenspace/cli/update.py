@@ -60,7 +60,7 @@ def update(
         Option(min=1, metavar="R", help="Keep only so many directions.", rich_help_panel=_NEW),
     ] = None,
 ) -> None:
-    """Teach a model more rows, from files or from a pipe that may never end."""
+    """Update a model with more rows, from files or from a pipe that may never end."""
     from eigenspace.cli.checkpoints import Learner
     from eigenspace.cli.console import progress
     from eigenspace.cli.model_file import Saved, open_stream
@@ -107,7 +107,7 @@ def update(
 
 
 def _with(settings: Any, fixed_by: Path | None, **given: object) -> Any:
-    """`settings` with the options that were given, which must agree with a model that exists."""
+    """`settings` with the options that were given, which must match an existing model's."""
     given = {name: value for name, value in given.items() if value is not None}
     for name, value in given.items():
         if fixed_by and value != getattr(settings, name):

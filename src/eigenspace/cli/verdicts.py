@@ -1,4 +1,4 @@
-"""The rows that `eigenspace monitor` writes."""
+"""The output table of `eigenspace monitor`."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -42,15 +42,15 @@ def write_verdicts(
             tally.update(dict(words["verdict"].value_counts().iter_rows()))
             words = labelled(labels, words)
             numbers = np.insert(verdicts.values, [1, 2], verdicts.limits[:2], axis=1)
-            numbers[verdicts.incomplete & ~verdicts.alarms, ::2] = np.nan  # they would flatter
+            numbers[verdicts.incomplete & ~verdicts.alarms, ::2] = np.nan  # biased low
             shown = verdicts.alarms | verdicts.incomplete
             yield (words.filter(shown), numbers[shown]) if alarms_only else (words, numbers)
 
     with progress(source, "Judging", shown=path is not None):
         write_table(path, _NUMBERS, results())
-    share = tally["alarm"] / max(tally.total(), 1)
+    fraction = tally["alarm"] / max(tally.total(), 1)
     unsure = f", and {tally['incomplete']:,} more with missing values" * bool(tally["incomplete"])
-    note(f"Of {tally.total():,} rows, {tally['alarm']:,} raised an alarm ({share:.1%}){unsure}.")
+    note(f"Of {tally.total():,} rows, {tally['alarm']:,} raised an alarm ({fraction:.1%}){unsure}.")
 
 
 def _judged(
@@ -61,12 +61,12 @@ def _judged(
             if learner is None or source.is_repeating:
                 yield monitor.judge(block.cut(run)), labels[run]
                 continue
-            for verdicts, lesson in monitor.judge_and_learn(
+            for verdicts, accepted in monitor.judge_and_learn(
                 block.cut(run), from_alarms=from_alarms
             ):
                 rows = verdicts.block.rows
                 yield verdicts, labels[rows.start - block.start : rows.stop - block.start]
-                learner.add(lesson, up_to=rows.stop)
+                learner.add(accepted, up_to=rows.stop)
 
 
 def _words(verdicts: Verdicts, names: pl.Series) -> pl.DataFrame:
@@ -79,9 +79,9 @@ def _words(verdicts: Verdicts, names: pl.Series) -> pl.DataFrame:
     return pl.DataFrame([numbers, verdict, _CAUSES.gather(over @ (1, 2)), suspects])
 
 
-def _listed(names: pl.Series, columns: np.ndarray, shares: Floats) -> pl.Series:
+def _listed(names: pl.Series, columns: np.ndarray, contributions: Floats) -> pl.Series:
     """Such as "flow 61% | level 20%"."""
     listed = names.gather(columns.ravel()) + " "
-    percents = pl.Series(np.rint(100 * shares.ravel()).astype(int))
+    percents = pl.Series(np.rint(100 * contributions.ravel()).astype(int))
     listed = (listed + percents.cast(pl.String) + "%").set(percents == 0, None)
     return listed.reshape(columns.shape).arr.join(" | ")

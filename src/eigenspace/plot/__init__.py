@@ -2,7 +2,7 @@
 
 Each function takes a fitted estimator with its rows `X` and the keywords of its `report`, such as
 `labels`; or else a `Report`, which saves a pass over the rows for each figure. It draws on `ax`,
-or on a new figure, and returns the axes. Components count from 1, as their names do.
+or on a new figure, and returns the axes. Components are numbered from 1, as in PC1.
 """
 
 from collections.abc import Sequence
@@ -33,13 +33,13 @@ __all__ = [
 
 
 def scree(model: Any, X: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """Each component's share of the variance, with the thresholds of the rules. `X` is optional."""
+    """Each component's fraction of the variance, with the rules' thresholds. `X` is optional."""
     chart = charts.scree(_report(model, X, options).analysis)
     return Painter(_axes(ax), chart).paint()
 
 
 def cumulative(model: Any, X: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """The share of the variance, and the information ratio, against k. `X` is optional."""
+    """The cumulative explained variance and the information ratio against k. `X` is optional."""
     chart = charts.cumulative(_report(model, X, options).analysis)
     return Painter(_axes(ax), chart).paint()
 
@@ -97,9 +97,9 @@ def loadings(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """The largest loadings of a component as bars, or those of spectra as a curve for each."""
+    """The largest loadings of a component as bars, or for spectra one curve per component."""
     analysis = _report(model, X, options).analysis
-    wanted = _places(
+    wanted = _indices(
         components if isinstance(components, Sequence) else [components], analysis.rank
     )
     if along := abscissa(analysis.linear):
@@ -119,7 +119,7 @@ def outlier_map(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """Each row's √T² against its √SPE, with their 99% limits and the names of the farthest."""
+    """Each row's √T² against its √SPE, with their 99% limits and the worst outliers named."""
     report = _report(model, X, options)
     return _paint_rows(ax, charts.outlier_map(report.analysis), report, color_by)
 
@@ -132,7 +132,7 @@ def geometry(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """For two or three columns: the cloud, its axes and the errors of the projection."""
+    """For two or three columns: the points, the principal axes and the projection errors."""
     report = _report(model, X, options)
     return _paint_rows(ax, _geometry(report.analysis), report, color_by)
 
@@ -144,7 +144,7 @@ def eigen_images(model: Any, X: Any = None, *, ax: Axes | None = None, **options
 
 
 def reconstructions(model: Any, X: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
-    """Some of the images, rebuilt from more and more components."""
+    """A few of the images, reconstructed from increasing numbers of components."""
     gallery = images.reconstructions(_report(model, X, options).analysis)
     return paint_gallery(_axes(ax), gallery)
 
@@ -163,12 +163,12 @@ def _report(model: Any, X: Any, options: dict[str, Any]) -> Report:
 def _axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
-    from matplotlib import pyplot  # which chooses a backend, so only if a figure is needed
+    from matplotlib import pyplot  # imported late, because pyplot chooses a backend
 
     return pyplot.subplots(layout="constrained")[1]
 
 
-def _places(components: Sequence[int], most: int) -> list[int]:
+def _indices(components: Sequence[int], most: int) -> list[int]:
     if not components or not all(is_count(c) and 1 <= c <= most for c in components):
         raise invalid("components", components, f"numbers from 1 to {most}")
     return [component - 1 for component in components]
@@ -177,7 +177,7 @@ def _places(components: Sequence[int], most: int) -> list[int]:
 def _plane(components: tuple[int, int], chart: Chart) -> tuple[int, int]:
     if not isinstance(components, Sequence) or len(components) != 2:
         raise invalid("components", components, "a pair such as (1, 2)")
-    across, up = _places(components, len(chart.axes))
+    across, up = _indices(components, len(chart.axes))
     return across, up
 
 

@@ -1,4 +1,4 @@
-"""Charts and galleries on Matplotlib axes."""
+"""Draws the charts and galleries of `report.marks` on Matplotlib axes."""
 
 from typing import Any
 
@@ -31,17 +31,21 @@ _LINES: dict[str, dict[str, Any]] = {
     "hair": {"linewidth": 0.6},
     "beaded": {"linewidth": 1.5, "marker": "o", "markersize": 3.5},
 }
-_TURN, _TILT = 0.6, 0.42
+_AZIMUTH, _ELEVATION = 0.6, 0.42
 _OBLIQUE = np.array(
     [
-        [np.cos(_TURN), np.sin(_TURN), 0],
-        [-np.sin(_TURN) * np.sin(_TILT), np.cos(_TURN) * np.sin(_TILT), np.cos(_TILT)],
+        [np.cos(_AZIMUTH), np.sin(_AZIMUTH), 0],
+        [
+            -np.sin(_AZIMUTH) * np.sin(_ELEVATION),
+            np.cos(_AZIMUTH) * np.sin(_ELEVATION),
+            np.cos(_ELEVATION),
+        ],
     ]
 )
 
 
 class Painter:
-    """Draws the `plane` of a chart. One with rows needs their `names` and a `colouring`."""
+    """Draws two axes (`plane`) of a chart. A scatter plot needs row `names` and a `colouring`."""
 
     def __init__(
         self,
@@ -82,9 +86,9 @@ class Painter:
                 ax.scatter(centre[0], centre[1], s=90, edgecolors=INK, zorder=3, **style)
                 self._labels.add(group.name, centre, np.pi / 2, color=INK, fontweight="bold")
                 if self._ellipses and group.spread is not None:
-                    ring = centre + _ring(self._view @ group.spread @ self._view.T)
-                    ax.plot(*ring.T, color=group.colour, linewidth=0.8, alpha=0.7)
-        self._legend[:0] = entries  # right below their title
+                    ellipse = centre + _ellipse(self._view @ group.spread @ self._view.T)
+                    ax.plot(*ellipse.T, color=group.colour, linewidth=0.8, alpha=0.7)
+        self._legend[:0] = entries  # directly below the legend's title
         self._labels.avoid(at)
         for row in dots.named:
             self._labels.add(self._names[row], at[row], np.pi / 2, rank=1, color=SOFT)
@@ -116,9 +120,9 @@ class Painter:
     def _rule(self, rule: Rule) -> None:
         ax = self._ax
         (ax.axhline if rule.axis else ax.axvline)(rule.value, color=GREY, linestyle="--", lw=0.9)
-        place = (0, rule.value) if rule.axis else (rule.value, 0)
+        position = (0, rule.value) if rule.axis else (rule.value, 0)
         transform = ax.get_yaxis_transform() if rule.axis else ax.get_xaxis_transform()
-        self._labels.add(rule.name, place, np.pi / 4, xycoords=transform, color=SOFT)
+        self._labels.add(rule.name, position, np.pi / 4, xycoords=transform, color=SOFT)
 
     def _frame(self, across: Axis, up: Axis) -> None:
         ax, frame = self._ax, self._chart.frame
@@ -151,12 +155,12 @@ class Painter:
             ax.set_axis_off()
 
     def _add_legend(self) -> None:
-        """Names are set last, or a leading `_` would drop one."""
+        """Names are set afterwards, because Matplotlib drops entries that start with `_`."""
         handles, names = zip(*self._legend, strict=True)
         is_beside = self._colouring is not None or self._chart.frame == "circle"
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_beside else {"loc": "best"}
+        position = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_beside else {"loc": "best"}
         legend = self._ax.legend(
-            handles, [""] * len(names), frameon=False, fontsize="small", **place
+            handles, [""] * len(names), frameon=False, fontsize="small", **position
         )
         if self._colouring is not None:
             legend.set_title(self._colouring.title)
@@ -169,9 +173,9 @@ def paint_gallery(ax: Axes, gallery: Gallery) -> Axes:
     height, width = gallery.rows[0][0].pixels.shape[:2]
     top, tall = 0.0, height / width
     for row in gallery.rows:
-        for i, picture in enumerate(row):
-            ax.imshow(picture.pixels, extent=(1.08 * i, 1.08 * i + 1, top + tall, top))
-            caption = picture.caption.replace(" (", "\n(")
+        for i, image in enumerate(row):
+            ax.imshow(image.pixels, extent=(1.08 * i, 1.08 * i + 1, top + tall, top))
+            caption = image.caption.replace(" (", "\n(")
             ax.text(
                 1.08 * i + 0.5, top + tall + 0.04, caption, ha="center", va="top", size="x-small"
             )
@@ -186,7 +190,7 @@ def _angle(step: Floats) -> float:
     return float(np.arctan2(step[1], step[0]))
 
 
-def _ring(spread: Floats) -> Floats:
+def _ellipse(spread: Floats) -> Floats:
     values, vectors = np.linalg.eigh(spread)
     angles = np.linspace(0, 2 * np.pi, 73)
     return np.asarray(

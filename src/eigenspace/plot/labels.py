@@ -1,4 +1,4 @@
-"""Names beside points, placed anew at each drawing so that they never overlap."""
+"""Text labels next to points, repositioned at every draw so that they never overlap."""
 
 from typing import Any
 
@@ -11,13 +11,13 @@ from matplotlib.text import Text
 from eigenspace.backend.arrays import Floats
 from eigenspace.report.marks import GREY
 
-AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # `$` in a name is no formula
-_TURNS = np.radians([0, 30, -30, 60, -60, 90, -90, 120, -120, 150, -150, 180])
-_REACHES = np.array([4, 13, 24, 36])  # points
+AS_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # `$` in a name is not math
+_ANGLES = np.radians([0, 30, -30, 60, -60, 90, -90, 120, -120, 150, -150, 180])
+_DISTANCES = np.array([4, 13, 24, 36])  # points
 
 
 class Labels(Artist):
-    """Each takes the least crowded free spot near its point. One that finds none is hidden."""
+    """Puts each label in the least crowded free spot near its point, or hides it if none is."""
 
     def __init__(self, ax: Axes):
         super().__init__()
@@ -29,7 +29,7 @@ class Labels(Artist):
         ax.add_artist(self)
 
     def add(self, text: str, point: Any, angle: float, rank: int = 0, **style: Any) -> None:
-        """`angle` is the side that it prefers. Lower ranks choose first."""
+        """`angle` is the preferred direction from the point. Lower ranks are placed first."""
         style.setdefault("xycoords", self._ax.transData)
         label = self._ax.annotate(
             text,
@@ -60,20 +60,22 @@ class Labels(Artist):
             label.set_visible(True)
             size = Text.get_window_extent(label, renderer).size
             half = np.divide(size, 2) + unit
-            reaches = _REACHES[: 2 if rank else None, None, None]
-            towards = np.column_stack([np.cos(angle + _TURNS), np.sin(angle + _TURNS)])
-            offsets = (unit * reaches * towards + half * np.clip(2 * towards, -1, 1)).reshape(-1, 2)
+            distances = _DISTANCES[: 2 if rank else None, None, None]
+            towards = np.column_stack([np.cos(angle + _ANGLES), np.sin(angle + _ANGLES)])
+            offsets = (unit * distances * towards + half * np.clip(2 * towards, -1, 1)).reshape(
+                -1, 2
+            )
             spots = (points[i] + offsets)[:, None]
-            costs = (reaches[:, 0] / 3 + np.abs(_TURNS) / 1.5).ravel()
+            costs = (distances[:, 0] / 3 + np.abs(_ANGLES) / 1.5).ravel()
             costs += 1.5 * np.minimum((np.abs(spots - crowd) < half).all(axis=2).sum(axis=1), 4)
             away = np.linalg.norm(np.maximum(np.abs(spots - points) - half, 0), axis=2)
-            costs += 6 * (away.min(axis=1) < away[:, i])  # it would seem to name another point
+            costs += 6 * (away.min(axis=1) < away[:, i])  # penalize being nearer another point
             blocked = (np.abs(spots - taken[:, :2]) < half + taken[:, 2:]).all(axis=2).any(axis=1)
             blocked |= ((spots - half < frame.min) | (spots + half > frame.max)).any(axis=(1, 2))
             best = int(np.where(blocked, np.inf, costs).argmin())
             label.set_visible(not blocked[best])
             label.xyann = tuple(offsets[best] / unit)
             assert label.arrow_patch is not None
-            label.arrow_patch.set_visible(best >= len(_TURNS))
+            label.arrow_patch.set_visible(best >= len(_ANGLES))
             if not blocked[best]:
                 taken = np.vstack([taken, [*spots[best, 0], *half]])

@@ -1,1 +1,1 @@
-"""Figures and the HTML page."""
+"""The report: its findings, the data of its figures, and the HTML page."""

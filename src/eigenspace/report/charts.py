@@ -1,4 +1,4 @@
-"""The numbers of each figure, for Matplotlib and for the page alike."""
+"""Builds each figure as a `Chart`, which both Matplotlib and the HTML page can draw."""
 
 from collections.abc import Sequence
 
@@ -28,18 +28,20 @@ from eigenspace.report.marks import (
 )
 
 _FEWEST_BARS, _MOST_BARS = 15, 60
-_DWARFING = 30
+_LOG_SCALE_RATIO = 30
 _MOST_ARROWS = 20
 _MOST_LOADINGS = 15
-_MOST_NAMED = 50  # rows, up to which all get their names
+_MOST_NAMED = 50  # with at most this many rows, all are labelled
 _THRESHOLD_COLOURS = {"parallel": ORANGE, "gavish-donoho": PALETTE[2], "kaiser": GREY}
 
 
 def scree(analysis: Analysis) -> Chart:
-    """On a logarithmic scale if the first bar would dwarf those among which the rules decide."""
+    """Uses a log scale if the first eigenvalue is far larger than those near the cut-off."""
     values, kept = analysis.values, analysis.n_meaningful
     values = values[: min(max(_FEWEST_BARS, kept + 5), _MOST_BARS)]
-    is_log = bool(len(values) > 3 and 0 < _DWARFING * values[:-1][: kept + 1][-1] < values[0])
+    is_log = bool(
+        len(values) > 3 and 0 < _LOG_SCALE_RATIO * values[:-1][: kept + 1][-1] < values[0]
+    )
     values = values[values > 0] if is_log else values
     factor = 100 / analysis.total if analysis.total else 1.0
     numbers, sizes = np.arange(1.0, len(values) + 1), factor * values
@@ -56,7 +58,7 @@ def scree(analysis: Analysis) -> Chart:
         if opinion.thresholds is not None:
             heights = factor * opinion.thresholds[: len(values)]
             at = np.column_stack([numbers[: len(heights)], heights])
-            at = at[at[:, 1] > sizes[-1] / _DWARFING] if is_log else at
+            at = at[at[:, 1] > sizes[-1] / _LOG_SCALE_RATIO] if is_log else at
             line = Line(at, _THRESHOLD_COLOURS[opinion.rule], "dashed", opinion.title)
             marks += [line] * bool(len(at))
             caption = "A rule keeps the components until the first that fails to clear its line."
@@ -68,8 +70,8 @@ def scree(analysis: Analysis) -> Chart:
 def cumulative(analysis: Analysis) -> Chart:
     count = min(len(analysis.values), max(_FEWEST_BARS, 3 * analysis.kept))
     numbers = np.arange(1.0, count + 1)
-    shares = 100 * np.cumsum(analysis.values) / (analysis.total or analysis.values.sum())
-    curves = [(shares, BLUE, "variance")]
+    percents = 100 * np.cumsum(analysis.values) / (analysis.total or analysis.values.sum())
+    curves = [(percents, BLUE, "variance")]
     if analysis.is_linear:
         low = analysis.information[0]
         curves.append(
@@ -101,7 +103,7 @@ def scores(analysis: Analysis) -> Chart:
 
 
 def biplot(analysis: Analysis) -> Chart:
-    """The arrows are the columns' own axes, projected as the rows are, at one common length."""
+    """The arrows are the columns' unit vectors, projected like the rows and scaled alike."""
     _require_plane(analysis)
     at = analysis.survey.drawn.scores
     arrows = analysis.linear.components[: analysis.shown].T
@@ -131,9 +133,9 @@ def loading_bars(analysis: Analysis, component: int) -> Chart:
     values = _loadings(analysis, component)
     shown = np.argsort(-np.abs(values), kind="stable")[:_MOST_LOADINGS]
     shown = shown[np.argsort(-values[shown], kind="stable")]
-    sizes, places = values[shown], np.arange(len(shown), dtype=np.float64)
+    sizes, positions = values[shown], np.arange(len(shown), dtype=np.float64)
     marks = tuple(
-        Bars(places[side], sizes[side], colour, lying=True)
+        Bars(positions[side], sizes[side], colour, lying=True)
         for side, colour in ((sizes >= 0, BLUE), (sizes < 0, ORANGE))
     )
     names = tuple(plain(analysis.column_names[column], 40) for column in shown)
@@ -173,7 +175,7 @@ def mean_curve(analysis: Analysis, along: Abscissa) -> Chart:
 
 
 def outlier_map(analysis: Analysis) -> Chart:
-    """Roots, since a few far rows would otherwise press the others into a corner."""
+    """Plots square roots, or a few extreme rows would squeeze the others into a corner."""
     unusual, drawn = analysis.unusual, analysis.survey.drawn
     named = tuple(np.searchsorted(drawn.numbers, unusual.rows.numbers).tolist())
     limits, far = unusual.limits, Axis("Score distance, √T²", "size")
@@ -195,11 +197,11 @@ def component_title(analysis: Analysis, component: int) -> str:
     return f"PC{component + 1} ({percent(analysis.values[component] / analysis.total)})"
 
 
-def percent(share: float) -> str:
-    """Never rounded to all or nothing."""
-    if 0 < share < 0.0005 or 0.9995 <= share < 1 - 1e-12:
-        return "under 0.1%" if share < 0.5 else "over 99.9%"
-    return f"{share:.1%}".replace("100.0", "100")
+def percent(fraction: float) -> str:
+    """Format as a percentage, without rounding to exactly 0% or 100%."""
+    if 0 < fraction < 0.0005 or 0.9995 <= fraction < 1 - 1e-12:
+        return "under 0.1%" if fraction < 0.5 else "over 99.9%"
+    return f"{fraction:.1%}".replace("100.0", "100")
 
 
 def _component_axes(analysis: Analysis) -> tuple[Axis, ...]:
@@ -221,7 +223,7 @@ def _loadings(analysis: Analysis, component: int) -> Floats:
 
 
 def _named_rows(analysis: Analysis) -> tuple[int, ...]:
-    """All of a few rows, from the outside in, or else those at the ends of the first components."""
+    """The rows to label: all if they are few, outermost first, else the extremes of PC1 and PC2."""
     at = analysis.survey.drawn.scores
     if len(at) <= _MOST_NAMED:
         return tuple(np.argsort(-np.linalg.norm(at[:, :2], axis=1), kind="stable").tolist())
@@ -230,7 +232,7 @@ def _named_rows(analysis: Analysis) -> tuple[int, ...]:
 
 
 def _arrows(tips: Floats, names: Sequence[str], colour: str, most: int) -> Arrows:
-    """Only the columns that are among the longest in some plane are carried."""
+    """Keeps only the arrows that are among the `most` longest for some pair of components."""
     squares = (tips**2).T
     planes = zip(*np.triu_indices(len(squares), 1), strict=True)
     longest = [np.argsort(-squares[i] - squares[j], kind="stable")[:most] for i, j in planes]

@@ -1,4 +1,4 @@
-"""The rows that are drawn: their names, and the ways to colour them."""
+"""The points of the scatter plots: their names, and the ways to colour them."""
 
 import numpy as np
 
@@ -12,11 +12,11 @@ from eigenspace.report.marks import BLUE, PALE, PALETTE, RAMP, Cloud, Colouring,
 _MOST_COLOURINGS = 8
 _LONGEST_NAME = 40
 _FEWEST_FOR_ELLIPSE, _MOST_ELLIPSES = 5, 6
-_HOLDS_95 = -2 * np.log(0.05)  # the squared radius of a standard normal pair
+_CHI2_95 = -2 * np.log(0.05)  # the 95% quantile of χ² with 2 degrees of freedom
 
 
 def cloud_of(analysis: Analysis, tables: Tables) -> Cloud:
-    """Labels of a few categories come first, then numbers, then labels of many."""
+    """Colourings are ordered: labels with few categories, numeric labels, then the other labels."""
     drawn, categories = analysis.survey.drawn, tables.category_labels
     few = [label for label in categories if len(label.weights) <= len(PALETTE)]
     labels = list(dict.fromkeys([*few, *tables.numeric_labels, *categories]))[:_MOST_COLOURINGS]
@@ -26,7 +26,7 @@ def cloud_of(analysis: Analysis, tables: Tables) -> Cloud:
         else _by_size(plain(label.name), label.numbers(drawn.labels[label.name]))
         for label in labels
     ]
-    if not analysis.is_linear and drawn.values.shape[1]:  # it shows how the kernel bends
+    if not analysis.is_linear and drawn.values.shape[1]:  # shows the kernel's nonlinearity
         colourings.append(_by_size("PC1", drawn.scores[:, 0]))
     colourings.append(Colouring("", (Group("", BLUE, 0, np.arange(len(drawn.numbers))),)))
     names = tuple(plain(name, _LONGEST_NAME) for name in tables.row_names(drawn))
@@ -39,24 +39,24 @@ def _by_category(analysis: Analysis, label: Supplement) -> Colouring:
     is_sampled = np.isin(np.arange(len(cells)), drawn.sampled())
     is_whole = len(names) <= len(PALETTE)
     groups = []
-    for i, place in enumerate(label.commonest(len(PALETTE) if is_whole else 7)):
-        rows = np.flatnonzero(cells.eq_missing(names[place]))
-        even = rows[is_sampled[rows]]  # the extreme rows that are drawn as well would swell it
+    for i, index in enumerate(label.commonest(len(PALETTE) if is_whole else 7)):
+        rows = np.flatnonzero(cells.eq_missing(names[index]))
+        even = rows[is_sampled[rows]]  # the added extreme rows would inflate the ellipse
         spread = None
         if len(even) >= _FEWEST_FOR_ELLIPSE and analysis.shown > 1 and len(names) <= _MOST_ELLIPSES:
-            spread = _HOLDS_95 * np.cov(drawn.scores[even].T, aweights=drawn.weights[even])
-        name = plain(names[place], _LONGEST_NAME)
-        groups.append(Group(name, PALETTE[i], i % 4, rows, means[place], spread))
+            spread = _CHI2_95 * np.cov(drawn.scores[even].T, aweights=drawn.weights[even])
+        name = plain(names[index], _LONGEST_NAME)
+        groups.append(Group(name, PALETTE[i], i % 4, rows, means[index], spread))
     rest = "missing" if is_whole else f"{len(names) - len(groups):,} others"
     rest += " or missing" * (not is_whole and cells.has_nulls())
     return Colouring(plain(label.name), _with_rest(groups, len(cells), rest))
 
 
 def _by_size(title: str, values: Floats) -> Colouring:
-    """Classes of about equally many rows."""
+    """Colour by quantile bins, which hold about equally many rows."""
     known = values[~np.isnan(values)]
-    shares = np.arange(len(RAMP)) / len(RAMP)
-    starts = np.unique(np.quantile(known, shares, method="lower")) if len(known) else known
+    fractions = np.arange(len(RAMP)) / len(RAMP)
+    starts = np.unique(np.quantile(known, fractions, method="lower")) if len(known) else known
     classes = np.where(np.isnan(values), -1, np.searchsorted(starts, values, side="right") - 1)
     shades = np.linspace(0, len(RAMP) - 1, len(starts)).round().astype(int)
     digits = next(
@@ -65,12 +65,12 @@ def _by_size(title: str, values: Floats) -> Colouring:
     groups = []
     for i, shade in enumerate(shades):
         rows = np.flatnonzero(classes == i)
-        ends = (_spelled(end, digits) for end in (values[rows].min(), values[rows].max()))
+        ends = (_formatted(end, digits) for end in (values[rows].min(), values[rows].max()))
         groups.append(Group(" to ".join(dict.fromkeys(ends)), RAMP[shade], 0, rows))
     return Colouring(title, _with_rest(groups, len(values), "missing"))
 
 
-def _spelled(value: float, digits: int) -> str:
+def _formatted(value: float, digits: int) -> str:
     text = f"{value:.0f}" if 10**digits <= abs(value) < 1e15 else f"{value:.{digits}g}"
     return text.replace("-", "−")
 

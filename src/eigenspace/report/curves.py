@@ -1,4 +1,4 @@
-"""Columns that lie along an axis, such as the wavelengths of a spectrum."""
+"""Detects columns that sample a curve, such as a spectrum, and downsamples long curves."""
 
 import re
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from eigenspace.backend.arrays import Floats
 from eigenspace.models.linear import LinearModel
 
 _FEWEST = 20
-_ROUGHEST = 0.1  # squared steps over the variance along the curve. Unrelated columns give 2.
+_ROUGHEST = 0.1  # mean squared difference / variance of the loadings. Unrelated columns give 2.
 _BUCKETS = 600
 _POSITION = re.compile(r"([^\d+-]{0,12})([-+]?\d{1,15}(?:[.,]\d+)?)\s*(\D{0,8}|cm-1)")
 
@@ -20,7 +20,7 @@ class Abscissa(NamedTuple):
 
 
 def abscissa(model: LinearModel) -> Abscissa | None:
-    """By names such as 900nm or 4000.5. Mere counting, as in x1, x2, needs smooth loadings too."""
+    """The x-axis given by names such as 900nm or 4000.5. For x1, x2, …, PC1 must be smooth too."""
     if model.n_columns < _FEWEST or model.image_shape:
         return None
     found = Abscissa("Column", np.arange(1.0, model.n_columns + 1))
@@ -42,7 +42,7 @@ def abscissa(model: LinearModel) -> Abscissa | None:
 
 
 def thinned(places: Floats, values: Floats) -> Floats:
-    """The points of a curve, or of a long one the lowest and the highest of each short stretch."""
+    """The points of a curve. A long one is reduced to the minimum and maximum of each bucket."""
     picks = np.arange(len(values))
     if len(values) > 2 * _BUCKETS:
         parts = np.array_split(picks, _BUCKETS)

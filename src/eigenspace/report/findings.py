@@ -1,4 +1,4 @@
-"""What the analysis found, in plain words. Every statement rests on all rows."""
+"""The report's findings as sentences. Each is computed from all rows, not from a sample."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,13 +17,13 @@ from eigenspace.report.curves import abscissa
 
 NAME = re.compile("\u2068(.*?)\u2069")  # Unicode's isolates, which `plain` keeps out of names
 _MOST_COMPONENTS, _MOST_LISTED, _MOST_DRIVERS, _MOST_ROWS = 4, 6, 5, 3
-_TELLING_ETA2, _TELLING_CORRELATION = 0.2, 0.45
+_NOTABLE_ETA2, _NOTABLE_CORRELATION = 0.2, 0.45
 _DOMINANT_ROW = 0.3
 
 
 class Finding(NamedTuple):
     topic: str
-    marked: str  # with the names from the data set off
+    marked: str  # names from the data are wrapped in Unicode isolates (see `NAME`)
 
     @property
     def text(self) -> str:
@@ -39,7 +39,7 @@ def findings(analysis: Analysis, tables: Tables) -> list[Finding]:
     for i in range(0 if is_arbitrary else min(analysis.kept, _MOST_COMPONENTS)):
         found[component_title(analysis, i)] = _component(analysis, tables, i)
     if not is_arbitrary:
-        found["Further down"] = _passed_over(analysis, tables)
+        found["Further down"] = _later_components(analysis, tables)
         found["Near ties"] = _ties(analysis)
     if analysis.is_linear:
         found["Unusual rows"] = _unusual(analysis, tables)
@@ -48,18 +48,16 @@ def findings(analysis: Analysis, tables: Tables) -> list[Finding]:
 
 
 def blame(analysis: Analysis, row: int) -> str:
-    """The columns that have most to do with one of the unusual rows."""
+    """The columns that contribute most to one outlier, as text."""
     model, unusual = analysis.linear, analysis.unusual
-    shares = unusual.shares[row]
-    deviations = model.standardizer.scale * np.sqrt(model.standardizer.variances)
-    top = np.argsort(-shares, kind="stable")[:3]
+    contributions = unusual.shares[row]
+    stds = model.standardizer.scale * np.sqrt(model.standardizer.variances)
+    top = np.argsort(-contributions, kind="stable")[:3]
     parts = []
-    for column in top[shares[top] >= shares.max() / 3]:
+    for column in top[contributions[top] >= contributions.max() / 3]:
         step = unusual.rows.values[row, column] - model.mean[column]
-        size = (
-            f", {signed(step / deviations[column], '+.1f')}\u00a0SD" if deviations[column] else ""
-        )
-        parts.append(f"{named(analysis.column_names[column])} ({shares[column]:.0%}{size})")
+        size = f", {signed(step / stds[column], '+.1f')}\u00a0SD" if stds[column] else ""
+        parts.append(f"{named(analysis.column_names[column])} ({contributions[column]:.0%}{size})")
     return ", ".join(parts)
 
 
@@ -146,16 +144,16 @@ def _data(analysis: Analysis) -> Iterator[str]:
 def _how_many(analysis: Analysis) -> Iterator[str]:
     kept, total = analysis.kept, analysis.total
     first = f"{the_first(kept).capitalize()} keep{'s' * (kept == 1)}"
-    share = (
+    sentence = (
         f"{first} {percent(analysis.values[:kept].sum() / total)} of the variance" if total else ""
     )
     if not analysis.is_linear:
-        yield f"{share} in the kernel's feature space." if total else ""
+        yield f"{sentence} in the kernel's feature space." if total else ""
         yield "The usual rules do not hold for kernels: look for a drop in the scree plot."
         return
     advice = analysis.advice
     if analysis.n_meaningful:
-        yield f"{share}."
+        yield f"{sentence}."
     best = advice.recommended
     if analysis.count and (
         best.n_components > kept if best.at_least else best.n_components != kept
@@ -170,31 +168,31 @@ def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
     yield from _drivers(analysis, tables, i)
     survey = analysis.survey
     n = survey.n_rows
-    telling = [
+    notable = [
         label
         for label in tables.category_labels
-        if label.explained[i] > max(_TELLING_ETA2, (len(label.weights) + 8) / n * 1.5)
+        if label.explained[i] > max(_NOTABLE_ETA2, (len(label.weights) + 8) / n * 1.5)
     ]
-    for label in sorted(telling, key=lambda label: -label.explained[i])[:1]:
+    for label in sorted(notable, key=lambda label: -label.explained[i])[:1]:
         low, high = (named(label.categories[c]) for c in np.argsort(label.means[:, i])[[0, -1]])
         yield (
             f"{named(label.name)} accounts for {label.explained[i]:.0%} of it, with {high} highest "
             f"and {low} lowest."
         )
-    followers = [
+    correlated = [
         f"{named(label.name)} (r = {signed(label.correlations[i])})"
         for label in tables.numeric_labels
-        if _follows(label, tables, i, n)
+        if _is_correlated(label, tables, i, n)
     ]
-    if followers:
-        yield f"Outside the fit, it is correlated with {_listed(followers, len(followers))}."
+    if correlated:
+        yield f"Outside the fit, it is correlated with {_listed(correlated, len(correlated))}."
     scores, names = survey.drawn.scores[:, i], tables.row_names(survey.drawn)
     if tables.naming:
         high, low = named(names[scores.argmax()]), named(names[scores.argmin()])
         yield f"{high} scores highest and {low} lowest."
-    pulls = survey.drawn.weights * scores**2 / (survey.squares[i] or 1)
-    if n >= 20 and pulls.max() > _DOMINANT_ROW:
-        yield f"Take care: {named(names[pulls.argmax()])} alone supplies {pulls.max():.0%} of it."
+    by_row = survey.drawn.weights * scores**2 / (survey.squares[i] or 1)
+    if n >= 20 and by_row.max() > _DOMINANT_ROW:
+        yield f"Take care: {named(names[by_row.argmax()])} alone supplies {by_row.max():.0%} of it."
 
 
 def _drivers(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
@@ -235,8 +233,8 @@ def _drivers(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
     yield f"It {', and '.join(clauses)}."
     if n_close := int(np.sum(np.abs(weights[strong[len(top) :]]) > 0.85 * abs(weights[top[-1]]))):
         yield f"It draws almost as much on {counted(n_close, 'more column')}."
-    elif analysis.is_linear and (share := float(np.sum(weights[top] ** 2))) < 0.5:
-        yield f"These give {percent(share)} of it, and the rest is spread over other columns."
+    elif analysis.is_linear and (fraction := float(np.sum(weights[top] ** 2))) < 0.5:
+        yield f"These give {percent(fraction)} of it, and the rest is spread over other columns."
 
 
 def _ties(analysis: Analysis) -> Iterator[str]:
@@ -257,21 +255,21 @@ def _ties(analysis: Analysis) -> Iterator[str]:
     yield "Another sample could mix their directions, so read them together, not one by one."
 
 
-def _passed_over(analysis: Analysis, tables: Tables) -> Iterator[str]:
-    """A small component may be the one that tells of a label."""
+def _later_components(analysis: Analysis, tables: Tables) -> Iterator[str]:
+    """Report labels that correlate best with a later component than those described."""
     first, n = min(analysis.kept, _MOST_COMPONENTS), analysis.survey.n_rows
     for label in tables.numeric_labels[:_MOST_LISTED]:
         sizes = np.nan_to_num(np.abs(label.correlations))
-        if (i := int(sizes.argmax())) >= first and _follows(label, tables, i, n):
+        if (i := int(sizes.argmax())) >= first and _is_correlated(label, tables, i, n):
             yield (
                 f"{named(label.name)} follows PC{i + 1} (r = {signed(label.correlations[i])}) more "
                 "closely than it does any component above."
             )
 
 
-def _follows(label: Supplement, tables: Tables, i: int, n_rows: int) -> bool:
-    """Whether a numeric label goes with a component, by far more than chance."""
-    least = max(_TELLING_CORRELATION, 3 / n_rows**0.5)
+def _is_correlated(label: Supplement, tables: Tables, i: int, n_rows: int) -> bool:
+    """Whether a numeric label correlates with a component far more than by chance."""
+    least = max(_NOTABLE_CORRELATION, 3 / n_rows**0.5)
     return bool(abs(label.correlations[i]) > least) and label not in tables.category_labels
 
 
@@ -293,7 +291,7 @@ def _unusual(analysis: Analysis, tables: Tables) -> Iterator[str]:
     how = "follows the common pattern to an extreme", "breaks the common pattern"
     first = f"The farthest out is {named(names[0])}, which {how[excess[0].argmax()]}"
     column = int(unusual.shares[0].argmax())
-    is_telling = bool(unusual.shares[0, column] >= 0.2) and analysis.model.n_columns > 1
-    yield first + f", most of all in {named(analysis.column_names[column])}" * is_telling + "."
+    is_notable = bool(unusual.shares[0, column] >= 0.2) and analysis.model.n_columns > 1
+    yield first + f", most of all in {named(analysis.column_names[column])}" * is_notable + "."
     if others := list(map(named, names[1:])):
         yield f"Next {'is' if len(others) == 1 else 'are'} {_listed(others)}."

@@ -1,4 +1,4 @@
-"""Two or three columns, where the cloud, its axes and the projections can be seen themselves."""
+"""The figure for data with two or three columns: points, principal axes and projections."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from eigenspace.models.linear import LinearModel
 from eigenspace.report.marks import GREY, INK, ORANGE, PALE, Axis, Chart, Dots, Line, Mark
 
 _MOST_ERRORS = 200
-_REACH = 2  # deviations, to either side
+_REACH = 2  # standard deviations to either side
 
 
 def has_geometry(analysis: Analysis) -> bool:
@@ -21,7 +21,7 @@ def has_geometry(analysis: Analysis) -> bool:
 
 
 def geometry(analysis: Analysis) -> Chart:
-    """In the model's own units, since only there are the projections at right angles."""
+    """Drawn in the model's scaled units, because only there are the projections orthogonal."""
     model, drawn = analysis.model, analysis.survey.drawn
     if not has_geometry(analysis):
         raise ValueError(f"This figure needs 2 or 3 columns, and there are {model.n_columns:,}.")
@@ -29,14 +29,14 @@ def geometry(analysis: Analysis) -> Chart:
     z = (drawn.values - model.mean) / column_scales(model)
     centre = model.mean if is_flat and not is_scaled else np.zeros(model.n_columns)
     names = [plain(name, 40) for name in analysis.column_names]
-    marks: list[Mark] = [] if is_flat else _stage(z, names)
+    marks: list[Mark] = [] if is_flat else _floor_and_axes(z, names)
     caption = "The rows in their own columns. A kernel's components are curved, so none is drawn."
     if isinstance(model, LinearModel):
         count = min(analysis.kept, model.n_columns - 1)
         onto = "PC1" if count == 1 else "the plane of PC1 and PC2"
         few = z[drawn.sampled(_MOST_ERRORS)]
-        feet = few @ model.components[:count].T @ model.components[:count]
-        marks.append(Line(centre + _strokes(few, feet), ORANGE, "hair", "projection error"))
+        projected = few @ model.components[:count].T @ model.components[:count]
+        marks.append(Line(centre + _segments(few, projected), ORANGE, "hair", "projection error"))
         axes = _REACH * model.loadings.T[: analysis.rank]
         if count == 2:
             corners = 1.2 * np.array([[1, 1], [1, -1], [-1, -1], [-1, 1], [1, 1]]) @ axes[:2]
@@ -62,8 +62,8 @@ def geometry(analysis: Analysis) -> Chart:
     )
 
 
-def _stage(z: Floats, names: list[str]) -> list[Mark]:
-    """A round floor, which looks the same at every turn, with the directions of the columns."""
+def _floor_and_axes(z: Floats, names: list[str]) -> list[Mark]:
+    """The column axes of a 3D view, on a round floor that looks the same at every rotation."""
     radius = np.hypot(z[:, 0], z[:, 1]).max() or np.abs(z).max()
     low, high = z[:, 2].min(), z[:, 2].max()
     angles = np.linspace(0, 2 * np.pi, 73)
@@ -77,5 +77,5 @@ def _stage(z: Floats, names: list[str]) -> list[Mark]:
     return [Line(floor, PALE), *spokes]
 
 
-def _strokes(starts: Floats, ends: Floats) -> Floats:
+def _segments(starts: Floats, ends: Floats) -> Floats:
     return np.stack([starts, ends, np.full_like(starts, np.nan)], 1).reshape(-1, starts.shape[1])

@@ -1,4 +1,4 @@
-"""The tables as the page shows them: cut to a readable size, spelled and shaded."""
+"""The tables of the HTML page: truncated to a readable size, formatted and shaded."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from eigenspace.report.findings import blame, counted, signed
 
 _MOST_VARIANCES = 12
 _MOST_ROWS = 30
-_ROTATED_CELLS = 100_000  # beyond, varimax would hold up the page
+_ROTATED_CELLS = 100_000  # with more loadings, varimax would delay the page
 
 
 class Cell(NamedTuple):
@@ -33,32 +33,32 @@ def variance_grid(analysis: Analysis, tables: Tables) -> Grid:
     table, kept = tables.variance, analysis.kept
     count = len(table.rows)
     first = count if count <= _MOST_VARIANCES + 3 else _MOST_VARIANCES
-    places = sorted({*range(first), kept - 1, min(kept, count - 1), count - 1})
-    spellers: dict[str, Callable[[int], str]] = {
+    indices = sorted({*range(first), kept - 1, min(kept, count - 1), count - 1})
+    formatters: dict[str, Callable[[int], str]] = {
         "Variance": lambda i: _sized(table.values[i, 0]),
-        "Share": lambda i: _share(table.values[i, 1]),
-        "Cumulative": lambda i: _share(table.values[i, 2]),
+        "Share": lambda i: _percentage(table.values[i, 1]),
+        "Cumulative": lambda i: _percentage(table.values[i, 2]),
     }
     is_tied = table["near_tie"] > 0
-    caption = "≈ marks a near tie with a neighbour." * bool(is_tied[places].any())
+    caption = "≈ marks a near tie with a neighbour." * bool(is_tied[indices].any())
     if analysis.is_linear:
         low, high = analysis.information
-        spellers["Information ratio"] = lambda i: " to ".join(
+        formatters["Information ratio"] = lambda i: " to ".join(
             dict.fromkeys([f"{low[i]:.4f}", f"{high[i]:.4f}"])
         )
-        spellers["Reconstruction error"] = lambda i: _sized(analysis.errors[i])
+        formatters["Reconstruction error"] = lambda i: _sized(analysis.errors[i])
         caption += (
             " The information ratio is the root of the cumulative share of the squared variances. "
             "The error is the mean squared distance of the rows from their reconstructions"
             f"{' after scaling' * analysis.is_scaled}."
         )
     body = []
-    for before, i in zip([-1, *places], places, strict=False):
-        body += [("gap", [Cell("⋮"), *[Cell("")] * len(spellers)])] * (i > before + 1)
+    for before, i in zip([-1, *indices], indices, strict=False):
+        body += [("gap", [Cell("⋮"), *[Cell("")] * len(formatters)])] * (i > before + 1)
         name = table.rows[i] + " ≈" * bool(is_tied[i])
-        cells = [Cell(name), *(Cell(spell(i)) for spell in spellers.values())]
+        cells = [Cell(name), *(Cell(formatter(i)) for formatter in formatters.values())]
         body.append(("kept" if i < analysis.n_meaningful else "dropped", cells))
-    return Grid("Variance", caption, list(map(Cell, ["Component", *spellers])), body)
+    return Grid("Variance", caption, list(map(Cell, ["Component", *formatters])), body)
 
 
 def rules_grid(analysis: Analysis) -> Grid:
@@ -150,10 +150,10 @@ def _shaded(
     *,
     relative: bool = False,
 ) -> Grid:
-    """Shades go by the largest value if it is `relative`, and otherwise by 1."""
+    """A heat-map table. Full shade is the largest absolute value if `relative`, and else 1."""
     values = table.values[rows, :MOST_SHOWN]
     largest = np.abs(np.nan_to_num(values)).max() or 1
-    if style == "#.3g":  # as many decimals for all as the largest needs
+    if style == "#.3g":  # all cells get the decimals that the largest value needs
         decimals = 2 - int(np.floor(np.log10(largest)))
         style = f",.{max(decimals, 0)}f" if -6 < decimals < 7 else ".2e"
     levels = np.minimum(np.abs(np.nan_to_num(values)) / (largest if relative else 1) * 5, 4).astype(
@@ -176,5 +176,5 @@ def _sized(value: float) -> str:
     return f"{value:,.0f}" if 1000 <= value < 1e9 or not value else f"{value:#.4g}"
 
 
-def _share(value: float) -> str:
+def _percentage(value: float) -> str:
     return "" if np.isnan(value) else f"{value:.2f}%"

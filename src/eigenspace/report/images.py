@@ -1,4 +1,4 @@
-"""Rows that are images: the components as images, and rows rebuilt from more and more."""
+"""Figures for image data: eigen-images, reconstructions and outliers."""
 
 import numpy as np
 from PIL import Image
@@ -11,7 +11,7 @@ from eigenspace.report.charts import component_title, percent
 from eigenspace.report.marks import Gallery, Picture
 
 _ACROSS = 8
-_LONGEST_SIDE = 112  # pixels. Even of pure noise, a page's images then stay under 3.5 MB.
+_LONGEST_SIDE = 112  # pixels. Keeps a page's images under 3.5 MB, even for pure noise.
 _DIVERGING = np.array(
     [[179, 66, 0], [240, 160, 90], [250, 250, 248], [110, 175, 215], [5, 70, 135]]
 )
@@ -20,7 +20,7 @@ _DIVERGING = np.array(
 def eigen_images(analysis: Analysis) -> Gallery:
     model, shape = analysis.linear, _shape(analysis)
     images = [
-        _picture("mean", _between(model.mean, model.mean), shape)
+        _thumbnail("mean", _rescaled(model.mean, model.mean), shape)
     ] * model.standardizer.centered
     for i in range(min(analysis.rank, 2 * _ACROSS - len(images))):
         direction = model.components[i] / np.abs(model.components[i]).max()
@@ -29,7 +29,7 @@ def eigen_images(analysis: Analysis) -> Gallery:
             pixels = np.column_stack([np.interp(direction, stops, part) for part in _DIVERGING.T])
         else:
             pixels = 127.5 * (1 + direction)
-        images.append(_picture(component_title(analysis, i), pixels, shape))
+        images.append(_thumbnail(component_title(analysis, i), pixels, shape))
     caption = (
         "A high score brightens the blue pixels and darkens the orange ones."
         if shape[2] == 1
@@ -45,17 +45,19 @@ def reconstructions(analysis: Analysis) -> Gallery:
     most = min(analysis.rank, max(analysis.kept, model.n_columns // 4))
     counts = np.unique(np.geomspace(1, most, _ACROSS - 1).round().astype(int)).tolist()
     scores = (originals - model.mean) / model.standardizer.scale @ model.components[:most].T
-    shares = np.cumsum(model.ratios)
+    fractions = np.cumsum(model.ratios)
     rows: list[tuple[Picture, ...]] = []
     for original, own in zip(originals, scores, strict=True):
         stages = {
-            f"k = {k:,} ({percent(shares[k - 1])})": model.mean
+            f"k = {k:,} ({percent(fractions[k - 1])})": model.mean
             + own[:k] @ model.components[:k] * model.standardizer.scale
             for k in counts
         }
         stages["original"] = original
         last = len(rows) == len(originals) - 1
-        images = (_picture(n * last, _between(row, originals), shape) for n, row in stages.items())
+        images = (
+            _thumbnail(n * last, _rescaled(row, originals), shape) for n, row in stages.items()
+        )
         rows.append(tuple(images))
     caption = "Some rows as the first k components rebuild them, with the share of the variance."
     return Gallery("Reconstructions", caption, tuple(rows))
@@ -65,7 +67,7 @@ def unusual_images(analysis: Analysis, tables: Tables) -> Gallery:
     rows, shape = analysis.unusual.rows, _shape(analysis)
     names = tables.row_names(rows)[:_ACROSS]
     images = (
-        _picture(plain(name, 24), _between(values, rows.values), shape)
+        _thumbnail(plain(name, 24), _rescaled(values, rows.values), shape)
         for name, values in zip(names, rows.values, strict=False)
     )
     return Gallery("The most unusual images", "", (tuple(images),))
@@ -77,12 +79,12 @@ def _shape(analysis: Analysis) -> tuple[int, int, int]:
     return shape[0], shape[1], shape[2] if len(shape) > 2 else 1
 
 
-def _between(values: Floats, reference: Floats) -> Floats:
-    """From black at the least value of `reference` to white at its greatest."""
+def _rescaled(values: Floats, reference: Floats) -> Floats:
+    """Scale to 0–255: black at the minimum of `reference` and white at its maximum."""
     return np.asarray(255 * np.clip((values - reference.min()) / (np.ptp(reference) or 1), 0, 1))
 
 
-def _picture(caption: str, pixels: Floats, shape: tuple[int, int, int]) -> Picture:
+def _thumbnail(caption: str, pixels: Floats, shape: tuple[int, int, int]) -> Picture:
     cells = np.rint(pixels).astype(np.uint8).reshape(*shape[:2], -1)
     image = Image.fromarray(np.broadcast_to(cells, (*shape[:2], 3)).copy())
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))

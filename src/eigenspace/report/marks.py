@@ -1,6 +1,6 @@
-"""A figure as frozen data. Matplotlib and the page each know how to draw these few marks.
+"""Figures as immutable data, made of a few marks that both Matplotlib and the HTML page draw.
 
-Places have a coordinate for each axis of their chart, so any two axes can be shown.
+Points have a coordinate for each axis of their chart, so any two axes can be shown.
 """
 
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from eigenspace.backend.arrays import Floats
 
-# Okabe and Ito's colours that show on white, then Paul Tol's. Shapes differ as well.
+# The Okabe–Ito colours that are visible on white, then Paul Tol's. Marker shapes vary too.
 PALETTE = (
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"),
     *("#332288", "#999933", "#882255", "#222222", "#44aa99", "#aa4499"),
@@ -20,7 +20,7 @@ RAMP = ("#440154", "#414487", "#2a788e", "#22a884", "#7ad151", "#e3cb1b")  # aft
 BLUE, ORANGE = "#0072b2", "#d55e00"
 INK, SOFT, GREY, PALE = "#27313b", "#586675", "#8793a0", "#c5ced6"
 
-Places: TypeAlias = NDArray[np.intp]
+Indices: TypeAlias = NDArray[np.intp]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Group:
     name: str
     colour: str
     shape: int  # a disc, a triangle, a square or a diamond
-    rows: Places
+    rows: Indices
     centre: Floats | None = None  # the mean score of all its rows, drawn or not
     spread: Floats | None = None  # its 95% ellipse is xᵀ spread⁻¹ x = 1
 
@@ -41,7 +41,7 @@ class Colouring:
 
 @dataclass(frozen=True, eq=False)
 class Cloud:
-    """The rows that are drawn. All charts of a report share it."""
+    """The names and colourings of the plotted rows, shared by all charts of a report."""
 
     names: tuple[str, ...]
     colourings: tuple[Colouring, ...]
@@ -50,18 +50,18 @@ class Cloud:
 @dataclass(frozen=True, eq=False)
 class Dots:
     at: Floats
-    named: tuple[int, ...] = ()  # the rows that get their name, as far as there is room
+    named: tuple[int, ...] = ()  # the rows to label, if there is room
     outlined: bool = False  # whether groups show their centres and ellipses
     faint: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Line:
-    at: Floats  # a row of NaN lifts the pen
+    at: Floats  # a row of NaN breaks the line
     colour: str
     style: Literal["solid", "dashed", "hair", "beaded"] = "solid"
     legend: str = ""
-    end: str = ""  # a name for its last point
+    end: str = ""  # a label for its last point
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Bars:
 class Arrows:
     tips: Floats
     names: tuple[str, ...]
-    most: int  # only so many are drawn: the longest in the plane that is shown
+    most: int  # how many to draw: the longest in the plane that is shown
     colour: str
     dashed: bool = False
     legend: str = ""
@@ -97,12 +97,12 @@ Mark: TypeAlias = Dots | Line | Bars | Arrows | Rule
 class Axis:
     title: str
     kind: Literal["plain", "signed", "size", "count", "log"] = "plain"  # a size starts at 0
-    names: tuple[str, ...] = ()  # of the places 0, 1, …, from the top
+    names: tuple[str, ...] = ()  # tick labels at 0, 1, …, from the top
 
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """A "square" keeps angles true, a "circle" has radius 1, and a "space" shows three axes."""
+    """`frame`: "square" has equal aspect, "circle" adds the unit circle, and "space" is 3D."""
 
     title: str
     caption: str

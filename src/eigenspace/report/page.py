@@ -1,4 +1,4 @@
-"""The report as one HTML file that needs nothing else."""
+"""Renders the report as one self-contained HTML file."""
 
 import base64
 import dataclasses
@@ -25,11 +25,11 @@ from eigenspace.report.grids import Grid
 from eigenspace.report.marks import Chart, Cloud, Gallery, Picture
 
 _MOST_PANELS = 6
-_DIGITS = 5  # of the range of a coordinate
+_DIGITS = 5  # significant digits, relative to the range of a coordinate
 
 
 class Strip(NamedTuple):
-    """Parts that stand side by side. Several grids share one place, under tabs."""
+    """Parts laid out side by side. Several grids are shown as tabs instead."""
 
     parts: Sequence[Chart | Gallery | Grid]
     across: int = 1
@@ -72,9 +72,9 @@ def render(
 
 
 def _sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
-    linear, is_pictures = analysis.is_linear, analysis.model.image_shape is not None
+    linear, is_images = analysis.is_linear, analysis.model.image_shape is not None
     along = abscissa(analysis.linear) if linear else None
-    is_table = not (is_pictures or along)
+    is_table = not (is_images or along)
     if has_geometry(analysis):
         yield Section("The geometry", _sampling(analysis), [Strip([geometry(analysis)])])
     overview = [charts.scree(analysis), *[charts.cumulative(analysis)] * bool(analysis.total)]
@@ -85,7 +85,7 @@ def _sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
 
     first = range(min(max(analysis.kept, 2), analysis.shown, _MOST_PANELS))
     strips = []
-    if linear and is_pictures:
+    if linear and is_images:
         strips = [Strip([images.eigen_images(analysis), images.reconstructions(analysis)])]
     elif along:
         curves = [charts.loading_curves(analysis, along, [i]) for i in first]
@@ -107,7 +107,7 @@ def _sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
     if linear:
         strips = [Strip([charts.outlier_map(analysis)])]
         if analysis.unusual.n_beyond:
-            strips += [Strip([images.unusual_images(analysis, tables)])] if is_pictures else []
+            strips += [Strip([images.unusual_images(analysis, tables)])] if is_images else []
             strips.append(Strip([grids.outlier_grid(analysis, tables)]))
         lead = f"Judged by {the_first(analysis.kept)}. {_sampling(analysis)}"
         yield Section("Unusual rows", lead, strips)
@@ -132,8 +132,8 @@ def _tiles(analysis: Analysis) -> Iterator[tuple[str, str]]:
     else:
         yield f"{analysis.kept:,}", f"component{'s' * (analysis.kept > 1)}"
         if analysis.total:
-            share = analysis.values[: analysis.kept].sum() / analysis.total
-            yield charts.percent(share), "of the variance"
+            fraction = analysis.values[: analysis.kept].sum() / analysis.total
+            yield charts.percent(fraction), "of the variance"
     if analysis.is_linear:
         yield f"{analysis.unusual.n_beyond:,}", "beyond a 99% limit"
 
@@ -179,9 +179,9 @@ def _asset(name: str) -> str:
     return resources.files(__package__).joinpath("assets", name).read_text("utf-8")
 
 
-def _png(picture: Picture) -> str:
+def _png(image: Picture) -> str:
     buffer = io.BytesIO()
-    Image.fromarray(picture.pixels).save(buffer, "PNG")
+    Image.fromarray(image.pixels).save(buffer, "PNG")
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 

@@ -1,4 +1,4 @@
-"""`Report`: findings, tables and a page."""
+"""`Report`: the findings, the tables and the HTML page of an analysis."""
 
 import html
 import os
@@ -16,7 +16,7 @@ from eigenspace.report.marks import Cloud
 
 
 class Report:
-    """A model read against its rows. A notebook shows it as a page, and `print` as its findings.
+    """An analysis of a model and its data. A notebook shows the page, and `print` the findings.
 
     Attributes
     ----------
@@ -49,7 +49,7 @@ class Report:
         return render(title, self.analysis, self.tables, self.findings, self.cloud)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the page, whole or not at all."""
+        """Write the HTML page atomically."""
         check_page_name(Path(path))
         require_no_input(Path(path), self._paths)
         page = self.html.encode()
@@ -60,7 +60,7 @@ class Report:
         return "\n".join(map(repr, self.findings if self.analysis.has_rows else [self.tables]))
 
     def _repr_html_(self) -> str | None:
-        """In a frame, so that neither the notebook's styles nor its scripts mix with the page's."""
+        """Uses an iframe, to isolate the page from the notebook's styles and scripts."""
         if not self.analysis.has_rows:
             return None
         return (
@@ -74,7 +74,7 @@ class Report:
         return source.paths if isinstance(source, Files) else []
 
     def _default_title(self) -> str:
-        """With the name of the file, but not its folder."""
+        """Includes the name of the input file, but not its folder."""
         kind = "Principal components" if self.analysis.is_linear else "Kernel principal components"
         paths = self._paths
         if len(paths) > 1:
