@@ -1,1 +1,1 @@
-"""Arrays, devices, threads and tuned products. Nothing here knows of PCA."""
+"""Arrays, devices, threads and tuned matrix products. Nothing here is specific to PCA."""

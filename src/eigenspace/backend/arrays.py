@@ -1,7 +1,7 @@
-"""Array libraries.
+"""Helpers that work across array libraries.
 
-Matrices stay in the library and on the device that the data came in, and are handled through the
-array API. Vectors that steer decisions (means, scales, eigenvalues) are NumPy float64.
+Matrices stay in the library and on the device of the input, and are handled through the array API.
+Vectors that control decisions (means, scales, eigenvalues) are NumPy float64.
 """
 
 import functools
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from eigenspace.backend.devices import device_of, download
 
 Array: TypeAlias = Any
-"""A matrix of any array library. As rows of data it may also be a SciPy CSR array."""
+"""A matrix of any array library. Data rows may also be a SciPy CSR array."""
 
 Floats: TypeAlias = NDArray[np.float64]
 Precision: TypeAlias = Literal["float32", "float64"]
@@ -28,18 +28,18 @@ _FLOAT64 = DTYPES["float64"]
 def is_sparse(x: object) -> bool:
     if type(x) is np.ndarray:
         return False
-    # Nobody holds a sparse matrix without having imported SciPy, and the import is slow.
+    # A sparse matrix can exist only if SciPy is already imported, and importing it is slow.
     scipy_sparse = sys.modules.get("scipy.sparse")
     return scipy_sparse is not None and scipy_sparse.issparse(x)
 
 
 def is_by_columns(x: Array) -> bool:
-    """Whether `x` is a NumPy matrix whose columns lie closer together in memory than its rows."""
+    """Whether `x` is a column-major NumPy matrix, contiguous or not."""
     return type(x) is np.ndarray and abs(x.strides[0]) < abs(x.strides[1])
 
 
 def namespace(x: Array) -> Any:
-    """The array API namespace in which products with `x` come out."""
+    """The array API namespace of products with `x`."""
     if type(x) is np.ndarray or isinstance(x, np.ndarray | np.generic) or is_sparse(x):
         return np
     from array_api_compat import array_namespace
@@ -48,7 +48,7 @@ def namespace(x: Array) -> Any:
 
 
 def like(reference: Array, values: Array, precision: Precision = "float64") -> Array:
-    """`values` in the library and on the device of `reference`, copied only if need be."""
+    """`values` in the library and on the device of `reference`, copied only if necessary."""
     if type(reference) is np.ndarray or (xp := namespace(reference)) is np:
         return np.asarray(values, DTYPES[precision])
     if isinstance(values, np.ndarray):
@@ -57,18 +57,18 @@ def like(reference: Array, values: Array, precision: Precision = "float64") -> A
 
 
 def _sharable(values: Array) -> Array:
-    """PyTorch refuses a reversed view, and warns of a read-only one."""
+    """Copy a reversed view, which PyTorch rejects, or a read-only one, which it warns about."""
     is_plain = values.flags.writeable and min(values.strides, default=0) >= 0
     return values if is_plain else values.copy()
 
 
 def place_of(x: Array) -> tuple[Any, str]:
-    """The library and the device in which products with `x` come out."""
+    """The library and the device of products with `x`."""
     return namespace(x), device_of(x)
 
 
 def moved(reference: Array, values: Array) -> Array:
-    """`like`, for values that may be of a third library."""
+    """`like`, for values that may belong to a third library."""
     return values if place_of(values) == place_of(reference) else like(reference, to_host(values))
 
 
@@ -79,7 +79,7 @@ def empty_like(reference: Array, shape: tuple[int, ...], precision: Precision = 
 
 
 def ones_like(reference: Array, length: int, precision: Precision = "float64") -> Array:
-    """A vector of ones beside `reference`, which is not to be written."""
+    """A vector of ones on the device of `reference`. It may be shared: do not modify it."""
     if type(reference) is np.ndarray or (xp := namespace(reference)) is np:
         return ones(length, precision)
     return xp.ones(length, dtype=getattr(xp, precision), device=reference.device)
@@ -96,7 +96,7 @@ def owned(x: Array) -> Array:
 
 
 def to_host(x: Array) -> Floats:
-    """`x` as a dense NumPy float64 array, copied only if need be."""
+    """`x` as a dense NumPy float64 array, copied only if necessary."""
     if type(x) is not np.ndarray:
         if is_sparse(x):
             x = x.toarray()
@@ -119,7 +119,7 @@ def is_single(x: Array) -> bool:
 
 
 def in_place(function: str, x: Array) -> Array:
-    """An elementwise function of `x`, which may be overwritten."""
+    """Apply an elementwise function to `x`, which may be overwritten."""
     xp = namespace(x)
     return getattr(np, function)(x, out=x) if xp is np else getattr(xp, function)(x)
 
@@ -141,7 +141,7 @@ def take(x: Array, indices: NDArray[np.intp], axis: int = 0) -> Array:
 
 
 def stack(parts: list[Array]) -> Array:
-    """The parts, one below the other."""
+    """The parts, stacked vertically."""
     if len(parts) > 1 and any(map(is_sparse, parts)):
         from scipy.sparse import csr_array, vstack
 
@@ -156,24 +156,25 @@ def diagonal(x: Array) -> Floats:
 def row_squares(x: Array) -> Floats:
     """The sum of squares of each row."""
     if is_sparse(x):
-        if x.format != "coo" and x.has_canonical_format:  # no cell is a sum of several entries
+        if x.format != "coo" and x.has_canonical_format:  # no duplicate entries
             squares = type(x)((x.data * x.data, x.indices, x.indptr), shape=x.shape)
         else:
             squares = x.multiply(x)
         return to_host(squares @ np.ones(x.shape[1]))
     xp = namespace(x)
-    if xp is np and x.flags.c_contiguous and 32 <= x.shape[1] <= 8192:  # longer wakes BLAS threads
+    # Longer rows would wake the BLAS threads.
+    if xp is np and x.flags.c_contiguous and 32 <= x.shape[1] <= 8192:
         return to_host(np.vecdot(x, x))
     return to_host(np.einsum("ij,ij->i", x, x) if xp is np else xp.sum(x * x, axis=1))
 
 
 def largest(x: Floats) -> float:
-    """`x.max()` at a third of its fixed cost, which a fit of a small table would feel."""
+    """`x.max()` with a third of the call overhead, which matters in small fits."""
     return x.item(x.argmax())
 
 
 def total_of(x: Floats) -> float:
-    """`x.sum()`, without its fixed cost where `x` is short."""
+    """`x.sum()`, without NumPy's call overhead if `x` is short."""
     return float(sum(x.tolist()) if len(x) < 32 else x.sum())
 
 
@@ -186,7 +187,7 @@ def all_finite(x: Array) -> bool:
 
 
 def magnitude(x: Array) -> float:
-    """The largest absolute value, or NaN if there is one, without a copy. Integers count as 0."""
+    """The largest absolute value, or NaN if any is NaN, without a copy. Integers count as 0."""
     if type(x) is np.ndarray and x.size and x.dtype.kind == "f":
         return max(float(x.max()), -float(x.min()))
     xp = namespace(x)

@@ -1,7 +1,7 @@
-"""All that differs between PyTorch, CuPy and the host, where the array API has no word for it.
+"""Differences between PyTorch, CuPy and the host that the array API does not cover.
 
-Neither library is imported unless a device is asked for by name: whoever holds one of their arrays
-has imported it already.
+Neither library is imported unless a device is requested by name: a caller who passes one of their
+arrays has imported it already.
 """
 
 import functools
@@ -18,10 +18,12 @@ from eigenspace.backend.threads import map_reduce, split, thread_budget
 
 HOST = "cpu"
 _NUMPY = np.ndarray | np.generic
-_MOST_COPYING_THREADS = 4  # which outrun the bus
-_COPYING = threading.Lock()  # a PyTorch stream remembers only one `with` at a time
-# What the driver, cuBLAS and cuSOLVER say when they, and not the library's allocator, find no room.
-_NO_ROOM = re.compile("CUDA error: out of memory|cudaErrorMemoryAllocation|_STATUS_ALLOC_FAILED")
+_MOST_COPYING_THREADS = 4  # enough to saturate the bus
+_COPYING = threading.Lock()  # a PyTorch stream supports only one `with` block at a time
+# Out-of-memory messages from the driver, cuBLAS and cuSOLVER, not from the library's allocator.
+_OUT_OF_MEMORY = re.compile(
+    "CUDA error: out of memory|cudaErrorMemoryAllocation|_STATUS_ALLOC_FAILED"
+)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -39,7 +41,7 @@ def _is_cupy(x: object) -> bool:
 
 
 def is_foreign(x: object) -> bool:
-    """Whether `x` is an array of another library that can do the work. JAX's are read by NumPy."""
+    """Whether `x` is a non-NumPy array to compute on directly. JAX arrays go through NumPy."""
     if isinstance(x, _NUMPY):
         return False
     if not hasattr(x, "__array_namespace__"):
@@ -50,7 +52,7 @@ def is_foreign(x: object) -> bool:
 
 
 def device_of(x: Any) -> str:
-    """Such as "cpu" or "cuda:1"."""
+    """The device name, such as "cpu" or "cuda:1"."""
     if type(x) is np.ndarray:
         return HOST
     return f"cuda:{x.device.id}" if _is_cupy(x) else str(x.device) if _is_torch(x) else HOST
@@ -69,7 +71,7 @@ def require_same_device(what: str, x: Any, other: str, y: Any) -> None:
 
 
 def usable(x: Any) -> Any:
-    """A caller's array as plain values, with no gradient, or an error if it has none to give."""
+    """A caller's array, detached from autograd. Raises if its layout or device is unsupported."""
     if _is_cupy(x) and x.device.id != (current := sys.modules["cupy"].cuda.Device().id):
         raise ValueError(
             f"Mixed devices: the array is on {device_of(x)}, and CuPy works on cuda:{current}. "
@@ -92,23 +94,23 @@ def _require_arithmetic(device: Any) -> None:
 
 
 def numpy_view(x: Any) -> Any:
-    """The cells of `x` as a NumPy array, if it is a CPU tensor of a type that NumPy has."""
+    """A NumPy view of `x` if it is a CPU tensor with a NumPy dtype, or else None."""
     if type(x) is np.ndarray:
         return None
     if not _is_torch(x) or on_gpu(x) or x.dtype == sys.modules["torch"].bfloat16:
         return None
-    return np.from_dlpack(x.resolve_neg())  # `x.numpy()` would forbid its owner to resize it
+    return np.from_dlpack(x.resolve_neg())  # `x.numpy()` would make the tensor non-resizable
 
 
 def download(x: Any) -> Any:
-    """A foreign array as a NumPy array of the same type."""
+    """A PyTorch, CuPy or other array as a NumPy array of the same dtype."""
     if _is_torch(x):
         return x.cpu().numpy(force=True)
     return x.get() if _is_cupy(x) else np.from_dlpack(x, device="cpu")
 
 
 def gpu_memory(x: Any) -> int:
-    """The bytes of memory of the card that holds `x`."""
+    """The total memory, in bytes, of the GPU that holds `x`."""
     if _is_cupy(x):
         return int(x.device.mem_info[1])
     return int(sys.modules["torch"].get_device_module(x.device).mem_get_info(x.device)[1])
@@ -127,7 +129,7 @@ def rounds_float32(x: Any) -> bool:
 
 
 def translate_gpu_oom(function: Function) -> Function:
-    """`function`, with one error for an exhausted GPU, whichever library found it so."""
+    """Wrap `function` so that any library's GPU out-of-memory error becomes one MemoryError."""
 
     @functools.wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
@@ -135,9 +137,9 @@ def translate_gpu_oom(function: Function) -> Function:
             return function(*arguments, **options)
         except (RuntimeError, MemoryError) as error:
             kinds = (("torch", "OutOfMemoryError"), ("cupy.cuda.memory", "OutOfMemoryError"))
-            if not (any(_is(error, *kind) for kind in kinds) or _NO_ROOM.search(str(error))):
+            if not (any(_is(error, *kind) for kind in kinds) or _OUT_OF_MEMORY.search(str(error))):
                 raise
-        # Raised out here, it keeps no traceback alive, nor the arrays in that.
+        # Raised outside `except`, so that the old traceback and its arrays can be freed.
         raise MemoryError(
             "The GPU is out of memory. Free some, ask for fewer components, or keep the data on "
             "the host and pass device='cuda', which sends it through in blocks."
@@ -174,29 +176,29 @@ def open_gpu(name: object) -> Any:
 
 @functools.cache
 def _copy_stream(device: Any) -> Any:
-    """One for good: PyTorch reuses freed memory only on the stream that first asked for it."""
+    """One stream per device: PyTorch reuses freed memory only on the stream that allocated it."""
     return sys.modules["torch"].Stream(device)
 
 
 @translate_gpu_oom
 def uploader(prototype: Any) -> Callable[[Any], Any]:
-    """NumPy rows ↦ a tensor beside `prototype`. Another thread may call it while this computes."""
+    """NumPy rows ↦ a tensor on the device of `prototype`. It may run on a background thread."""
     torch, device = sys.modules["torch"], prototype.device
     arithmetic, copies = torch.accelerator.current_stream(device), _copy_stream(device)
 
     @translate_gpu_oom
     def upload(rows: Any) -> Any:
-        # Whatever PyTorch has no arithmetic for, such as uint16 or long double, goes as float64.
+        # Dtypes that PyTorch cannot compute in, such as uint16 or long double, become float64.
         dtype = getattr(torch, rows.dtype.name if rows.dtype.char in "?bBhilqef" else "float64")
-        # Only a copy from pinned memory runs beside the arithmetic.
+        # Only a copy from pinned memory can overlap with computation.
         staged = torch.empty(rows.shape, dtype=dtype, device=HOST, pin_memory=device.type == "cuda")
         target, threads = staged.numpy(), min(thread_budget(), _MOST_COPYING_THREADS)
-        shares = split(len(rows), max(1, min(threads, rows.size >> 20)))
-        map_reduce(lambda s: np.copyto(target[s], rows[s]), shares, lambda *_: None, threads)
+        chunks = split(len(rows), max(1, min(threads, rows.size >> 20)))
+        map_reduce(lambda s: np.copyto(target[s], rows[s]), chunks, lambda *_: None, threads)
         with _COPYING, copies:
             moved = staged.to(device, non_blocking=True)
         copies.synchronize()
-        moved.record_stream(arithmetic)  # or its memory could be reused before that has read it
+        moved.record_stream(arithmetic)  # or its memory could be reused before that stream reads it
         return moved
 
     return upload

@@ -24,7 +24,7 @@ def entries_per_row(rows: Array) -> int:
 def paired_distances(
     left: Array, right: Array, pairs: tuple[NDArray[np.intp], ...], scale: Floats, power: int
 ) -> Floats:
-    """Σ |(x − y)/scale|^power, for power 1 or 2, of some pairs of rows. Nothing cancels."""
+    """Σ |(x − y)/scale|^power, for power 1 or 2, of the given row pairs, without cancellation."""
     distances, weights = np.empty(len(pairs[0])), scale**-power
     for run in runs(len(distances), (TILE_CELLS >> 3) // entries_per_row(left) + 1):
         x, y = take(left, pairs[0][run]), take(right, pairs[1][run])
@@ -47,7 +47,7 @@ def manhattan(left: Array, right: Array) -> Array:
 
 
 def _sparse_manhattan(left: Array, right: Array) -> Floats:
-    """Σ|x| + Σ|y|, less what is counted too much where both rows have an entry."""
+    """Σ|x| + Σ|y|, minus the overcount in columns where both rows are nonzero."""
     height, width = left.shape[0], right.shape[0]
     distances = abs(left).sum(axis=1)[:, None] + abs(right).sum(axis=1)
     by_column, rows = right.T.tocsr(), np.repeat(np.arange(height), np.diff(left.indptr))

@@ -1,7 +1,7 @@
-"""The Gram matrix XᵀX of one tile.
+"""The Gram matrix XᵀX of a tile of rows, and its sum over tiles.
 
-Whole numbers that fit in a byte (pixels, genotypes, ratings) are multiplied exactly, and several
-times as fast as floats. BLAS has no routine for them.
+Integers that fit in a byte (pixels, genotypes, ratings) are multiplied exactly, and several times
+as fast as floats. BLAS has no routine for them.
 """
 
 from operator import iadd
@@ -35,17 +35,17 @@ _BATCH_ROWS = 256
 _LEAST_IN_PLACE = 100  # columns
 _PANEL_BYTES = 192  # three vector registers
 _MOST_IN_PANELS = 160  # columns
-_LEAST_ALIGNED = 64  # columns, from which a copy that starts on a cache line pays
-_IN_PLACE_BYTES = 2560  # of each column of a tile, which then stays in the cache
-_FLOAT32_ROWS = 8192  # whose products are added up in float32; in place, about twice as many
-# Sums of up to 66,000 products fit in 32 bits. A power of two would crowd a few sets of the cache.
+_LEAST_ALIGNED = 64  # columns from which a cache-line-aligned copy is worth making
+_IN_PLACE_BYTES = 2560  # per column of a tile, so that the tile stays in cache
+_FLOAT32_ROWS = 8192  # rows accumulated in float32; about twice as many when in place
+# Sums of up to 66,000 products fit in 32 bits. A power of two would cause cache set conflicts.
 _HEIGHTS = (6016, 30_016)
 _SAMPLE_ROWS = 16
-_LEAST_CHECKED = 100  # columns, from which float64 products outweigh the check of a wider type
+_LEAST_CHECKED = 100  # columns from which float64 products cost more than checking for bytes
 
 
 def gram_height(n_columns: int) -> int:
-    """Rows enough that their product outweighs the cost of adding it to a total."""
+    """Enough rows that their product costs more than adding it to a total."""
     height = tile_height(n_columns, at_least=min(4 * n_columns, max(4096, n_columns)))
     return height - height % 256
 
@@ -55,7 +55,7 @@ def gram(tile: Array) -> Array:
     n_rows, n_columns = tile.shape
     if type(tile) is np.ndarray:
         if n_columns >= 8 and n_rows * n_columns**2 <= UNPACKED_TERMS and tile.flags.f_contiguous:
-            return np.dot(tile.T, tile.copy(order="K"))  # a copy keeps it from SYRK
+            return np.dot(tile.T, tile.copy(order="K"))  # the copy stops NumPy from using SYRK
     elif is_sparse(tile):
         if not suits_dense_products(tile):
             return dense(tile.T @ tile)
@@ -68,7 +68,7 @@ def gram(tile: Array) -> Array:
 
 
 def gram_of_rows(rows: Array) -> Array:
-    """rows rowsᵀ. BLAS would share out the small result, and have every thread read all rows."""
+    """rows rowsᵀ. Threaded BLAS would split the small result, so each thread reads all rows."""
     if not is_long(rows):
         return gram(rows.T)
     return over_slabs(rows, lambda columns: gram(rows[:, columns].T), iadd)
@@ -84,7 +84,7 @@ def mirrored(upper: Array) -> Array:
 
 
 def _foreign_triangle(tile: Array) -> Array:
-    """These libraries have no SYRK, so the upper triangle is taken in panels, and mirrored."""
+    """PyTorch and CuPy have no SYRK, so compute the upper triangle in panels and mirror it."""
     size = tile.shape[1]
     product = namespace(tile).empty((size, size), dtype=tile.dtype, device=tile.device)
     for panel in runs(size, _FOREIGN_PANEL * (1 + size // 4096)):
@@ -95,7 +95,7 @@ def _foreign_triangle(tile: Array) -> Array:
 
 
 class GramSum:
-    """Σ tileᵀ tile over tiles of at most `height` rows, in float64 whatever they come in."""
+    """Σ tileᵀ tile over tiles of at most `height` rows, accumulated in float64."""
 
     def __init__(self, height: int):
         self.height = height
@@ -119,7 +119,7 @@ class GramSum:
 
 
 def gram_sum(rows: Array, precision: Precision) -> GramSum:
-    """The fastest sum for tiles of `rows` in that precision."""
+    """The fastest accumulator for tiles of `rows` in the given precision."""
     n_rows, size = rows.shape
     if not suits_dense_products(rows):
         return GramSum(n_rows)
@@ -139,7 +139,7 @@ def gram_sum(rows: Array, precision: Precision) -> GramSum:
 
 
 class _InPlaceSum(GramSum):
-    """With nothing to pay for each tile, tiles can be low."""
+    """Accumulates with SYRK in place. There is no per-tile overhead, so tiles can be short."""
 
     def __init__(self, size: int, precision: Precision):
         low = _IN_PLACE_BYTES // np.dtype(precision).itemsize
@@ -160,33 +160,33 @@ class _InPlaceSum(GramSum):
 
 
 class _PanelSum(GramSum):
-    """The upper triangle as stacks of small products. SYRK always packs, and is slower here."""
+    """The upper triangle by batched small products. SYRK always packs, and is slower here."""
 
     def __init__(self, height: int, size: int, precision: Precision):
-        # NumPy would hand a square product to SYRK, so none may be square: the last panel reaches
-        # back a little, and there are always two.
+        # NumPy would send a square product to SYRK, so none may be square: the last panel overlaps
+        # the previous one a little, and there are at least two.
         itemsize = np.dtype(precision).itemsize
         width = _PANEL_BYTES // itemsize
         width = width if width < size else (size + 1) // 2
-        self._places = [
+        self._panels = [
             (panel, slice(panel.start if panel.stop < size else max(0, panel.start - 8), size))
             for panel in runs(size, width)
         ]
         most = min(UNPACKED_TERMS // (width * size), _BATCH_ROWS * itemsize // 4)
         self._batch = 2 ** (most.bit_length() - 1)
         super().__init__(height - height % self._batch)
-        count, length = height // self._batch, sum(map(_area, self._places))
+        count, length = height // self._batch, sum(map(_area, self._panels))
         self._stacks = aligned_empty(count * length, precision).reshape(count, length)
         self._parts = self._unpacked(self._stacks)
         self._packed = np.zeros(length)
-        self._size, self._precision, self._room = size, precision, np.empty(0)
+        self._size, self._precision, self._buffer = size, precision, np.empty(0)
 
     def placed(self, tile: Array) -> Array:
         if self._size < _LEAST_ALIGNED or tile.strides[0] % 64 or not tile.ctypes.data % 64:
             return tile
-        if not self._room.size:
-            self._room = aligned_empty(self.height * self._size, self._precision)
-        copy = self._room[: tile.size].reshape(tile.shape)
+        if not self._buffer.size:
+            self._buffer = aligned_empty(self.height * self._size, self._precision)
+        copy = self._buffer[: tile.size].reshape(tile.shape)
         copy[:] = tile
         return copy
 
@@ -195,43 +195,43 @@ class _PanelSum(GramSum):
         if rest:
             super().add(tile[-rest:])
         batches = tile[: len(tile) - rest].reshape(count, self._batch, self._size)
-        for (left, right), part in zip(self._places, self._parts, strict=True):
+        for (left, right), part in zip(self._panels, self._parts, strict=True):
             np.matmul(batches[:, :, left].mT, batches[:, :, right], out=part[:count])
         self._packed += np.dot(ones(count, self._precision), self._stacks[:count])
 
     def result(self) -> Array:
         upper = np.zeros((self._size, self._size))
-        for place, part in zip(self._places, self._unpacked(self._packed), strict=True):
-            upper[place] = part
+        for panel, part in zip(self._panels, self._unpacked(self._packed), strict=True):
+            upper[panel] = part
         self._include(upper)
         return mirrored(self._total)
 
     def _unpacked(self, packed: Array) -> list[Array]:
-        """Views of the panels, which lie one after the other along the last axis."""
+        """Views of the panels, which are stored consecutively along the last axis."""
         parts, start = [], 0
-        for place in self._places:
-            part = packed[..., start : start + _area(place)]
-            start += _area(place)
-            parts.append(part.reshape(*part.shape[:-1], place[0].stop - place[0].start, -1))
+        for panel in self._panels:
+            part = packed[..., start : start + _area(panel)]
+            start += _area(panel)
+            parts.append(part.reshape(*part.shape[:-1], panel[0].stop - panel[0].start, -1))
         return parts
 
 
-def _area(place: tuple[slice, slice]) -> int:
-    rows, columns = place
+def _area(panel: tuple[slice, slice]) -> int:
+    rows, columns = panel
     return int((rows.stop - rows.start) * (columns.stop - columns.start))
 
 
 def byte_products(rows: Array) -> tuple[Floats, Floats] | None:
-    """Σ x and Σ x xᵀ without any rounding, or None if the rows do not suit."""
+    """Σ x and Σ x xᵀ in exact integer arithmetic, or None if the byte path does not apply."""
     if (byte := _byte_type(rows)) is None:
         return None
     n_rows, size = rows.shape
     height = min(n_rows, int(np.clip(2 * tile_height(size), *_HEIGHTS)))
     vectors, total = np.ones((size + 1, height), byte), np.zeros((size + 1, size + 1))
-    turned = height if is_by_columns(rows) else tile_height(2 * size, 256)
+    transpose_height = height if is_by_columns(rows) else tile_height(2 * size, 256)
     for run in runs(n_rows, height):
         tile = rows[run]
-        for part in runs(len(tile), turned):
+        for part in runs(len(tile), transpose_height):
             if (narrowed := _narrowed(tile[part], byte)) is None:
                 return None
             vectors[:size, part] = narrowed.T
@@ -240,7 +240,7 @@ def byte_products(rows: Array) -> tuple[Floats, Floats] | None:
 
 
 def _byte_type(rows: Array) -> str | None:
-    """The type that would hold the rows, going by a few of them."""
+    """The byte dtype that would hold the rows, judging by a sample of them."""
     if type(rows) is not np.ndarray:
         return None
     if rows.itemsize == 1:

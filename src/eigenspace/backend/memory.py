@@ -1,4 +1,4 @@
-"""How much memory there is, and the refusal of work that needs more."""
+"""The memory limit, and the check that refuses work exceeding it."""
 
 import functools
 import sys
@@ -13,7 +13,7 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 @functools.cache
 def memory_limit() -> int:
-    """The bytes that the machine, container and `ulimit` allow. What is free would vary by run."""
+    """The bytes that the machine, container and `ulimit` allow. Free memory would vary by run."""
     import psutil
 
     limits = [psutil.virtual_memory().total]
@@ -25,14 +25,14 @@ def memory_limit() -> int:
 
 
 def memory_for(n_bytes: float, beside: Array = None) -> int:
-    """The limit to hold a need of `n_bytes` against. For a small one, the system is not asked."""
+    """The limit to compare `n_bytes` with. For small sizes, the system is not queried."""
     if n_bytes <= ALWAYS_FITS:
         return ALWAYS_FITS
     return gpu_memory(beside) if on_gpu(beside) else memory_limit()
 
 
 def require_memory(n_bytes: float, what: str, advice: str, beside: Array = None) -> None:
-    """The memory is that of the device that holds `beside`, or of the host."""
+    """Raise if `n_bytes` exceeds the memory of the device holding `beside`, or of the host."""
     if n_bytes > (limit := memory_for(n_bytes, beside)):
         raise MemoryError(
             f"{what} would take {n_bytes / 2**30:,.1f} GiB of {'GPU ' * on_gpu(beside)}memory, "

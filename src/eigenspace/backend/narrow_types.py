@@ -1,4 +1,4 @@
-"""Vector code for bytes and float16, which BLAS and NumPy lack. It is NumKong's."""
+"""SIMD routines for bytes and float16, which BLAS and NumPy lack. They come from NumKong."""
 
 import functools
 
@@ -17,7 +17,7 @@ def has_vector_code() -> bool:
 
 
 def upper_overlaps(rows: Array) -> Array:
-    """rows rowsᵀ for up to 66,000 columns of bytes. Under the diagonal there may be anything."""
+    """rows rowsᵀ for up to 66,000 columns of bytes. Entries below the diagonal are undefined."""
     import numkong
 
     return np.asarray(numkong.dots_symmetric(rows))
@@ -30,6 +30,6 @@ def widened(halves: Array) -> Array:
     if halves.strides[0] == 2 != halves.strides[1]:
         return widened(halves.T).T
     singles = np.empty(halves.shape, np.float32)
-    packed = np.require(halves, None, ["C", "A"]).view(np.float16)  # it takes no "<f2" either
+    packed = np.require(halves, None, ["C", "A"]).view(np.float16)  # NumKong also rejects "<f2"
     numkong.astype(packed, "float32", out=singles)
     return singles

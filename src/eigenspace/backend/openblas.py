@@ -1,4 +1,4 @@
-"""What the OpenBLAS under NumPy can do beyond the calls that NumPy makes of it."""
+"""OpenBLAS features that NumPy does not expose: unpacked small products and in-place SYRK."""
 
 import ctypes
 import functools
@@ -7,8 +7,8 @@ from typing import Any
 from eigenspace.backend.arrays import Array
 from eigenspace.backend.threads import blas_libraries
 
-# With AVX-512, OpenBLAS multiplies in place up to this many terms. Beyond, it first packs a copy,
-# which costs more than a narrow product itself.
+# With AVX-512, OpenBLAS skips packing up to this many multiply-adds. Above that, it first packs a
+# copy, which costs more than a narrow product itself.
 UNPACKED_TERMS = 1_000_000
 _UNPACKED_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
 _ROW_MAJOR, _AS_IT_IS, _TRANSPOSED, _UPPER = 101, 111, 112, 121  # from cblas.h
@@ -21,7 +21,7 @@ def multiplies_unpacked() -> bool:
 
 
 def adds_in_place() -> bool:
-    """Whether `add_upper_gram` can be used, as it can with NumPy's own wheels of OpenBLAS."""
+    """Whether `add_upper_gram` is available, as it is with the OpenBLAS in NumPy's wheels."""
     return _syrk(4) is not None and _syrk(8) is not None
 
 
@@ -46,7 +46,7 @@ def add_upper_gram(total: Array, tile: Array) -> None:
 
 @functools.cache
 def _syrk(itemsize: int) -> Any:
-    """The name of the routine settles its interface: that of CBLAS, with sizes of 64 bits."""
+    """The symbol name guarantees the interface: CBLAS with 64-bit integers."""
     letter, real = ("s", ctypes.c_float) if itemsize == 4 else ("d", ctypes.c_double)
     flag, size, address = ctypes.c_int, ctypes.c_int64, ctypes.c_void_p
     routine = ctypes.CFUNCTYPE(

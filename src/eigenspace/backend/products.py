@@ -1,7 +1,7 @@
-"""Matrix products in the form that BLAS does fastest.
+"""Matrix products, arranged in the form that BLAS computes fastest.
 
-For a product of rows with a few vectors, packing the tile would take OpenBLAS longer than the
-product. So it is cut into strips of rows or panels of columns, each multiplied where it lies.
+For a product of a tile with a few vectors, OpenBLAS would spend longer packing the tile than
+multiplying. So the tile is cut into row strips or column panels small enough to need no packing.
 """
 
 from collections.abc import Callable
@@ -15,17 +15,17 @@ from eigenspace.backend.openblas import UNPACKED_TERMS, multiplies_unpacked
 from eigenspace.backend.threads import map_reduce, split, thread_budget
 from eigenspace.backend.tiles import TILE_CELLS, heightened, runs, tile_height
 
-DENSE_ENOUGH = 0.04  # the share of entries from which BLAS beats a sparse product
+DENSE_ENOUGH = 0.04  # the density above which BLAS beats a sparse product
 _SHORT_RUN = 128  # terms
-_FLOAT32_RUN = 4096  # terms, over which a plain float32 sum keeps to its rounding
+_FLOAT32_RUN = 4096  # terms up to which a plain float32 sum stays within its error estimate
 _MOST_VECTORS = 24
-_ROWS_BY_COLUMNS = (128, 512)  # the least and the most, where columns are contiguous
+_ROWS_BY_COLUMNS = (128, 512)  # minimum and maximum tile height for column-major data
 _WIDEST_PANEL = 1024
-_STRIP, _MOST_STRIPS = 24, 10  # rows that fill the kernels evenly, and how many such go together
+_STRIP, _MOST_STRIPS = 24, 10  # a height that fills the BLAS kernels evenly; strips per product
 
 
 def dot(left: Array, right: Array) -> Array:
-    """`left @ right`. For a small result, only `np.dot` lets other threads run meanwhile."""
+    """`left @ right`. For a small result, only `np.dot` releases the GIL."""
     if type(left) is type(right) is np.ndarray and left.flags.forc and right.flags.forc:
         return np.dot(left, right)
     if is_foreign(left) and left.dtype == namespace(left).float32:
@@ -34,7 +34,7 @@ def dot(left: Array, right: Array) -> Array:
 
 
 def weighted_sum(weights: Array, rows: Array) -> Array:
-    """`weights @ rows`. In float32, BLAS would round equal terms one way all down a column."""
+    """`weights @ rows`. In float32, the rounding of equal terms in one long sum is biased."""
     if type(rows) is not np.ndarray or rows.itemsize == 8 or len(rows) < 2 * _SHORT_RUN:
         return dot(weights, rows)
     rest = len(rows) % _SHORT_RUN
@@ -45,7 +45,7 @@ def weighted_sum(weights: Array, rows: Array) -> Array:
 
 
 def dot_into(out: Array, columns: slice, left: Array, right: Array) -> None:
-    """`out[:, columns] = left @ right`, without a copy where that can be."""
+    """`out[:, columns] = left @ right`, without a copy where possible."""
     if type(out) is np.ndarray and out.dtype == left.dtype:
         np.matmul(left, right, out=out[:, columns])
     else:
@@ -69,7 +69,7 @@ def over_slabs(
 
 
 def subtract_outer(matrix: Array, left: Array, right: Array) -> None:
-    """Take the outer product of two float64 vectors from `matrix`, in place."""
+    """Subtract the outer product of two float64 vectors from `matrix`, in place."""
     if type(matrix) is not np.ndarray:
         left, right = like(matrix, left), like(matrix, right)
     height = (TILE_CELLS >> 3) // matrix.shape[1] or 1
@@ -81,13 +81,13 @@ def subtract_outer(matrix: Array, left: Array, right: Array) -> None:
 
 
 def _foreign_float32_dot(left: Array, right: Array) -> Array:
-    """As accurate as BLAS on the host, whatever the user has allowed the library to round."""
+    """As accurate as BLAS on the host, even if the user has enabled TF32 or bfloat16."""
     if rounds_float32(left):
         return like(left, like(left, left) @ like(right, right), "float32")
     length, xp = right.shape[0], namespace(left)
     if length < 2 * _FLOAT32_RUN or left.ndim == 1:
         return left @ right
-    # A GPU may add all terms of a sum one by one. Runs of them are products of their own.
+    # A GPU may add the terms of a sum sequentially, so split long sums into separate products.
     count, rest = divmod(length, _FLOAT32_RUN)
     lefts = xp.reshape(left[:, rest:], (left.shape[0], count, _FLOAT32_RUN))
     rights = xp.reshape(right[rest:, :], (count, _FLOAT32_RUN, right.shape[1]))
@@ -173,7 +173,7 @@ def mixed(mixtures: Array, rows: Array) -> Array:
 
 
 def _is_unpacked(tile: Array, thin: Array) -> bool:
-    """The usual case. Each tile pushes Python out of the cache, so every call on the way counts."""
+    """The common case. Each tile evicts the interpreter from cache, so every call is costly."""
     is_small = type(tile) is np.ndarray and tile.size * thin.shape[1] <= UNPACKED_TERMS
     return bool(is_small and tile.flags.c_contiguous)
 

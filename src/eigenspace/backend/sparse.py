@@ -1,4 +1,4 @@
-"""Operations on CSR arrays that SciPy would do by copying or by making them dense."""
+"""CSR operations for which SciPy would copy or densify."""
 
 from collections.abc import Callable
 
@@ -6,17 +6,17 @@ import numpy as np
 
 from eigenspace.backend.arrays import Array, Floats
 
-_POPULAR = 0.035  # the share of rows from which a column is better multiplied by BLAS
-_LEAST_POPULAR = 4  # rows
-_MOST_POPULAR = 1024  # columns
+_FREQUENT = 0.035  # the density above which a column is faster to multiply with BLAS
+_LEAST_FREQUENT = 4  # rows
+_MOST_FREQUENT = 1024  # columns
 
 
 def row_view(matrix: Array, rows: slice) -> Array:
-    """Rows of a CSR array, sharing its entries."""
+    """Rows of a CSR array, as a view of its data."""
     if rows.stop - rows.start == matrix.shape[0]:
         return matrix
     pointers = matrix.indptr[rows.start : rows.stop + 1]
-    # SciPy copies a small view of a large array; behind a memoryview it sees only the small one.
+    # SciPy copies a small view of a large array. A memoryview hides the large base array.
     data, indices = (
         np.asarray(memoryview(part[pointers[0] : pointers[-1]]))
         for part in (matrix.data, matrix.indices)
@@ -51,29 +51,31 @@ def shift_sparse(matrix: Array, origin: Floats | None) -> Array:
 def sparse_multiplier(rows: Array) -> Callable[[Array], Floats]:
     """others ↦ rows othersᵀ, dense, for CSR arrays without duplicate entries.
 
-    As with words in texts, a few popular columns often make nearly all of the work.
+    As with word counts, a few frequent columns often account for nearly all of the work.
     """
     counts = np.bincount(rows.indices, minlength=rows.shape[1])
-    popular = np.flatnonzero(counts >= max(_POPULAR * rows.shape[0], _LEAST_POPULAR))
-    popular = popular[np.argsort(-counts[popular], kind="stable")[:_MOST_POPULAR]]
-    slots = np.full(rows.shape[1], len(popular), dtype=rows.indices.dtype)  # the rest share one
-    slots[popular] = np.arange(len(popular))
+    frequent = np.flatnonzero(counts >= max(_FREQUENT * rows.shape[0], _LEAST_FREQUENT))
+    frequent = frequent[np.argsort(-counts[frequent], kind="stable")[:_MOST_FREQUENT]]
+    slots = np.full(
+        rows.shape[1], len(frequent), dtype=rows.indices.dtype
+    )  # all other columns map to one slot
+    slots[frequent] = np.arange(len(frequent))
     rare = rows.copy()
-    rare.data[slots[rare.indices] < len(popular)] = 0
+    rare.data[slots[rare.indices] < len(frequent)] = 0
     rare.eliminate_zeros()
-    turned = rare.T.tocsr()
+    transposed = rare.T.tocsr()
 
-    def popular_part(matrix: Array) -> Floats:
+    def frequent_part(matrix: Array) -> Floats:
         parts = (matrix.data, slots[matrix.indices], matrix.indptr)
-        narrow = type(matrix)(parts, shape=(matrix.shape[0], len(popular) + 1))
+        narrow = type(matrix)(parts, shape=(matrix.shape[0], len(frequent) + 1))
         return np.asarray(narrow.toarray()[:, :-1])
 
-    own = popular_part(rows)
+    own = frequent_part(rows)
 
     def multiply(others: Array) -> Floats:
-        product: Floats = (others @ turned).toarray()
-        if len(popular):
-            product += popular_part(others) @ own.T
+        product: Floats = (others @ transposed).toarray()
+        if len(frequent):
+            product += frequent_part(others) @ own.T
         return product.T
 
     return multiply

@@ -1,7 +1,7 @@
-"""Threads over shares of the work, with BLAS held back in each.
+"""Thread parallelism over chunks of work, with the BLAS thread count limited meanwhile.
 
-BLAS spreads narrow products poorly, and copies not at all. Its thread limit belongs to the whole
-process, so callers hold it together and the last one out restores it.
+BLAS parallelizes narrow products poorly, and copies not at all. Its thread limit is process-wide,
+so concurrent callers hold it jointly and the last to finish restores it.
 """
 
 import contextvars
@@ -29,7 +29,7 @@ def blas_libraries() -> list[Any]:
 
 
 class _Shared:
-    """What all threads of this process share."""
+    """State shared by all threads of this process."""
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
@@ -40,7 +40,7 @@ class _Shared:
 
 _shared = _Shared()
 _UNCHANGED = nullcontext()
-# One for each `map_reduce` that the running code is a part of.
+# One cancellation event for each enclosing `map_reduce`.
 _abandoned = contextvars.ContextVar[tuple[threading.Event, ...]]("abandoned", default=())
 
 
@@ -49,7 +49,7 @@ def _limits() -> list[int]:
 
 
 def _set_limits(limits: list[int]) -> None:
-    """threadpoolctl heeds only the thread that controls OpenBLAS, and our holders take turns."""
+    """threadpoolctl obeys only the thread that controls OpenBLAS, and here that thread varies."""
     from threadpoolctl import OpenBLASController
 
     OpenBLASController.clear_controlling_thread(force=True)
@@ -62,8 +62,8 @@ def _least(limits: list[int]) -> int:
     return min(limits) if limits else os.cpu_count() or 1
 
 
-def _start_afresh() -> None:
-    """A forked child inherits the pool and the limit, but none of the threads behind them."""
+def _reset_after_fork() -> None:
+    """Reset after a fork: the child inherits the pool and the limit, but not the threads."""
     global _shared
     if _shared.holders:
         _set_limits(_shared.users_limits)
@@ -71,25 +71,25 @@ def _start_afresh() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
+    os.register_at_fork(after_in_child=_reset_after_fork)
 
 
 def thread_budget() -> int:
-    """How many threads the user allows: the limit that they, or their environment, gave BLAS."""
+    """How many threads the user allows: the BLAS limit that they or their environment set."""
     with _shared.lock:
         return _least(_shared.users_limits if _shared.holders else _limits())
 
 
 def spare_threads() -> int:
-    """How many threads BLAS may use right now. Within a worker, that is the worker's share."""
+    """How many threads BLAS may use right now. In a worker, that is its part of the budget."""
     return _least(_limits())
 
 
 @contextmanager
 def blas_threads(limit: int) -> Iterator[None]:
-    """Hold BLAS to `limit` threads, or to the limit of whoever holds it already."""
+    """Limit BLAS to `limit` threads. If another caller has set a limit, that one stays."""
     shared, holder = _shared, object()
-    try:  # from here, as Ctrl-C may come while the limit is being set
+    try:  # starts here because Ctrl-C may arrive while the limit is being set
         with shared.lock:
             if is_first := not shared.holders:
                 shared.users_limits = _limits()
@@ -106,33 +106,33 @@ def blas_threads(limit: int) -> Iterator[None]:
 
 
 def quiet_blas(wanted: bool) -> AbstractContextManager[None]:
-    """Hold BLAS to one thread, if wanted, for small work between passes on threads of our own.
+    """If `wanted`, limit BLAS to one thread, for small work between multithreaded passes.
 
-    Once woken, the threads of BLAS spin for tens of milliseconds, and would slow the next pass.
+    Once woken, BLAS threads spin for tens of milliseconds and would slow the next pass.
     """
     return blas_threads(1) if wanted else _UNCHANGED
 
 
 def prefetch(items: Iterator[Item]) -> Iterator[Item]:
-    """The items, none of which is None. Each is made while the one before it is in use."""
+    """Yield the items, producing the next on a background thread. No item may be None."""
     pool = ThreadPoolExecutor(1)
     maker = pool.submit(threading.get_ident).result()
     try:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+        pending = pool.submit(next, items, None)
+        while (item := pending.result()) is not None:
+            pending = pool.submit(next, items, None)
             yield item
-    finally:  # an abandoned generator may be collected on any thread, and none can wait for itself
+    finally:  # an abandoned generator may be collected on any thread, and none can join itself
         pool.shutdown(wait=threading.get_ident() != maker)
 
 
 def split(length: int, parts: int) -> list[slice]:
-    """`range(length)` in `parts` nearly equal runs."""
+    """`range(length)` as `parts` nearly equal slices."""
     return [slice(length * i // parts, length * (i + 1) // parts) for i in range(parts)]
 
 
 def cancellable(items: Iterable[Item]) -> Iterator[Item]:
-    """The steps of a long share. After Ctrl-C or an error, the caller waits only for one."""
+    """Yield the items until cancelled, so that Ctrl-C or an error waits for one item at most."""
     events = _abandoned.get()
     for item in items:
         for event in events:
@@ -149,29 +149,30 @@ def map_reduce(
 ) -> Result:
     """Merge `function(item)` over the items, in order.
 
-    Each worker has a fixed share, so two runs round alike and raise the same first error.
+    Each worker has a fixed chunk, so repeated runs round identically and raise the same first
+    error.
     """
     workers = min(workers, len(items))
     if workers == 1:
         return functools.reduce(merge, map(function, items))
     abandoned, context = threading.Event(), contextvars.copy_context()
 
-    def work(share: slice) -> Result:
+    def work(chunk: slice) -> Result:
         _abandoned.set((*_abandoned.get(), abandoned))
-        return functools.reduce(merge, map(function, cancellable(items[share])))
+        return functools.reduce(merge, map(function, cancellable(items[chunk])))
 
-    def run(share: slice) -> Result:
-        return context.copy().run(work, share)
+    def run(chunk: slice) -> Result:
+        return context.copy().run(work, chunk)
 
     first, *others = split(len(items), workers)
     futures = []
     with blas_threads(max(1, thread_budget() // workers)):
         try:
-            futures = [_shared.pool.submit(run, share) for share in others]
+            futures = [_shared.pool.submit(run, chunk) for chunk in others]
             results = [run(first)]
-            # The pool may be full of threads that wait for it, so a share it has not begun is ours.
-            for share, future in zip(others, futures, strict=True):
-                results.append(run(share) if future.cancel() else future.result())
+            # All pool threads may be waiting on the pool, so run unstarted chunks here.
+            for chunk, future in zip(others, futures, strict=True):
+                results.append(run(chunk) if future.cancel() else future.result())
         finally:
             abandoned.set()
             wait([future for future in futures if not future.cancel()])

@@ -1,4 +1,4 @@
-"""Rows minus an origin, a cache-sized tile at a time, so that no whole copy is ever made."""
+"""Rows minus an origin, one cache-sized tile at a time, so that the data is never copied whole."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -21,7 +21,7 @@ from eigenspace.backend.sparse import row_view, shift_sparse
 from eigenspace.backend.threads import cancellable
 
 TILE_CELLS = 1 << 18
-GPU_TILE_CELLS = 1 << 25  # enough work to hide a launch, and little of any card's memory
+GPU_TILE_CELLS = 1 << 25  # large enough to amortize a kernel launch, small for any GPU's memory
 _LONG_ROW = 4096
 
 
@@ -30,7 +30,7 @@ def tile_height(n_columns: int, at_least: int = 16) -> int:
 
 
 def heightened(rows: Array, height: int) -> int:
-    """A height that suits the cache of a CPU, or the larger one that suits the GPU of `rows`."""
+    """`height`, which suits a CPU cache, or a larger height if `rows` are on a GPU."""
     return max(height, GPU_TILE_CELLS // (rows.shape[1] or 1)) if on_gpu(rows) else height
 
 
@@ -44,10 +44,10 @@ def rows_of(values: Array, rows: slice) -> Array:
 
 
 def shifted(values: Array, origin: Floats | None, precision: Precision, out: Array = None) -> Array:
-    """`values - origin` in `precision`, which must hold `origin` exactly.
+    """`values - origin` in `precision`, which must represent `origin` exactly.
 
-    Sparse rows stay sparse and come out in float64. The result may be `values` itself or lie in
-    the buffer `out`.
+    Sparse rows stay sparse and come out in float64. The result may be `values` itself or the buffer
+    `out`.
     """
     if type(values) is not np.ndarray:
         if is_sparse(values):
@@ -73,7 +73,7 @@ def shifted(values: Array, origin: Floats | None, precision: Precision, out: Arr
 def tiles(
     values: Array, origin: Floats | None, precision: Precision, height: int
 ) -> Iterator[tuple[slice, Array]]:
-    """Each run of `height` rows with its `shifted` tile, which the next one overwrites."""
+    """Yield each slice of `height` rows with its `shifted` tile, which the next overwrites."""
     if values.shape[0] <= height or values.shape[0] <= (height := heightened(values, height)):
         yield slice(0, values.shape[0]), shifted(values, origin, precision)
         return
@@ -82,7 +82,7 @@ def tiles(
             yield rows, values[rows]
         return
     buffer = _aligned_like(values[:height], precision) if type(values) is np.ndarray else None
-    if origin is not None and on_gpu(values):  # each copy to the card would wait for it
+    if origin is not None and on_gpu(values):  # copy once, as each transfer synchronizes the GPU
         origin = like(values, origin, precision)
     for rows in runs(values.shape[0], height):
         out = None if buffer is None else buffer[: rows.stop - rows.start]
@@ -116,7 +116,7 @@ def aligned_empty(size: int, precision: Precision = "float64") -> Array:
 
 
 def aligned_rows(matrix: Array) -> Array:
-    """A NumPy matrix row by row, from the start of a cache line if it can stay in the cache."""
+    """A NumPy matrix in C order, aligned to a cache line if it fits in the cache."""
     if type(matrix) is not np.ndarray:
         return matrix
     if matrix.size > TILE_CELLS:
@@ -147,7 +147,7 @@ def subtract_from_rows(values: Array, vector: Array) -> None:
 
 
 def _subtract(values: Array, origin: Array, out: Array) -> None:
-    # NumPy pays for every row that it broadcasts over, so short rows are joined into long ones.
+    # NumPy broadcasting has a per-row overhead, so short rows are joined into long ones.
     n_rows, n_columns = values.shape
     group = _LONG_ROW // n_columns
     if 4 <= group <= n_rows // 4 and values.flags.c_contiguous and out.flags.c_contiguous:

@@ -6,15 +6,15 @@ from eigenspace.backend.arrays import Array, like, namespace, row_squares, to_ho
 
 
 def fixed_generator(stream: int = 0) -> np.random.Generator:
-    """The same numbers in every run, from a seed that nobody has made their data with."""
+    """A reproducible generator, with a seed that users are unlikely to use for their data."""
     return np.random.default_rng([0x9E3779B97F4A7C15, stream])
 
 
 def project_out(rows: Array, basis: Array) -> Array:
-    """`rows` without their part in the span of the orthonormal `basis`.
+    """`rows` minus their projection on the span of the orthonormal `basis`.
 
-    A sweep leaves 1e-16 of that part, which still matters if a basis vector is a column in huge
-    units. So sweeps go on for as long as they gain anything.
+    One pass leaves 1e-16 of the projection, which still matters if a basis vector is a column of
+    huge scale. So passes repeat for as long as they reduce it.
     """
     before = np.full((rows.shape[0], basis.shape[0]), np.inf)
     while basis.shape[0]:
@@ -32,15 +32,15 @@ def normalized(rows: Array) -> Array:
 
 
 def orthonormalized(rows: Array) -> Array:
-    """Gram-Schmidt on rows that are far from dependent, through their Cholesky factor.
+    """Cholesky QR, for well-conditioned rows.
 
-    Unlike reflections, it leaves tiny coordinates their relative accuracy.
+    Unlike Householder QR, it preserves the relative accuracy of tiny coordinates.
     """
     return like(rows, np.linalg.inv(np.linalg.cholesky(to_host(rows @ rows.T)))) @ rows
 
 
 def completion(basis: Array, count: int) -> Array:
-    """`count` more orthonormal rows, which depend on nothing but the span of `basis`."""
+    """`count` more orthonormal rows, which depend only on the span of `basis`."""
     fixed = fixed_generator().standard_normal((count, basis.shape[1]))
     rows = project_out(like(basis, fixed), basis)
     return namespace(basis).linalg.qr(rows.T)[0].T

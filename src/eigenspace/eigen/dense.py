@@ -1,10 +1,10 @@
-"""Eigenpairs of matrices that are held whole.
+"""Eigensolvers for dense matrices in memory.
 
-A solver's error is relative to the largest eigenvalue. Both functions for graded matrices peel:
-they accept the strong pairs, and solve again for the rest alone.
+A solver's error is relative to the largest eigenvalue. For graded matrices, `Eigensystem` and
+`singular_pairs` therefore deflate: they accept the large eigenpairs and solve again for the rest.
 
-For some eigenpairs, `Tridiagonal` takes the steps of LAPACK's solver one at a time. The solver
-would transform every eigenvector back, a third of its time, and its variant for a few is slow.
+For a partial spectrum, `Tridiagonal` calls LAPACK's stages one by one. The full driver would
+back-transform every eigenvector, a third of its time, and the driver for a subset is slow.
 """
 
 from contextlib import suppress
@@ -40,14 +40,14 @@ TIGHT = {
 
 
 class Tridiagonal:
-    """A symmetric matrix of two rows or more, which is overwritten, as Q T Qᵀ."""
+    """The reduction Q T Qᵀ of a symmetric matrix of size 2 or more, which is overwritten."""
 
     def __init__(self, matrix: Array):
         from scipy.linalg import get_lapack_funcs
 
         self.size = len(matrix)
         reduce, self._rotate = get_lapack_funcs(("sytrd", "ormqr"), (matrix,))
-        packed, self._main, self._beside, self._taus, _ = reduce(
+        packed, self._main, self._off_diagonal, self._taus, _ = reduce(
             matrix.T, lower=True, lwork=_WORK_ROWS * self.size, overwrite_a=True
         )
         self._reflectors = np.asfortranarray(packed[1:, :-1])
@@ -55,10 +55,10 @@ class Tridiagonal:
     def leading(self, count: int) -> Eigenpairs:
         values, columns = self._all if VERY_FEW * count > self.size else self._few(count)
         values, columns = values[: -count - 1 : -1], columns[:, : -count - 1 : -1]
-        room = _WORK_ROWS * (count + _WORK_ROWS + 1)
-        turned, *_ = self._rotate("L", "N", self._reflectors, self._taus, columns[1:], room)
+        workspace = _WORK_ROWS * (count + _WORK_ROWS + 1)
+        rotated, *_ = self._rotate("L", "N", self._reflectors, self._taus, columns[1:], workspace)
         vectors = np.empty((len(values), self.size))
-        vectors[:, 0], vectors[:, 1:] = columns[0], turned.T
+        vectors[:, 0], vectors[:, 1:] = columns[0], rotated.T
         return Eigenpairs(to_host(values), vectors)
 
     @cached_property
@@ -78,16 +78,16 @@ class Tridiagonal:
     def _solve(self, **options: object) -> tuple[Array, Array]:
         from scipy.linalg import eigh_tridiagonal
 
-        values, columns = eigh_tridiagonal(self._main, self._beside, check_finite=False, **options)
+        values, columns = eigh_tridiagonal(
+            self._main, self._off_diagonal, check_finite=False, **options
+        )
         return values, columns
 
 
-"""For matrices at hand, whose products are cheap."""
-
-_SOON_SOLVED = 600  # the size up to which a few pairs take half as long as all
+_SOON_SOLVED = 600  # the size up to which a few eigenpairs take half as long as all
 _MOST_CORRECTIONS = 30
 _NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
-_QUICKER_ON_HOST = 160  # the size up to which a GPU's solver only waits for its own launches
+_QUICKER_ON_HOST = 160  # the size up to which launch latency dominates a GPU eigensolver
 
 
 def eigh(matrix: Array) -> Eigenpairs:
@@ -101,10 +101,10 @@ def eigh(matrix: Array) -> Eigenpairs:
 
 
 class Eigensystem:
-    """The eigenpairs of a positive semidefinite matrix, computed as far as asked.
+    """The eigenpairs of a positive semidefinite matrix, computed on demand.
 
-    Each is as accurate as the entries that make it up allow, however unequal those are, or as
-    accurate as the contract for `precision` asks.
+    Each is as accurate as the entries that determine it allow, however unequal their scales, or as
+    accurate as the contract for `precision` requires.
     """
 
     def __init__(self, matrix: Array, precision: Precision = "float64"):
@@ -113,16 +113,16 @@ class Eigensystem:
         self._single = precision == "float32" and self.size >= LEAST_SINGLE
         self._few: Eigenpairs | None = None
         self._all: Eigenpairs | None = None
-        self._peeled: Eigenpairs | None = None
+        self._deflated: Eigenpairs | None = None
         self._reduced: Tridiagonal | None = None
 
     @cached_property
     def participation_ratio(self) -> float:
-        """(Σλ)² / Σλ². A share f of the trace takes at least f² times so many eigenvalues."""
+        """(Σλ)² / Σλ². A fraction f of the trace needs at least f² times that many eigenvalues."""
         return 1 / float(row_squares(self.matrix / float(diagonal(self.matrix).sum())).sum())
 
     def worth_solving(self, fraction: float) -> int:
-        """How many pairs to try for a share of the trace. A try of too few is paid for twice."""
+        """How many eigenpairs to try for `fraction` of the trace. Too few means solving twice."""
         if self.size <= _SOON_SOLVED:
             return self.size // 3 + 1
         return int(fraction**2 * self.participation_ratio)
@@ -145,12 +145,12 @@ class Eigensystem:
             return pairs
         if (resolved := count_resolved(pairs.values)) >= count:
             return pairs.part(0, resolved)
-        if self._peeled is None or self._peeled.size < count:
-            self._peeled = _deflate(self.matrix, pairs, count)
-        return self._peeled
+        if self._deflated is None or self._deflated.size < count:
+            self._deflated = _deflate(self.matrix, pairs, count)
+        return self._deflated
 
     def _only_leading(self, count: int) -> Eigenpairs | None:
-        """Just `count` pairs, if that is cheaper than all and none of them is weak."""
+        """Only `count` pairs, if that is cheaper than all and each is large enough to resolve."""
         machine = GPU if on_gpu(self.matrix) else CPU
         trace = float(diagonal(self.matrix).sum())
         if self._reduced is None and machine.iterating_pays(self.size, count, self._single):
@@ -158,15 +158,14 @@ class Eigensystem:
                 return self._iterated(count, trace, machine)
         if type(self.matrix) is not np.ndarray:
             return None
-        is_broad = (
-            self._single and count <= 2 * self.participation_ratio
-        )  # so that float32 resolves them
+        # In a broad spectrum, float32 can resolve the requested eigenvalues.
+        is_broad = self._single and count <= 2 * self.participation_ratio
         if not (is_broad or reducing_pays(self.size, count, self._single)):
             return None
         precision = "float32" if self._single else "float64"
         if self._reduced is None:
-            room = np.empty_like(self.matrix, precision)
-            self._reduced = Tridiagonal(np.divide(self.matrix, trace, out=room))
+            workspace = np.empty_like(self.matrix, precision)
+            self._reduced = Tridiagonal(np.divide(self.matrix, trace, out=workspace))
         values, vectors = self._reduced.leading(count)
         if values[-1] >= RESOLVED[precision] * values[0]:
             return Eigenpairs(values * trace, vectors)
@@ -191,7 +190,7 @@ class Eigensystem:
 
 
 def _deflate(matrix: Array, rest: Eigenpairs, count: int) -> Eigenpairs:
-    """Solve again for the weak pairs, level by level. Rounding noise comes back as 0."""
+    """Resolve the small eigenpairs by repeated deflation. Rounding noise is returned as 0."""
     entries = diagonal(matrix)
     entries = np.maximum(entries, entries[entries > 0].min())  # a zero row has noise too
     done = rest.part(0, 0)
@@ -214,9 +213,9 @@ def _deflate(matrix: Array, rest: Eigenpairs, count: int) -> Eigenpairs:
 def _decoupled(
     matrix: Array, weak: Eigenpairs, strong: Eigenpairs, entries: Floats
 ) -> tuple[Array, Array]:
-    """The weak vectors, and their images, cleared of strong ones.
+    """The `weak` vectors with the `strong` directions removed, and their products with `matrix`.
 
-    A trace of 1e-16 of a strong vector can outweigh a weak eigenvalue.
+    Contamination of 1e-16 by a dominant eigenvector can outweigh a small eigenvalue.
     """
     roots = like(matrix, np.sqrt(strong.values))
     for _ in range(_MOST_CORRECTIONS):
@@ -231,8 +230,8 @@ def _decoupled(
 def singular_pairs(rows: Array, strong: int) -> Eigenpairs:
     """The eigenpairs of rowsᵀ rows, where the first `strong` rows are orthogonal to all others.
 
-    Only rotations of rows are used, which leave each column its own relative accuracy. The
-    argument is overwritten.
+    Only rotations of rows are used, which preserve the relative accuracy of each column. `rows` is
+    overwritten.
     """
     levels: list[Eigenpairs] = []
     while True:
@@ -250,9 +249,9 @@ def singular_pairs(rows: Array, strong: int) -> Eigenpairs:
 
 
 def strongest_rows(rows: Array, count: int, scale: Floats | None = None) -> tuple[Array, float]:
-    """The best F of `count` rows or fewer with FᵀF ≈ rowsᵀ rows, and the largest eigenvalue lost.
+    """The best F of at most `count` rows with FᵀF ≈ rowsᵀ rows, and the top eigenvalue dropped.
 
-    The rows of F are orthogonal. All of that holds for the columns divided by `scale`.
+    The rows of F are orthogonal. If `scale` is given, all this holds for the columns divided by it.
     """
     if scale is not None:
         scale = np.where(scale > 0, scale, np.inf)

@@ -1,4 +1,4 @@
-"""Eigenpairs, and what precision can say of them."""
+"""Eigenpairs, and the thresholds that rounding sets on their accuracy."""
 
 from typing import NamedTuple
 
@@ -7,23 +7,23 @@ import numpy as np
 from eigenspace.backend.arrays import Array, Floats, like, stack, take, to_host
 
 PRODUCT_ROUNDING = {"float64": 4e-15, "float32": 1e-6}
-"""The error of a long inner product from BLAS, over the product of the two norms."""
+"""The error of a long BLAS inner product, relative to the product of the two norms."""
 
 RESOLVED = {"float64": 1e-5, "float32": 2e-3}
-"""Above this share of the largest eigenvalue, a solver gives ten digits, or four in float32."""
+"""Above this fraction of the largest eigenvalue, a solver gives ten digits, or four in float32."""
 
 NULL = 1e-13
-"""An eigenvalue under this share of the diagonal entries that make it up is rounding noise."""
+"""An eigenvalue below this fraction of its `Eigenpairs.along(diagonal)` is rounding noise."""
 
-_ONE_SIDED = 5e-5  # thrice the error of a float32 sum of equal terms, as that of columns adds up
-_ALIKE = 2e-4  # of the mean term, within which terms look the same to their running sum
+_ONE_SIDED = 5e-5  # 3 × the error of a float32 sum of equal terms: column errors add up
+_ALIKE = 2e-4  # terms closer than this fraction of their mean round alike in a running sum
 
 
 def float32_rounding(samples: Floats, mean_squares: Floats) -> Floats:
     """`PRODUCT_ROUNDING` for float32 vectors, from a sample of each as a row.
 
-    Errors cancel only if the terms differ. Terms that repeat, as those of flags, levels and coarse
-    readings do, are all rounded the same way.
+    Rounding errors cancel only if the terms differ. Repeated terms, as from flags, categories and
+    coarsely quantized values, are all rounded in the same direction.
     """
     terms = np.sort(np.square(samples, order="C"), axis=1)
     repeats = (np.diff(terms, axis=1) <= _ALIKE * mean_squares[:, None]) & (terms[:, :-1] > 0)
@@ -36,7 +36,7 @@ class Tolerance(NamedTuple):
 
 
 class Eigenpairs(NamedTuple):
-    """Eigenvalues, falling, with their unit eigenvectors as rows."""
+    """Eigenvalues in descending order, with their unit eigenvectors as rows."""
 
     values: Floats
     vectors: Array
@@ -49,7 +49,7 @@ class Eigenpairs(NamedTuple):
         values, vectors = self
         if start == 0 and stop >= len(values):
             return self
-        stop = stop if stop < len(values) else len(values)  # the array API allows no more
+        stop = stop if stop < len(values) else len(values)  # the array API forbids a larger stop
         rows = slice(start if start < stop else stop, stop)
         return Eigenpairs(values[rows], vectors[rows, :])
 
@@ -59,12 +59,12 @@ class Eigenpairs(NamedTuple):
         return Eigenpairs(self.values[wanted], take(self.vectors, np.flatnonzero(wanted)))
 
     def along(self, diagonal: Floats) -> Floats:
-        """Σⱼ vⱼ² diagonalⱼ for each vector v: the size of the entries behind its eigenvalue."""
+        """Σⱼ vⱼ² diagonalⱼ for each vector v: the scale of the entries behind its eigenvalue."""
         return to_host((self.vectors * self.vectors) @ like(self.vectors, diagonal))
 
 
 def joined(*parts: Eigenpairs) -> Eigenpairs:
-    """The pairs of all parts, in falling order."""
+    """The pairs of all parts, in descending order."""
     values = np.concatenate([part.values for part in parts])
     vectors = stack([part.vectors for part in parts])
     if (values[:-1] >= values[1:]).all():

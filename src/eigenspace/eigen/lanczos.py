@@ -1,6 +1,7 @@
-"""Block Lanczos with full reorthogonalisation and thick restarts.
+"""Thick-restart block Lanczos with full reorthogonalization.
 
-This file grows the basis; `krylov.py` decides when to stop.
+`Lanczos` grows the basis; `Krylov` decides when to stop, and deflates converged eigenpairs. An
+`Operator` maps rows V ↦ V A for a symmetric A, which `Lanczos` needs to be of norm at most about 1.
 """
 
 import math
@@ -20,25 +21,23 @@ from eigenspace.backend.arrays import (
     to_host,
 )
 from eigenspace.backend.products import mixed, overlaps
-from eigenspace.backend.tuning import looking
+from eigenspace.backend.tuning import check_seconds
 from eigenspace.eigen.basis import fixed_generator, normalized, orthonormalized, project_out
 from eigenspace.eigen.eigenpairs import RESOLVED, Eigenpairs, Tolerance, joined
 
 Operator: TypeAlias = Callable[[Array], Array]
 _SAFETY = 0.3
-_FORECAST_SHARE = 0.6  # convergence speeds up, so the forecast is too gloomy
-_BEST_GAIN = 300  # that a step has on the residuals, where the forecast sees no end to them
+_FORECAST_FRACTION = 0.6  # convergence accelerates, so the estimate of steps left is too high
+_BEST_GAIN = 300  # the most that one step is assumed to reduce the residuals by
 _MOST_STEPS = 20_000
-_NOBODY = np.empty(0), np.empty(0)
+_NO_DENSITY = np.empty(0), np.empty(0)
 
 
-"""V ↦ V A for a symmetric positive semidefinite A of norm at most about 1."""
-
-_CHANCE_COUNT = 10  # that a single eigenvalue hardly ever gets from a random start
+_CHANCE_COUNT = 10  # a random start rarely gives a single eigenvalue a count this high
 
 
 class Ritz(NamedTuple):
-    """The best eigenvalues within the basis, falling, with the norms of Av − λv."""
+    """Ritz values in descending order, with the residual norms ‖Av − λv‖."""
 
     values: Floats
     residuals: Floats
@@ -46,9 +45,10 @@ class Ritz(NamedTuple):
 
 
 class Lanczos:
-    """An orthonormal basis of the space of V, VA, VA², …, and A as seen within it.
+    """An orthonormal basis of the Krylov space of V, VA, VA², …, and A projected onto it.
 
-    The space holds only as many copies of a repeated eigenvalue as V has rows.
+    A is symmetric positive semidefinite. The space holds only as many copies of a repeated
+    eigenvalue as V has rows.
     """
 
     def __init__(self, apply: Operator, start: Array, capacity: int, rng: np.random.Generator):
@@ -61,7 +61,7 @@ class Lanczos:
         self._next = orthonormalized(start)
         self._coupling = np.zeros((self.width, self.width))
         self._coupled_from = 0
-        self._unbroken: Ritz | None = None  # the last before a restart
+        self._before_restart: Ritz | None = None  # the Ritz pairs just before the first restart
 
     @property
     def full(self) -> bool:
@@ -75,12 +75,12 @@ class Lanczos:
         self.size = new.stop
         residual = self._apply(self._next)
         length = np.sqrt(row_squares(residual).max())
-        # The recurrence removes all but rounding, so one sweep over the whole basis is enough.
+        # The recurrence leaves only rounding error, so one full reorthogonalization is enough.
         for known in (slice(self._coupled_from, self.size), slice(0, self.size)):
             overlap = overlaps(residual, self._basis[known, :])
             residual = residual - mixed(overlap, self._basis[known, :])
             self._projected[new, known] += to_host(overlap)
-        self._next = self._fresh_directions(residual, length)
+        self._next = self._next_block(residual, length)
         self._coupling = to_host(residual @ self._next.T)
         self._coupled_from = new.start
 
@@ -94,30 +94,30 @@ class Lanczos:
         return mixed(like(self._basis, ritz.coordinates[:count]), self._basis[: self.size, :])
 
     def spectral_density(self, ritz: Ritz, n_random: int) -> tuple[Floats, Floats]:
-        """Ritz values, and about how many eigenvalues each stands for.
+        """Ritz values, and the estimated number of eigenvalues that each represents.
 
-        This is Gauss quadrature of the spectrum, from the first `n_random` rows of the start.
-        A value that has converged stands for itself.
+        This is stochastic Lanczos quadrature, from the first `n_random` rows of the starting block.
+        A converged value counts as one.
         """
-        values, residuals, coordinates = self._unbroken or ritz
+        values, residuals, coordinates = self._before_restart or ritz
         counts = row_squares(coordinates[:, :n_random]) * self._basis.shape[1] / n_random
         is_alone = (residuals < -0.3 * np.diff(values, append=0)) & (counts < _CHANCE_COUNT)
         return values, np.where(is_alone, 1, counts)
 
     def restart(self, ritz: Ritz, keep: int) -> None:
-        """Shrink the basis to the `keep` leading Ritz vectors."""
-        self._unbroken = self._unbroken or ritz
+        """Thick restart: shrink the basis to the `keep` leading Ritz vectors."""
+        self._before_restart = self._before_restart or ritz
         self._basis[:keep, :] = self.vectors(ritz, keep)
         self._projected[:keep, :keep] = np.diag(ritz.values[:keep])
         self.size, self._coupled_from = keep, 0
 
-    def _fresh_directions(self, residual: Array, length: float) -> Array:
-        """Orthonormal rows outside the basis whose span holds `residual`."""
+    def _next_block(self, residual: Array, length: float) -> Array:
+        """Orthonormal rows, orthogonal to the basis, whose span contains `residual`."""
         spread, axes = np.linalg.eigh(to_host(residual @ residual.T))
         if spread[0] > 1e-6 * length**2:
             rows = like(residual, axes.T / np.sqrt(spread)[:, None]) @ residual
             return rows if spread[0] > 1e-2 * spread[-1] else orthonormalized(rows)
-        # Part of the space is invariant. Noise at rounding level opens new directions there.
+        # Breakdown: a subspace is invariant. Noise at rounding level supplies new directions.
         noise = self._rng.standard_normal(residual.shape) / np.sqrt(residual.shape[1])
         rows = residual + like(residual, noise * (1e-15 * length or 1))
         for _ in range(2):
@@ -136,11 +136,11 @@ def basis_capacity(count: int, width: int) -> int:
 
 @dataclass
 class Krylov:
-    """Finds eigenpairs of A from the top down, in rounds.
+    """Finds the leading eigenpairs of A by rounds of Lanczos with deflation.
 
-    A round of Lanczos is trusted down to `resolved` times its largest eigenvalue, and up to the
-    first eigenvalue that may have more copies than it can see. The next round works on A without
-    the pairs found so far, so small eigenvalues keep their relative accuracy.
+    A round is trusted down to `resolved` times its largest eigenvalue, and up to the first
+    eigenvalue whose multiplicity may exceed the block size. The next round deflates the pairs found
+    so far, so small eigenvalues keep their relative accuracy.
     """
 
     apply: Operator
@@ -149,13 +149,13 @@ class Krylov:
     tolerance: Tolerance
     width: int
     _: KW_ONLY
-    step_seconds: float  # roughly, to weigh against a look at the convergence
-    budget: float = math.inf  # the products that a direct method would cost
+    step_seconds: float  # a rough cost, to compare with that of a convergence check
+    budget: float = math.inf  # the cost of a direct method, in products
     resolved: float = RESOLVED["float64"]
     definite: bool = True  # whether A is known to be positive semidefinite
     guess: Array = None  # fewer than `width` rows near the leading eigenvectors
     steps: int = 0
-    spectral_density: tuple[Floats, Floats] = _NOBODY  # of the eigenvalues beyond those found
+    spectral_density: tuple[Floats, Floats] = _NO_DENSITY  # of the eigenvalues beyond those found
     _n_pure: int = 0
 
     def leading(self, count: int, floor: float | None = None) -> Eigenpairs:
@@ -174,7 +174,7 @@ class Krylov:
         return self.found
 
     def _purify(self) -> None:
-        """One power step, which clears what is found of the weaker directions still to come."""
+        """One power step, which damps the smaller eigendirections in the vectors found so far."""
         vectors = self.found.vectors
         for start in range(self._n_pure, self.found.size, self.width):
             rows = slice(start, min(start + self.width, self.found.size))
@@ -192,12 +192,12 @@ class Krylov:
         known = self.found.vectors
         size, capacity = known.shape[1], basis_capacity(count, self.width)
         if size <= capacity + self.width + self.found.size:
-            self.spectral_density = _NOBODY
+            self.spectral_density = _NO_DENSITY
             return self._small_round(floor), True
         rng = fixed_generator(self.found.size + 1)
         start = project_out(like(known, rng.standard_normal((self.width, size))), known)
         n_random = self.width
-        if self.guess is not None:  # the random rows see whatever it is blind to
+        if self.guess is not None:  # the random rows cover any direction that the guess misses
             n_random -= self.guess.shape[0]
             start[n_random:, :], self.guess = self.guess, None
         lanczos = Lanczos(self._deflated, start, capacity, rng)
@@ -211,7 +211,7 @@ class Krylov:
         return Eigenpairs(ritz.values[:certain], vectors), certain == count
 
     def _small_round(self, floor: float) -> Eigenpairs:
-        """The basis would fill the space, so take the whole matrix at once."""
+        """The basis would span the whole space, so form the matrix and solve it directly."""
         known = self.found.vectors
         matrix = self._deflated(like(known, np.eye(known.shape[1])))
         values, columns = namespace(known).linalg.eigh(matrix)
@@ -221,7 +221,7 @@ class Krylov:
     def _converge(self, lanczos: Lanczos, count: int, floor: float) -> tuple[Ritz, int]:
         """Grow until the leading pairs meet the tolerance; returns them and their number."""
         width, wait = lanczos.width, math.ceil(count / lanczos.width) + 1
-        wait = 2 * wait + 1 if self._look(2 * wait * width) > 1 / 2 else wait
+        wait = 2 * wait + 1 if self._check_cost(2 * wait * width) > 1 / 2 else wait
         while True:
             lanczos.grow()
             wait -= 1
@@ -231,7 +231,7 @@ class Krylov:
             lowest = max(floor, self.resolved * ritz.values[0])
             wanted = int(np.count_nonzero(ritz.values[:count] > lowest))
             excess = _excess(ritz, wanted, width, self.tolerance)
-            # A Ritz value still under the limit may be on its way up to it.
+            # A Ritz value below the cutoff may still rise above it.
             rising = wanted < count and ritz.values[wanted] + ritz.residuals[wanted] > lowest
             if excess <= 1 and not rising:
                 return ritz, wanted
@@ -240,16 +240,16 @@ class Krylov:
                 raise StalledError(
                     f"the spectrum is too flat: no convergence in {self.steps} Krylov steps"
                 )
-            # This spacing balances the looks against the steps that the last one comes too late.
-            spacing = math.sqrt(2 * self.steps * self._look(lanczos.size))
+            # This interval balances the cost of checks against steps wasted after convergence.
+            spacing = math.sqrt(2 * self.steps * self._check_cost(lanczos.size))
             soonest = math.log(max(excess, 1), _BEST_GAIN)
-            wait = round(min(_FORECAST_SHARE * remaining, max(spacing, soonest)))
+            wait = round(min(_FORECAST_FRACTION * remaining, max(spacing, soonest)))
             if lanczos.full:
                 lanczos.restart(ritz, (lanczos.size + count) // 2 - width)
 
-    def _look(self, size: int) -> float:
-        """The steps that it costs to solve a basis of `size` rows."""
-        return looking(size) / self.step_seconds
+    def _check_cost(self, size: int) -> float:
+        """The cost, in steps, of a convergence check on a basis of `size` rows."""
+        return check_seconds(size) / self.step_seconds
 
     def _mean_left(self, ritz: Ritz) -> float:
         """The mean of the eigenvalues that are neither found nor in the basis."""
@@ -265,13 +265,13 @@ def allowed_residuals(
 ) -> Floats:
     """For each of the first `count` Ritz values, the residual that meets the tolerance.
 
-    A residual r bounds the eigenvalue's error by r, and the angle by r over the gap. A neighbour
-    that has itself converged does not narrow that gap, as r is orthogonal to it.
-    So the gap is to some later value, less a toll for the residuals of those before that.
+    A residual r bounds the eigenvalue's error by r, and the angle by r over the eigenvalue gap. A
+    converged neighbour does not narrow that gap, as r is orthogonal to it. So the gap is measured
+    to a later value, with a penalty for the residuals of the values before that one.
     """
     distances = values[:count, None] - values
-    tolls = np.where(np.eye(count, len(values), dtype=bool), 0, (residuals / distances) ** 2)
-    gaps = (distances - residuals)[:, 1:] / np.sqrt(1 + np.cumsum(tolls, axis=1)[:, :-1])
+    penalties = np.where(np.eye(count, len(values), dtype=bool), 0, (residuals / distances) ** 2)
+    gaps = (distances - residuals)[:, 1:] / np.sqrt(1 + np.cumsum(penalties, axis=1)[:, :-1])
     widest = np.fmax.reduce(gaps, axis=1, initial=0)
     allowed: Floats = np.maximum(tolerance.value * values[:count], tolerance.angle * widest)
     return _SAFETY * allowed
@@ -285,9 +285,9 @@ def _excess(ritz: Ritz, count: int, width: int, tolerance: Tolerance) -> float:
 
 
 def _steps_left(ritz: Ritz, count: int, width: int, excess: float, mean_left: float) -> float:
-    """Chebyshev's estimate, from the gap between the last wanted value and the unwanted ones.
+    """The Chebyshev estimate, from the gap between the last wanted value and the unwanted ones.
 
-    Ritz values spread out at first, even in a flat spectrum. The mean of the rest gives that away.
+    Early Ritz values spread out even in a flat spectrum. The mean of the rest detects that case.
     """
     values, last = ritz.values, ritz.values[count - 1]
     unwanted = values[min(max(count + width, len(values) // 4), len(values)) - 1]
@@ -300,7 +300,7 @@ def _steps_left(ritz: Ritz, count: int, width: int, excess: float, mean_left: fl
 
 
 def _before_hidden_copies(values: Floats, width: int, tolerance: Tolerance) -> int:
-    """How many values end with the first cluster as large as the block, which may be larger."""
+    """The number of values through the first cluster that fills a block, and may be incomplete."""
     apart = values[:-1] - values[1:] > 10 * tolerance.value * values[:-1]
     ends = np.append(np.flatnonzero(apart) + 1, len(values))
     large = np.diff(ends, prepend=0) >= width

@@ -1,4 +1,4 @@
-"""The leading eigenpairs of a matrix that has changed a little since they were last known."""
+"""Warm start: update the leading eigenpairs of a matrix after a small change."""
 
 import numpy as np
 
@@ -14,9 +14,9 @@ _MOST_STEPS = 16
 def follow(apply: Operator, start: Array, count: int, tolerance: Tolerance) -> Eigenpairs | None:
     """As many Ritz pairs as `start` has rows, of which the first `count` have converged.
 
-    The basis grows by the few directions that the residuals share: a change of rank one needs one
-    product with a vector for each step. Gives None if that takes long. It cannot see an
-    eigenvector that is orthogonal to all of `start`, so the caller must rule those out.
+    The basis grows by the dominant directions of the residuals, so a rank-one change needs one
+    matrix-vector product per step. Returns None if convergence is slow. An eigenvector orthogonal
+    to all of `start` is never found, so the caller must rule that out.
     """
     basis = orthonormalized(start)
     image = apply(basis)
@@ -31,8 +31,8 @@ def follow(apply: Operator, start: Array, count: int, tolerance: Tolerance) -> E
         if values[count - 1] <= 0 or basis.shape[0] + count > start.shape[1] / 2:
             break
         excess = residuals[:count, :] * like(top, 1 / allowed[:, None])
-        shares = eigh(excess @ excess.T)
-        wanted = shares.where(shares.values > max(0.2, 1e-4 * shares.values[0]))
+        directions = eigh(excess @ excess.T)
+        wanted = directions.where(directions.values > max(0.2, 1e-4 * directions.values[0]))
         fresh = normalized(wanted.vectors @ excess)
         fresh = orthonormalized(fresh - (fresh @ basis.T) @ basis)
         basis, image = stack([basis, fresh]), stack([image, apply(fresh)])

@@ -1,1 +1,1 @@
-"""Kernel functions, the kernel matrix in tiles, and the landmark map."""
+"""Kernel functions, the tiled kernel matrix, and the Nyström feature map."""

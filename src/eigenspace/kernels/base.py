@@ -1,4 +1,4 @@
-"""What every kernel does: prepare rows once, then give its values a tile at a time."""
+"""The kernel interface: prepare rows once, then evaluate the kernel one tile at a time."""
 
 import math
 from abc import ABC, abstractmethod
@@ -21,9 +21,9 @@ from eigenspace.summaries.sums import SMALLEST_SQUARE
 TILE_SIDE = 352  # a square tile stays in cache, and BLAS multiplies it by 8 vectors unpacked
 _GPU_TILE_SIDE = 4096
 EPSILON = float(np.finfo(np.float64).eps)
-_HEADROOM = 1e12  # for sums over all the rows that a stream may come to have
-_WORK_PER_THREAD = 2e7  # multiply-adds, of which an `exp` takes about 50
-_LEAST_SHARE = 64  # rows
+_HEADROOM = 1e12  # overflow margin for sums over all the rows of a stream
+_WORK_PER_THREAD = 2e7  # multiply-adds; an `exp` costs about 50
+_LEAST_CHUNK = 64  # rows
 
 Result = TypeVar("Result")
 
@@ -33,12 +33,12 @@ def tile_side(beside: Array, on_host: int = TILE_SIDE) -> int:
 
 
 class Points(NamedTuple):
-    """Rows, ready for a kernel."""
+    """Rows prepared for a kernel."""
 
     raw: Array
     z: Array
     squares: Floats  # ‖z‖²
-    start: int = 0  # the place of the first among the rows that they were cut from
+    start: int = 0  # the index of the first row in the set that these were sliced from
 
     @property
     def size(self) -> int:
@@ -50,17 +50,17 @@ class Points(NamedTuple):
         raw, z = rows_of(self.raw, rows), rows_of(self.z, rows)
         return Points(raw, z, self.squares[rows], self.start + rows.start)
 
-    def picked(self, places: np.ndarray) -> "Points":
-        return Points(take(self.raw, places), take(self.z, places), self.squares[places])
+    def picked(self, indices: np.ndarray) -> "Points":
+        return Points(take(self.raw, indices), take(self.z, indices), self.squares[indices])
 
 
 Tiler: TypeAlias = Callable[[Points, Array], Array]
-"""(columns, out) ↦ a tile, which may lie in the NumPy buffer `out` unless that is None."""
+"""(columns, out) ↦ a tile, which may be written to the NumPy buffer `out` unless that is None."""
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel(ABC):
-    """Tiles hold k(x, y) − `constant`. Centring removes any constant, but not its rounding."""
+    """Tiles hold k(x, y) − `constant`: centring removes a constant, but not its rounding error."""
 
     frame: Frame
     gamma: float = 1.0
@@ -70,7 +70,7 @@ class Kernel(ABC):
     name: ClassVar[str]
     takes: ClassVar[tuple[str, ...]] = ()
     constant: ClassVar[float] = 0.0
-    ignores_shift: ClassVar[bool] = False  # whether the centred matrix does
+    ignores_shift: ClassVar[bool] = False  # whether the centred matrix is shift-invariant
     threadable: ClassVar[bool] = True
 
     @property
@@ -80,7 +80,7 @@ class Kernel(ABC):
 
     @property
     def parameters(self) -> dict[str, float]:
-        """Those of gamma, degree and coef0 that play a part."""
+        """Those of gamma, degree and coef0 that this kernel uses."""
         return {name: getattr(self, name) for name in self.takes}
 
     def prepare(self, block: Block) -> Points:
@@ -95,7 +95,7 @@ class Kernel(ABC):
         return points
 
     def prepare_training(self, rows: Array) -> Points:
-        """`prepare`, with the checks that only the rows of a fit need."""
+        """`prepare`, plus the checks that only training rows need."""
         return self.prepare(Block(rows))
 
     def _points(self, raw: Array) -> Points:
@@ -104,7 +104,7 @@ class Kernel(ABC):
 
     @abstractmethod
     def against(self, rows: Points) -> Tiler:
-        """The tiles that have these rows. What they have in common is done once."""
+        """A function that evaluates tiles with these rows. Work common to them is done once."""
 
     def between(self, rows: Points, columns: Points) -> Array:
         return self.against(rows)(columns, None)
@@ -114,7 +114,7 @@ class Kernel(ABC):
         return np.zeros(points.size)
 
     def summable_diagonal(self, points: Points) -> Floats:
-        """k(x, x) for each row. It bounds a definite kernel, so what would overflow shows here."""
+        """k(x, x) for each row, checked for overflow: it bounds a semidefinite kernel's values."""
         with np.errstate(all="ignore"):
             values = self.diagonal(points) + self.constant
             sizes = np.abs(values).max() ** 2 + self.gamma * points.squares.max()
@@ -122,7 +122,7 @@ class Kernel(ABC):
         return values
 
     def coarseness(self, points: Points) -> float:
-        """The relative rounding of values that come in less than float64."""
+        """The relative rounding error of kernel values supplied in less than float64."""
         return 0.0
 
     def noise(self, points: Points, norm: float) -> float:
@@ -131,7 +131,7 @@ class Kernel(ABC):
         return (16 * EPSILON + self.coarseness(points)) * norm
 
     def require_visible(self, squares: float, values: Floats) -> None:
-        """If the `squares` of the kernel's values vanish, the rows would pass for all alike."""
+        """Raise if the `squares` of the kernel values underflow: all rows would look identical."""
         if squares < SMALLEST_SQUARE["float64"] and values.any():
             raise ValueError(
                 f"The {self.name} kernel gives values too small to be squared in float64 on these "
@@ -139,7 +139,7 @@ class Kernel(ABC):
             )
 
     def require_finite(self, total: float) -> None:
-        """`total` is a sum over kernel values, in which any that is not finite would show."""
+        """Raise unless `total`, a sum over kernel values, is finite."""
         if not math.isfinite(total):
             raise ValueError(
                 f"The {self.name} kernel gives NaN, or values too large for float64, on these "
@@ -154,21 +154,21 @@ def panels(block: Block, height: int = TILE_SIDE) -> Iterator[Block]:
     return (block.cut(rows) for rows in cancellable(split(n_rows, -(-n_rows // height))))
 
 
-def over_shares(
+def over_chunks(
     kernel: Kernel,
     basis: Points,
     block: Block,
     summarize: Callable[[Block], Result],
     merge: Callable[[Result, Result], Result],
 ) -> Result:
-    """Reduce a block on the threads that are free. A source sees its size, but not its cost."""
+    """Reduce a block on the spare threads. A source splits by size and ignores kernel cost."""
     n_rows = block.values.shape[0]
     work = n_rows * basis.size * (entries_per_row(basis.z) + 50)
-    workers = min(int(work / _WORK_PER_THREAD), n_rows // _LEAST_SHARE)
+    workers = min(int(work / _WORK_PER_THREAD), n_rows // _LEAST_CHUNK)
     if workers < 2 or namespace(basis.z) is not np or not kernel.threadable:
         return summarize(block)
-    shares = [block.cut(rows) for rows in split(n_rows, min(workers, spare_threads()))]
-    return map_reduce(summarize, shares, merge, len(shares))
+    chunks = [block.cut(rows) for rows in split(n_rows, min(workers, spare_threads()))]
+    return map_reduce(summarize, chunks, merge, len(chunks))
 
 
 def expand(kernel: Kernel, basis: Points, coefficients: Array, block: Block) -> Array:
@@ -182,14 +182,14 @@ def expand(kernel: Kernel, basis: Points, coefficients: Array, block: Block) -> 
             total += dot(tiler(basis.part(columns), None), coefficients[columns, :])
         return total
 
-    def of_share(share: Block) -> list[Array]:
-        return [of_panel(panel) for panel in panels(share, side)]
+    def of_chunk(chunk: Block) -> list[Array]:
+        return [of_panel(panel) for panel in panels(chunk, side)]
 
-    return stack(over_shares(kernel, basis, block, of_share, list.__add__))
+    return stack(over_chunks(kernel, basis, block, of_chunk, list.__add__))
 
 
 def prepared_like(kernel: Kernel, rows: Array, reference: Array) -> Points:
-    """Rows of the host, prepared in the library and on the device of `reference`."""
+    """Host rows, prepared in the library and on the device of `reference`."""
     if namespace(reference) is not np and not kernel.frame.sparse:
         rows = like(reference, kernel.frame.in_form(rows))
     return kernel.prepare(Block(rows))

@@ -1,4 +1,4 @@
-"""The kernels that are no function of an inner product, and all kernels by name."""
+"""The built-in, precomputed and callable kernels, and the table of kernels by name."""
 
 import itertools
 import math
@@ -30,8 +30,8 @@ from eigenspace.kernels.base import EPSILON, Kernel, Points, Tiler, tile_side
 from eigenspace.summaries.sample import evenly_spread
 
 _WIDEST_FOLDED = 1024
-_AFFORDABLE_CANCELLATION = 512.0  # of γ‖z‖², the size of the terms of a squared distance
-_ASYMMETRY = {"float64": 1e-7, "float32": 1e-4}  # of the largest entry, that rounding explains
+_AFFORDABLE_CANCELLATION = 512.0  # the limit on γ‖z‖², the size of a squared distance's terms
+_ASYMMETRY = {"float64": 1e-7, "float32": 1e-4}  # allowed, relative to the largest entry
 _PARTNERS = 4
 
 
@@ -74,7 +74,7 @@ class Cosine(Linear):
 class _OfProduct(Kernel):
     """f(gain · (z·z′ + t + t′)), with a term t for each row.
 
-    Narrow dense rows carry t and 1 as two more columns, so one product gives the argument of f.
+    Narrow dense rows store t and 1 as two extra columns, so one product gives the argument of f.
     """
 
     @property
@@ -140,7 +140,7 @@ class Polynomial(_OfProduct):
     def _shaped(self, tile: Array, rows: Points, columns: Points) -> Array:
         if self.degree not in range(1, 9):
             return tile ** float(self.degree)
-        # A few products are many times faster than `pow`.
+        # Exponentiation by squaring is many times faster than `pow`.
         base = tile
         for digit in f"{int(self.degree):b}"[1:]:
             tile = tile * tile
@@ -184,7 +184,7 @@ class Gaussian(_OfProduct):
         return in_place("expm1", tile)
 
     def _remeasured(self, exponents: Floats, rows: Points, columns: Points) -> Floats:
-        """Between close rows far from the origin, ‖x‖² + ‖y‖² − 2x·y cancels. Subtract those."""
+        """‖x‖² + ‖y‖² − 2x·y cancels for close rows far from the origin. Recompute from x − y."""
         sizes = np.maximum(self.gamma * rows.squares / _AFFORDABLE_CANCELLATION, 1)
         doubt = 4 * _AFFORDABLE_CANCELLATION * EPSILON * math.sqrt(len(self.frame.scale)) * sizes
         close = np.where(sizes > 1, -np.log(sizes) - doubt, np.inf)
@@ -210,7 +210,7 @@ class Laplacian(Kernel):
         points = super()._points(raw)
         if self.frame.sparse or (self.frame.scale != 1).any():
             return points
-        return points._replace(z=shifted(raw, None, "float64"))  # a shift could only round them
+        return points._replace(z=shifted(raw, None, "float64"))  # a shift would only add error
 
     def against(self, rows: Points) -> Tiler:
         def tiler(columns: Points, out: Array) -> Array:
@@ -226,20 +226,20 @@ class Laplacian(Kernel):
 
 
 class Given(Kernel):
-    """Values that come from the caller, and so may be anything."""
+    """A kernel whose values come from the caller, so nothing can be assumed about them."""
 
     @property
     def definite(self) -> bool:
         return False
 
     def prepare_training(self, rows: Array) -> Points:
-        """Only one triangle is ever used, so the other must say the same."""
+        """Only one triangle is used, so check that the kernel is symmetric."""
         points = super().prepare_training(rows)
-        worst, place, largest = self._asymmetry(points)
+        worst, index, largest = self._asymmetry(points)
         if worst > _ASYMMETRY["float32" if self.coarseness(points) else "float64"] * largest:
             raise ValueError(
-                f"The {self.name} kernel is not symmetric: its values at {place} and "
-                f"{place[::-1]} differ by {worst:.3g}. A kernel needs k(x, y) = k(y, x)."
+                f"The {self.name} kernel is not symmetric: its values at {index} and "
+                f"{index[::-1]} differ by {worst:.3g}. A kernel needs k(x, y) = k(y, x)."
             )
         return points
 
@@ -248,11 +248,11 @@ class Given(Kernel):
 
     @abstractmethod
     def _as_given(self, points: Points) -> Array:
-        """Some values, in the type that the caller gives them."""
+        """Some kernel values, in the dtype that the caller supplies."""
 
     @abstractmethod
     def _asymmetry(self, points: Points) -> tuple[float, tuple[int, int], float]:
-        """The largest |k(x, y) − k(y, x)|, its place, and the size of the values."""
+        """The largest |k(x, y) − k(y, x)|, its indices, and the magnitude of the values."""
 
 
 class Precomputed(Given):
@@ -271,10 +271,10 @@ class Precomputed(Given):
 
         def of_tile(pair: tuple[Points, ...]) -> tuple[float, tuple[int, int]]:
             rows, columns = pair
-            gaps = to_host(self.between(rows, columns) - self.between(columns, rows).T)
-            gaps = in_place("abs", gaps)
-            row, column = divmod(int(gaps.argmax()), columns.size)
-            return gaps[row, column], (rows.start + row, columns.start + column)
+            differences = to_host(self.between(rows, columns) - self.between(columns, rows).T)
+            differences = in_place("abs", differences)
+            row, column = divmod(int(differences.argmax()), columns.size)
+            return differences[row, column], (rows.start + row, columns.start + column)
 
         pairs = list(itertools.combinations_with_replacement(panels, 2))
         workers = thread_budget() if len(panels) > 2 and namespace(points.z) is np else 1
@@ -312,16 +312,16 @@ class Custom(Given):
         return value if hasattr(value, "dtype") else np.asarray(value)
 
     def _asymmetry(self, points: Points) -> tuple[float, tuple[int, int], float]:
-        """Every row is tried with a few others, as all pairs would double the calls."""
-        places = evenly_spread(points.size, _PARTNERS)
-        partners = points.picked(places)
+        """Check each row against only a few others, as all pairs would double the calls."""
+        indices = evenly_spread(points.size, _PARTNERS)
+        partners = points.picked(indices)
         values = to_host(self.between(points, partners))
-        gaps = np.abs(values - to_host(self.between(partners, points)).T)
-        row, column = divmod(int(gaps.argmax()), len(places))
-        return gaps[row, column], (row, int(places[column])), np.abs(values).max()
+        differences = np.abs(values - to_host(self.between(partners, points)).T)
+        row, column = divmod(int(differences.argmax()), len(indices))
+        return differences[row, column], (row, int(indices[column])), np.abs(values).max()
 
     def _each(self, points: Points) -> list[Array]:
-        z = to_local(points.z).copy()  # the function is free to write to its arguments
+        z = to_local(points.z).copy()  # the function may modify its arguments
         return [z[[i], :] if self.frame.sparse else z[i] for i in range(points.size)]
 
     def _value(self, x: Array, y: Array) -> float:

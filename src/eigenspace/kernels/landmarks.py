@@ -1,8 +1,8 @@
-"""The landmark map f(x) = k(x, L) W with WWᵀ = K_LL⁻¹, and the moments of its features.
+"""The Nyström map f(x) = k(x, L) W with WWᵀ = K_LL⁻¹, and the moments of its features.
 
-Landmarks are chosen by randomly pivoted Cholesky: each is drawn in proportion to the squared
-distance, in feature space, of a row from the span of those before it. So a small cluster gets some,
-and a lone outlier no more than one.
+The landmarks L are chosen by randomly pivoted Cholesky: a row is drawn in proportion to its squared
+distance, in feature space, from the span of the earlier landmarks. So a small cluster gets some
+landmarks, and an isolated outlier at most one.
 """
 
 from typing import NamedTuple
@@ -29,7 +29,7 @@ from eigenspace.kernels.base import (
     TILE_SIDE,
     Kernel,
     Points,
-    over_shares,
+    over_chunks,
     panels,
     prepared_like,
     tile_side,
@@ -40,8 +40,8 @@ from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import Sums
 
 _PROPOSALS = 128
-_INDEFINITE = -1e-6  # a residual below this share of the diagonal is not rounding
-_AFFORDABLE_AMPLIFICATION = 2e4  # of the rounding of the moments, by W
+_INDEFINITE = -1e-6  # a residual below this fraction of the diagonal is not rounding error
+_AFFORDABLE_AMPLIFICATION = 2e4  # the most that W may amplify the moments' rounding error
 _GRAM_ROWS = 1024
 _PANEL_ROWS = 256
 
@@ -56,13 +56,13 @@ def indefinite_error(name: str) -> ValueError:
 def choose_pivots(
     kernel: Kernel, points: Points, count: int, seed: int
 ) -> tuple[NDArray[np.intp], Floats]:
-    """The sorted places of `count` points, or of fewer if those span the rest.
+    """The sorted indices of `count` pivots, or of fewer if those span the other points.
 
-    With them comes the number of points that lie nearest to each, in feature space.
+    Also returns, for each pivot, the number of points nearest to it in feature space.
     """
     rng = np.random.default_rng(seed)
     residuals, coarseness = kernel.summable_diagonal(points), kernel.coarseness(points)
-    # Each row is held to its own size, so that a huge one does not hide the others.
+    # The threshold is relative to each row's own norm, so a huge row does not mask the others.
     spanned = max(NULL, 100 * coarseness) * np.abs(residuals)
     negative = min(_INDEFINITE, -1e4 * coarseness) * np.abs(residuals).max()
     halves = residuals / 2
@@ -101,23 +101,23 @@ def choose_pivots(
             candidates, known = points.picked(proposed), factor[proposed, : len(pivots)]
             matrix = kernel.between(candidates, candidates) + kernel.constant - known @ known.T
             residuals[proposed] = matrix.diagonal()
-            bars = np.maximum(matrix.diagonal() * rng.random(_PROPOSALS), spanned[proposed])
-            accepted, triangle = _accept(matrix, bars, count - len(pivots))
+            thresholds = np.maximum(matrix.diagonal() * rng.random(_PROPOSALS), spanned[proposed])
+            accepted, triangle = _accept(matrix, thresholds, count - len(pivots))
             if accepted:
                 extend(proposed[accepted], np.linalg.inv(triangle))
-    places = np.unique(np.array(pivots or [0], dtype=np.intp))
-    return places, np.maximum(np.bincount(nearest, minlength=points.size)[places], 1.0)
+    indices = np.unique(np.array(pivots or [0], dtype=np.intp))
+    return indices, np.maximum(np.bincount(nearest, minlength=points.size)[indices], 1.0)
 
 
-def _accept(matrix: Floats, bars: Floats, most: int) -> tuple[list[int], Floats]:
-    """The proposals whose residual still clears its bar in their turn, with their factor.
+def _accept(matrix: Floats, thresholds: Floats, most: int) -> tuple[list[int], Floats]:
+    """The proposals whose updated residual exceeds their threshold, and their Cholesky factor.
 
-    This rejection step gives a whole block the law of draws made one at a time.
+    This rejection sampling gives a block of pivots the same distribution as sequential draws.
     """
     accepted: list[int] = []
     rows, residuals = np.zeros_like(matrix), matrix.diagonal().copy()
     for i in range(len(matrix)):
-        if residuals[i] > bars[i] and len(accepted) < most:
+        if residuals[i] > thresholds[i] and len(accepted) < most:
             done = rows[: len(accepted)]
             rows[len(accepted)] = row = (matrix[i] - done[:, i] @ done) / residuals[i] ** 0.5
             residuals -= row * row
@@ -126,7 +126,7 @@ def _accept(matrix: Floats, bars: Floats, most: int) -> tuple[list[int], Floats]
 
 
 class Tally(NamedTuple):
-    """What is remembered of the rows that went through a map."""
+    """The summary of the rows passed through a Nyström map."""
 
     moments: Moments
     trace: float  # Σ k(x, x)
@@ -138,12 +138,12 @@ class Tally(NamedTuple):
 class LandmarkMap(NamedTuple):
     kernel: Kernel
     landmarks: Array
-    counts: Floats  # of the sampled rows that each stands for
+    counts: Floats  # the number of sampled rows that each landmark represents
     whitener: Floats  # W, upper triangular
     origin: Floats  # of the kernel values, near their mean
-    postponed: bool  # whether W can wait for the moments, which saves a product for each row
-    noise: float  # what rounding could add to an eigenvalue, for each row
-    jitter: float  # the share by which the diagonal of K_LL was raised
+    postponed: bool  # whether to apply W to the moments instead, which saves a product per row
+    noise: float  # the rounding error of an eigenvalue, per row
+    jitter: float  # the relative amount added to the diagonal of K_LL
 
     @classmethod
     def of(cls, kernel: Kernel, landmarks: Array, counts: Floats) -> "LandmarkMap":
@@ -154,8 +154,8 @@ class LandmarkMap(NamedTuple):
         spread = float(matrix.diagonal().mean() - origin.mean())
         matrix += kernel.constant
         noise = kernel.noise(points, float(np.linalg.norm(matrix))) or 1.0
-        # With rounding outweighed, the features never hold more variance than the kernel does.
-        # It goes by the size of each landmark, so the small ones keep their digits.
+        # The jitter exceeds the rounding error, so the features never have more variance than the
+        # kernel. It is relative to each diagonal entry, so small ones keep their accuracy.
         sizes = np.abs(matrix.diagonal())
         sizes[sizes == 0] = sizes.max() or 1.0
         roots = np.sqrt(sizes)
@@ -173,29 +173,29 @@ class LandmarkMap(NamedTuple):
         )
 
     def tally(self, block: Block, basis: Points) -> Tally:
-        return over_shares(self.kernel, basis, block, lambda b: self._tally(b, basis), Tally.merge)
+        return over_chunks(self.kernel, basis, block, lambda b: self._tally(b, basis), Tally.merge)
 
     def basis(self, reference: Array) -> Points:
         return prepared_like(self.kernel, self.landmarks, reference)
 
     def own_scores(self, directions: Floats) -> Floats:
-        """The features of the landmarks, less those of the origin, along each direction."""
+        """The landmarks' features, minus those of the origin, projected on each direction."""
         from scipy.linalg import solve_triangular
 
         scores = solve_triangular(self.whitener.T, directions.T, lower=True, check_finite=False).T
         return np.asarray(scores - (directions @ self._origin_features)[:, None])
 
     def shortfall(self, sample: Array, pairs: Eigenpairs, mean: Floats, n_rows: int) -> float:
-        """An estimate, from a sample of the rows, of the most that any eigenvalue is too low.
+        """Estimate, from a sample of the rows, the worst underestimate of any eigenvalue.
 
-        To first order that is uᵀRu, for its unit scores u and the residual kernel R = K − FFᵀ.
+        To first order it is uᵀRu, for the unit score vector u and the residual kernel R = K − FFᵀ.
         """
         kernel, points = self.kernel, self.kernel.prepare(Block(sample))
         tile = kernel.between(points, self.basis(self.origin)) + kernel.constant
         features = _times_upper(tile, self.whitener)
         exact = kernel.between(points, points) + kernel.constant
         residual = exact - features @ features.T
-        is_other = residual.diagonal() > 2 * self.jitter * exact.diagonal()  # than a landmark
+        is_other = residual.diagonal() > 2 * self.jitter * exact.diagonal()  # not a landmark
         count, others = int(is_other.sum()), n_rows - len(self.origin)
         if count < 2:
             return 0.0
@@ -231,7 +231,7 @@ class LandmarkMap(NamedTuple):
         return Tally(Moments.from_sums(block, sums), trace)
 
     def features(self, tally: Tally) -> tuple[Moments, float]:
-        """The moments of f(x) less f of the origin, and the trace of K that the map misses."""
+        """The moments of f(x) minus the origin's features, and the trace of K that f misses."""
         (statistics, scatter, rounding), whitener = tally.moments, self.whitener
         mean = statistics.mean
         if self.postponed:
@@ -249,7 +249,7 @@ class LandmarkMap(NamedTuple):
 
 
 def _times_upper(rows: Array, upper: Array) -> Array:
-    """`rows @ upper` without most of the zeros."""
+    """`rows @ upper` for an upper triangular matrix, skipping most of its zeros."""
     size = upper.shape[0]
     product = empty_like(rows, rows.shape)
     for start in range(0, size, _PANEL_ROWS):

@@ -28,8 +28,8 @@ from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, tile_side
 
 MOST_ROWS_WHOLE = 20_000
 _MOST_ROWS_HELD = 1100
-_SHARE_OF_MEMORY = 1 / 3
-_WHOLE_COPIES = 5  # of the matrix, that a dense eigensolver holds at its peak
+_MEMORY_FRACTION = 1 / 3
+_WHOLE_COPIES = 5  # copies of the matrix that a dense eigensolver holds at its peak
 _TILES_PER_THREAD = 3
 
 Result = TypeVar("Result")
@@ -42,23 +42,23 @@ class _Tile(NamedTuple):
 
 
 class KernelMatrix:
-    """As many tiles are kept as memory allows. The others are computed again for each product."""
+    """Caches as many tiles as memory allows, and recomputes the others for each product."""
 
     def __init__(self, kernel: Kernel, points: Points):
         self.kernel, self.points, self.size = kernel, points, points.size
         self._xp = xp = namespace(points.z)
         self._spans = _spans(points)
         self._panels = [points.part(span) for span in self._spans]
-        places = list(itertools.combinations_with_replacement(range(len(self._spans)), 2))
+        indices = list(itertools.combinations_with_replacement(range(len(self._spans)), 2))
         workers = 1
-        if xp is np and len(places) >= 2 * _TILES_PER_THREAD and kernel.threadable:
-            workers = min(thread_budget(), len(places) // _TILES_PER_THREAD)
-        self._shares = [places[share] for share in split(len(places), workers)]
-        self._kept = self._room_for(places)
-        self.recomputed = 1 - len(self._kept) / len(places)
+        if xp is np and len(indices) >= 2 * _TILES_PER_THREAD and kernel.threadable:
+            workers = min(thread_budget(), len(indices) // _TILES_PER_THREAD)
+        self._chunks = [indices[chunk] for chunk in split(len(indices), workers)]
+        self._kept = self._allocate_cache(indices)
+        self.recomputed = 1 - len(self._kept) / len(indices)
         self._filled = False
         with np.errstate(all="ignore"):
-            totals = self._over_tiles(self._survey, add)
+            totals = self._over_tiles(self._totals, add)
         self._filled = True
         kernel.require_visible(totals[-1], totals)
         self.means = totals[:-2] / self.size  # of the rows of K
@@ -67,11 +67,11 @@ class KernelMatrix:
 
     @property
     def threaded(self) -> bool:
-        return len(self._shares) > 1
+        return len(self._chunks) > 1
 
     @property
     def is_small(self) -> bool:
-        """Whether going through tiles would cost more than the products themselves."""
+        """Whether the overhead of tiling would exceed the cost of the products."""
         return self.size <= _MOST_ROWS_HELD and self._xp is np
 
     @cached_property
@@ -83,15 +83,15 @@ class KernelMatrix:
         if self.is_small:
             return tall_dot(self._held, aligned_rows(vectors.T)).T
         xp = self._xp
-        turned = (vectors - xp.mean(vectors, axis=1, keepdims=True)).T
-        turned = np.ascontiguousarray(turned) if xp is np else turned
+        transposed = (vectors - xp.mean(vectors, axis=1, keepdims=True)).T
+        transposed = np.ascontiguousarray(transposed) if xp is np else transposed
 
         def multiply(tiles: Iterator[_Tile]) -> Array:
-            total = xp.zeros_like(turned)
+            total = xp.zeros_like(transposed)
             for rows, columns, tile in tiles:
-                total[rows, :] += dot(tile, turned[columns, :])
+                total[rows, :] += dot(tile, transposed[columns, :])
                 if rows != columns:
-                    total[columns, :] += dot(tile.T, turned[rows, :])
+                    total[columns, :] += dot(tile.T, transposed[rows, :])
             return total
 
         image = self._over_tiles(multiply, add).T
@@ -123,17 +123,17 @@ class KernelMatrix:
     def positive_sum(self, eigenvalues: Floats) -> float:
         return float(eigenvalues[eigenvalues > self.noise].sum())
 
-    def _room_for(self, places: list[tuple[int, int]]) -> dict[tuple[int, int], Array]:
-        """A buffer for each tile to keep. They are spread evenly, so threads share the rest."""
+    def _allocate_cache(self, indices: list[tuple[int, int]]) -> dict[tuple[int, int], Array]:
+        """A buffer for each cached tile. These are spread evenly to balance the threads' work."""
         side = max(panel.size for panel in self._panels)
         cells = -(-side * side // 8) * 8  # whole cache lines
-        needed = 8 * cells * len(places)
-        room = _SHARE_OF_MEMORY * memory_for(needed / _SHARE_OF_MEMORY, self.points.z)
-        count = min(len(places), int(room / (8 * cells)))
-        kept = [places[i * len(places) // count] for i in range(count)]
+        needed = 8 * cells * len(indices)
+        budget = _MEMORY_FRACTION * memory_for(needed / _MEMORY_FRACTION, self.points.z)
+        count = min(len(indices), int(budget / (8 * cells)))
+        kept = [indices[i * len(indices) // count] for i in range(count)]
         if self._xp is not np:
             return dict.fromkeys(kept)
-        # One piece, which can come in large pages.
+        # A single allocation, so that it can use huge pages.
         slots = aligned_empty(count * cells).reshape(count, cells)
         shapes = ((self._panels[i].size, self._panels[j].size) for i, j in kept)
         buffers = (slot[: h * w].reshape(h, w) for slot, (h, w) in zip(slots, shapes, strict=True))
@@ -142,24 +142,24 @@ class KernelMatrix:
     def _over_tiles(
         self, visit: Callable[[Iterator[_Tile]], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
-        shares = self._shares
-        return map_reduce(lambda share: visit(self._tiles(share)), shares, merge, len(shares))
+        chunks = self._chunks
+        return map_reduce(lambda chunk: visit(self._tiles(chunk)), chunks, merge, len(chunks))
 
-    def _tiles(self, share: list[tuple[int, int]]) -> Iterator[_Tile]:
-        for i, places in itertools.groupby(share, itemgetter(0)):
+    def _tiles(self, chunk: list[tuple[int, int]]) -> Iterator[_Tile]:
+        for i, indices in itertools.groupby(chunk, itemgetter(0)):
             tiler = None
-            for place in cancellable(places):
-                tile = kept = self._kept.get(place)
+            for index in cancellable(indices):
+                tile = kept = self._kept.get(index)
                 if kept is None or not self._filled:
                     tiler = tiler or self.kernel.against(self._panels[i])
-                    tile = tiler(self._panels[place[1]], kept)
-                    if kept is None and place in self._kept:
-                        self._kept[place] = tile
+                    tile = tiler(self._panels[index[1]], kept)
+                    if kept is None and index in self._kept:
+                        self._kept[index] = tile
                     elif kept is not None and tile is not kept:
                         kept[...] = tile
-                yield _Tile(self._spans[i], self._spans[place[1]], tile)
+                yield _Tile(self._spans[i], self._spans[index[1]], tile)
 
-    def _survey(self, tiles: Iterator[_Tile]) -> Array:
+    def _totals(self, tiles: Iterator[_Tile]) -> Array:
         """The sum of each row of K, then its trace, then the sum of its squares."""
         totals, unit = np.zeros(self.size + 2), ones_like(self.points.z, self.size)
         for rows, columns, tile in tiles:
@@ -174,7 +174,7 @@ class KernelMatrix:
 
 
 def _spans(points: Points) -> list[slice]:
-    """Nearly equal runs of whole cache lines. A few long rows make one tile, for SYRK to share."""
+    """Nearly equal slices of whole cache lines. A few long rows form one tile, for SYRK."""
     size = points.size
     if size <= 4 * TILE_SIDE and entries_per_row(points.z) > 4 * size:
         return [slice(0, size)]

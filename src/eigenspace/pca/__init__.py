@@ -1,1 +1,1 @@
-"""Batch PCA: a file for each solver, the planner, and the building of the model."""
+"""Batch PCA: one file per solver, the planner, rank selection, imputation and model building."""

@@ -1,4 +1,4 @@
-"""From a spectrum to a model. Every route ends here, so all agree on rank, nulls and signs."""
+"""Build a model from a spectrum. All solvers end here, so they agree on rank, nulls and signs."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from eigenspace.summaries.sums import SMALLEST_SQUARE, out_of_range
 
 _SIGN_TIE = 1e-3
 _MANY_ENTRIES = 10_000
-_CANCELLED = {"float64": 1e-6, "float32": 1e-3}  # a dropped share too small to get by subtraction
+_CANCELLED = {"float64": 1e-6, "float32": 1e-3}  # subtraction loses a smaller dropped fraction
 
 
 def build_model(
@@ -35,7 +35,7 @@ def build_model(
     ignored: tuple[int, ...] = (),
     imputation: Imputation | None = None,
 ) -> LinearModel:
-    """Components keep to the signs of those in `signs_of`, if it is given."""
+    """If `signs_of` is given, the components' signs are aligned with its rows."""
     standardizer = spectrum.standardizer
     if settings.scale or spectrum.total < SMALLEST_SQUARE["float64"]:
         squares = spectrum.statistics.squares
@@ -91,13 +91,13 @@ def build_model(
 
 
 def require_room_for(count: int, n_columns: int) -> None:
-    if (needed := 3 * 8 * count * n_columns) > ALWAYS_FITS:  # a tiny fit would feel the wording
+    if (needed := 3 * 8 * count * n_columns) > ALWAYS_FITS:  # spares small fits the formatting
         what = f"Computing {count:,} components of {n_columns:,} columns"
         require_memory(needed, what, "Ask for fewer with n_components.")
 
 
 def _without_nulls(pairs: Eigenpairs, variances: Floats) -> Eigenpairs:
-    """Rank is judged against the columns that a direction is made of, so units play no part."""
+    """Drop null pairs. Each is judged against its own columns, so units do not matter."""
     if not pairs.size or pairs.values[-1] > NULL * pairs.values[0]:
         return pairs
     return pairs.where(pairs.values > NULL * pairs.along(variances))
@@ -118,7 +118,7 @@ def _with_fixed_signs(components: Floats) -> Floats:
 def leading_signs(rows: Floats) -> Floats:
     """For each row, the sign of its first entry that nearly ties with the largest."""
     rows = np.ascontiguousarray(rows)
-    if rows.size > _MANY_ENTRIES:  # without a tie of opposite signs, the two extremes settle it
+    if rows.size > _MANY_ENTRIES:  # the extremes decide, unless opposite signs tie
         highest = rows.max(axis=1)
         if (abs(lead := highest + rows.min(axis=1)) > 2 * _SIGN_TIE * highest).all():
             return np.asarray(np.sign(lead))

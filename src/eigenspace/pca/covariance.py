@@ -1,4 +1,4 @@
-"""The covariance route: one pass to the d × d scatter, and one more only for weak components."""
+"""The covariance solver: one pass for the d × d scatter, and another only for small eigenvalues."""
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from eigenspace.sources.source import Source
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts
 
-# The rows for each column, and the most columns, at which squaring the covariance is not felt.
+# The minimum rows per column, and maximum columns, at which squaring the covariance is cheap.
 _TALL, _MOST_UNSAMPLED = 100, 256
 
 
@@ -30,7 +30,7 @@ def covariance_spectrum(
 
 
 class CovarianceSpectrum(Spectrum):
-    """Without a `source` to read again, it is as accurate as the moments are."""
+    """Without a `source` to read again, the accuracy is limited by that of the moments."""
 
     def __init__(self, moments: Moments, standardizer: Standardizer, source: Source | None):
         super().__init__(moments.statistics, standardizer)
@@ -84,13 +84,13 @@ class CovarianceSpectrum(Spectrum):
                 scatter * (1 / standardizer.divisor),
                 rounding * (1 / standardizer.divisor),
             )
-        if self.n_varying < len(rounding):  # a constant column would pass rounding off as variance
+        if self.n_varying < len(rounding):  # a constant column's rounding would look like variance
             varying = np.flatnonzero(standardizer.variances)
             matrix, rounding = take(take(matrix, varying), varying, axis=1), rounding[varying]
         self._system, self._rounding = Eigensystem(matrix, self._precision), rounding
 
     def _checked(self, count: int) -> Eigenpairs:
-        """All pairs, with those that the rounding of the products puts in doubt measured again."""
+        """All pairs, after recomputing those that the products' rounding error makes doubtful."""
         pairs = self._system.leading(self.n_varying)
         values, noise = pairs.values, pairs.along(self._rounding)
         if self._source is None:
@@ -105,7 +105,7 @@ class CovarianceSpectrum(Spectrum):
             return pairs
         worst = noise[doubtful].max()
         start = min(int(np.count_nonzero(values * tolerance.value > worst)), int(doubtful.argmax()))
-        # Pairs just beyond those wanted may be mixed up with them.
+        # Pairs just beyond the requested ones may be mixed with them.
         stop = max(
             count, int(np.count_nonzero(values >= values[count - 1] - worst / tolerance.angle))
         )

@@ -1,4 +1,4 @@
-"""The dual route: eigenvectors U of the n × n matrix ZZᵀ, then directions UZ / σ."""
+"""The dual solver: eigenvectors U of the n × n Gram matrix ZZᵀ, then components UZ / σ."""
 
 from functools import reduce
 from itertools import starmap
@@ -29,11 +29,11 @@ from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.summaries.columns import ColumnStatistics
 
-# Rows whose mean has a squared length within so many total variances need no shift.
+# Rows need no shift if ‖mean‖² is at most this many times the total variance.
 _SHIFTLESS_VARIANCES = {"float32": 2.0, "float64": 50.0}
 _SOLVER_ROUNDING = 1e-15
-_AS_MEASURED = 1e-12  # the error up to which an eigenvalue is the squared length of its direction
-_EXPLAINED = 1e-20  # the share of a column's variance under which nothing is left of it
+_AS_MEASURED = 1e-12  # the relative error up to which an eigenvalue is used without recomputing it
+_EXPLAINED = 1e-20  # a column with less than this fraction of its variance left counts as zero
 
 
 class DualSpectrum(Spectrum):
@@ -81,7 +81,7 @@ class DualSpectrum(Spectrum):
         return ResidualSpectrum.of_matrix(self._system.matrix, strong, self._system.precision)
 
     def _extended(self, mixtures: Array, count: int) -> Array:
-        """Up to `count` eigenvectors, from Gram matrices of what the known ones leave of Z."""
+        """Extend to at most `count` eigenvectors, from Gram matrices of the deflated Z."""
         source = self._source
         if source.n_stored is not None and 10 * count < source.n_rows:
             raise StalledError("the weak components are lost in the Gram matrix of the rows")
@@ -97,12 +97,11 @@ class DualSpectrum(Spectrum):
     def _deflated_gram(self, mixtures: Array) -> Array:
         standardizer = self.standardizer
 
-        def product(place: slice, tile: Array) -> Array:
+        def product(span: slice, tile: Array) -> Array:
             rest = tile.T - (tile.T @ mixtures.T) @ mixtures
-            # What rounding leaves of a column in huge units could outweigh all the others.
+            # The rounding residue of a column of huge scale could outweigh all the others.
             is_real = (
-                row_squares(rest)
-                > _EXPLAINED * standardizer.divisor * standardizer.variances[place]
+                row_squares(rest) > _EXPLAINED * standardizer.divisor * standardizer.variances[span]
             )
             return gram(rest * like(rest, is_real[:, None]))
 
@@ -133,11 +132,11 @@ def row_gram(
         if not scaled and (exact := byte_products(slab.T)):
             return _about_first_row(exact[1]) if standardizer.centered else exact[1]
         total = gram_sum(slab.T, precision)
-        for place, tile in z.column_tiles(columns, slab, total.height):
+        for span, tile in z.column_tiles(columns, slab, total.height):
             if scaled and is_sparse(tile):
-                tile = tile.multiply(1 / standardizer.scale[place])
+                tile = tile.multiply(1 / standardizer.scale[span])
             elif scaled:  # a shifted tile is a copy
-                tile *= like(tile, 1 / standardizer.scale[place], precision)
+                tile *= like(tile, 1 / standardizer.scale[span], precision)
             total.add(tile.T)
         return total.result()
 
@@ -146,10 +145,10 @@ def row_gram(
     rounding = (
         PRODUCT_ROUNDING[precision] * np.max(diagonal(matrix) * weights) / standardizer.divisor
     )
-    if standardizer.centered:  # whatever the shift left of the mean
-        shares = weights / weights.sum()
-        means = to_host(matrix @ like(matrix, shares))
-        means = like(matrix, means - means @ shares / 2)
+    if standardizer.centered:  # remove the part of the mean that the shift left
+        fractions = weights / weights.sum()
+        means = to_host(matrix @ like(matrix, fractions))
+        means = like(matrix, means - means @ fractions / 2)
         matrix -= means
         matrix -= means[:, None]
     roots = like(matrix, np.sqrt(weights / standardizer.divisor))
@@ -159,7 +158,7 @@ def row_gram(
 
 
 def _about_first_row(overlaps: Floats) -> Floats:
-    """XXᵀ as if the first row had been taken from all. For whole numbers, that is exact."""
+    """XXᵀ as if the first row had been subtracted from every row. Exact for integers."""
     overlaps -= overlaps[0].copy()
     overlaps -= overlaps[:, :1].copy()
     return overlaps

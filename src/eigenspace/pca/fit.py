@@ -1,4 +1,4 @@
-"""A batch fit: plan, run the route, and change route if it cannot meet the contract in time."""
+"""A batch fit: plan, run the solver, and fall back to another if it stalls."""
 
 from typing import NamedTuple
 
@@ -34,23 +34,23 @@ _FOR_RESUMING = Plan("covariance", "its covariance matrix lets the model be upda
 class Fit(NamedTuple):
     model: LinearModel
     spectrum: Spectrum
-    n_dropped: int  # rows, for their gaps
+    n_dropped: int  # rows dropped for missing values
 
 
 @translate_gpu_oom
 def fit(
     source: Source, settings: Settings, *, resumable: bool = False, frequencies: bool = False
 ) -> Fit:
-    """Fit `source` as the checked `settings` ask.
+    """Fit `source` with `settings`, which have been checked.
 
-    A `resumable` fit of tall data leaves moments as accurate as those of a stream. With
-    `frequencies` the weights count as such, though decay has made them fractional.
+    A `resumable` fit of tall data keeps moments as accurate as a stream's. With `frequencies`, the
+    weights count as frequencies even though decay has made them fractional.
     """
-    _refuse_the_impossible(source, settings)
+    _require_feasible(source, settings)
     source = prepared(source, settings)
-    route = SOLVERS[settings.svd_solver]
-    if route != "auto":
-        chosen = plan_for(source, settings, (route,))
+    solver = SOLVERS[settings.svd_solver]
+    if solver != "auto":
+        chosen = plan_for(source, settings, (solver,))
         chosen = chosen._replace(reason=f"svd_solver={settings.svd_solver!r} asks for it")
     elif source.n_columns <= NARROW:
         chosen = _FOR_NARROW
@@ -69,12 +69,12 @@ def fit(
 
 
 def prepared(source: Source, settings: Settings) -> Source:
-    """The rows that a fit works on: at hand, and without missing values."""
+    """The rows that a fit works on: prepared for reading, and without missing values."""
     return without_missing(source.prepare(), settings, lambda *inner: fit(*inner).model)
 
 
 def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Plan:
-    """The route that a fit would start with. Nothing is read."""
+    """The solver that a fit would start with. No data is read."""
     n, d = source.n_rows, source.n_columns
     problem = Problem(
         n_rows=n,
@@ -92,8 +92,8 @@ def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Pl
     return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
 
 
-def _refuse_the_impossible(source: Source, settings: Settings) -> None:
-    """Before any pass over the rows."""
+def _require_feasible(source: Source, settings: Settings) -> None:
+    """Check the number of components and their memory before any pass over the rows."""
     most = source.n_columns
     if isinstance(source, MatrixSource) and source.weights is None:
         most = min(most, source.n_rows)
@@ -104,7 +104,7 @@ def _refuse_the_impossible(source: Source, settings: Settings) -> None:
         require_room_for(min(most, source.n_rows), source.n_columns)
 
 
-@np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
+@np.errstate(all="ignore")  # overflow and NaN are checked where their cause can be reported
 def _run(
     source: Source, settings: Settings, chosen: Plan, resumable: bool, frequencies: bool
 ) -> Fit:

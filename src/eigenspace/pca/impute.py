@@ -1,7 +1,7 @@
-"""Data with gaps as complete data, by dropping rows or by regularised iterative PCA.
+"""Missing values: drop incomplete rows, or impute by regularized iterative PCA.
 
-The iteration (Josse and Husson, 2012) alternates between a fit of the completed table and new
-values for its gaps. Here each row's values are solved for, which takes far fewer fits.
+The iteration (Josse and Husson, 2012) alternates between fitting the completed table and updating
+the imputed values. Here each row's missing values are solved for, which takes far fewer fits.
 """
 
 import dataclasses
@@ -32,10 +32,10 @@ from eigenspace.sources.source import Block, Source
 from eigenspace.summaries.columns import ColumnStatistics, are_fractional
 
 _MOST_ROUNDS = 500
-_ROUNDS_OF_CHOICE = 12  # in which the rank may still change
-_SETTLED = 1e-3  # the change of the filled values, as a share of the noise's deviation
+_ROUNDS_OF_CHOICE = 12  # rounds in which the rank may still change
+_SETTLED = 1e-3  # the tolerance on the imputed values' change, in noise standard deviations
 _STEP_ACCURACY = 0.05
-_SPARE_SHARE = 0.25  # of the observed cells, that a rank must leave to judge the noise by
+_SPARE_FRACTION = 0.25  # of the observed cells, which a rank must leave for estimating the noise
 
 Fitter = Callable[[Source, Settings], LinearModel]
 
@@ -46,7 +46,7 @@ class ImputedMatrix(ReducedMatrix):
 
 
 def ignored_columns(source: Source) -> Indices:
-    """Of what `without_gaps` gave, once it has been read."""
+    """The ignored columns of a source from `without_missing`, once it has been read."""
     return source.ignored if isinstance(source, Reduced) else ()
 
 
@@ -63,22 +63,22 @@ def with_correlations(model: LinearModel, source: Source) -> LinearModel:
 
 
 def without_missing(source: Source, settings: Settings, fit: Fitter) -> Source:
-    """The rows that `settings.missing` would have fitted. `fit` serves for complete ones."""
+    """The complete rows that `settings.missing` calls for. `fit` fits complete data."""
     if settings.missing == "error":
         return source
     if settings.missing == "drop":
         return drop_incomplete(source, skip_empty=True)
     source = source.materialize()
     assert isinstance(source, MatrixSource)
-    if not (gaps := _gaps_of(source)).n_incomplete:
+    if not (tally := _count_missing(source)).n_incomplete:
         return source
     if source.n_stored is not None:
         raise ValueError("missing='impute' needs dense data. Use missing='drop' for sparse data.")
-    if ignored := _thin_columns(source):
-        gaps = _gaps_of(source := blanked_matrix(source, ignored))
-    if gaps.n_incomplete:
+    if ignored := _rarely_observed_columns(source):
+        tally = _count_missing(source := blanked_matrix(source, ignored))
+    if tally.n_incomplete:
         result: ReducedMatrix = _imputed(
-            source, gaps, source.n_columns - len(ignored), settings, fit
+            source, tally, source.n_columns - len(ignored), settings, fit
         )
     else:
         result = ReducedMatrix(source.matrix, source.precision, source.names, source.weights)
@@ -87,14 +87,14 @@ def without_missing(source: Source, settings: Settings, fit: Fitter) -> Source:
     return result
 
 
-def _gaps_of(source: Source) -> MissingCounts:
+def _count_missing(source: Source) -> MissingCounts:
     return source.reduce(lambda block: find_missing(block)[0], MissingCounts.merge)
 
 
-def _thin_columns(source: MatrixSource) -> Indices:
-    """Those with under 2√n values, and values in under half of the n rows.
+def _rarely_observed_columns(source: MatrixSource) -> Indices:
+    """Columns with fewer than 2√n observed values, and observed in under half of the n rows.
 
-    With m values, chance alone gives a completed column r² ≈ n / (n + m²) with a component.
+    With m observed values, an imputed column has r² ≈ n / (n + m²) with a component by chance.
     """
     sums, total, n_rows = np.zeros(source.n_columns), 0.0, 0
     for rows in runs(source.n_rows, tile_height(source.n_columns)):
@@ -115,15 +115,15 @@ def _thin_columns(source: MatrixSource) -> Indices:
 
 
 def _imputed(
-    source: MatrixSource, gaps: MissingCounts, width: int, settings: Settings, fit: Fitter
+    source: MatrixSource, tally: MissingCounts, width: int, settings: Settings, fit: Fitter
 ) -> ImputedMatrix:
-    """`width` counts the columns that were not set aside."""
+    """`width` is the number of columns that are not ignored."""
     work, missing, weights = _mean_filled(source, width)
     table = MatrixSource(work, "float64", source.names, weights)
-    n_missing, rank = int(gaps.by_column.sum()), settings.fixed_count
-    settings.standardizer(ColumnStatistics.of_source(table))  # which refuses too few rows
+    n_missing, rank = int(tally.by_column.sum()), settings.fixed_count
+    settings.standardizer(ColumnStatistics.of_source(table))  # raises if there are too few rows
     free, spare = _degrees_of_freedom(missing, weights, width)
-    is_given = rank is not None and rank < len(spare) and spare[rank] > _SPARE_SHARE * spare[0]
+    is_given = rank is not None and rank < len(spare) and spare[rank] > _SPARE_FRACTION * spare[0]
     plain = settings._replace(missing="error")
     for rounds in range(1, _MOST_ROUNDS + 1):
         if is_given or rounds > _ROUNDS_OF_CHOICE:
@@ -134,7 +134,7 @@ def _imputed(
         rank = model.n_components
         if rounds == 1:
             unimputed = model.known_variances, model.standardizer.variances
-        # Filled cells have no residual, so the completed table understates its noise.
+        # Imputed cells have no residual, so the completed table underestimates the noise.
         noise = _mean_dropped(model, width) * free[rank] / max(spare[rank], 1)
         if settled := _refill_all(table, missing, model, noise) <= _SETTLED**2 * noise * n_missing:
             break
@@ -142,23 +142,23 @@ def _imputed(
     ending = "" if settled else ", after which they were still moving"
     result.missing, result.imputation = missing, Imputation(*unimputed, np.zeros((0, 0)))
     result.missing_note = (
-        f"{gaps.describe(source.names)}. The {n_missing:,} missing cells were imputed at rank "
+        f"{tally.describe(source.names)}. The {n_missing:,} missing cells were imputed at rank "
         f"{rank} in {rounds} rounds{ending}."
     )
     return result
 
 
 def _mean_dropped(model: LinearModel, width: int) -> float:
-    """The mean of the dropped variances that the rows leave room for, or else the last one."""
-    room = min(width, model.n_rows - model.standardizer.centered) - model.n_components
-    if room > 0 or not model.n_components:
-        return max(model.dropped_variance / max(room, 1), least_noise(model))
-    return max(float(model.variances[room - 1]), least_noise(model))
+    """The mean dropped variance, up to the maximum rank. If none is dropped, the last kept."""
+    n_left = min(width, model.n_rows - model.standardizer.centered) - model.n_components
+    if n_left > 0 or not model.n_components:
+        return max(model.dropped_variance / max(n_left, 1), least_noise(model))
+    return max(float(model.variances[n_left - 1]), least_noise(model))
 
 
 @np.errstate(all="ignore")
 def _observed_correlations(model: LinearModel, source: ImputedMatrix) -> Floats:
-    """Of each column with each component's scores, over the rows that have a value in it."""
+    """The correlation of each column with each component's scores, over its observed rows."""
     standardizer, shape = model.standardizer, (model.n_columns, model.n_components)
     (w, x, xx), (t, tt, xt) = np.zeros((3, model.n_columns, 1)), np.zeros((3, *shape))
     for rows in runs(source.n_rows, tile_height(model.n_columns, at_least=256)):
@@ -180,7 +180,7 @@ def _observed_correlations(model: LinearModel, source: ImputedMatrix) -> Floats:
 
 
 def _mean_filled(source: MatrixSource, width: int) -> tuple[Floats, Array, Floats | None]:
-    """A copy with column means in the gaps, where they are, and weights of 0 for empty rows."""
+    """A mean-imputed copy, the mask of missing values, and weights that are 0 for empty rows."""
 
     def tiles() -> Iterator[slice]:
         return runs(source.n_rows, tile_height(source.n_columns))
@@ -190,7 +190,7 @@ def _mean_filled(source: MatrixSource, width: int) -> tuple[Floats, Array, Float
     missing = stacked((np.isnan(work[rows]) for rows in tiles()), np.dtype(bool))
     sums = sum(np.nansum(work[rows], axis=0) for rows in tiles())
     means = sums / (source.n_rows - missing.sum(axis=0))
-    means = np.clip(means, np.fmin.reduce(work), np.fmax.reduce(work))  # a constant stays one
+    means = np.clip(means, np.fmin.reduce(work), np.fmax.reduce(work))  # keeps constants exact
     for rows in tiles():
         np.copyto(work[rows], means, where=missing[rows])
     empty, weights = missing.sum(axis=1) == width, source.weights
@@ -214,7 +214,7 @@ def _refill_all(table: MatrixSource, missing: Array, model: LinearModel, noise: 
 
 
 def _degrees_of_freedom(missing: Array, weights: Floats | None, d: int) -> tuple[Floats, Floats]:
-    """For each rank from 0, how many cells the parameters leave: of all, and of the observed."""
+    """Residual degrees of freedom for each rank from 0: of all cells, and of observed cells."""
     n: float = len(missing)
     if weights is not None:
         n = float(np.count_nonzero(weights) if are_fractional(weights) else weights.sum())
@@ -224,7 +224,7 @@ def _degrees_of_freedom(missing: Array, weights: Floats | None, d: int) -> tuple
 
 
 def _cross_validated_rank(model: LinearModel, spare: Floats) -> int:
-    """The rank of the least generalised cross-validation error, and at least 1 if that can be."""
+    """The rank that minimizes the generalized cross-validation error; at least 1 if possible."""
     residuals = np.cumsum(model.variances[::-1])[::-1]
     count = min(len(residuals), int(np.count_nonzero(spare > 0)))
     if count < 2:

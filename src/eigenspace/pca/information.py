@@ -54,7 +54,7 @@ def _complete_rows(model: LinearModel, source: Source, missing: str) -> Source:
 
 
 def _from_rows(model: LinearModel, source: MatrixSource) -> float:
-    """‖S‖ without S, for data too wide to have one."""
+    """The ratio without forming S, for data too wide or too sparse for that."""
     own = Standardizer.of(
         ColumnStatistics.of_source(source),
         center=model.standardizer.centered,
@@ -76,7 +76,7 @@ def _from_rows(model: LinearModel, source: MatrixSource) -> float:
 
 
 def _sparse_squared_norm(source: MatrixSource, standardizer: Standardizer) -> float:
-    """‖AᵀA − mmᵀ‖², where A is the sparse part of Z and m is what is left of its mean."""
+    """‖AᵀA − mmᵀ‖², where A is the sparse part of Z and m is its remaining mean."""
     origin, remainder = standardizer.shift("float64", sparse=True)
     weights = np.ones(source.n_rows) if source.weights is None else source.weights
     rows = shifted(source.matrix, origin, "float64").multiply(standardizer.inverse_scale)

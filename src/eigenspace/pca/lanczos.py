@@ -1,4 +1,4 @@
-"""The Krylov route: block Lanczos on v ↦ Zᵀ(Zv), one pass over the rows for each step."""
+"""The Krylov solver: block Lanczos on v ↦ Zᵀ(Zv), with one pass over the rows per step."""
 
 import numpy as np
 
@@ -20,13 +20,13 @@ from eigenspace.summaries.columns import ColumnStatistics
 _MANY_ROWS = 20_000
 _LEAST_STRIDE = 17
 _POWER_STEPS = 3
-# A sample can give exact eigenvectors that are not the leading ones, and they would converge at
-# once. While so much noise is cleared from them, the random rows find any stronger direction.
-_BLUR = {"float64": 0.01, "float32": 0.1}
+# A sample can give exact eigenvectors that are not the leading ones, which would converge at once.
+# Adding this much noise delays that until the random rows have found any larger eigenvalue.
+_GUESS_NOISE = {"float64": 0.01, "float32": 0.1}
 
 
 class LanczosSpectrum(Spectrum):
-    """Tries the cheapest products first: in the data's own precision, and on its shorter side."""
+    """Tries the cheapest products first: in the data's precision, on its smaller dimension."""
 
     def __init__(self, source: Source, settings: Settings, plan: Plan):
         statistics = ColumnStatistics.of_source(source)
@@ -71,7 +71,7 @@ class LanczosSpectrum(Spectrum):
             pairs = self._solver.leading(count, self._floor)
         if pairs.size >= count or self._floor is not None:
             return pairs
-        # Weak components are wanted, which only deflation among the columns can resolve.
+        # Small eigenvalues are needed, which only deflation of ZᵀZ in float64 can resolve.
         self._z = Standardized(self._source, self.standardizer, careful=True)
         self._on_rows = False
         self._floor = NULL * self.standardizer.variances[self.standardizer.variances > 0].min()
@@ -79,7 +79,7 @@ class LanczosSpectrum(Spectrum):
         return self._leading(count)
 
     def _from_a_sample(self) -> Array:
-        """A few power steps on some of the rows save a pass or two over all, if those are many."""
+        """A starting guess by subspace iteration on a sample. Saves a pass or two for large n."""
         source = self._source
         is_large = source.n_rows >= _MANY_ROWS and source.n_columns > self._plan.width
         if not (isinstance(source, MatrixSource) and is_large):
@@ -96,7 +96,7 @@ class LanczosSpectrum(Spectrum):
         with quiet_blas(True):
             for _ in range(_POWER_STEPS):
                 rows = np.linalg.qr(z.covariance_times(rows).T)[0].T
-        return rows + _BLUR[source.precision] * normalized(noise)
+        return rows + _GUESS_NOISE[source.precision] * normalized(noise)
 
     def _row_gram_times(self, mixtures: Array) -> Array:
         return self._z.scores(self._z.combination(mixtures) / self.standardizer.divisor)

@@ -1,4 +1,4 @@
-"""Which route to take, from the shape of a problem alone."""
+"""Choose the solver from the shape of the problem alone."""
 
 import math
 from typing import NamedTuple
@@ -6,15 +6,15 @@ from typing import NamedTuple
 from eigenspace.backend.products import DENSE_ENOUGH
 from eigenspace.backend.tuning import CPU, GPU, Machine, usual_steps
 
-_SPARSE_PRODUCT = 4e-9  # for each pair of entries that meet
-_SQUARE_COPIES = 7  # of its square matrix that a direct route holds at its peak
-NARROW = 64  # columns, up to which no other route can beat the covariance of tall data
+_SPARSE_PRODUCT = 4e-9  # seconds per product of two nonzero entries
+_SQUARE_COPIES = 7  # copies of its square matrix that a direct solver holds at its peak
+NARROW = 64  # columns up to which the covariance solver is always fastest for tall data
 
 
 class Problem(NamedTuple):
     n_rows: int
     n_columns: int
-    n_components: int | None  # None if the spectrum decides
+    n_components: int | None  # None if it depends on the spectrum
     single: bool = False  # whether products can be taken in float32
     n_stored: int | None = None
     random_access: bool = True
@@ -32,39 +32,39 @@ class Problem(NamedTuple):
 class Plan(NamedTuple):
     route: str
     reason: str
-    width: int = 0  # of the Krylov block
-    budget: float = math.inf  # the Krylov steps after which a direct route would have been faster
+    width: int = 0  # the Krylov block size
+    budget: float = math.inf  # the Krylov steps after which a direct solver would have been faster
     on_rows: bool = False  # whether Krylov iterates on ZZᵀ
     step_seconds: float = 0
 
 
 def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
-    """The fastest of the `allowed` routes that fits in `memory` bytes."""
+    """The fastest of the `allowed` solvers that fits in `memory` bytes."""
     n, d = problem.n_rows, problem.n_columns
     shape = f"{n:,} rows × {d:,} columns"
-    possible = [route for route in allowed if _obstacle(problem, route, memory) is None]
+    possible = [solver for solver in allowed if _obstacle(problem, solver, memory) is None]
     if not possible:
         raise _obstacle(problem, allowed[0], memory)  # type: ignore[misc]
-    costs = {route: _COSTS[route](problem) for route in possible}
-    route = min(possible, key=costs.__getitem__)
-    reason = f"{shape}: {_WHY[route]}" if len(possible) > 1 else f"{shape}: no other solver fits"
-    if route != "krylov":
-        return Plan(route, reason)
-    direct = min((cost for other, cost in costs.items() if other != route), default=math.inf)
+    costs = {solver: _COSTS[solver](problem) for solver in possible}
+    solver = min(possible, key=costs.__getitem__)
+    reason = f"{shape}: {_WHY[solver]}" if len(possible) > 1 else f"{shape}: no other solver fits"
+    if solver != "krylov":
+        return Plan(solver, reason)
+    direct = min((cost for other, cost in costs.items() if other != solver), default=math.inf)
     step = _step(problem)
-    return Plan(route, reason, _width(problem), direct / step, _on_rows(problem), step)
+    return Plan(solver, reason, _width(problem), direct / step, _on_rows(problem), step)
 
 
-def _obstacle(problem: Problem, route: str, memory: float) -> Exception | None:
+def _obstacle(problem: Problem, solver: str, memory: float) -> Exception | None:
     n, d = problem.n_rows, problem.n_columns
-    if route != "covariance" and not problem.rereadable:
-        return ValueError(f"The {route} solver reads the rows twice, and these come only once.")
-    if route == "dual" and not problem.random_access:
+    if solver != "covariance" and not problem.rereadable:
+        return ValueError(f"The {solver} solver reads the rows twice, and these come only once.")
+    if solver == "dual" and not problem.random_access:
         return ValueError("The dual solver needs the data as one array. Use svd_solver='auto'.")
-    side = {"covariance": d, "dual": n, "svd": math.sqrt(min(n, 2 * d) * d), "krylov": 0}[route]
+    side = {"covariance": d, "dual": n, "svd": math.sqrt(min(n, 2 * d) * d), "krylov": 0}[solver]
     if (needed := 8 * _SQUARE_COPIES * side**2) > memory:
         return MemoryError(
-            f"The {route} solver would take {needed / 2**30:,.1f} GiB of memory for {n:,} rows × "
+            f"The {solver} solver would take {needed / 2**30:,.1f} GiB of memory for {n:,} rows × "
             f"{d:,} columns, and there are {memory / 2**30:,.1f} GiB. Use svd_solver='auto' and "
             "ask for fewer components with n_components."
         )
@@ -84,7 +84,7 @@ def _flop(problem: Problem) -> float:
 
 
 def _direct(problem: Problem, side: int, length: int) -> float:
-    """Forming a Gram matrix of `side` vectors of `length` entries, and solving it."""
+    """The cost of forming and solving a Gram matrix of `side` vectors of `length` entries."""
     cells, count, machine = _cells(problem), _count(problem), problem.machine
     if cells < DENSE_ENOUGH * side * length:
         gram = _SPARSE_PRODUCT * cells**2 / length + 10e-9 * cells
@@ -101,12 +101,12 @@ def _covariance(problem: Problem) -> float:
 
 def _dual(problem: Problem) -> float:
     lift = _product(problem, _count(problem)) + 1e-4
-    return _marginals(problem) + _direct(problem, problem.n_rows, problem.n_columns) + lift
+    return _column_statistics(problem) + _direct(problem, problem.n_rows, problem.n_columns) + lift
 
 
 def _krylov(problem: Problem) -> float:
     steps = usual_steps(_count(problem), _width(problem))
-    return _marginals(problem) + steps * _step(problem) * (1 if problem.n_components else 3)
+    return _column_statistics(problem) + steps * _step(problem) * (1 if problem.n_components else 3)
 
 
 def _svd(problem: Problem) -> float:
@@ -116,12 +116,12 @@ def _svd(problem: Problem) -> float:
     )
 
 
-def _marginals(problem: Problem) -> float:
+def _column_statistics(problem: Problem) -> float:
     return _cells(problem) * (1.25 * problem.machine.cell if problem.n_stored is None else 6e-9)
 
 
 def _product(problem: Problem, width: int) -> float:
-    """One product of the data with `width` vectors."""
+    """The cost of one product of the data with `width` vectors."""
     if problem.n_stored is not None:
         return problem.n_stored * (0.9e-9 + 0.07e-9 * width) * (1 if problem.threaded else 2)
     if problem.gpu:
@@ -145,7 +145,7 @@ def _step(problem: Problem) -> float:
 
 
 def _width(problem: Problem) -> int:
-    """A product of dense rows waits for memory, so more vectors come almost free."""
+    """The Krylov block size. Dense products are memory-bound, so more vectors are almost free."""
     count = _count(problem)
     if not problem.random_access:
         return problem.vectors_per_pass or max(32, 2 * count)

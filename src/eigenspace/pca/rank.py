@@ -26,7 +26,7 @@ def choose_count(
         if wanted == "mle":
             count = _most_likely(spectrum, len(spectrum.standardizer.scale) - n_ignored)
         else:
-            count = _clearing(spectrum, wanted, scree)
+            count = _count_by_threshold(spectrum, wanted, scree)
         return supported_count(count, wanted, scree, imputation)
     if 0 < wanted < 1:
         fraction, most = float(wanted), spectrum.max_rank
@@ -36,9 +36,9 @@ def choose_count(
 
 
 def supported_count(count: int, rule: str, scree: Scree, imputation: Imputation | None) -> int:
-    """A rule's `count`, or fewer if it keeps fewer of the table before imputation.
+    """A rule's `count`, capped by what the rule keeps for the data before imputation.
 
-    Imputed values come from the components, so they would confirm even those of pure noise.
+    Imputed values come from the components, so they would confirm even components of pure noise.
     """
     if imputation is None or not count or not imputation.variances.any():
         return count
@@ -53,7 +53,7 @@ def supported_count(count: int, rule: str, scree: Scree, imputation: Imputation 
 
 
 def outcome(spectrum: Spectrum, rule: str, count: int) -> str:
-    """What a rule found, in words."""
+    """The result of a rule, as text for the diagnostics."""
     if not count:
         return f"by the {rule} rule no component stands out from noise"
     if spectrum.error_bound and count == len(spectrum.values(count)):
@@ -72,7 +72,7 @@ def require_count(count: int, most: int) -> None:
 def count_explaining(
     fraction: float, total: float, leading: Callable[[int], Floats], max_rank: int, first: int = 0
 ) -> int:
-    """The fewest components that explain more than `fraction`. A tie is not left to rounding."""
+    """The fewest components that explain more than `fraction`. Rounding does not decide ties."""
     target, count = total * min(fraction * (1 + 1e-12), 1 - 1e-14), max(16, first)
     while max_rank:
         count = min(count, max_rank)
@@ -88,12 +88,12 @@ def count_explaining(
 
 
 def leading_values(spectrum: Spectrum, count: int, size: int) -> Floats:
-    """At least `count` of `size` eigenvalues, unless a low-rank stream has lost them."""
+    """At least `count` of `size` eigenvalues, unless a low-rank summary has dropped them."""
     values = np.maximum(spectrum.values(count)[:size], 0)
     return values if spectrum.error_bound else np.pad(values, (0, max(0, count - len(values))))
 
 
-def _clearing(spectrum: Spectrum, rule: str, scree: Scree) -> int:
+def _count_by_threshold(spectrum: Spectrum, rule: str, scree: Scree) -> int:
     wanted = scree.size if rule == "gavish-donoho" and scree.size <= WHOLE else 8
     while scree.size:
         wanted = min(wanted, scree.size)
@@ -121,14 +121,14 @@ def _most_likely(spectrum: Spectrum, d: int) -> int:
 
 
 def most_likely(values: Floats, n: float) -> int:
-    """Minka's rule, for a whole spectrum of two positive values or more."""
+    """Minka's MLE of the rank, for a full spectrum of at least two positive values."""
     return int(np.argmax(_log_evidence(values / values[0], n))) + 1
 
 
 def _log_evidence(values: Floats, n: float) -> Floats:
     """For each k in 1 … d − 1, Laplace's approximation to the evidence (Minka, 2000, eq. 30).
 
-    It is undefined between equal eigenvalues: no k may split them, and they add no curvature.
+    It is undefined for equal eigenvalues: no k may split them, and they add nothing to the Hessian.
     """
     d = len(values)
     evidence = np.full(d - 1, -np.inf)

@@ -1,4 +1,4 @@
-"""Rules that keep the components whose eigenvalues clear a threshold."""
+"""Threshold rules for the rank: Horn's parallel analysis, Gavish-Donoho and Kaiser."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,23 +12,25 @@ from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.summaries.columns import ColumnStatistics, WeightMoments
 
 PERCENTILE = 95
-_TRACY_WIDOM = 0.9793  # that percentile of the law of the largest eigenvalue
-_AHEAD = 1.3  # ranks from the i-th eigenvalue's place in the limiting law to that percentile
-_SIMULATED_CELLS = 6400  # of the root of a Wishart matrix. Beyond, the limiting law is as good.
+_TRACY_WIDOM = 0.9793  # that percentile of the Tracy-Widom distribution
+_RANK_OFFSET = (
+    1.3  # the rank offset from the i-th eigenvalue's limiting position to that percentile
+)
+_SIMULATED_CELLS = 6400  # entries of a Wishart factor; above this, the limiting law is as accurate
 _DRAWN_CELLS = 1_000_000
 _GROUPS = 200
-_APART = 0.25  # at 1, a column's eigenvalue is lost among those of the others
+_APART = 0.25  # at 1, a column's eigenvalue merges into the bulk
 _NEWTON_STEPS = 25
-WHOLE = 1000  # eigenvalues, up to which it is cheap to have them all
+WHOLE = 1000  # eigenvalues up to which the full spectrum is cheap
 TIE = 1e-9
-SWAMPING_SHARE = 0.8  # of the variance, in one column
-_MOST_DWARFING = 4
+SWAMPING_SHARE = 0.8  # the fraction of the variance at which one column dominates
+_MOST_DOMINANT = 4
 
 
 def chance_values(variances: Floats, freedom: float) -> Floats:
-    """For each rank, the eigenvalue that columns of these sample variances seldom exceed by chance.
+    """For each rank, the `PERCENTILE` eigenvalue of independent columns with these variances.
 
-    `freedom` is the number of rows, less one if they were centred.
+    `freedom` is the number of rows, minus one if they were centred.
     """
     size, unit = min(len(variances), max(1, int(freedom))), float(variances.max())
     variances = np.sort(variances / unit)[::-1]
@@ -37,19 +39,20 @@ def chance_values(variances: Floats, freedom: float) -> Floats:
     apart = _set_apart(variances, freedom, min(size // 2, _GROUPS))
     rest, room = variances[len(apart) :], freedom - len(apart)
     law = MarchenkoPastur(rest / rest[0], room)
-    values = law.at(np.arange(1.0, size - len(apart) + 1) - _AHEAD)
+    values = law.at(np.arange(1.0, size - len(apart) + 1) - _RANK_OFFSET)
     values[0] += _TRACY_WIDOM * law.edge_scale
     return unit * np.append(apart, values * (rest[0] * room / freedom))
 
 
 def equivalent_rows(weights: WeightMoments, variances: Floats) -> float:
-    """How many rows of equal weight give noise as large an eigenvalue as these weights do.
+    """The number of equally weighted rows with the same top noise eigenvalue as these weights.
 
-    With few columns it is Kish's size. With many, the heaviest rows stand out by themselves. The
-    spectrum ends at the least of 1/g + Σ u / (1 − g d u) over g (Silverstein and Choi, 1995), and
-    the Gauss–Radau rule bounds that sum from the moments and the largest weight.
+    With few columns it is Kish's effective sample size. With many, the heaviest rows produce large
+    eigenvalues on their own. The upper edge of the spectrum is the minimum over g of 1/g + Σ u / (1
+    − g d u) (Silverstein and Choi, 1995), and Gauss–Radau quadrature bounds that sum from the
+    moments and the largest weight.
     """
-    mean, cubes, largest = weights  # of u, where each row counts by its u
+    mean, cubes, largest = weights  # moments of u, with each row weighted by its u
     spread, reach = cubes - mean**2, largest - mean
     if min(spread / mean, reach) <= 1e-9 * mean or not len(variances):
         return 1 / mean
@@ -63,7 +66,7 @@ def equivalent_rows(weights: WeightMoments, variances: Floats) -> float:
 
 @np.errstate(divide="ignore")
 def _set_apart(variances: Floats, n: float, most: int) -> Floats:
-    """A leading variance far from all others is an eigenvalue, but for Σ vᵢvⱼ r²ᵢⱼ / (vᵢ − vⱼ)."""
+    """A well-separated leading variance vᵢ gives the eigenvalue vᵢ + Σⱼ vᵢvⱼ r²ᵢⱼ / (vᵢ − vⱼ)."""
     values = []
     for i, variance in enumerate(variances[:most]):
         others = np.delete(variances, i)
@@ -75,7 +78,7 @@ def _set_apart(variances: Floats, n: float, most: int) -> Floats:
 
 
 def _simulated(variances: Floats, freedom: float, size: int) -> Floats:
-    """By Bartlett's decomposition, the triangle R of a Gaussian matrix has independent entries."""
+    """Monte Carlo by Bartlett's decomposition: a Gaussian matrix's R has independent entries."""
     rng, each = np.random.default_rng(0), np.arange(size)
     draws = min(2000, _DRAWN_CELLS // (size * len(variances)))
     roots = np.triu(rng.standard_normal((draws, size, len(variances))))
@@ -85,14 +88,14 @@ def _simulated(variances: Floats, freedom: float, size: int) -> Floats:
 
 
 class MarchenkoPastur:
-    """The limiting law of the sample eigenvalues for n rows and falling true variances τ.
+    """The limiting law of the sample eigenvalues for n rows and descending true variances τ.
 
     With ψ(z) = Σ τ/(z − τ) / n, its support is x = z (1 + ψ) along the curve Σ τ²/|z − τ|² = n, and
     (n Im ψ + (n − d) arg z + Σ arg(z − τ)) / π eigenvalues lie above x.
     """
 
     def __init__(self, variances: Floats, n: float):
-        # Large variances count one by one, and small ones in groups.
+        # Large variances are treated individually, and small ones in groups.
         ends = np.unique(np.geomspace(1, len(variances), _GROUPS).round().astype(int))
         sizes = np.diff(ends, prepend=0)
         self._tau, group = np.unique(
@@ -106,7 +109,7 @@ class MarchenkoPastur:
         self._ranks, self._values = self._along(self._curve(edge))
 
     def at(self, ranks: Floats) -> Floats:
-        """The values that so many eigenvalues exceed."""
+        """For each rank, the value that this many eigenvalues exceed."""
         return np.asarray(np.interp(ranks, self._ranks, self._values))
 
     def _edge(self) -> float:
@@ -140,10 +143,10 @@ class MarchenkoPastur:
 
 
 class Scree(NamedTuple):
-    """What the rules know of the data beside its eigenvalues."""
+    """What the rules need to know about the data besides its eigenvalues."""
 
-    variances: Floats  # of the columns that vary
-    freedom: float  # the effective number of rows, less one for the mean
+    variances: Floats  # of the non-constant columns
+    freedom: float  # the effective number of rows, minus one for the mean
     size: int  # how many eigenvalues can be positive
     precision: Precision
     has_median: bool = True  # False if unequal weights spread the eigenvalues beyond `size`
@@ -162,30 +165,31 @@ class Scree(NamedTuple):
 
     @property
     def rounding(self) -> float:
-        """An eigenvalue under this is null. A few columns in huge units do not raise it."""
+        """An eigenvalue below this is null. A few columns of huge scale do not raise it."""
         typical = len(self.variances) * float(np.median(self.variances))
         return max(NULL, PRODUCT_ROUNDING[self.precision]) * typical
 
 
 def parallel(scree: Scree, values: Floats) -> Floats:
-    """Horn's: what independent columns of the same variances reach by chance.
+    """Horn's parallel analysis: what independent columns of these variances give by chance.
 
-    A column that dwarfs the rest is a component by its size alone, and must not end the search.
+    A column with a dominant variance is a component by its scale alone, and must not end the
+    search.
     """
     thresholds = chance_values(scree.variances, scree.freedom)[: len(values)]
     variances = np.sort(scree.variances)[::-1]
-    dwarfing = variances >= SWAMPING_SHARE * np.cumsum(variances[::-1])[::-1]
-    count = int(np.argmin(dwarfing[: _MOST_DWARFING + 1]))
+    dominant = variances >= SWAMPING_SHARE * np.cumsum(variances[::-1])[::-1]
+    count = int(np.argmin(dominant[: _MOST_DOMINANT + 1]))
     if count < len(values) and count_above(values[count:], thresholds[count:]):
         thresholds[:count] = thresholds[count]
     return thresholds
 
 
 def gavish_donoho(scree: Scree, values: Floats) -> Floats:
-    """The hard threshold that best recovers a signal from under white noise (2014).
+    """The optimal hard threshold for a signal in white noise (Gavish and Donoho, 2014).
 
-    The noise is judged by the median singular value. Where there are too many to find it, it is
-    judged by the variance that the earlier components leave.
+    The noise level is estimated from the median singular value. If there are too many to compute,
+    it is estimated from the variance left by the earlier components.
     """
     n, d = scree.freedom, len(scree.variances)
     short, long = sorted((n, d))
@@ -202,7 +206,7 @@ def gavish_donoho(scree: Scree, values: Floats) -> Floats:
 
 
 def kaiser(scree: Scree, values: Floats) -> Floats:
-    """The variance of an average column, which is 1 for scaled ones."""
+    """Kaiser's rule: the mean variance of the columns, which is 1 if they are scaled."""
     return np.full(len(values), scree.variances.mean())
 
 
@@ -214,6 +218,6 @@ THRESHOLDS: dict[str, Callable[[Scree, Floats], Floats]] = {
 
 
 def count_above(values: Floats, thresholds: Floats) -> int:
-    """How many values come before the first that does not clear its threshold."""
+    """The number of leading values before the first that does not exceed its threshold."""
     failed = first_true(values <= thresholds * (1 + TIE))
     return len(values) if failed is None else int(failed)

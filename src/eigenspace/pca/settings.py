@@ -1,4 +1,4 @@
-"""What the user asks of a fit, checked once for every door."""
+"""The settings of a fit, validated in one place for every entry point."""
 
 import math
 from numbers import Integral, Real
@@ -12,7 +12,7 @@ from eigenspace.summaries.columns import ColumnStatistics
 
 TOLERANCES = {
     "float64": Tolerance(value=1e-9, angle=1e-6),
-    # Tighter than the contract, so that the sign rule, which looks at 1e-3, sees the same vector.
+    # Tighter than the contract, so that the sign rule (ties within 1e-3) is not affected.
     "float32": Tolerance(value=1e-4, angle=3e-4),
 }
 
@@ -79,7 +79,7 @@ class Settings(NamedTuple):
         )
 
     def require_two_rows(self, weight: float) -> None:
-        """Relative weights sum to 1 only roughly, and `ddof=1` would divide by their rounding."""
+        """Relative weights sum to only about 1, so `ddof=1` would divide by rounding error."""
         if weight < 2 and self.ddof >= 1:
             raise self._too_little(weight)
 

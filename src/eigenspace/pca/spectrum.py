@@ -1,4 +1,4 @@
-"""What every route returns."""
+"""The interface that every solver implements."""
 
 from abc import ABC, abstractmethod
 
@@ -13,12 +13,12 @@ from eigenspace.summaries.sums import out_of_range
 
 
 class Spectrum(ABC):
-    """The eigenpairs of the covariance of the standardized rows, computed as far as asked.
+    """The eigenpairs of the covariance of the standardized rows, computed on demand.
 
-    Methods are asked for between 1 and `max_rank` pairs. They give fewer where the rest is null.
+    Callers request between 1 and `max_rank` pairs. Fewer are returned if the rest are null.
     """
 
-    note = ""  # what the route had to do beyond its plan
+    note = ""  # any extra work that the solver did, for the diagnostics
     error_bound = 0.0
 
     def __init__(self, statistics: ColumnStatistics, standardizer: Standardizer):
@@ -29,13 +29,13 @@ class Spectrum(ABC):
             raise out_of_range("the data", "large")
         self.n_varying = len(standardizer.variances.nonzero()[0])
         self.max_rank = min(statistics.n_rows - standardizer.centered, self.n_varying)
-        # One for each row, where a row of weight 2 is the row twice.
+        # At most one per row, where a row of weight 2 counts as two rows.
         self.most_components = min(
             max(statistics.n_rows, int(statistics.weight)), len(standardizer.scale)
         )
 
     def worth_solving(self, fraction: float) -> int:
-        """How many eigenvalues to begin with, when they are to explain `fraction`."""
+        """How many eigenvalues to compute first, when they must explain `fraction`."""
         return 0
 
     def values(self, count: int) -> Floats:
@@ -43,7 +43,7 @@ class Spectrum(ABC):
         return self.pairs(count).values
 
     def residual_spectrum(self, kept: Eigenpairs) -> ResidualSpectrum | None:
-        """How the variance beyond the kept pairs is spread. It must cost next to nothing."""
+        """The distribution of the variance beyond the kept pairs. It must be very cheap."""
         return None
 
     @abstractmethod

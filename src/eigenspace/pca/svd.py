@@ -1,4 +1,4 @@
-"""The SVD route: Z is reduced to a triangle R by reflections, block by block, and never squared."""
+"""The SVD solver: blockwise Householder QR (TSQR) of Z, then an SVD of R. Z is never squared."""
 
 from eigenspace.backend.arrays import Array, namespace, stack, to_host
 from eigenspace.backend.tiles import tile_height
@@ -48,7 +48,7 @@ class SvdSpectrum(Spectrum):
 
 
 def _decompose(factor: Array) -> Eigenpairs:
-    """The directions are taken as UᵀR, which leaves small columns their relative accuracy."""
+    """Compute the components as UᵀR, which preserves the relative accuracy of small columns."""
     square = triangular_factor(factor.T).T if factor.shape[1] > factor.shape[0] else factor
     left, singular_values, _ = namespace(factor).linalg.svd(square, full_matrices=False)
     return singular_pairs(left.T @ factor, count_resolved(to_host(singular_values) ** 2))

@@ -1,1 +1,1 @@
-"""The map from a row to the coordinates in which a model sees it."""
+"""Preprocessing: the map from a raw row to a model's input coordinates."""

@@ -1,4 +1,4 @@
-"""The coordinates z = (x − origin)/scale − remainder in which a kernel sees the rows."""
+"""The coordinates z = (x − origin)/scale − remainder in which a kernel is evaluated."""
 
 from typing import NamedTuple
 
@@ -10,17 +10,17 @@ from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.summaries.sample import evenly_spread
 
 _MEDIAN_ROWS = 7
-# Rows whose middle is within so many squared spreads of zero need no shifted copy.
+# Rows need no shifted copy if ‖median‖² is at most this many times their squared spread.
 _NEAR_ZERO = 16.0
 
 
 class Frame(NamedTuple):
-    """Sparse rows would fill in if they lost the remainder, so it is left to their products."""
+    """Subtracting the remainder would fill in sparse rows, so their products correct for it."""
 
     origin: Floats
     scale: Floats
     remainder: Floats
-    sparse: bool  # the form that all rows are brought into
+    sparse: bool  # whether all rows are converted to CSR, or else to dense
 
     @classmethod
     def identity(cls, n_columns: int, *, sparse: bool = False) -> "Frame":
@@ -28,14 +28,14 @@ class Frame(NamedTuple):
 
     @classmethod
     def standard(cls, standardizer: Standardizer, *, sparse: bool) -> "Frame":
-        """Columns of mean 0, divided by the scale of `units`."""
+        """Columns centred and divided by the scale of `standardizer`."""
         origin, remainder = standardizer.shift("float64", sparse=sparse)
         assert origin is not None
         return cls(origin, standardizer.scale, remainder / standardizer.scale, sparse)
 
     @classmethod
     def amid(cls, rows: Array, standardizer: Standardizer, *, sparse: bool) -> "Frame":
-        """For kernels that ignore a shift: an origin among the rows, whatever the outliers."""
+        """For shift-invariant kernels: an origin near the rows' median, robust to outliers."""
         frame = cls.standard(standardizer, sparse=sparse)._replace(
             remainder=np.zeros_like(standardizer.scale)
         )
@@ -59,7 +59,7 @@ class Frame(NamedTuple):
         return values
 
     def apply(self, values: Array, out: Array = None) -> Array:
-        """Rows that are `in_form`, as float64. The result may be `values` or lie in `out`."""
+        """The float64 z of rows from `in_form`. The result may be `values` itself or `out`."""
         if (self.scale == 1).all() and not self.remainder.any():
             origin = self.origin if out is not None or self.origin.any() else None
             return shifted(values, origin, "float64", out)
@@ -71,7 +71,7 @@ class Frame(NamedTuple):
         return z
 
     def remainder_terms(self, z: Array) -> Floats:
-        """The t for which (z − r)·(z′ − r) = z·z′ + t + t′, where r is still in the rows."""
+        """The t for which (z − r)·(z′ − r) = z·z′ + t + t′, for an unsubtracted remainder r."""
         if not self.sparse:
             return np.zeros(z.shape[0])
         return np.asarray(self.remainder @ self.remainder / 2 - z @ self.remainder)

@@ -44,12 +44,13 @@ from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import Block, Source
 
-# A mean within so many deviations of zero may be taken from the products instead of the rows.
-_SHIFTLESS_DEVIATIONS = {"float32": 30.0, "float64": 100.0}
+# A mean within this many standard deviations of zero can be subtracted from the products instead of
+# from the rows.
+_SHIFTLESS_STDS = {"float32": 30.0, "float64": 100.0}
 
 
 class Standardized:
-    """The `careful` form multiplies in float64, and always shifts the rows, as `shift` does."""
+    """Z as an operator. `shift` forces shifting the rows; `careful` forces that and float64."""
 
     def __init__(
         self, source: Source, standardizer: Standardizer, *, careful: bool, shift: bool = False
@@ -62,9 +63,7 @@ class Standardized:
             not (careful or sparse) and source.precision == "float32" and standardizer.suit_float32
         )
         self.precision: Precision = "float32" if single else "float64"
-        needed = (
-            careful or shift or not standardizer.within(_SHIFTLESS_DEVIATIONS[self.precision]).all()
-        )
+        needed = careful or shift or not standardizer.within(_SHIFTLESS_STDS[self.precision]).all()
         self.shift = standardizer.shift(self.precision, sparse=sparse, needed=needed)
 
     def covariance_times(self, vectors: Array) -> Array:
@@ -82,7 +81,7 @@ class Standardized:
         return total
 
     def covariance_within(self, vectors: Array) -> Array:
-        """(ZVᵀ)ᵀ(ZVᵀ) / divisor. Weak vectors are applied before anything is squared."""
+        """(ZVᵀ)ᵀ(ZVᵀ) / divisor. Projecting before squaring keeps small variances accurate."""
         score = self._scorer(vectors)
 
         def summarize(block: Block) -> Array:
@@ -116,30 +115,30 @@ class Standardized:
     def column_tiles(
         self, columns: slice, slab: Array, width: int
     ) -> Iterator[tuple[slice, Array]]:
-        """A slab of whole columns as shifted tiles, each with its place in the source."""
+        """A slab of whole columns as shifted tiles, each with its column slice in the source."""
         origin = self.shift.origin
         width = slab.shape[1] if is_sparse(slab) else heightened(slab.T, width)
         for run in runs(slab.shape[1], width):
-            place = slice(columns.start + run.start, columns.start + run.stop)
+            span = slice(columns.start + run.start, columns.start + run.stop)
             part = slab if is_sparse(slab) else slab[:, run]
-            yield place, shifted(part, None if origin is None else origin[place], self.precision)
+            yield span, shifted(part, None if origin is None else origin[span], self.precision)
 
     def explicit_rows(self, block: Block, height: int) -> Iterator[Array]:
-        """The rows of Z themselves, dense."""
+        """The rows of Z, formed explicitly as dense tiles."""
         for rows, tile in tiles(block.values, self.shift.origin, self.precision, height):
             yield self._root_weighted(block, rows, self._finished(tile, slice(None)))
 
     def explicit_columns(
         self, columns: slice, slab: Array, weights: Floats | None
     ) -> Iterator[tuple[slice, Array]]:
-        """The columns of Z themselves, dense, each tile with its place in the source."""
+        """The columns of Z as explicit dense tiles, each with its column slice in the source."""
         width = heightened(slab.T, tile_height(slab.shape[0], at_least=min(slab.shape[0], 1024)))
         slab = slab.tocsc() if is_sparse(slab) else slab
         for run in runs(slab.shape[1], width):
-            place = slice(columns.start + run.start, columns.start + run.stop)
-            _, tile = next(self.column_tiles(place, dense(slab[:, run]), width))
-            tile = self._finished(tile, place)
-            yield place, tile if weights is None else scale_rows(tile, np.sqrt(weights), "float64")
+            span = slice(columns.start + run.start, columns.start + run.stop)
+            _, tile = next(self.column_tiles(span, dense(slab[:, run]), width))
+            tile = self._finished(tile, span)
+            yield span, tile if weights is None else scale_rows(tile, np.sqrt(weights), "float64")
 
     def residuals(self, block: Block, vectors: Array, columns: NDArray[np.intp]) -> Iterator[Array]:
         """Some columns of Z − ZVᵀV."""
@@ -168,7 +167,7 @@ class Standardized:
         return score
 
     def _tiles(self, block: Block, width: int) -> Iterator[tuple[slice, Array]]:
-        """Tiles high enough to be worth reading `width` vectors for."""
+        """Tiles tall enough to amortize reading `width` vectors."""
         values = block.values
         if is_sparse(values):
             height = tile_height(width, at_least=4 * values.shape[1] // max(1, width) + 1) * 4
@@ -212,23 +211,23 @@ class Standardized:
         return total
 
     def _combine_columns(self, source: MatrixSource, mixtures: Array) -> Array:
-        """Wide rows make a large result, so each tile of columns fills its own part of it."""
+        """For wide data the result is large, so each tile of columns fills its own part of it."""
         weights = ones(source.n_rows) if source.weights is None else source.weights
         mixtures, count = mixtures * like(mixtures, np.sqrt(weights)), mixtures.shape[0]
-        if self.standardizer.centered:  # the mean is itself a mixture of the rows
+        if self.standardizer.centered:  # the mean is a linear combination of the rows
             sums = namespace(mixtures).sum(mixtures, axis=1, keepdims=True)
             mixtures -= sums * like(mixtures, weights / weights.sum())
         factors = like(mixtures, mixtures, self.precision)
         out = empty_like(mixtures, (count, source.n_columns))
         width = tile_height(source.n_rows, at_least=256)
-        if self.shift.origin is None:  # or each tile is a copy, which should stay in the cache
+        if self.shift.origin is None:  # otherwise each tile is a copy, which should stay in cache
             width *= 4
 
         def fill(columns: slice, slab: Array) -> None:
-            for place, tile in self.column_tiles(columns, slab, width):
-                dot_into(out, place, factors, tile)
+            for span, tile in self.column_tiles(columns, slab, width):
+                dot_into(out, span, factors, tile)
                 if self._has_factors:
-                    out[:, place] *= like(out, self._inverse_scale[place])
+                    out[:, span] *= like(out, self._inverse_scale[span])
 
         source.reduce_columns(fill, lambda *_: None, min_columns=width)
         return out
@@ -239,7 +238,7 @@ def _add_both(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Arr
 
 
 def residual_variance(source: Source, standardizer: Standardizer, kept: Eigenpairs) -> float:
-    """One pass measures it. Sparse columns that the model barely explains are not made dense."""
+    """The variance beyond `kept`, in one pass. Barely explained sparse columns stay sparse."""
     variances, vectors = standardizer.variances, kept.vectors
     left = variances - row_squares(vectors.T * like(vectors, np.sqrt(kept.values)))
     columns = np.flatnonzero((left < 0.5 * variances) | (source.n_stored is None))

@@ -27,7 +27,7 @@ class Standardizer(NamedTuple):
     def of(
         cls, statistics: ColumnStatistics, *, center: bool, scale: bool, divisor: float
     ) -> "Standardizer":
-        """Without centring the mean counts as 0, so a scale is a root mean square, as in R."""
+        """Without centring the mean counts as 0, so the scale is a root mean square, as in R."""
         origin, offset, squares = statistics.origin, statistics.offset, statistics.squares
         if not center:
             squares = squares + statistics.weight * statistics.mean**2
@@ -36,8 +36,8 @@ class Standardizer(NamedTuple):
         if not scale:
             return cls(origin, offset, ones(len(origin)), variances, divisor, bool(center))
         varies = variances > 0
-        deviations = np.where(varies, np.sqrt(variances), 1.0)
-        return cls(origin, offset, deviations, varies.astype(np.float64), divisor, bool(center))
+        stds = np.where(varies, np.sqrt(variances), 1.0)
+        return cls(origin, offset, stds, varies.astype(np.float64), divisor, bool(center))
 
     @property
     def mean(self) -> Floats:
@@ -55,15 +55,15 @@ class Standardizer(NamedTuple):
     @property
     def suit_float32(self) -> bool:
         """Whether weighted products of these columns stay well within the range of float32."""
-        deviations = (self.scale * np.sqrt(self.variances))[self.variances > 0]
-        return bool((np.abs(np.log10(np.append(deviations, self.divisor))) < 12).all())
+        stds = (self.scale * np.sqrt(self.variances))[self.variances > 0]
+        return bool((np.abs(np.log10(np.append(stds, self.divisor))) < 12).all())
 
-    def within(self, deviations: float) -> np.ndarray:
-        """For each column, whether its mean is within so many deviations of zero."""
-        return np.abs(self.mean) <= deviations * self.scale * np.sqrt(self.variances)
+    def within(self, stds: float) -> np.ndarray:
+        """For each column, whether its mean is within that many standard deviations of zero."""
+        return np.abs(self.mean) <= stds * self.scale * np.sqrt(self.variances)
 
     def shift(self, precision: Precision, *, sparse: bool = False, needed: bool = True) -> Shift:
-        """Sparse rows are shifted only in columns whose mean shows them to be mostly full."""
+        """Sparse rows are shifted only in columns whose mean implies they are mostly nonzero."""
         if not needed:
             return Shift(None, self.mean)
         origin = np.where(self.within(2), 0.0, self.mean) if sparse else self.mean
@@ -71,5 +71,5 @@ class Standardizer(NamedTuple):
         return Shift(origin, (self.origin - origin) + self.offset)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The origin may be a row, so a pickle holds the mean in its place."""
+        """The origin may be a row of the data, so a pickle stores the mean instead."""
         return Standardizer, (*self.shift("float64"), *self[2:])

@@ -1,1 +1,1 @@
-"""What is remembered of rows. Summaries of separate rows merge into that of them all."""
+"""Mergeable summaries of rows: those of disjoint sets of rows merge into that of their union."""

@@ -1,4 +1,4 @@
-"""The weight of the rows, and the mean and scatter of each column by itself."""
+"""Column statistics: the total weight, and each column's mean and sum of squared deviations."""
 
 import math
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ from eigenspace.summaries.sums import SMALLEST_SQUARE, Sums, column_sums
 
 
 class WeightMoments(NamedTuple):
-    """Of the weights u over their sum, so that neither their unit nor decay changes them."""
+    """Moments of the normalized weights u = w / Σw, which scaling and decay leave unchanged."""
 
     squares: float  # Σ u²
     cubes: float  # Σ u³
@@ -30,7 +30,7 @@ class WeightMoments(NamedTuple):
         return cls(u, u * u, u)
 
     def merge(self, other: "WeightMoments", theirs: float) -> "WeightMoments":
-        """`theirs` is the fraction of the whole weight that `other` has."""
+        """`theirs` is the fraction of the total weight that belongs to `other`."""
         mine = 1 - theirs
         return WeightMoments(
             mine**2 * self.squares + theirs**2 * other.squares,
@@ -44,22 +44,22 @@ def are_fractional(weights: Floats | None) -> bool:
 
 
 def effective_size(n_rows: int, weight: float, fractional: WeightMoments | None) -> float:
-    """Kish's (Σw)² / Σw² for `fractional` weights. Others are frequencies."""
+    """Kish's effective sample size (Σw)² / Σw² if `fractional`; else weights are frequencies."""
     if fractional:
         return 1 / fractional.squares
     return weight if weight > 2 else n_rows
 
 
 class ColumnStatistics(NamedTuple):
-    """The mean is `origin + offset`: in one piece, it would lose digits that a merge needs."""
+    """The mean is `origin + offset`: as a single float it would lose digits that a merge needs."""
 
-    n_rows: int  # those that have any weight
+    n_rows: int  # rows with nonzero weight
     weight: float
     origin: Floats
     offset: Floats
     squares: Floats  # Σ w (x − mean)²
     unequal: WeightMoments | None = None  # None if all rows weigh the same
-    fractional: bool = False  # whether some weight is no whole number, and so no frequency
+    fractional: bool = False  # whether some weight is not an integer, and so not a frequency
 
     @classmethod
     def empty(cls, n_columns: int) -> "ColumnStatistics":
@@ -97,7 +97,7 @@ class ColumnStatistics(NamedTuple):
         return effective_size(self.n_rows, self.weight, self.fractional_weights)
 
     def anonymized(self) -> "ColumnStatistics":
-        """For storing: the origin, which may be a row, becomes the mean."""
+        """For storing: replace the origin, which may be a row of the data, by the mean."""
         mean = self.mean
         return self._replace(origin=mean, offset=(self.origin - mean) + self.offset)
 
@@ -108,49 +108,51 @@ class ColumnStatistics(NamedTuple):
         return self.joined(other)[0]
 
     def joined(self, other: "ColumnStatistics") -> tuple["ColumnStatistics", Floats]:
-        """The merge, and g = √(n₁n₂/n) (μ₂ − μ₁) up to sign: it adds ggᵀ to the two scatters."""
+        """Chan's merge, and g = ±√(n₁n₂/n) (μ₂ − μ₁): the merge adds ggᵀ to the two scatters."""
         if other.weight > self.weight:
             return other.joined(self)
         weight = self.weight + other.weight
-        share = other.weight / (weight or 1)
+        fraction = other.weight / (weight or 1)
         step = (other.origin - self.origin) + (other.offset - self.offset)
-        offset, gap = self.offset + step * share, step * math.sqrt(self.weight * share)
+        offset, correction = self.offset + step * fraction, step * math.sqrt(self.weight * fraction)
         origin = self.origin + offset  # the origin follows a drifting mean
-        squares = self.squares + other.squares + gap * gap
+        squares = self.squares + other.squares + correction * correction
         n_rows, offset = self.n_rows + other.n_rows, offset - (origin - self.origin)
-        unequal = self.weight_moments.merge(other.weight_moments, share)
+        unequal = self.weight_moments.merge(other.weight_moments, fraction)
         fractional = self.fractional or other.fractional
-        return ColumnStatistics(n_rows, weight, origin, offset, squares, unequal, fractional), gap
+        return ColumnStatistics(
+            n_rows, weight, origin, offset, squares, unequal, fractional
+        ), correction
 
     def extended(self, block: Block) -> tuple["ColumnStatistics", Array]:
-        """The merge with a few rows, and as many rows Y such that they add YᵀY to the scatter."""
+        """The merge with a small block, and Y of the same shape: the scatter grows by YᵀY."""
         values = shifted(dense(block.values), None, "float64")
         n_rows, weight, unequal, fractional = _size(block)
         pivot = to_host(values[0 if block.weights is None else int(block.weights.argmax()), :])
         zero = np.zeros(len(pivot))
         if values.shape[0] == 1 or not weight:
-            merged, gap = self.joined(
+            merged, correction = self.joined(
                 ColumnStatistics(n_rows, weight, pivot, zero, zero, unequal, fractional)
             )
-            return merged, like(values, gap[None, :])
+            return merged, like(values, correction[None, :])
         weights = ones(values.shape[0]) if block.weights is None else block.weights
         rows = values - like(values, pivot)
         offset = to_host(like(rows, weights / weight) @ rows)
-        merged, gap = self.joined(
+        merged, correction = self.joined(
             ColumnStatistics(n_rows, weight, pivot, offset, zero, unequal, fractional)
         )
-        rows += like(rows, gap / math.sqrt(weight) - offset)
+        rows += like(rows, correction / math.sqrt(weight) - offset)
         if block.weights is not None:
             rows *= like(rows, np.sqrt(weights)[:, None])
         return merged._replace(squares=self.squares + row_squares(rows.T)), rows
 
     def blanked(self, kept: Floats) -> "ColumnStatistics":
-        """As if the columns where `kept` is 0, and not 1, had held zeros."""
+        """As if the columns where the 0/1 mask `kept` is 0 had held zeros."""
         origin, offset, squares = self.origin * kept, self.offset * kept, self.squares * kept
         return self._replace(origin=origin, offset=offset, squares=squares)
 
     def decayed(self, decay: float) -> "ColumnStatistics":
-        """A column that has long been constant becomes exactly so, before its squares underflow."""
+        """Decay the weights. Tiny sums of squares are flushed to zero before they underflow."""
         squares = self.squares * decay
         squares[squares < SMALLEST_SQUARE["float64"] * 1e12] = 0
         return self._replace(weight=self.weight * decay, squares=squares)

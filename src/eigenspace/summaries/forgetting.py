@@ -1,4 +1,4 @@
-"""How the past fades: a row that is t rows old has the decay a = 2^(−t / half_life)."""
+"""Exponential forgetting: a row that is t rows old has the decay a = 2^(−t / half_life)."""
 
 from typing import NamedTuple
 
@@ -6,38 +6,40 @@ import numpy as np
 
 from eigenspace.backend.arrays import Floats
 
-_GONE = 300  # half-lives, after which a decay counts as 0 and cannot underflow in a square
+_MAX_HALF_LIVES = (
+    300  # half-lives after which a decay is set to 0, so that its square cannot underflow
+)
 
 
 class Forgetting(NamedTuple):
-    """A row of frequency f weighs fa, and ages the rows before it by f."""
+    """A row of frequency f has weight fa, and adds f to the age of all earlier rows."""
 
     half_life: float | None = None
     seen: float = 0.0  # Σ f
-    squared_decays: float = 0.0  # Σ f a², which makes the divisor W − ddof · echo / W
+    squared_decays: float = 0.0  # Σ f a²; the divisor is W − ddof · Σ f a² / W
 
     def decay(self, age: float) -> float:
         if self.half_life is None:
             return 1.0
-        return 2.0 ** (-age / self.half_life) if age < _GONE * self.half_life else 0.0
+        return 2.0 ** (-age / self.half_life) if age < _MAX_HALF_LIVES * self.half_life else 0.0
 
     def weigh(self, n_rows: int, frequencies: Floats | None) -> tuple["Forgetting", Floats | None]:
-        """The record of some new rows alone, and their weights as of the last of them."""
+        """The state for the new rows alone, and their weights at the time of the last one."""
         seen = float(n_rows if frequencies is None else frequencies.sum())
         if self.half_life is None or n_rows == 1:
             return Forgetting(self.half_life, seen, seen), frequencies
         if frequencies is None:
             frequencies = np.ones(n_rows)
         ages = np.append(np.cumsum(frequencies[:0:-1])[::-1], 0) / self.half_life
-        decays = np.where(ages < _GONE, 2.0 ** -np.minimum(ages, _GONE), 0)
+        decays = np.where(ages < _MAX_HALF_LIVES, 2.0 ** -np.minimum(ages, _MAX_HALF_LIVES), 0)
         weights = frequencies * decays
         return Forgetting(self.half_life, seen, float((weights * decays).sum())), weights
 
     def merge(self, other: "Forgetting", decay: float = 1.0) -> "Forgetting":
-        """Both records, after this one has faded by `decay`."""
+        """Merge the two states, after decaying this one by `decay`."""
         squared_decays = self.squared_decays * decay**2 + other.squared_decays
         return Forgetting(self.half_life, self.seen + other.seen, squared_decays)
 
     def ddof(self, ddof: float, weight: float) -> float:
-        """What `ddof` comes to for rows of this total weight."""
+        """The effective `ddof` for rows of this total weight."""
         return ddof if self.half_life is None or not weight else ddof * self.squared_decays / weight

@@ -1,7 +1,7 @@
-"""The approximate summary: marginals and the strongest directions of the scatter.
+"""The approximate summary: column statistics and a low-rank factor of the scatter matrix.
 
-The scatter is FᵀF + E. The few rows of F are orthogonal, and as long as the roots of their
-eigenvalues. E is what was dropped, so it is positive semidefinite, and the truth is never less.
+The scatter is FᵀF + E. The rows of F are orthogonal, and their norms are the square roots of the
+eigenvalues. E is the truncated part and is positive semidefinite, so FᵀF never overestimates.
 """
 
 from typing import NamedTuple
@@ -18,11 +18,11 @@ from eigenspace.summaries.columns import ColumnStatistics
 
 
 class LowRank(NamedTuple):
-    """F is kept in raw units. If `scaled`, it is orthogonal, and drops, in the current scales."""
+    """F is stored in raw units. If `scaled`, it is orthogonal and truncated in scaled units."""
 
     statistics: ColumnStatistics
     factor: Array  # F
-    lost: Floats  # E is at most the diagonal matrix of these
+    lost: Floats  # E ⪯ diag(lost)
     rank: int
     scaled: bool
 
@@ -33,7 +33,7 @@ class LowRank(NamedTuple):
 
     @property
     def batch_rows(self) -> int:
-        """How many rows to collect for one step. More cost more each, but drop less often."""
+        """Rows to collect per update. Larger batches cost more per row but truncate less often."""
         return max(64, 2 * self.rank)
 
     def updated(self, block: Block) -> "LowRank":
@@ -43,8 +43,8 @@ class LowRank(NamedTuple):
             return self._absorb(statistics, triangular_factor(rows) if is_tall else rows, self.lost)
 
     def merge(self, other: "LowRank") -> "LowRank":
-        statistics, gap = self.statistics.joined(other.statistics)
-        rows = stack([other.factor, like(self.factor, gap[None, :])])
+        statistics, correction = self.statistics.joined(other.statistics)
+        rows = stack([other.factor, like(self.factor, correction[None, :])])
         return self._absorb(statistics, rows, self.lost + other.lost)
 
     @property
@@ -70,10 +70,11 @@ class LowRank(NamedTuple):
         return self._replace(statistics=self.statistics.anonymized())
 
     def _absorb(self, statistics: ColumnStatistics, rows: Array, lost: Floats) -> "LowRank":
-        """The one step behind a row, a block and a merge, which add `rows`ᵀ `rows` to the scatter.
+        """Add `rows`ᵀ `rows` to the scatter and truncate. Used for a row, a block and a merge.
 
-        The Gram matrix of F and the new rows has the eigenvalues of the small matrix that their
-        coordinates and residuals would give. It is formed afresh, so no error builds up in F.
+        The Gram matrix of F and the new rows has the same eigenvalues as the small matrix of
+        coordinates and residuals in Brand's update. It is recomputed each time, so no error
+        accumulates in F.
         """
         scale = np.sqrt(statistics.squares) if self.scaled else None
         factor, dropped = strongest_rows(stack([self.factor, rows]), self.rank, scale)

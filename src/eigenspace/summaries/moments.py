@@ -1,4 +1,4 @@
-"""The exact summary: marginals and the whole scatter matrix."""
+"""The exact summary: column statistics and the full scatter matrix."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ _ORDINARY_ORIGIN = 16  # 1 + z² for an origin about four standard deviations fr
 
 
 class Moments(NamedTuple):
-    """Entry (i, j) of the scatter is uncertain by about √(roundingᵢ roundingⱼ)."""
+    """Entry (i, j) of the scatter has a rounding error of about √(roundingᵢ roundingⱼ)."""
 
     statistics: ColumnStatistics
     scatter: Array  # Σ w (x − mean)(x − mean)ᵀ
@@ -62,16 +62,16 @@ class Moments(NamedTuple):
             later = Moments.of_source(MatrixSource(block.values, "float64", None, block.weights))
             return self.merge(later)
         statistics, rows = self.statistics.extended(block)
-        scatter = dot(owned(rows).T, rows)  # a copy keeps it from SYRK, which is slow for few rows
+        scatter = dot(owned(rows).T, rows)  # the copy avoids SYRK, which is slow for few rows
         scatter += self.scatter
         return self._grown(statistics, scatter, row_squares(rows.T) * PRODUCT_ROUNDING["float64"])
 
     def merge(self, other: "Moments") -> "Moments":
-        statistics, gap = self.statistics.joined(other.statistics)
+        statistics, correction = self.statistics.joined(other.statistics)
         scatter = self.scatter + other.scatter
-        subtract_outer(scatter, -gap, gap)
+        subtract_outer(scatter, -correction, correction)
         return self._grown(
-            statistics, scatter, other.rounding + PRODUCT_ROUNDING["float64"] * gap**2
+            statistics, scatter, other.rounding + PRODUCT_ROUNDING["float64"] * correction**2
         )
 
     @property
@@ -93,7 +93,7 @@ class Moments(NamedTuple):
         return Moments.empty(self.scatter, len(self.rounding))
 
     def anonymized(self) -> "Moments":
-        """For storing. The rounding would tell the origin's distance from the mean: blur it."""
+        """For storing. Coarsens `rounding`, which reveals the origin's distance from the mean."""
         statistics = self.statistics.anonymized()
         least = PRODUCT_ROUNDING["float64"] * statistics.squares
         growth = np.maximum(self.rounding / np.where(least > 0, least, np.inf), _ORDINARY_ORIGIN)
@@ -101,11 +101,13 @@ class Moments(NamedTuple):
 
     def about_zero(self) -> tuple[Array, Floats]:
         """Σ w x xᵀ, and its rounding."""
-        gap = self.statistics.mean * self.statistics.weight**0.5
-        products = self.scatter + like(self.scatter, gap[:, None]) * like(self.scatter, gap)
-        return products, self.rounding + PRODUCT_ROUNDING["float64"] * gap**2
+        correction = self.statistics.mean * self.statistics.weight**0.5
+        products = self.scatter + like(self.scatter, correction[:, None]) * like(
+            self.scatter, correction
+        )
+        return products, self.rounding + PRODUCT_ROUNDING["float64"] * correction**2
 
     def _grown(self, statistics: ColumnStatistics, scatter: Array, rounding: Floats) -> "Moments":
-        """The addition rounds too, and over a long stream those errors add up as a random walk."""
+        """The addition rounds too. Over a long stream those errors accumulate as a random walk."""
         addition = np.finfo(float).eps * statistics.squares
         return Moments(statistics, scatter, np.hypot(self.rounding + rounding, addition))

@@ -1,4 +1,4 @@
-"""An even sample of the rows, which is the same however they are cut into blocks."""
+"""An evenly spread sample of the rows that does not depend on how they are split into blocks."""
 
 from typing import NamedTuple
 
@@ -8,22 +8,22 @@ from numpy.typing import NDArray
 from eigenspace.backend.arrays import Array, stack, take, to_local
 from eigenspace.sources.source import Block
 
-_GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)  # falls in with no period that the rows may have
+_GOLDEN_STEP = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / golden ratio: avoids aliasing periodic rows
 
 
 class Sample(NamedTuple):
-    """Each row has a key that follows from its number. The `size` smallest keys are kept."""
+    """Each row's key is a hash of its index. The `size` smallest keys are kept."""
 
     size: int
     keys: NDArray[np.uint64]
-    rows: Array  # in their order
+    rows: Array  # in their original order
 
     @classmethod
     def of(cls, block: Block, size: int, first: int, n_rows: int = 0) -> "Sample":
-        """The source counts its rows from `first`. If it is known to have `n_rows`, say so."""
+        """`first` is the index of the source's first row. Pass its `n_rows` if that is known."""
         keys = np.arange(block.rows.start, block.rows.stop, dtype=np.uint64) + np.uint64(first)
         keys *= _GOLDEN_STEP
-        # The keys are so evenly spread that larger ones need not even be copied.
+        # The keys are spread so evenly that larger ones cannot be picked, and need no copy.
         likely = np.flatnonzero(keys <= 2.0**64 * (size + 64) / max(n_rows, 1))
         picks = likely[_smallest(keys[likely], size)]
         return cls(size, keys[picks], to_local(take(block.values, picks)))
@@ -42,7 +42,7 @@ class Sample(NamedTuple):
 
 
 def evenly_spread(length: int, count: int) -> NDArray[np.intp]:
-    """The sorted places of `count` among `length` rows, or of them all."""
+    """The sorted indices of `count` evenly spread rows out of `length`, or of all of them."""
     return _smallest(np.arange(length, dtype=np.uint64) * _GOLDEN_STEP, count)
 
 

@@ -1,7 +1,7 @@
 """Sums and sums of products of a block, about an origin near its mean.
 
-With Y = X − origin, the scatter is YᵀY − ssᵀ/n. That subtraction cancels only as far as the origin
-is from the mean, and a NaN or an infinity anywhere shows in the squares.
+With Y = X − origin and s its column sums, the scatter is YᵀY − ssᵀ/n. The cancellation grows with
+the origin's distance from the mean. A NaN or an infinity anywhere shows up in the squares.
 """
 
 from typing import NamedTuple
@@ -42,8 +42,8 @@ _ROWS = 64
 _FEW_ROWS = 256
 _MANY_ROWS = 20_000
 _FOLDED = 16  # columns
-# A squared mean within so many variances needs no shift in float64. The strict limit keeps the
-# rounding below that of a null direction.
+# In float64, a column needs no shift if mean² / variance is below these limits. The strict one
+# keeps the rounding error below the threshold for a null eigenvalue.
 _NEAR_ZERO = 1000.0
 _NEAR_ZERO_STRICT = 16.0
 LARGEST_VALUE = 1e150
@@ -59,7 +59,7 @@ class PilotSample(NamedTuple):
 
 
 def pilot_sample(block: Block) -> PilotSample:
-    """Estimates from evenly spread rows. Of sparse columns, only the mostly full ones count."""
+    """Estimates from evenly spread rows. For sparse data, only mostly nonzero columns count."""
     values = block.values
     n_rows = values.shape[0]
     count = _ROWS
@@ -81,12 +81,12 @@ def pilot_sample(block: Block) -> PilotSample:
 
 
 def pilot_rows(block: Block, count: int = _ROWS) -> Array:
-    """Steps of the golden ratio fall in with no period that the rows may have."""
-    places = np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1)
+    """A sample at golden-ratio steps, which avoids aliasing with any period in the rows."""
+    positions = np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1)
     if block.weights is None:
-        return take(block.values, (places * block.values.shape[0]).astype(np.intp))
+        return take(block.values, (positions * block.values.shape[0]).astype(np.intp))
     totals = np.cumsum(block.weights)
-    return take(block.values, np.searchsorted(totals, places * totals[-1]))
+    return take(block.values, np.searchsorted(totals, positions * totals[-1]))
 
 
 class Sums(NamedTuple):
@@ -98,10 +98,10 @@ class Sums(NamedTuple):
 
 
 class Shortcuts(NamedTuple):
-    """What a pass may risk, because another can make up for it. By default, nothing."""
+    """Accuracy that a pass may give up because a second pass can restore it. By default, none."""
 
     precision: Precision = "float64"
-    strict: bool = True  # whether a mean of a few deviations is already too large to leave in
+    strict: bool = True  # whether to shift even if the mean is only a few standard deviations
 
 
 NO_SHORTCUTS = Shortcuts()
@@ -121,7 +121,7 @@ def column_sums(block: Block) -> Sums:
 
 
 def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
-    """Sums and sums of products. Whatever tiles are multiplied in, they are added in float64."""
+    """Sums and sums of products, accumulated in float64 whatever the precision of the tiles."""
     values = block.values
     if _is_small(block):
         pivot = _first_row(values)
@@ -129,7 +129,7 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
         first = dot(ones_like(tile, tile.shape[0]), tile)
         return _checked(block, _summed(pivot, first, gram(tile)))
     if block.weights is None and (exact := byte_products(values)):
-        return _about_whole_means(values.shape[0], *exact)
+        return _about_integer_means(values.shape[0], *exact)
     sample = pilot_sample(block)
     may_be_single = shortcuts.precision == "float32" and suits_dense_products(values)
     if may_be_single and (sums := _in_float32(block, sample)):
@@ -139,7 +139,7 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
 
 
 def _in_float32(block: Block, sample: PilotSample) -> Sums | None:
-    """None if the squares leave its range. Frequent zeros stay zeros, whose products are exact."""
+    """None if the squares leave float32's range. Frequent zeros stay unshifted, and so exact."""
     rows = to_host(pilot_rows(block))
     has_zeros = np.count_nonzero(rows, axis=0) < 0.75 * len(rows)
     origin = np.where(has_zeros, 0, sample.mean).astype(np.float32).astype(np.float64)
@@ -151,7 +151,7 @@ def _in_float32(block: Block, sample: PilotSample) -> Sums | None:
 
 
 def _is_small(block: Block) -> bool:
-    """Whether any one row is near enough to the mean, and a sample would cost more than a shift."""
+    """Whether any row will do as the origin, and a pilot sample would cost more than a shift."""
     n_rows, n_columns = block.values.shape
     is_plain = block.weights is None and not is_sparse(block.values)
     return is_plain and n_rows <= _FEW_ROWS and n_rows * n_columns < TILE_CELLS
@@ -166,8 +166,8 @@ def _summed(origin: Floats | None, first: Array, products: Array) -> Sums:
     return Sums(_or_zero(origin, first), first, diagonal(products).copy(), products)
 
 
-def _about_whole_means(n_rows: int, first: Floats, products: Floats) -> Sums:
-    """Exact sums of whole numbers, moved to a whole origin, and so still exact."""
+def _about_integer_means(n_rows: int, first: Floats, products: Floats) -> Sums:
+    """Shift exact integer sums to an integer origin, which keeps them exact."""
     origin = np.rint(first / n_rows)
     subtract_outer(products, origin, first)
     first = first - n_rows * origin
@@ -201,7 +201,7 @@ def _suits_folding(block: Block) -> bool:
 
 
 def _folded(values: Array, origin: Floats | None, precision: Precision) -> Sums:
-    """Rows too short for a vector register are laid side by side."""
+    """Concatenate groups of rows that are too short to fill a SIMD register."""
     size = values.shape[1]
     count = _FOLDED // size
     whole = len(values) - len(values) % count - count  # so that the rest is never empty
@@ -214,7 +214,7 @@ def _folded(values: Array, origin: Floats | None, precision: Precision) -> Sums:
 
 
 def _weighted(block: Block, rows: slice, tile: Array, precision: Precision) -> tuple[Array, Array]:
-    """The tile with each row times the root of its weight, and those roots."""
+    """The tile with each row times the square root of its weight, and those square roots."""
     if block.weights is None:
         return tile, ones_like(tile, tile.shape[0], precision)
     roots = np.sqrt(block.weights[rows])
@@ -226,14 +226,14 @@ def _or_zero(origin: Floats | None, first: Floats) -> Floats:
 
 
 def _in_range(sums: Sums, precision: Precision, varies: np.ndarray | bool = False) -> np.ndarray:
-    """For each column, whether its squares neither overflowed nor vanished."""
+    """For each column, whether its squares neither overflowed nor underflowed."""
     constant = (sums.squares == 0) & (sums.first == 0) & ~np.asarray(varies)
     moderate = (sums.squares > SMALLEST_SQUARE[precision]) & (sums.squares < np.inf)
     return np.asarray(constant | moderate)
 
 
 def _checked(block: Block, sums: Sums) -> Sums:
-    """Squares that vanished are marked, and judged when those of all rows are known."""
+    """Raise on overflow. Underflow is only marked, and checked once all rows are summed."""
     least = sums.squares.item(sums.squares.argmin())
     if SMALLEST_SQUARE["float64"] < least and largest(sums.squares) < np.inf:
         return sums
@@ -252,7 +252,7 @@ def out_of_range(what: str, size: str) -> ValueError:
 
 
 def require_squarable(block: Block) -> None:
-    """Raise now for what would overflow later, whatever it is summarized with."""
+    """Raise early for values whose squares would overflow in any later summary."""
     cells = block.values.data if is_sparse(block.values) else block.values
     if type(cells) is np.ndarray and cells.flags.forc:
         if cells.dtype.kind != "f":
@@ -264,9 +264,9 @@ def require_squarable(block: Block) -> None:
     elif is_foreign(cells) and magnitude(cells) < LARGEST_VALUE:
         return
     for _, tile in tiles(block.values, None, "float64", tile_height(block.values.shape[1], 1)):
-        is_wild = ~(np.abs(to_host(tile)) < LARGEST_VALUE)
-        if is_wild.any():
+        is_too_large = ~(np.abs(to_host(tile)) < LARGEST_VALUE)
+        if is_too_large.any():
             block.require_finite()
             raise out_of_range(
-                column_label(int(is_wild.any(axis=0).argmax()), block.names), "large"
+                column_label(int(is_too_large.any(axis=0).argmax()), block.names), "large"
             )
