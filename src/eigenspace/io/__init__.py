@@ -1,1 +1,1 @@
-"""Files as sources of rows, and rows as files."""
+"""Reading files as sources of rows, and writing rows to files."""

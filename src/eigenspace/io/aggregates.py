@@ -1,6 +1,6 @@
-"""Rows whose numbers are the sums or the means of other rows.
+"""Detects rows whose values are the sums or means of other rows.
 
-A row without a telling label counts only if so close a match is very unlikely by chance.
+A row that is not labelled as a total counts only if so close a match is very unlikely by chance.
 """
 
 from collections.abc import Iterator
@@ -11,16 +11,16 @@ import polars as pl
 
 from eigenspace.backend.arrays import Floats
 
-COLUMNS = 8  # that are compared
+COLUMNS = 8  # how many columns are compared
 LAST_ROWS = 8  # a mean may be followed by a standard deviation, and so on
 _FEWEST_ROWS = 6  # with fewer, a row is often the sum of the others by chance
-_MOST_TRIED = 100  # rows, in one search
-_CHANCE = 1e-5  # that any row of an ordinary table matches as well
-_CHANCE_OF_ONE = 0.01  # among subtotals, whose evidence adds up
+_MOST_TRIED = 100  # candidate rows per search
+_CHANCE = 1e-5  # limit on the probability that any row of an ordinary table matches as closely
+_CHANCE_OF_ONE = 0.01  # the same for one subtotal, as the evidence of several accumulates
 
 
 class Comparison:
-    """Rows against the sums and means of other rows."""
+    """Compares rows with the sums and means of other rows."""
 
     def __init__(self, values: Floats, named: list[int], ignored: list[int]):
         self._values, self._named = values, np.zeros(len(values), dtype=bool)
@@ -35,15 +35,15 @@ class Comparison:
         self._spread = self._quantiles[-1 - len(ranks) // 8] - self._quantiles[len(ranks) // 8]
 
     def find(self, totals: list[int], subtotals: list[int]) -> set[int]:
-        """All such rows, of which some are named `totals` or `subtotals`."""
+        """All aggregate rows. `totals` and `subtotals` are the rows labelled as such."""
         found = self.after_runs(self._rows) or self.after_runs(self._rows[::-1])
         data = _others(self._rows, [*found, *totals])
-        if not found:  # sorting may have parted subtotals from their rows
+        if not found:  # sorting may have separated subtotals from their rows
             sizes = np.abs(self._filled[data]) @ (1 / np.fmax(self._spread, self._resolution))
             largest = data[np.argsort(-sizes, kind="stable")]
             found = set(subtotals) if self._add_up(subtotals, data) else self._leading(largest)
             if mean := self._totals_of(_others(data, largest[:1].tolist())) - found:
-                found |= mean | self._totals_of(_others(data, list(mean)))  # each hides the other
+                found |= mean | self._totals_of(_others(data, list(mean)))  # each masks the other
             data = _others(data, list(found))
         sums, counts = self._filled[data].sum(axis=0), self._present[data].sum(axis=0)
         found.update(row for row, _ in self._matches(np.array(totals, dtype=np.intp), sums, counts))
@@ -51,7 +51,7 @@ class Comparison:
         return found | self._statistics_below(found)
 
     def _totals_of(self, rows: np.ndarray) -> set[int]:
-        """Those that sum or average all the others."""
+        """The rows that are the sum or mean of all the other `rows`."""
         filled, present = self._filled[rows], self._present[rows]
         matches = self._matches(rows, filled.sum(axis=0) - filled, present.sum(axis=0) - present)
         return {row for row, chance in matches if chance * len(rows) < _CHANCE and len(rows) > 2}
@@ -77,9 +77,9 @@ class Comparison:
         return set()
 
     def after_runs(self, rows: np.ndarray, *, is_whole: bool = True) -> set[int]:
-        """Totals of the rows since the last total, or since an earlier one, as Excel nests them."""
+        """Rows that total the rows since the last total, or an earlier one (nested subtotals)."""
         found: list[int] = []
-        runs: list[tuple[Floats, Floats]] = []  # the sums and counts of those that are closed
+        runs: list[tuple[Floats, Floats]] = []  # the sums and counts of finished groups
         start, chance = 0, 1.0
         while start < len(rows):
             if runs and self._closes(rows[start], runs):
@@ -97,7 +97,7 @@ class Comparison:
         return set(found) if chance < _CHANCE / 100 and (covers_table or not is_whole) else set()
 
     def _first_run(self, rows: np.ndarray) -> tuple[int, float]:
-        """How many rows come before the first that is their total, and the chance of that."""
+        """The number of rows before the first subtotal, and the probability of a chance match."""
         reach = 64
         while True:
             run, later = rows[:reach][:-1], rows[1:reach]
@@ -110,7 +110,7 @@ class Comparison:
             reach *= 64
 
     def _closes(self, row: int, runs: list[tuple[Floats, Floats]]) -> bool:
-        """Whether a row right after a total covers the last run again, or several."""
+        """Whether a row right after a subtotal is a total of the last group, or of several."""
         last = runs[-_MOST_TRIED:][::-1]
         sums, counts = (np.cumsum(part, axis=0) for part in zip(*last, strict=True))
         if len(last) < len(runs):
@@ -121,9 +121,9 @@ class Comparison:
     def _matches(
         self, rows: np.ndarray, sums: Floats, counts: Floats
     ) -> Iterator[tuple[int, float]]:
-        """The rows that hold, in most columns, the sum or the mean that is given for them.
+        """The rows that match their given sum or mean in most columns.
 
-        Each comes with the chance that an ordinary row does, or with 0 if it is named a total.
+        Each comes with the probability of a chance match, or with 0 if it is labelled as a total.
         """
         values, resolution = self._values[rows], self._resolution
         sums, counts = np.broadcast_to(sums, values.shape), np.broadcast_to(counts, values.shape)
@@ -131,22 +131,22 @@ class Comparison:
         rough = np.maximum(resolution, 0.05 * np.maximum(abs(values), self._spread))
         near = np.flatnonzero(_most(np.fmin(*errors) <= rough, values))
         values, rows, counts = values[near], rows[near], counts[near]
-        # The total was rounded, and so may each of its terms have been.
+        # The total was rounded, and each of its terms may have been too.
         slack = _resolution(values) / 2 + 1e-6 * abs(values)
         is_sum = errors[0][near] <= slack + resolution * np.sqrt(counts)
         is_mean = errors[1][near] <= slack + resolution / np.sqrt(counts)
-        middle = (self._quantiles[0] + self._quantiles[-1]) / 2  # the centre of a design is data
+        middle = (self._quantiles[0] + self._quantiles[-1]) / 2  # a design's centre point is data
         is_mean &= (abs(values - middle) > slack) | self._named[rows, None]
         error = np.maximum(np.where(is_sum, errors[0][near], errors[1][near]), slack)
         agree = is_sum | is_mean
-        telling = agree & (8 * error < np.maximum(self._spread, abs(values) * is_sum))
-        is_likely = _most(agree, values) & (self._named[rows] | (telling.sum(axis=1) > 1))
+        informative = agree & (8 * error < np.maximum(self._spread, abs(values) * is_sum))
+        is_likely = _most(agree, values) & (self._named[rows] | (informative.sum(axis=1) > 1))
         for i in np.flatnonzero(is_likely)[:_MOST_TRIED].tolist():
-            row, own_errors = int(rows[i]), np.where(telling[i], error[i], np.inf)
+            row, own_errors = int(rows[i]), np.where(informative[i], error[i], np.inf)
             yield row, 0.0 if self._named[row] else self._chance(values[i], own_errors)
 
     def _chance(self, row: Floats, errors: Floats) -> float:
-        """That an ordinary row comes so near, by the k-nearest-neighbour density of each column."""
+        """The probability of so close a match, from each column's k-nearest-neighbour density."""
         distances, size = np.sort(abs(self._quantiles - row), axis=0), len(self._quantiles)
         k = min(int(size**0.5) + 1, size - 1)
         density = k / size * errors / np.maximum(distances[k], errors)
@@ -156,14 +156,14 @@ class Comparison:
 
     @cached_property
     def _independence(self) -> Floats:
-        """√(1 − R²) of each column's ranks on those of the columns before it."""
+        """√(1 − R²) from regressing each column's ranks on those of the preceding columns."""
         ranks = np.column_stack(list(map(np.searchsorted, self._sorted.T, self._values.T)))
         ranks = ranks - ranks.mean(axis=0)
         ranks /= np.maximum(np.linalg.norm(ranks, axis=0), 1)
         return np.diag(np.linalg.cholesky(ranks.T @ ranks + 1e-9 * np.eye(COLUMNS)))
 
     def _statistics_below(self, found: set[int]) -> set[int]:
-        """The last rows below a total, if they are a standard deviation and other statistics."""
+        """The last rows below a total, if they hold a standard deviation and other statistics."""
         first = min((row for row in found if row >= len(self._values) - LAST_ROWS), default=0)
         data = _others(np.arange(first), list(found))
         rows = _others(np.arange(first, len(self._values)), list(found))
@@ -178,7 +178,7 @@ class Comparison:
 
 
 def exact_sums(values: Floats) -> set[int]:
-    """The rows that are the sum of the others in every column, and like no other row in two."""
+    """Rows that equal the sum of the others in every column, and are unique in at least two."""
     halves = np.nansum(values, axis=0) / 2
     agree = np.isclose(values, halves, rtol=1e-6, atol=0) & (halves != 0)
     is_sum = (agree | np.isnan(values) | ((values == 0) & (halves == 0))).all(axis=1)
@@ -191,7 +191,7 @@ def _others(rows: np.ndarray, excluded: list[int]) -> np.ndarray:
 
 
 def _most(flags: np.ndarray, values: Floats) -> np.ndarray:
-    """Whether they hold for at least half of each row's numbers. Zeros tell nothing."""
+    """Whether `flags` holds for at least half of each row's numbers, ignoring zeros."""
     counted = ~np.isnan(values) & (values != 0)
     return np.asarray(2 * (flags & counted).sum(axis=-1) >= np.maximum(counted.sum(axis=-1), 1))
 
@@ -199,5 +199,5 @@ def _most(flags: np.ndarray, values: Floats) -> np.ndarray:
 @np.errstate(all="ignore")
 def _resolution(values: Floats) -> Floats:
     """The unit of the last decimal place of each number, from 1 to 1e-8."""
-    places = sum(abs(values.round(count) - values) > 0 for count in range(8))
-    return np.asarray(0.1**places)
+    decimals = sum(abs(values.round(count) - values) > 0 for count in range(8))
+    return np.asarray(0.1**decimals)

@@ -1,4 +1,4 @@
-"""Matrices: `.npy` and sparse `.npz`."""
+"""Readers for matrices: in memory, `.npy` and sparse `.npz`."""
 
 import math
 import zipfile
@@ -66,7 +66,7 @@ class NpyReader(MatrixReader):
         raise ValueError(f"{self._path} holds Python objects. Save numbers.")
 
     def _rows(self, rows: slice) -> Array:
-        # Each part has a map of its own, so that its pages leave this process with it.
+        # Map each part separately, so that its pages are released when the part is freed.
         values = self._mapped()[rows].reshape(-1, self.n_columns)
         return values.astype(self.dtype(()), copy=False)
 
@@ -82,7 +82,7 @@ def open_npz(path: Path) -> Reader:
             require_memory(2 * size, f"The sparse matrix in {path}", "Split it.")
             matrix = load_npz(path)
             if hasattr(matrix, "check_format"):
-                matrix.check_format()  # SciPy trusts the indices
+                matrix.check_format()  # SciPy does not validate the indices
     if not is_matrix:
         raise ValueError(
             f"{path} is not a sparse matrix from scipy.sparse.save_npz. Save a dense one as .npy."

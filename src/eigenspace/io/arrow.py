@@ -1,4 +1,4 @@
-"""Parquet and Arrow files, in which a column of lists counts as one column for each element."""
+"""Readers for Parquet and Arrow files. A list column is expanded to one column per element."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -38,28 +38,28 @@ class ArrowReader(Reader):
                 require_no_other_format(self.name, start)
         with reporting_damage(path):
             self._schema, self.n_rows = self._open()
-            self._fields, self._empty = list(distinct_names(self._schema.names)), self._unfilled()
+            self._fields, self._empty = list(distinct_names(self._schema.names)), self._all_null()
             index = (self._schema.pandas_metadata or {}).get("index_columns", [])
         if self._fields != self._schema.names:
             raise ValueError(f"{self.name} has columns without a name of their own. Rename them.")
         self._widths = {f.name: self._width(f) for f in self._schema if _is_vector(f.type)}
-        self._homes = [field for field in self._fields for _ in range(self._widths.get(field, 1))]
-        self.names = distinct_names(name for field in self._fields for name in self._spread(field))
+        self._owners = [field for field in self._fields for _ in range(self._widths.get(field, 1))]
+        self.names = distinct_names(name for field in self._fields for name in self._expand(field))
         self.n_columns = len(self.names)
-        self.vectors = {c: home for c, home in enumerate(self._homes) if home in self._widths}
+        self.vectors = {c: owner for c, owner in enumerate(self._owners) if owner in self._widths}
         self.aside, self.is_table = self._declared(index), not self.vectors
         self.typeless = [c for c in range(self.n_columns) if self.is_table and c not in self.aside]
 
     @functools.cached_property
     def signature(self) -> str:  # type: ignore[override]
         fields = [
-            self._homes[column] for column, why in self.aside.items() if why in (DATE, ROW_ID)
+            self._owners[column] for column, why in self.aside.items() if why in (DATE, ROW_ID)
         ]
         first = next(self._checked(fields, 1), None) if fields else None
         return "" if first is None else _frame(first, pa.string())[:1].write_json()
 
     def head(self, na: Sequence[str]) -> tuple[Sequence[int], Part]:
-        """Floats are seldom anything but measurements, and their first pages are slow to read."""
+        """Skips floats: they are nearly always measurements, and their first pages read slowly."""
         types = {field.name: field.type for field in self._schema if field.name not in self._widths}
         suspects = {
             name
@@ -71,23 +71,23 @@ class ArrowReader(Reader):
         }
         columns = [
             c
-            for c, home in enumerate(self._homes)
-            if home in suspects and self.aside.get(c, _BESIDE_VECTORS) == _BESIDE_VECTORS
+            for c, owner in enumerate(self._owners)
+            if owner in suspects and self.aside.get(c, _BESIDE_VECTORS) == _BESIDE_VECTORS
         ]
-        fields = [self._homes[column] for column in columns]
+        fields = [self._owners[column] for column in columns]
         if not (batch := next(self._checked(fields, _SAMPLE_ROWS), None) if fields else None):
             return super().head(na)
         return columns, Part(_floats(batch, np.float64), pl.DataFrame(), self.counting_rows(1))
 
     def parts(self, selection: Selection) -> Iterator[Part]:
-        numeric = list(dict.fromkeys(self._homes[column] for column in sorted(selection.numeric)))
+        numeric = list(dict.fromkeys(self._owners[column] for column in sorted(selection.numeric)))
         for field in numeric:
             kind = self._schema.field(field).type
             if not (_is_number(kind) or field in self._widths or kind in (pa.bool_(), pa.null())):
                 raise ValueError(f"{self.name}: column {field!r} holds {kind} values, not numbers.")
-        labels = list(dict.fromkeys(self._homes[column] for column in selection.labels))
+        labels = list(dict.fromkeys(self._owners[column] for column in selection.labels))
         wanted = set(numeric)
-        unpacked = [column for column, home in enumerate(self._homes) if home in wanted]
+        unpacked = [column for column, owner in enumerate(self._owners) if owner in wanted]
         columns = np.searchsorted(unpacked, selection.numeric).tolist()
         dtype, first = self.dtype(selection.numeric), 1
         height = max(256, PART_CELLS // max(1, len(unpacked)))
@@ -99,7 +99,7 @@ class ArrowReader(Reader):
             first += batch.num_rows
 
     def dtype(self, columns: Sequence[int]) -> np.dtype:
-        types = {self._schema.field(home).type for home in {self._homes[c] for c in columns}}
+        types = {self._schema.field(owner).type for owner in {self._owners[c] for c in columns}}
         types = {kind.value_type if _is_vector(kind) else kind for kind in types}
         sizes = {(pa.types.is_floating(t), t.bit_width // 8 if _is_number(t) else 8) for t in types}
         return np.dtype(precision_of_columns(sizes))
@@ -118,11 +118,11 @@ class ArrowReader(Reader):
         with pa.memory_map(self.name) as file:
             for batch in _ipc_batches(self._ipc(file)):
                 chosen = batch.select(fields)
-                chosen.validate(full=True)  # offsets and text are mapped, and so far unread
+                chosen.validate(full=True)  # memory-mapped offsets and text are still unchecked
                 yield from (chosen.slice(i, height) for i in range(0, batch.num_rows, height))
 
-    def _unfilled(self) -> list[str]:
-        """The fields that are known to have no value, without reading them."""
+    def _all_null(self) -> list[str]:
+        """The fields known from the metadata alone to be entirely null."""
         return []
 
     def _checked(self, fields: list[str], height: int) -> Iterator[Any]:
@@ -136,13 +136,13 @@ class ArrowReader(Reader):
         lengths = (len(row) for batch in batches for row in batch.column(0) if row.is_valid)
         return next(filter(None, lengths), 0)
 
-    def _spread(self, field: str) -> list[str]:
+    def _expand(self, field: str) -> list[str]:
         if field not in self._widths:
             return [field]
         return [f"{field}[{element}]" for element in range(self._widths[field])]
 
     def _declared(self, index: list[object]) -> dict[int, str]:
-        """The columns that their types show to be no measurements, and the index of pandas."""
+        """The columns that are not measurements, judging by their types, and the pandas index."""
         types = {field.name: field.type for field in self._schema if field.name not in self._widths}
         reasons = dict.fromkeys(types if self.vectors else (), _BESIDE_VECTORS)
         for name, kind in types.items():
@@ -150,7 +150,7 @@ class ArrowReader(Reader):
                 reasons[name] = ROW_ID
             elif not (_is_number(kind) or pa.types.is_null(kind)):
                 reasons[name] = _kind(kind)
-        return {column: reasons[home] for column, home in enumerate(self._homes) if home in reasons}
+        return {c: reasons[owner] for c, owner in enumerate(self._owners) if owner in reasons}
 
     def _matrix(self, batch: Any, fields: list[str], dtype: np.dtype, first: int) -> Array:
         if not fields:
@@ -188,7 +188,7 @@ class ParquetReader(ArrowReader):
         with pq.ParquetFile(self._path) as file:
             return file.schema_arrow, file.metadata.num_rows
 
-    def _unfilled(self) -> list[str]:
+    def _all_null(self) -> list[str]:
         metadata = pq.read_metadata(self._path)
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
 
@@ -202,12 +202,12 @@ class ParquetReader(ArrowReader):
         ]
 
     def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
-        # A buffered reader holds a page of each column, where others hold a whole row group.
+        # A buffered reader holds one page per column, instead of a whole row group.
         with pq.ParquetFile(
             self._path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
         ) as file:
             for batch in file.iter_batches(height, columns=fields):
-                batch.validate(full=True)  # text is not checked as it is read
+                batch.validate(full=True)  # text is not validated on reading
                 yield batch.select(fields)
 
 
@@ -223,7 +223,7 @@ def _polars_type(dtype: Any) -> pl.DataType:
 
 
 def _frame(batch: Any, for_decimals: Any) -> pl.DataFrame:
-    """In types that Polars has, and named by place, since it takes some names for patterns."""
+    """Convert to Polars types. Columns are named by index: Polars reads some names as regexes."""
 
     def known(kind: Any) -> Any:
         if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):

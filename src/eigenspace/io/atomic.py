@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic writes: a file or folder appears complete or not at all."""
 
 import errno
 import glob
@@ -11,14 +11,14 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-_LONGEST_STEM = 50  # characters, so that the name of a draft is never too long
+_LONGEST_STEM = 50  # characters, so that a temporary file's name is never too long
 _OPEN_FILES = Path("/proc/self/fd")
 _WRITE_BITS = 0o222
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path`, with its permissions, once it is safely on disk."""
+    """A file that replaces `path`, keeping its permissions, once it has been synced to disk."""
     target = Path(path).resolve()
     if Path(path).exists() and not Path(path).is_file():
         with Path(path).open("wb") as stream:  # a pipe or a device must not be replaced
@@ -36,7 +36,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
             if not draft.exists():
-                os.link(_alias(file), draft, src_dir_fd=file.fileno())  # which follows the alias
+                os.link(_alias(file), draft, src_dir_fd=file.fileno())  # follows the symlink
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
@@ -44,7 +44,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """A folder that takes the name `path` once it is filled. It replaces only an empty one."""
+    """A temporary folder that is renamed to `path` when done. It replaces only an empty folder."""
     target = path.resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"Cannot write to {path}, which is not empty. Name a new folder.")
@@ -60,7 +60,7 @@ def atomic_folder(path: Path) -> Iterator[Path]:
 
 
 def require_writable(path: str | os.PathLike[str]) -> None:
-    """A rename ignores the permissions of what it replaces, and `os.access` lets root do all."""
+    """Check the mode bits: a rename ignores them, and `os.access` always passes for root."""
     target = Path(path)
     if not (target.is_file() or target.is_dir()):
         return
@@ -71,16 +71,16 @@ def require_writable(path: str | os.PathLike[str]) -> None:
 
 
 def remove_drafts(target: Path) -> None:
-    """Delete what killed writers of `target` left. Only for one who knows that none is alive."""
+    """Delete temporary files left by killed writers of `target`. No writer may still be running."""
     if len(target.name) < _LONGEST_STEM:
         for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.tmp"):
             draft.unlink(missing_ok=True)
 
 
 def _draft_file(draft: Path) -> BinaryIO:
-    """Where the system allows, it has no name yet, so that even a kill leaves nothing behind."""
+    """Open the temporary file, anonymously if possible, so that a kill leaves nothing behind."""
     if sys.platform == "linux" and _OPEN_FILES.exists():
-        with suppress(OSError):  # not every file system can
+        with suppress(OSError):  # not every file system supports O_TMPFILE
             return os.fdopen(os.open(draft.parent, os.O_TMPFILE | os.O_WRONLY, 0o666), "wb")
     return draft.open("xb")
 

@@ -1,4 +1,4 @@
-"""Consecutive runs of rows: cut short at a fault, or joined into larger blocks."""
+"""Splitting a batch of rows at the first bad row, and joining blocks into larger ones."""
 
 import bisect
 from collections.abc import Callable, Iterable, Iterator
@@ -14,9 +14,9 @@ Result = TypeVar("Result")
 
 
 def up_to_fault(work: Callable[[slice], Result], n_rows: int, start: int = 0) -> Iterator[Result]:
-    """The `work` on all rows. If it fails, that on the rows before the first bad one, in runs.
+    """Yield `work` on all rows. If it fails, yield it on batches up to the bad row, then raise.
 
-    What a pipe gave cannot be read again, so good rows must not be lost with a bad one.
+    A pipe cannot be read again, so good rows must not be lost along with a bad one.
     """
     try:
         result = work(slice(start, start + n_rows))
@@ -40,7 +40,7 @@ def regrouped(blocks: Iterable[Block], min_rows: int) -> Iterator[Block]:
 
 
 def joined(blocks: Iterable[Block], dtype: np.dtype | None = None) -> Block:
-    """Consecutive blocks as one. With a `dtype`, it may lie in a temporary file."""
+    """Concatenate consecutive blocks. With a `dtype`, the result may spill to a temporary file."""
     seen: list[Block] = []
 
     def values() -> Iterator[Array]:

@@ -1,8 +1,8 @@
-"""Files as one table. This is the one place that decides which rows and columns are data.
+"""Combines files into one table. Only this module decides which rows and columns are data.
 
-The first rows give a guess, and the first whole pass checks it against the profile of all rows.
-Where the guess was wrong, that pass ends in `MisjudgedError`, and the next one is right. Small
-tables are checked when they are opened.
+Column roles are inferred from the first rows, and the first full pass verifies them against the
+profile of all rows. If they were wrong, that pass raises `MisjudgedError` and the next pass uses
+the corrected roles. Small tables are verified when they are opened.
 """
 
 import re
@@ -38,7 +38,7 @@ _LONGEST_WORD = 60
 
 
 class MisjudgedError(ValueError):
-    """Later rows showed the first ones to be misleading."""
+    """Later rows contradicted what was inferred from the first rows."""
 
 
 class Dataset:
@@ -49,7 +49,7 @@ class Dataset:
         pace: Pace,
         names: Sequence[str] | None = None,
     ):
-        """`names` are the columns of a model. Without them, the options and the rules choose."""
+        """`names` are a model's columns. Without them, the options and the role rules choose."""
         self.readers, self._options, self._pace, self._names = readers, options, pace, names
         first = readers[0]
         self._indices = [align(reader, first) for reader in readers]
@@ -63,11 +63,11 @@ class Dataset:
         self._roles = {**first.aside, **self._rules.roles(profile, columns, {}, set())}
         self.choice = choose(first, self._roles, options, names)
         self.is_checked = not any(reader.is_table for reader in readers)
-        self.n_revisions = 0  # of the guesses, which made a pass worthless
+        self.n_revisions = 0  # corrections of the inference; each invalidates a pass
         self._check: _Check | None = None  # of the last pass
-        self._parts: list[list[Part]] | None = None  # that the check has left for the next pass
+        self._parts: list[list[Part]] | None = None  # cached by `check` for the next pass
         if self._can_reread and (self.is_small or options.drop_totals or not self.numeric):
-            with suppress(ValueError):  # each pass tells of it
+            with suppress(ValueError):  # every pass raises it again
                 self.check()
         require_columns(first, self.choice, options)
 
@@ -85,11 +85,11 @@ class Dataset:
 
     @property
     def notes(self) -> list[str]:
-        """What was assumed, or passed over."""
+        """What was assumed or skipped."""
         notes = [note for reader in self.readers for note in reader.notes]
-        for places in (list(totals.places.values()) for totals in self._totals if totals.places):
-            more = f", and {len(places) - 1:,} more such rows" * (len(places) > 1)
-            notes.append(f"{places[0]}: left out a row of totals{more}.")
+        for locations in (list(totals.places.values()) for totals in self._totals if totals.places):
+            more = f", and {len(locations) - 1:,} more such rows" * (len(locations) > 1)
+            notes.append(f"{locations[0]}: left out a row of totals{more}.")
         return notes
 
     def dtype(self) -> np.dtype:
@@ -97,13 +97,13 @@ class Dataset:
         return np.result_type(*{reader.dtype(_moved(self.numeric, own)) for reader, own in pairs})
 
     def whole(self) -> Part | None:
-        """All rows at once, if they need no reading."""
+        """All rows at once, if they are available without a pass."""
         first, *others = self.readers
         is_plain = self.is_checked and not (others or self.codes or self._totals[0].places)
         return first.whole(self._selection(0, ())) if is_plain else None
 
     def check(self) -> None:
-        """Read all rows now, so that no later pass is misjudged."""
+        """Read all rows now, so that no later pass raises `MisjudgedError`."""
         while self._can_reread and not (self.is_checked or self._pace.stopped):
             with suppress(MisjudgedError):
                 keep, files = self.is_small, self.files(labelled=self.is_small)
@@ -111,12 +111,12 @@ class Dataset:
                 self._parts = parts if keep else None
 
     def check_so_far(self) -> None:
-        """After a pass that was stopped early."""
+        """Validate the rows read by a pass that was stopped early."""
         if self._check and not self.is_checked:
             self._require_numbers(self._check.profile, self.numeric)
 
     def files(self, *, labelled: bool) -> Iterator[tuple[Reader, Iterator[Part]]]:
-        """The parts of each file. The weights, if there are any, are the last of their values."""
+        """The parts of each file. Weights, if any, are the last column of the values."""
         if self._parts is not None:
             held, self._parts = self._parts, None
             yield from zip(self.readers, map(iter, held), strict=True)
@@ -153,7 +153,7 @@ class Dataset:
     def _parts_of(
         self, file: int, carried: Sequence[int], extra: Sequence[int], check: "_Check"
     ) -> Iterator[Part]:
-        """The `extra` labels are read only for the check."""
+        """The parts of one file. The `extra` label columns are read only for verification."""
         reader, totals = self.readers[file], self._totals[file]
         unwanted = set(map(self.readers[0].column_name, extra))
 
@@ -180,7 +180,7 @@ class Dataset:
             check.misjudged, self.n_revisions = totals.misjudgement, self.n_revisions + 1
 
     def _inspect(self, file: int, part: Part, check: "_Check") -> int:
-        """Add a part to the profile. Gives how many of its rows come before the first fault."""
+        """Add a part to the profile, and return the number of rows before its first bad row."""
         n_good = int(part.words.rows[0]) if len(part.words.rows) else part.n_rows
         reader = self.readers[file]
         if (self.is_checked and n_good == part.n_rows) or not reader.typeless:
@@ -195,7 +195,7 @@ class Dataset:
                 check.add(np.array([column]), self._without_codes(aside[column]))
         if reader.rereadable:
             return n_good
-        # What a pipe gave cannot be taken back, so each part is judged before it is used.
+        # A pipe cannot be read again, so verify each part before it is used.
         for column in set() if self._can_reread else set(aside) - set(self._roles_by(check)):
             was_empty = self._roles[column] == EMPTY
             row = first_true(~np.isnan(aside[column].values)) if was_empty else part.n_rows - 1
@@ -235,7 +235,7 @@ class Dataset:
         return {code: own for code, own in found.items() if float(code) not in self._real}
 
     def _require_numbers(self, profile: Profile, columns: Sequence[int]) -> None:
-        """One error for all words and all missing-value codes, so that one correction will do."""
+        """Report all non-numeric cells and missing-value codes at once, so one fix is enough."""
         first, codes = self.readers[0], self._suspect_codes(profile, columns)
         wordy = [column for column in [*columns, *self._weighted] if column in profile.words]
         words: dict[str, str] = {}
@@ -253,10 +253,10 @@ class Dataset:
             labels = _options("--label", map(first.column_name, wordy[:20]))
             otherwise.append(f"Correct any other word, or pass {labels} to set the text aside.")
         if codes:
-            homes = sorted({int(column) for own in codes.values() for column in own})
+            affected = sorted({int(column) for own in codes.values() for column in own})
             faults.append(
                 f"{first.name}: {' and '.join(codes)} may stand for a missing value, far from the "
-                f"other values of {listed(list(map(first.column_name, homes)))}."
+                f"other values of {listed(list(map(first.column_name, affected)))}."
             )
             otherwise.append(f"Pass {_options('--not-na', codes)} for real values.")
         if len(words) <= MOST_WORDS and all(len(word) <= _LONGEST_WORD for word in words):
@@ -265,7 +265,7 @@ class Dataset:
 
 
 class _Check:
-    """What one pass finds."""
+    """The evidence that one pass collects to verify the column roles."""
 
     def __init__(
         self, rules: Rules, watched: list[int], numeric: Sequence[int], weights: list[int]
@@ -275,13 +275,13 @@ class _Check:
         self.aside = sorted(set(watched) - set(numeric))
         self.profile = rules.new_profile()
         self.has_fault, self.misjudged, self.place = False, "", ""
-        self._file: Profile | None = None  # unless it is the first, or no column can be a counter
+        self._file: Profile | None = None  # None in the first file, or if no counter is possible
         self._consecutive: set[int] | None = None  # in each file so far
         self._longest = 0
 
     @property
     def counters(self) -> set[int]:
-        """The columns that count the rows of each file."""
+        """The columns that are row counters in every file."""
         return self._consecutive or set() if self._longest >= SHORTEST_COUNTER else set()
 
     def add(self, columns: Indices, part: Part) -> None:
@@ -298,8 +298,8 @@ class _Check:
 
 
 def _parsed(cells: pl.Series, spelling: Spelling, known: list[str], part: Part) -> Part:
-    """A column that was read as a label, as numbers and words."""
-    cells = cells.alias("")  # Polars takes some names for patterns
+    """Parse a column that was read as a label into numbers and non-numeric cells."""
+    cells = cells.alias("")  # Polars reads some names as regexes
     if cells.dtype.is_numeric():
         return Part(cells.cast(pl.Float64).to_numpy()[:, None], part.labels, part.place)
     values, rows = spelling.parse_text(cells := cells.cast(pl.String), known)
@@ -318,7 +318,7 @@ def _moved(columns: Sequence[int], indices: Sequence[int | None]) -> Sequence[in
 
 
 def _numbers(words: Sequence[str], marks: set[str | None]) -> list[float]:
-    """Those that some words spell, among tables of these decimal marks."""
+    """The `words` that parse as numbers, given the decimal marks of the tables."""
     numbers = []
     for word in words:
         try:

@@ -1,4 +1,4 @@
-"""Files as one source of rows."""
+"""`Files`, the source that reads rows from one or more files."""
 
 import copy
 import functools
@@ -29,16 +29,16 @@ from eigenspace.sources.provenance import NO_PROVENANCE, Learned, Provenance
 from eigenspace.sources.read_options import ReadOptions
 from eigenspace.sources.source import WIDEST_EXACT, Block, Result, Source, Summary
 
-_READING_BOUND = 600  # columns, up to which reading needs the cores more than BLAS does
+_READING_BOUND = 600  # columns; up to this width, reading needs the cores more than BLAS does
 
 
 class Batch(NamedTuple):
     block: Block
-    labels: pl.DataFrame  # the columns that are carried along. Without any, it has no rows either.
+    labels: pl.DataFrame  # the passthrough columns. If there are none, it also has no rows.
 
 
 class Model(NamedTuple):
-    """What reading needs to know of a model."""
+    """What the readers need to know about a fitted model."""
 
     names: Sequence[str] | None
     n_columns: int
@@ -46,7 +46,7 @@ class Model(NamedTuple):
 
 
 class Files(Source):
-    """The rows of some files, read anew for each pass. Missing values come as NaN."""
+    """The rows of some files, read again on each pass. Missing values are NaN."""
 
     def __init__(
         self,
@@ -61,30 +61,30 @@ class Files(Source):
         self.paths, self._folder_notes = find_files(names)
         self.pace, self._given = Pace(), options
         self._readers = open_readers(self.paths, options, self.pace, keep=keep)
-        self._turned: list[TransposedReader] = []
-        self._spent: list[bool] = []  # shared with copies
+        self._transposed: list[TransposedReader] = []
+        self._consumed: list[bool] = []  # shared with copies
         self._peeked: Iterator[Block] | None = None
         self._tracker: Tracker | None = None
         self._earlier: Provenance | None = None
         self._skips_learned = False
-        self.is_repeating = False  # whether the model has learned the rows that came last
-        self.progress: Callable[[int], None] = lambda n_rows: None  # told how far a pass has come
+        self.is_repeating = False  # whether the model has already seen the latest rows
+        self.progress: Callable[[int], None] = lambda n_rows: None  # called with the rows so far
         self.tell: Callable[[Files], None] = lambda files: None  # called when `notes` may be final
         self._open(model)
 
     @property
     def set_aside(self) -> dict[str, str]:
-        """Why each other column is not analysed."""
+        """For each column that is not analysed, the reason."""
         return self._dataset.choice.set_aside
 
     @property
     def guessed(self) -> dict[str, str]:
-        """The columns of numbers that the rules have set aside."""
+        """The numeric columns that the role rules excluded."""
         return self._dataset.choice.guessed
 
     @property
     def notes(self) -> list[str]:
-        """What else was assumed, or passed over."""
+        """What else was assumed or skipped."""
         skipped = self._tracker.notes if self._tracker else []
         return [*self._folder_notes, *self._saved_notes, *self._dataset.notes, *skipped]
 
@@ -95,11 +95,11 @@ class Files(Source):
             if self._tracker
             else (self._earlier or NO_PROVENANCE).learned
         )
-        applied = self._turned[0].applied if self._turned else self._options
+        applied = self._transposed[0].applied if self._transposed else self._options
         return Provenance(options_to_save(applied, self._readers[0]), learned)
 
     def batches(self) -> Iterator[Batch]:
-        """Each block with its labels. Those of a pipe come soon after their rows arrive."""
+        """Each block with its labels. From a pipe, a block follows soon after its rows arrive."""
         return self._batches(labelled=True)
 
     def blocks(self) -> Iterator[Block]:
@@ -114,13 +114,13 @@ class Files(Source):
         self._describe()
 
     def confirm(self) -> None:
-        """In the middle of a pass, make sure that the rows so far were rightly judged."""
+        """In the middle of a pass, verify that the rows so far were interpreted correctly."""
         self._dataset.check()
         if self._dataset.n_revisions != self._n_revisions:
             raise MisjudgedError("The first rows were misleading. Read the files again.")
 
     def retrying(self, work: Callable[[], Result]) -> Result:
-        self._describe()  # a copy may have revised the guesses
+        self._describe()  # a copy may have revised the column roles
         try:
             return work()
         except MisjudgedError:
@@ -139,7 +139,7 @@ class Files(Source):
         return self.retrying(functools.partial(super().map, function, width))
 
     def mark_learned(self, row: int) -> None:
-        """The rows before this one, in the block that was handed over last, have been learned."""
+        """Record the rows before `row`, in the most recently yielded block, as fitted."""
         if self._tracker:
             self._tracker.advance(row - self._part_start)
 
@@ -154,11 +154,11 @@ class Files(Source):
             return functools.reduce(merge, (s.reduce(summarize, merge, min_rows) for s in sources))
 
     def sharing_cores(self) -> AbstractContextManager[object]:
-        """Around work on the blocks, whose BLAS threads would take the cores from the reading."""
+        """Limit BLAS threads during work on the blocks, so that reading keeps its cores."""
         return quiet_blas(self.n_columns <= _READING_BOUND)
 
     def prepare(self) -> Source:
-        """Tall files are streamed. Small, wide and sparse ones become one matrix."""
+        """Tall files are streamed. Small, wide and sparse ones are materialized."""
         is_wide = self.n_columns > WIDEST_EXACT or self.n_stored is not None
         if is_wide or (self.rereadable and self.n_rows < self._most_rows_to_gather):
             return self.materialize()
@@ -172,12 +172,12 @@ class Files(Source):
         return self.materialize() if n_rows < self._most_rows_to_gather else self
 
     def materialize(self) -> MatrixSource:
-        """All rows as one matrix, in a temporary file if they are many."""
+        """All rows as one matrix, in a temporary file if it is large."""
         whole = self._dataset.whole()
         if whole is None or not whole.n_rows:
             return self.in_memory(joined(self.blocks(), self._dtype))
         if self._earlier is not None and self._tracker is None:
-            for _ in self.blocks():  # for their fingerprint
+            for _ in self.blocks():  # to compute their fingerprint
                 pass
         self.tell(self)
         return self.in_memory(self._batch(whole, 0, slice(0, whole.n_rows)).block)
@@ -188,12 +188,12 @@ class Files(Source):
         return source
 
     def options_from_model(self) -> list[str]:
-        """The arguments that the model has added to those given."""
+        """The command-line arguments that the model's saved options add to the given ones."""
         given = self._given.as_arguments()
         return [argument for argument in self._options.as_arguments() if argument not in given]
 
     def for_model(self, names: Sequence[str] | None, n_columns: int, reading: ReadOptions) -> Self:
-        """The columns of a model: by name if both have names, and otherwise in their order."""
+        """Select a model's columns: by name if both have names, and otherwise by position."""
         options, _ = merged_options(self._given, reading, self._readers[0], names, n_columns)
         if options == self._options and names == self.names and self._dataset.is_checked:
             return self
@@ -203,7 +203,7 @@ class Files(Source):
 
     @property
     def depth(self) -> int | None:
-        """The bits of a pixel, if the values are of a type that images have."""
+        """The bit depth, if the dtype is one that images use."""
         return {"uint8": 8, "uint16": 16}.get(self._dtype.name)
 
     @property
@@ -223,12 +223,12 @@ class Files(Source):
             )
         self._options, self._model = options, model
         if options.transpose:
-            self._turned = self._turned or [
+            self._transposed = self._transposed or [
                 TransposedReader(r, options, self.pace) for r in readers
             ]
-            readers, options = self._turned, self._turned[0].remaining  # type: ignore[assignment]
+            readers, options = self._transposed, self._transposed[0].remaining  # type: ignore[assignment]
         self._dataset = Dataset(readers, options, self.pace, model and model.names)
-        self.na, self.decimal = options.na, readers[0].decimal  # to read numbers among the labels
+        self.na, self.decimal = options.na, readers[0].decimal  # to parse numbers in label columns
         self.n_rows = sum(reader.n_rows for reader in readers)
         self.rereadable = all(reader.rereadable for reader in readers)
         if all(reader.n_stored is not None for reader in readers):
@@ -255,9 +255,9 @@ class Files(Source):
 
     def _batches(self, *, labelled: bool) -> Iterator[Batch]:
         require_polars_threads("Reading files")
-        if self._spent:
+        if self._consumed:
             raise ValueError("The rows of a pipe come only once. Save them to a file first.")
-        self._spent += [True] * (not self.rereadable)
+        self._consumed += [True] * (not self.rereadable)
         if self._dataset.is_checked or not self.rereadable:
             self.tell(self)
         start, self._n_revisions = 0, self._dataset.n_revisions
@@ -286,13 +286,13 @@ class Files(Source):
             yield from ((part, True) for _, part in parts)
             return
         is_update = bool(self._earlier.learned) or self._skips_learned
-        again = self._given.again or not is_update  # a fit takes every file that it is given
+        again = self._given.again or not is_update  # a fresh fit uses every file it is given
         self._tracker = tracker = Tracker(Learned(self._earlier.learned), again=again)
         for reader, own in itertools.groupby(parts, key=lambda pair: pair[0]):
             try:
                 yield from tracker.follow(reader, (part for _, part in own))
             except ChangedFileError:
-                self.confirm()  # it may differ only by totals that are yet to be found
+                self.confirm()  # it may differ only by totals not yet detected
                 raise
 
     def _parts(self, labelled: bool) -> Iterator[tuple[Reader, Part]]:
@@ -303,7 +303,7 @@ class Files(Source):
                         return
                     yield reader, part
         except ValueError:
-            if not self.pace.stopped:  # or else the sender was too, perhaps inside a quote
+            if not self.pace.stopped:  # otherwise the sender was stopped too, perhaps mid-quote
                 raise
 
     def _batch(self, part: Part, start: int, rows: slice) -> Batch:
@@ -324,7 +324,7 @@ class Files(Source):
 
 
 class _BlockSource(MatrixSource):
-    """One block, whose own blocks still know their place in the files."""
+    """One block as a source. Its sub-blocks keep their locations in the files."""
 
     whole: Block
 

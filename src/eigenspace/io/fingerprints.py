@@ -1,7 +1,7 @@
-"""Which rows of a file a model has learned before, whatever the file is called now.
+"""Detects which rows of a file a model has already seen, even if the file was renamed.
 
-A fingerprint holds digests of a file's first 4, 16, 64, … rows, and of all that were learned.
-A file that matches every mark of one has those rows, and perhaps new ones after them.
+A fingerprint holds marks: digests of a file's first 4, 16, 64, … rows, and of all fitted rows. A
+file that matches every mark contains those rows, perhaps followed by new ones.
 """
 
 import hashlib
@@ -18,32 +18,32 @@ from eigenspace.sources.provenance import UNKNOWN, Fingerprint, Learned
 
 _FIRST_MARK = 4
 _REGULAR_MARKS = frozenset(_FIRST_MARK * 4**power for power in range(24))
-_MOST_OTHER_MARKS = 16  # the ends that a growing file had in earlier runs
+_MOST_OTHER_MARKS = 16  # the lengths that a growing file had in earlier runs
 _STRONGLY_HASHED = 16  # rows
-_TELLING = 12  # rows that differ from the one before. Fewer may be the same in any two files.
+_CONCLUSIVE = 12  # rows that differ from the previous row. Fewer could match by chance.
 _MOST_HELD = 1 << 22  # cells
 
 Digests = NDArray[np.uint64]
 
 
 class ChangedFileError(ValueError):
-    """A file starts as a learned one did, and then differs."""
+    """A file starts like one that the model has seen, and then differs."""
 
 
 class _Run(NamedTuple):
     start: int  # within the file
     part: Part
-    digests: Digests  # of the file's rows up to each of these
+    digests: Digests  # of the file's prefix that ends at each of these rows
 
 
 class Tracker:
-    """Follows the files of one pass, and keeps `learned` in step with the rows that were used."""
+    """Tracks the files of one pass, and keeps `learned` up to date with the rows that were used."""
 
     def __init__(self, learned: Learned, *, again: bool):
         """With `again`, every row counts as new."""
         self.learned, self._again = learned, again
         self.notes: list[str] = []
-        self._run: _Run | None = None  # the new rows that were handed over last
+        self._run: _Run | None = None  # the most recently yielded new rows
 
     def follow(self, reader: Reader, parts: Iterable[Part]) -> Iterator[tuple[Part, bool]]:
         """The parts of one file, each with whether its rows are new."""
@@ -52,7 +52,7 @@ class Tracker:
             yield from self._follow_rows(parts)
             return
         self._match = match = _Match(Learned() if self._again else self.learned, reader)
-        self._marks: dict[int, int] = {}  # of this file, but for its end
+        self._marks: dict[int, int] = {}  # of this file, except the final one
         self._current: Fingerprint | None = None
         for run, is_new in match.resolved(parts):
             if is_new and not self._current and match.base:
@@ -67,7 +67,7 @@ class Tracker:
             )
 
     def advance(self, n_rows: int) -> None:
-        """Record so many rows of the last part as learned."""
+        """Record the first `n_rows` rows of the last part as fitted."""
         if self._run is None or not n_rows:
             return
         start, _, digests = self._run
@@ -78,9 +78,9 @@ class Tracker:
         stop = start + n_rows
         self._marks |= {n: int(digests[n - start - 1]) for n in _REGULAR_MARKS if start < n <= stop}
         ends = {stop: int(digests[n_rows - 1])}
-        if self._reader.ends_mid_line and n_rows > 1:  # its writer may yet finish that line
+        if self._reader.ends_mid_line and n_rows > 1:  # the last line may still be being written
             ends = {stop - 1: int(digests[n_rows - 2]), stop: UNKNOWN}
-        if self._reader.rereadable or stop >= self._match.telling_from:
+        if self._reader.rereadable or stop >= self._match.conclusive_from:
             if self._current:
                 self.learned.discard(self._current)
             self._current = _thinned(self._marks | ends, self._match.signature)
@@ -108,20 +108,20 @@ class Tracker:
 
 
 class _Match:
-    """A file against the fingerprints that start as it does."""
+    """Matches a file against the fingerprints that have the same first rows."""
 
     def __init__(self, learned: Learned, reader: Reader):
         self.n_rows = self.n_known = 0
-        self.base: Fingerprint | None = None  # of the rows that are known
+        self.base: Fingerprint | None = None  # of the rows already seen
         self.signature = int(_digest(reader.signature.encode())[0])
-        self.telling_from = np.inf  # the number of first rows that no other file has by chance
+        self.conclusive_from = np.inf  # the prefix length that rules out a chance match
         self._learned, self._reader = learned, reader
-        self._open: list[Fingerprint] = []  # those that match so far, and go on
+        self._open: list[Fingerprint] = []  # those that match so far and cover more rows
         self._n_matched = self._n_changes = 0
         self._digest, self._last_hash = np.zeros((2, 1), dtype=np.uint64)
 
     def resolved(self, parts: Iterable[Part]) -> Iterator[tuple[_Run, bool]]:
-        """The rows, held back until it is clear whether they are new."""
+        """The rows, buffered until it is clear whether they are new."""
         held: list[_Run] = []
         n_skipped, may_match = 0, any(True for _ in self._learned)
         for part in parts:
@@ -129,31 +129,31 @@ class _Match:
             self._compare(run)
             if not self._open and (self.n_rows >= _FIRST_MARK or not may_match):
                 yield from self._decided(held, n_skipped)
-            elif self._is_telling or part.values.shape[1] * self.n_rows > _MOST_HELD:
+            elif self._is_conclusive or part.values.shape[1] * self.n_rows > _MOST_HELD:
                 yield from ((run, False) for run in held)
                 n_skipped, held = self.n_rows, []
         if self._n_matched == self.n_rows and any(map(self._is_trusted, self._open)):
-            self.n_known = self.n_rows  # it is an earlier state of a learned file
+            self.n_known = self.n_rows  # it is an earlier version of a file already seen
         yield from self._decided(held, n_skipped)
 
     @property
-    def _is_telling(self) -> bool:
-        return self._n_matched >= self.telling_from
+    def _is_conclusive(self) -> bool:
+        return self._n_matched >= self.conclusive_from
 
     def _is_trusted(self, fingerprint: Fingerprint) -> bool:
-        """A few equal numbers need equal labels too. A sensor may well send a reading twice."""
+        """A short match also needs equal labels, because a sensor may repeat a reading."""
         is_alike = self._reader.rereadable and fingerprint.signature == self.signature
-        return self._is_telling or is_alike
+        return self._is_conclusive or is_alike
 
     def _hashed(self, part: Part) -> _Run:
-        """The digests are the same however the rows come in parts."""
+        """Hash a part. The digests do not depend on how the rows are split into parts."""
         start, values = self.n_rows, part.values if part.written is None else part.written
         hashes = _quick_hashes(values)
-        if self._n_changes < _TELLING:
+        if self._n_changes < _CONCLUSIVE:
             changes = self._n_changes + np.cumsum(hashes != np.append(self._last_hash, hashes[:-1]))
             self._n_changes, self._last_hash = int(changes[-1]), hashes[-1:].copy()
-            if self._n_changes >= _TELLING:
-                self.telling_from = start + int(np.argmax(changes >= _TELLING)) + 1
+            if self._n_changes >= _CONCLUSIVE:
+                self.conclusive_from = start + int(np.argmax(changes >= _CONCLUSIVE)) + 1
         if start < _STRONGLY_HASHED:
             hashes[: _STRONGLY_HASHED - start] = _strong_hashes(values[: _STRONGLY_HASHED - start])
         numbers = np.arange(start, start + part.n_rows, dtype=np.uint64)
@@ -178,7 +178,7 @@ class _Match:
                     self.n_known, self.base = end, fingerprint
 
     def _decided(self, held: list[_Run], n_skipped: int) -> Iterator[tuple[_Run, bool]]:
-        if n_skipped > self.n_known or (self._is_telling and self._n_matched > self.n_known):
+        if n_skipped > self.n_known or (self._is_conclusive and self._n_matched > self.n_known):
             raise ChangedFileError(
                 f"{self._reader.name} starts with {self._n_matched:,} or more rows that the model "
                 "has learned, but then differs from the file that had them. Pass --again to add "
@@ -202,7 +202,7 @@ def _strong_hashes(values: Array) -> Digests:
 
 
 def _quick_hashes(values: Array) -> Digests:
-    """A weighted sum of the bits of each row's numbers, which takes little more than a read."""
+    """A weighted sum of the bit patterns in each row, which costs little more than reading it."""
     cells = values.data if is_sparse(values) else values
     bits = cells.view(f"u{cells.itemsize}")
     if is_sparse(values):

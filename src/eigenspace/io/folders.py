@@ -1,4 +1,4 @@
-"""The files that paths, patterns and folders stand for."""
+"""Expands paths, glob patterns and folders into a list of files."""
 
 import glob
 import os
@@ -19,7 +19,7 @@ _OTHER_LOGS = {
 
 
 def find_files(names: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], list[str]]:
-    """Each file once, however often it is matched, and notes on those that were passed over."""
+    """The matching files without duplicates, and notes on those that were skipped."""
     if not names:
         raise ValueError("Name at least one file to read.")
     files: dict[Path, Path] = {}
@@ -48,7 +48,7 @@ def find_files(names: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], lis
 
 
 def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The files of the commonest format in a folder and below it, and the other files."""
+    """The files of the most common format in a folder tree, and the remaining files."""
     files = sorted((path for path in folder.rglob("*") if path.is_file()), key=_natural_order)
     steps = {path: path.relative_to(folder).parts for path in files}
     files = [p for p in files if not any(s.startswith((".", "__", "~$")) for s in steps[p])]
@@ -63,7 +63,7 @@ def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _is_private(path: Path, named: set[str]) -> bool:
-    """Spark and Arrow keep unfinished work under `_names`. Cameras call images `_DSC1.jpg`."""
+    """Spark and Arrow prefix unfinished output with `_`, but cameras name images `_DSC1.jpg`."""
     steps = path.parts[:-1] if extension(path) in IMAGES else path.parts
     return any(step.startswith("_") and step not in named for step in steps)
 
@@ -74,7 +74,7 @@ def _is_worth_a_note(path: Path) -> bool:
 
 
 def _removed_from_tables(files: list[Path]) -> set[Path]:
-    """A table with a log keeps the files of its earlier versions."""
+    """Files that a table with a transaction log keeps only for its earlier versions."""
     tables = [path for path in files if extension(path) == ".parquet"]
     removed: set[Path] = set()
     for folder in {folder for path in tables for folder in path.parents}:

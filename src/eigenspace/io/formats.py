@@ -1,4 +1,4 @@
-"""A reader for each file, by its extension. Libraries load when needed."""
+"""Picks a reader for each file by its extension. Libraries are imported on demand."""
 
 import codecs
 from collections.abc import Sequence
@@ -25,19 +25,19 @@ def open_readers(
     paths: Sequence[Path], options: ReadOptions, pace: Pace, *, keep: bool
 ) -> list[Reader]:
     """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
-    pictures = [path for path in paths if extension(path) in IMAGES]
-    if not pictures:
+    images = [path for path in paths if extension(path) in IMAGES]
+    if not images:
         return _open_tables(paths, _checked(options), pace, keep)
-    if len(pictures) < len(paths):
+    if len(images) < len(paths):
         table = next(path for path in paths if extension(path) not in IMAGES)
-        raise ValueError(f"{pictures[0]} is an image, and {table} is not. Pass one kind.")
+        raise ValueError(f"{images[0]} is an image, and {table} is not. Pass one kind.")
     from eigenspace.io.images import ImageReader
 
     return [ImageReader(paths)]
 
 
 def holds_data(path: Path) -> bool:
-    """Whether its extension is one of data, and not of a model."""
+    """Whether the extension is that of a data file rather than a model file."""
     return extension(path) in (TABLES | IMAGES) - {".npz"}
 
 

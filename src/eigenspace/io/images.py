@@ -1,4 +1,4 @@
-"""Images of one size as rows of pixels, with the values that the files store."""
+"""Reads equal-sized images as rows of the stored pixel values, and writes rows as images."""
 
 import math
 import os
@@ -28,7 +28,7 @@ _MOST_PIXELS = 1 << 24
 _DEEP_MODES = {"I;16", "I;16B", "I", "F"}
 _GREY_MODES = {"1", "L", "LA", *_DEEP_MODES}
 _SIDEWAYS = range(5, 9)  # EXIF orientations
-# Raw modes. The last two are those of BMP with 16 bits for a whole pixel.
+# Pillow raw modes. The last two are BMP with 16 bits per pixel.
 _DEEP_GREY_ALPHA = "LA;16B"
 _LOW_MAXIMA: dict[str, Any] = {"L;2": 3, "L;4": 15, "BGR;15": 31, "BGR;16": (31, 63, 31)}
 _AS_ARRAY = "stack the images in one .npy file"
@@ -49,7 +49,7 @@ class _Header(NamedTuple):
 
 
 class ImageReader(Reader):
-    """One value for each pixel if every image is grey, and three if any is in colour."""
+    """One column per pixel if every image is greyscale, and three if any is in colour."""
 
     has_file_per_row = True
 
@@ -93,7 +93,7 @@ class ImageReader(Reader):
 
     def _pixels(self, path: Path, header: _Header) -> Array:
         with _opened(path) as image:
-            image.verify()  # decoding passes over checksums
+            image.verify()  # decoding ignores checksums
         with _opened(path) as image:
             pixels = _stored_values(image, path, header).astype(self._dtype, copy=False)
         if pixels.shape[:2] != self._size[::-1]:
@@ -125,7 +125,7 @@ def _read_header(path: Path) -> _Header:
 
 
 def _depth(image: Any) -> _Depth:
-    """As the file has it. Pillow's mode tells only what the values would be converted to."""
+    """The bit depth in the file. Pillow's mode gives only the depth it would convert to."""
     raw_mode = _raw_mode(image)
     if image.mode == "1":
         return _Depth(np.dtype(np.uint8), 1)
@@ -144,7 +144,7 @@ def _depth(image: Any) -> _Depth:
 
 
 def _stored_values(image: Image.Image, path: Path, header: _Header) -> Array:
-    """Pillow stretches values to the range of its mode, and has only 8 bits for colour."""
+    """The stored pixel values. Pillow rescales to its mode's range, and has only 8-bit colour."""
     dtype, maximum = header.depth
     if _is_scaled_netpbm(image):
         return _netpbm_values(image, path, header)
@@ -152,14 +152,14 @@ def _stored_values(image: Image.Image, path: Path, header: _Header) -> Array:
         return np.asarray(_upright(image))
     raw_mode = _raw_mode(image)
     if raw_mode == _DEEP_GREY_ALPHA:
-        return _unpacked(image, "RGBA").view(">u2")[..., 0]  # the four bytes as they are
+        return _unpacked(image, "RGBA").view(">u2")[..., 0]  # the four raw bytes
     if dtype == np.uint16:  # unpacking in the opposite byte order keeps the low byte
         order = raw_mode[-1].replace("N", sys.byteorder[0].upper())
         with Image.open(path) as again:
             low = _unpacked(again, raw_mode[:-1] + ("L" if order == "B" else "B"))
         return (np.asarray(_upright(image), np.uint16) << 8 | low)[..., :3]
     image, mode = _upright(image), "L" if header.grey else "RGB"
-    if image.mode == "P":  # Pillow wants a palette's transparency unpacked first
+    if image.mode == "P":  # Pillow needs palette transparency expanded first
         image = image.convert("RGBA")
     pixels = np.asarray(image if image.mode == mode else image.convert(mode))
     return pixels if maximum in (255, None) else np.rint(pixels * np.divide(maximum, 255))
@@ -183,13 +183,13 @@ def _netpbm_values(image: Any, path: Path, header: _Header) -> Array:
 
 
 def _has_plain_channels(image: Any) -> bool:
-    """Whether each byte of a 16-bit colour image can be had as it is stored."""
+    """Whether both bytes of each channel of a 16-bit colour image can be read as stored."""
     planar = image.format == "TIFF" and image.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2
     return not planar and _raw_mode(image).partition(";")[0] in ("RGB", "RGBA", "RGBX")
 
 
 def _raw_mode(image: Any) -> str:
-    """Pillow's name for the layout of the pixels in the file, until they are decoded."""
+    """Pillow's name for the pixel layout in the file. It is available only before decoding."""
     arguments = image.tile[0].args if image.tile else ""
     return str(arguments[0] if isinstance(arguments, tuple) else arguments)
 
@@ -236,7 +236,7 @@ def _opened(path: Path) -> Iterator[Image.Image]:
 def write_images(
     folder: Path, parts: Iterable[tuple[pl.DataFrame, Array]], shape: Sequence[int], depth: int
 ) -> None:
-    """A PNG of 8 or 16 bits for each row, named after the image that it came from."""
+    """Write each row as an 8-bit or 16-bit PNG, named after its source image."""
     if len(shape) == 3 and shape[2] not in (1, 3, 4):
         raise ValueError(f"Images of {shape[2]} channels cannot be saved as PNG. Write .npy.")
     if depth == 16 and len(shape) == 3 and shape[2] > 1:
@@ -257,7 +257,7 @@ def write_images(
 
 
 def _free_name(label: object, taken: set[str]) -> str:
-    """A path that stays inside the folder, whatever the label says."""
+    """An unused relative path that stays inside the folder, whatever the label contains."""
     steps = PurePosixPath(str(label or "").replace("\\", "/").replace(":", "_")).parts
     inside = PurePosixPath(*(step for step in steps if step.strip("./")))
     stem = str(inside.with_suffix("")) if inside.name else f"{len(taken) + 1:06}"

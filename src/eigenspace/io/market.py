@@ -1,7 +1,7 @@
-"""Matrix Market files.
+"""Reader for Matrix Market files.
 
-SciPy reads as much of a number as it understands and passes over the rest of the line, crashes on
-some lines, and trusts the stated sizes. So it is only given a file that has been checked.
+SciPy parses the valid prefix of a number and ignores the rest of the line, crashes on some lines,
+and trusts the declared sizes. So the file is validated before SciPy sees it.
 """
 
 import io
@@ -18,7 +18,7 @@ from eigenspace.io.arrays import MatrixReader
 from eigenspace.io.reader import Reader
 from eigenspace.io.streams import File, Pace, line_chunks, reporting_damage
 
-_HEADER = re.compile(rb"(?:[ \t]*(?:%.*)?\n)*+.*\n")  # comments, and the line of sizes
+_HEADER = re.compile(rb"(?:[ \t]*(?:%.*)?\n)*+.*\n")  # comments, then the size line
 _WHOLE = r"[-+]?[0-9]+"
 _REAL = r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)([eEdD][-+]?[0-9]+)?|(?i:nan|inf|infinity))"
 _FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"eE")
@@ -33,7 +33,7 @@ def open_matrix_market(path: Path, encoding: str | None) -> Reader:
         n_rows, n_columns, n_entries, form, field, _ = mminfo(io.BytesIO(header[0]))
         entry = [_WHOLE] * 2 * (form == "coordinate") + _VALUES.get(field, [_REAL])
         _require_entries(content, header.end(), "[ \t]+".join(entry))
-        if n_entries > 4 * content.count(b"\n"):  # of a symmetric matrix, a half is written
+        if n_entries > 4 * content.count(b"\n"):  # a symmetric matrix stores only one half
             raise ValueError(f"it has too few lines for {n_entries:,} entries")
         require_memory(32 * (n_rows + n_columns), f"The matrix in {path}", "Check its sizes.")
         if any(content.find(letter, header.end()) >= 0 for letter in b"dD"):
@@ -46,6 +46,6 @@ def _require_entries(content: bytes, start: int, entry: str) -> None:
     body, line = pl.Series([content[start:]]).cast(pl.String), f"[ \t]*({entry})?[ \t]*"
     if not body.str.contains(f"^({line}\n)*$").item():
         lines = body.str.split("\n").item()
-        place = lines.str.contains(f"^{line}$").arg_min()
-        number = content.count(b"\n", 0, start) + place + 1
-        raise ValueError(f"line {number}, {lines[place][:60]!r}, is no entry")
+        index = lines.str.contains(f"^{line}$").arg_min()
+        number = content.count(b"\n", 0, start) + index + 1
+        raise ValueError(f"line {number}, {lines[index][:60]!r}, is no entry")

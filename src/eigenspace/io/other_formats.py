@@ -1,9 +1,9 @@
-"""Formats that are not read. They are named, so that none is taken for a table in text."""
+"""Recognizes unsupported formats by their magic bytes, so that none is parsed as delimited text."""
 
 import re
 
 _TO_CSV = "Export its table as CSV or Parquet."
-# What a file starts with, the name of its format, and what to do.
+# The magic bytes, the name of the format, and advice for the user.
 _FORMATS = [
     (rb"\x89HDF\r\n|MATLAB [57]", "an HDF5 or MATLAB file", "Save its matrix as .npy or Parquet."),
     (rb"CDF[\x01\x02\x05]", "a NetCDF file", "Save its matrix as .npy or Parquet."),

@@ -1,4 +1,4 @@
-"""What a table's columns hold. None of it depends on the order of the rows, or on their parts."""
+"""Column profiles for inferring roles. They do not depend on row order or batching."""
 
 import itertools
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy as np
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.reader import Indices, Part
 
-_NINES = [float(f"{'9' * n}.{'9' * places}") for n in range(2, 11) for places in range(4)]
+_NINES = [float(f"{'9' * n}.{'9' * decimals}") for n in range(2, 11) for decimals in range(4)]
 _SURVEY = [97, 98, 777, 888, 997, 998, 7777, 8888, 9997, 9998, 88888, 99998, 32767, 65535]
 _FILL = [2**31 - 1, 9.96921e36, 3.4028235e38, *10.0 ** np.arange(15, 39)]
 _NEGATIVE = [9, 9.99, 77, 88, 200, 999.25, 32768, 2**31]
@@ -19,7 +19,7 @@ _PATTERNS = [  # such as 555, 8888.8, 7999 and 9990
 ]
 _ROUND = [digit * 10.0**n for digit in range(1, 10) for n in range(2, 15)]
 _FAR, _VERY_FAR = 2, 10
-# How far a code must lie from the other values of its column, in units of their range.
+# How far a missing-value code must be from its column's other values, in units of their range.
 _DISTANCES = {
     float(np.float32(code)): distance
     for codes, distance in (
@@ -31,21 +31,21 @@ _DISTANCES = {
 }
 _CODES = np.array(sorted(_DISTANCES), dtype=np.float32)
 _NEGATIVE_NINES = -np.array([*_NINES, 999.25], dtype=np.float32)
-MOST_WORDS = 100  # that are remembered of a column
+MOST_WORDS = 100  # distinct non-numeric values kept per column
 _MOST_DISTINCT = 256
 _RUN = 1 << 16
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Codes:
-    """For each column, the range of its ordinary values and the usual codes beyond that range."""
+    """Per column, the range of ordinary values and the common missing-value codes outside it."""
 
     def __init__(self, n_columns: int):
         self._low, self._high = np.full((2, n_columns), np.nan)
         self._counts: dict[np.floating, np.ndarray] = {}
 
     def add(self, columns: Indices, values: Floats, low: Floats, high: Floats) -> None:
-        """`low` and `high` are the extremes of `values`. Codes are taken off them one by one."""
+        """`low` and `high` are the extremes of `values`. Codes are removed from them in turn."""
         while True:
             coded = _is_code(low) | _is_code(high)
             plain = columns[~coded]
@@ -63,11 +63,11 @@ class Codes:
 
     @np.errstate(all="ignore")
     def suspects(self, columns: Indices) -> dict[str, Indices]:
-        """The values that are likely to be codes, each with the columns in which it is far off."""
+        """The likely missing-value codes, each with the columns in which it is an outlier."""
         low, high, found = self._low[columns], self._high[columns], {}
         for code, counts in sorted(self._counts.items()):
             count, distance = counts[columns], np.maximum(low - code, code - high)
-            # Two values are levels, and 99 is near 95 however little the others vary.
+            # Two values may be factor levels, and 99 is close to 95 however small the range is.
             is_apart = (high > low) & (2 * distance > abs(code))
             distance = np.where(is_apart, distance / (high - low), 0)
             least = _DISTANCES[float(np.float32(code))]
@@ -82,7 +82,7 @@ class Codes:
 
 @np.errstate(over="ignore")
 def _is_code(values: Floats) -> np.ndarray:
-    """In float32, as the file may have been through that type."""
+    """Compared in float32, because the data may have been stored in that type."""
     rounded = values.astype(np.float32)
     return np.asarray(_CODES.take(np.searchsorted(_CODES, rounded), mode="clip") == rounded)
 
@@ -92,7 +92,7 @@ class Distinct:
 
     def __init__(self) -> None:
         self.sample: Floats = np.zeros(0)
-        self.has_repeats = False  # if not, there may still be some
+        self.has_repeats = False  # False does not rule out duplicates
         self._checksum = 0  # of all values
 
     def add(self, values: Floats) -> None:
@@ -105,37 +105,37 @@ class Distinct:
         self.sample = values
 
     def is_range(self, low: float, high: float) -> bool:
-        """Whether the values were the whole numbers from `low` to `high`, each once."""
+        """Whether the values were exactly the integers from `low` to `high`, each once."""
         starts = np.arange(low, high + 1, _RUN)
         sums = (int(mixed(np.arange(x, min(x + _RUN, high + 1)) + 0.0).sum()) for x in starts)
         return not self.has_repeats and (sum(sums) - self._checksum) % 2**64 == 0
 
     @property
     def count(self) -> float:
-        """Exact under 256, and beyond that within about 6%."""
+        """The distinct count: exact below 256, and within about 6% above that."""
         if len(self.sample) < _MOST_DISTINCT:
             return len(self.sample)
         return (_MOST_DISTINCT - 1) * 2.0**64 / float(mixed(self.sample).max())
 
 
 class Profile:
-    """Each array has an entry for each column of the table.
+    """Statistics of a table's columns. Each array has one entry per column.
 
-    `is_followed(profile, column)` says whether the distinct values of a column of whole numbers
-    can still matter. Following them all would slow the reading of counts.
+    `is_followed(profile, column)` says whether the distinct values of an integer column still need
+    tracking. Tracking all of them would slow down reading count data.
     """
 
     def __init__(self, n_columns: int, is_followed: Callable[["Profile", int], bool]):
         self.n_numbers, self.n_words = np.zeros((2, n_columns), dtype=np.int64)
         self.low, self.high = np.full((2, n_columns), np.nan)
-        self.whole: dict[int, Distinct] = {}  # the followed columns that hold only whole numbers
-        self.mixed: dict[int, Distinct] = {}  # the numbers that stand beside words
-        self.words: dict[int, dict[str, str]] = {}  # each with the place where it first stood
+        self.whole: dict[int, Distinct] = {}  # the tracked columns that hold only integers
+        self.mixed: dict[int, Distinct] = {}  # the numbers in columns that also hold text
+        self.words: dict[int, dict[str, str]] = {}  # each with the location of its first occurrence
         self.codes = Codes(n_columns)
         self._is_followed = is_followed
 
     def add(self, indices: Indices, part: Part) -> None:
-        """The values and words of a part, which are those of these columns."""
+        """Add a part whose columns are the table's columns `indices`."""
         if not (values := part.values).size:
             return
         low, high = np.minimum.reduce(values), np.maximum.reduce(values)
@@ -161,12 +161,12 @@ class Profile:
                 self.whole.pop(column, None)
 
     def _add_words(self, columns: Indices, part: Part) -> None:
-        rows, homes, cells = part.words
+        rows, positions, cells = part.words
         if not len(rows):
             return
-        self.n_words[columns] += (counts := np.bincount(homes, minlength=len(columns)))
+        self.n_words[columns] += (counts := np.bincount(positions, minlength=len(columns)))
         for i in np.flatnonzero(counts).tolist():
-            known, own = self.words.setdefault(int(columns[i]), {}), np.flatnonzero(homes == i)
+            known, own = self.words.setdefault(int(columns[i]), {}), np.flatnonzero(positions == i)
             self.mixed.setdefault(int(columns[i]), Distinct()).add(part.values[:, i])
             if len(known) <= MOST_WORDS:
                 texts = cells if len(own) == len(cells) else cells.gather(own)
@@ -175,7 +175,7 @@ class Profile:
 
 
 def mixed(values: np.ndarray) -> np.ndarray:
-    """A hash of each 64-bit value, by the finalizer of SplitMix64."""
+    """Hash each 64-bit value with the SplitMix64 finalizer."""
     bits = values.view(np.uint64) + _MIXER
     bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)

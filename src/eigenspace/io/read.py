@@ -1,4 +1,4 @@
-"""`read`, which opens files in Python."""
+"""`read`, the Python entry point for reading files."""
 
 import inspect
 import os
@@ -36,25 +36,25 @@ def read(
     """The numeric columns of some files, for `fit`, `partial_fit` and `transform`.
 
     Text, dates, row ids and labels are set aside: `.set_aside` says which and why, and `.notes`
-    what else was assumed. When the rows are first used, one `ReadWarning` tells of the guesses.
-    A fitted estimator reads the files as it read its own, unless an argument says otherwise.
+    what else was assumed. When the rows are first used, one `ReadWarning` reports the guesses.
+    A fitted estimator reuses the read options of its fit, unless an argument overrides them.
 
     Parameters
     ----------
     paths : files, patterns such as "parts/*.parquet", folders, or "-" for standard input
         Text tables, Parquet, Arrow, .npy, sparse .npz, Matrix Market, workbooks or images.
     columns, include, exclude, label : names, positions from 1, ranges "a:b" or patterns "x*"
-        The only columns to analyse; further ones to analyse, whatever they look like; those to
-        leave out; and those to carry along without analysing them.
-    weights : the column that says how often each row counts, or "" for none
-    na, not_na : further words or numbers that mean a missing value, and numbers that do not
+        The only columns to analyse; extra columns to analyse, whatever they look like; columns to
+        leave out; and columns to pass through without analysing them.
+    weights : the column of frequency weights, or "" for none
+    na, not_na : extra strings or numbers that mean a missing value, and numbers that do not
     transpose : whether the variables are in rows
-    separator, decimal : of a text table. By default they are found.
-    header : the line of the column names, from 1, or 0 if there is none. By default it is found.
-    sheet : of a workbook, by name or place from 1
+    separator, decimal : of a text table. By default they are detected.
+    header : the line of the column names, from 1, or 0 if there is none. Detected by default.
+    sheet : of a workbook, by name or position from 1
     encoding : of a text table. By default UTF-8, UTF-16 or Windows-1252 is detected.
-    keep_totals, drop_totals : whether all rows that look like totals are data, or none of them
-    again : whether `partial_fit` takes rows that the model has learned before
+    keep_totals, drop_totals : keep, or drop, all rows that look like totals
+    again : whether `partial_fit` uses rows that the model has already seen
 
     Examples
     --------
@@ -86,7 +86,7 @@ def read(
 
 
 class _Warner:
-    """Warns once of each assumption, and of all those at hand together."""
+    """Warns once about each assumption, combining all new ones into one warning."""
 
     def __init__(self) -> None:
         self._told: set[str] = set()
@@ -105,7 +105,7 @@ class _Warner:
 
 
 def _caller_level() -> int:
-    """Of the first frame outside this package."""
+    """The stack level of the first frame outside this package."""
     frame, level = inspect.currentframe(), 0
     while frame and frame.f_globals.get("__name__", "").startswith(("eigenspace.", "sklearn.")):
         frame, level = frame.f_back, level + 1

@@ -1,4 +1,4 @@
-"""What every file format offers: columns to choose from, and their rows in parts."""
+"""The `Reader` interface of every file format: columns to select, and rows in batches (`Part`)."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from eigenspace.backend.tiles import rows_of
 from eigenspace.sources.read_options import name_by_place
 
 PART_CELLS = 1 << 20
-# Why a column is set aside. Padding has neither a name nor values.
+# Reasons to exclude a column from the analysis. Padding has neither a name nor values.
 TEXT, DATE, ROW_ID, EMPTY, PADDING = "text", "date", "row id", "empty", "padding"
 
 Indices = NDArray[np.intp]
@@ -24,11 +24,11 @@ class Selection(NamedTuple):
 
     numeric: Sequence[int]
     labels: Sequence[int] = ()
-    na: Sequence[str] = ()  # further words for a missing value
+    na: Sequence[str] = ()  # extra strings that mean a missing value
 
 
 class Words(NamedTuple):
-    """The cells that are neither numbers nor missing, row after row."""
+    """The cells that are neither numbers nor missing values, in row-major order."""
 
     rows: Indices = np.zeros(0, np.intp)
     columns: Indices = np.zeros(0, np.intp)
@@ -42,11 +42,11 @@ NO_WORDS = Words()
 
 
 class Part(NamedTuple):
-    values: Array  # NaN where a value is missing, or a word
+    values: Array  # NaN where a value is missing or non-numeric
     labels: pl.DataFrame  # may be empty if no labels were selected
-    place: Callable[[int], str]  # of a row, as the user would look for it
-    words: Words = NO_WORDS  # among the values
-    written: Array = None  # the values before codes became NaN, if they differ
+    place: Callable[[int], str]  # a row's location in the file, for messages
+    words: Words = NO_WORDS  # the non-numeric cells among the values
+    written: Array = None  # the values before missing-value codes became NaN, if they differ
 
     @property
     def n_rows(self) -> int:
@@ -79,17 +79,17 @@ class Reader(ABC):
     n_rows: int  # may be an estimate
     n_columns: int
     names: tuple[str, ...] | None = None
-    aside: Mapping[int, str] = {}  # the columns that the file itself shows to be no measurements
-    typeless: Sequence[int] = ()  # the columns whose role their names and values decide
+    aside: Mapping[int, str] = {}  # the columns that the file itself shows are not measurements
+    typeless: Sequence[int] = ()  # the columns whose role is inferred from names and values
     is_table: bool = False  # whether it may have rows of totals, unlike a bare matrix
-    vectors: Mapping[int, str] = {}  # the elements of columns of lists, with the names of those
+    vectors: Mapping[int, str] = {}  # for each element of a list column, that column's name
     has_file_per_row: bool = False
-    notes: Sequence[str] = ()  # what was assumed, or passed over
-    signature: str = ""  # its first row as text, which tells it from files with equal numbers
-    ends_mid_line: bool = False  # whether a pass found its last line without an end
-    decimal: str | None = None  # the mark, in a table of text that shows one
+    notes: Sequence[str] = ()  # what was assumed or skipped
+    signature: str = ""  # the first row as text, to distinguish files with equal numbers
+    ends_mid_line: bool = False  # whether a pass found no newline after the last line
+    decimal: str | None = None  # the decimal mark of a text table, if it has one
     rereadable: bool = True
-    is_held: bool = False  # whether it is a pipe that has ended, and is wholly in memory
+    is_held: bool = False  # whether it is a pipe that has ended and is entirely in memory
     n_stored: int | None = None
     image_shape: tuple[int, ...] | None = None
 
@@ -97,11 +97,11 @@ class Reader(ABC):
     def parts(self, selection: Selection) -> Iterator[Part]: ...
 
     def head(self, na: Sequence[str]) -> tuple[Sequence[int], Part]:
-        """Some columns and their first rows, for a guess at their roles."""
+        """Some columns and their first rows, from which to infer their roles."""
         return (), Part(np.empty((0, 0)), pl.DataFrame(), str)
 
     def whole(self, selection: Selection) -> Part | None:
-        """All rows at once, if they need no reading."""
+        """All rows at once, if they are available without a pass."""
         return None
 
     def dtype(self, columns: Sequence[int]) -> np.dtype:
@@ -116,7 +116,7 @@ class Reader(ABC):
 
 
 def distinct_names(names: Iterable[str | None]) -> tuple[str, ...]:
-    """A column without a name goes by its place, and the second `x` is `x_2`."""
+    """Make names unique: an unnamed column is named by position, and a second `x` becomes `x_2`."""
     found: dict[str, int] = {}
     for column, given in enumerate(names):
         name = base = given or name_by_place(column)
@@ -128,7 +128,7 @@ def distinct_names(names: Iterable[str | None]) -> tuple[str, ...]:
 
 
 def take_columns(matrix: Array, columns: Sequence[int]) -> Array:
-    """Without a copy, if they are all of them."""
+    """Select columns, without a copy if all of them are selected."""
     width = matrix.shape[1]
     if columns == range(width) or np.array_equal(columns, np.arange(width)):
         return matrix
@@ -141,6 +141,6 @@ def listed(names: Sequence[str], most: int = 5) -> str:
 
 
 def labelled(labels: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:
-    """The labels, then the columns of `frame`, which keep their names."""
+    """The labels followed by the columns of `frame`. On a name clash, the label is renamed."""
     free = distinct_names([*frame.columns, *labels.columns])[frame.width :]
     return pl.DataFrame([*map(pl.Series.alias, labels, free), *frame]) if free else frame

@@ -1,6 +1,6 @@
-"""Which columns of a table are no measurements, by their names and their profile.
+"""Infers which columns of a table are not measurements, from their names and profiles.
 
-The manual's table of columns in docs/files.md states these rules.
+These rules are documented in the table of columns in docs/files.md.
 """
 
 import functools
@@ -16,9 +16,9 @@ from eigenspace.io.reader import DATE, EMPTY, ROW_ID, TEXT, Reader
 COUNTER, LABEL, AXIS, ANNOTATION = "row counter", "label", "axis", "annotation"
 
 SHORTEST_COUNTER = 10
-_COUNTER_COLUMNS = 100  # further on, counts would be consecutive by chance too often
+_COUNTER_COLUMNS = 100  # beyond this, count data would be consecutive by chance too often
 _FEW_LABELS = 20
-_FEWEST_DATES = 6  # that are valid by more than chance, in a column with any name
+_FEWEST_DATES = 6  # valid dates needed to rule out chance, whatever the column's name
 
 # Patterns for names in lower case, with one space between words.
 _PEOPLE = "subject|patient|participant|respondent"
@@ -63,7 +63,7 @@ class Rules:
     def roles(
         self, profile: Profile, columns: Sequence[int], known: Mapping[int, str], counts: set[int]
     ) -> dict[int, str]:
-        """Why some of these `columns` are set aside, added to what is `known` of the others.
+        """The reasons to exclude some of `columns`, merged with the `known` roles of the others.
 
         `counts` are columns that are consecutive in each of several files.
         """
@@ -92,7 +92,7 @@ class Rules:
             return TEXT
         kinds, low, high = self._kinds(column), profile.low[column], profile.high[column]
         if "time" in kinds and any(1e8 * u <= low <= high < 5e9 * u for u in (1, 1e3, 1e6, 1e9)):
-            return DATE  # the time since 1970, in seconds to nanoseconds
+            return DATE  # Unix time, in seconds to nanoseconds
         if self._transposed and ("length" in kinds or ("locus" in kinds and self._has_loci)):
             return ANNOTATION
         if (distinct := profile.whole.get(column)) is None:
@@ -124,7 +124,7 @@ class Rules:
         if self._reader.names is None:
             return set()
         name = self._reader.names[column]
-        if name == "column_1" and not column:  # it has none
+        if name == "column_1" and not column:  # the column is unnamed
             return {"id"}
         name = re.sub(r"\bNO\b|(?<=_)NO$", "nitric oxide", name)
         words = " ".join(re.findall(r"[^\W_]+|[#№]", re.sub("(?<=[a-z])(?=[A-Z])", " ", name)))
@@ -133,7 +133,7 @@ class Rules:
 
 
 def consecutive(profile: Profile, shortest: int) -> set[int]:
-    """The columns that hold each of some consecutive whole numbers once."""
+    """The columns whose values are consecutive integers, each occurring once."""
     return {
         column
         for column, distinct in profile.whole.items()
@@ -143,14 +143,14 @@ def consecutive(profile: Profile, shortest: int) -> set[int]:
 
 
 def _has_stray_words(profile: Profile, column: int) -> bool:
-    """Such as `n.d.` and `<0.5`, which may well outnumber the measurements."""
+    """Whether the text is only markers like `n.d.` and `<0.5`, which may outnumber the numbers."""
     words = [word for word in profile.words[column] if not re.fullmatch(r"[<>≤≥=\s\d.,]+", word)]
     numbers = {profile.low[column], profile.high[column], *profile.mixed[column].sample}
     return len(words) <= 2 < len(numbers)
 
 
 def _is_distinct(n_distinct: float, n_values: int) -> bool:
-    """Nine in ten. An estimated count is given room for three of its standard errors."""
+    """Whether 90% are distinct. An estimated count gets a margin of three standard errors."""
     return n_distinct >= n_values * (0.9 if n_distinct < 256 else 0.7)
 
 
@@ -159,7 +159,7 @@ def _may_be_dates(low: float, high: float) -> bool:
 
 
 def _are_dates(values: Floats) -> bool:
-    """Such as 202401 and 20240131, perhaps with hours, minutes and seconds."""
+    """Whether the values are dates like 202401 or 20240131, perhaps with a time of day."""
     if not _may_be_dates(values.min(), values.max()):
         return False
     units = 100.0 ** np.arange(np.log10(values.min()) // 2 - 2, -1, -1)

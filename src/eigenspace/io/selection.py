@@ -1,4 +1,4 @@
-"""Which columns of a file are analysed, which are carried along, and which are left out."""
+"""Chooses which columns of a file are analysed, passed through as labels, or left out."""
 
 import difflib
 import re
@@ -9,14 +9,14 @@ from typing import NamedTuple
 from eigenspace.io.reader import EMPTY, PADDING, TEXT, Reader, Selection, listed
 from eigenspace.sources.read_options import SAVED, ReadOptions
 
-_MOST_COMPARED = 10_000  # names, in the search for a misspelled one
+_MOST_COMPARED = 10_000  # names to search for a spelling suggestion
 
 
 class Choice(NamedTuple):
     selection: Selection
     weights: int | None
-    set_aside: dict[str, str]  # why each other column is not analysed
-    guessed: dict[str, str]  # those of them that hold numbers, and that no option set aside
+    set_aside: dict[str, str]  # for each column that is not analysed, the reason
+    guessed: dict[str, str]  # the numeric ones among them that no option excluded
     open: Sequence[int]  # the columns whose role decides whether they are analysed
 
 
@@ -78,7 +78,7 @@ def require_columns(reader: Reader, choice: Choice, options: ReadOptions) -> Non
 
 
 def align(reader: Reader, first: Reader) -> Sequence[int | None]:
-    """Where each column of the `first` file lies in another. Only padding may differ."""
+    """The index in `reader` of each column of the `first` file. Only padding may differ."""
     same_shape = (reader.n_columns, reader.image_shape) == (first.n_columns, first.image_shape)
     if same_shape and reader.names == first.names:
         return range(first.n_columns)
@@ -98,16 +98,16 @@ def align(reader: Reader, first: Reader) -> Sequence[int | None]:
 
 
 class Finder:
-    """Columns by name, by place from 1, as a range `first:last` of either, or as a pattern `x*`."""
+    """Finds columns by name, position from 1, range `first:last` of either, or pattern `x*`."""
 
     def __init__(self, reader: Reader):
         self._reader = reader
         self._names = [reader.column_name(column) for column in range(reader.n_columns)]
-        self._places = {name: column for column, name in enumerate(self._names)}
+        self._indices = {name: column for column, name in enumerate(self._names)}
 
     def split(self, terms: Sequence[str]) -> list[str]:
-        """A term may list several, with commas."""
-        lists = ([term] if term in self._places else term.split(",") for term in terms)
+        """Split comma-separated terms."""
+        lists = ([term] if term in self._indices else term.split(",") for term in terms)
         return [piece.strip() for pieces in lists for piece in pieces]
 
     def find(self, terms: Sequence[str], skip: Container[int] = ()) -> list[int]:
@@ -121,7 +121,7 @@ class Finder:
         return list(dict.fromkeys(found))
 
     def name_of(self, column: int) -> str:
-        """An element of a column of lists goes by that column's name."""
+        """The column's name. An element of a list column has the name of the list."""
         return self._reader.vectors.get(column, self._names[column])
 
     def names_of(self, columns: Sequence[int]) -> list[str]:
@@ -134,9 +134,9 @@ class Finder:
 
     def exactly(self, names: Sequence[str]) -> list[int]:
         folded = {_folded(name): column for column, name in enumerate(self._names)}
-        found = [self._places.get(name, folded.get(_folded(name))) for name in names]
+        found = [self._indices.get(name, folded.get(_folded(name))) for name in names]
         if None in found or len(set(found)) < len(found):
-            lacking = [name for name in names if name not in self._places]
+            lacking = [name for name in names if name not in self._indices]
             raise ValueError(
                 f"{self._reader.name} lacks {listed(lacking)}, which the model needs. "
                 f"It has {listed(self._names)}."
@@ -146,8 +146,8 @@ class Finder:
     def without_header(
         self, names: Sequence[str], offered: list[int], *, in_order: bool
     ) -> Sequence[int]:
-        """A model's `column_N`, or else all `offered` columns. What they look like is no guide."""
-        found = [self._places.get(name, -1) for name in names]
+        """The model's `column_N` names, or else all `offered` columns, whatever they contain."""
+        found = [self._indices.get(name, -1) for name in names]
         if in_order or not set(found) <= set(offered):
             filled = [column for column in offered if self._reader.aside.get(column) != PADDING]
             found = offered if len(offered) == len(names) else filled
@@ -166,14 +166,14 @@ class Finder:
             first, last = self._single(term[: colon.start()]), self._single(term[colon.end() :])
             if first is not None and last is not None:
                 return range(first, last + 1)
-        # The elements of a column of vectors go by its name too.
+        # The name of a list column also matches its elements.
         pattern = re.compile(".*".join(map(re.escape, term.split("*"))) + r"(\[\d+\])?")
         return [column for column, name in enumerate(self._names) if pattern.fullmatch(name)]
 
     def _single(self, term: str) -> int | None:
-        if term.isdecimal() and term not in self._places and 1 <= int(term) <= len(self._names):
+        if term.isdecimal() and term not in self._indices and 1 <= int(term) <= len(self._names):
             return int(term) - 1
-        return self._places.get(term)
+        return self._indices.get(term)
 
     def _unknown(self, term: str) -> ValueError:
         near = difflib.get_close_matches(term, self._names[:_MOST_COMPARED], n=1)
@@ -182,12 +182,12 @@ class Finder:
 
 
 def _folded(name: str) -> str:
-    """Without letter case, or the quotes that keep a spreadsheet from running it."""
+    """Ignore case, and the quotes that stop a spreadsheet from evaluating a name as a formula."""
     return name.replace("'", "").casefold()
 
 
 def options_to_save(options: ReadOptions, reader: Reader) -> ReadOptions:
-    """With columns by name. The model's own names stand for the choice among variables."""
+    """The options to save, with columns by name. The model's names record the chosen variables."""
     saved = {name: getattr(options, name) for name in SAVED}
     if not options.transpose:
         saved |= {"include": (), "exclude": ()}
@@ -206,7 +206,7 @@ def merged_options(
     names: Sequence[str] | None,
     n_columns: int,
 ) -> tuple[ReadOptions, list[str]]:
-    """The options for a later file of a model with these columns, and notes on them."""
+    """The options for reading a new file for a model with these columns, and notes on them."""
     if not any(saved):
         return given, []
     own = set(map(reader.column_name, range(reader.n_columns)))
@@ -216,7 +216,7 @@ def merged_options(
         is_upright = own.issuperset(names)
     if saved.transpose and (given.transpose is False or (is_upright and not given.transpose)):
         saved = saved._replace(transpose=False, label=(), include=(), exclude=())
-    if is_upright and reader.names is None:  # it has just the model's columns
+    if is_upright and reader.names is None:  # it has exactly the model's columns
         own = set()
     present = {
         option: [name for name in getattr(saved, option) if name in own or f"{name}[0]" in own]

@@ -1,4 +1,4 @@
-"""A sheet of a workbook, which has the same titles, headers and stray words as a table in text."""
+"""Reads a workbook sheet as CSV, since both can have titles, headers and stray text."""
 
 import fnmatch
 import io
@@ -21,18 +21,18 @@ from eigenspace.io.reader import Reader, listed
 from eigenspace.io.streams import File, Pace, reporting_damage
 from eigenspace.sources.read_options import ReadOptions
 
-_LARGEST_WORKBOOK = 1 << 30  # unpacked. It is held in memory, several times over.
+_LARGEST_WORKBOOK = 1 << 30  # bytes, uncompressed. Several copies are held in memory.
 _LONG_COLUMN = 10
 
-# Gives whether a sheet is visible, and all its cells as one type.
+# Returns whether a sheet is visible, and all its cells as one type.
 Loader = Callable[[str, fastexcel.DType], tuple[bool, pl.DataFrame]]
 
 
 def open_sheet(path: Path, options: ReadOptions) -> Reader:
-    """By default, the first visible sheet that holds a table, or else any numbers."""
-    is_legacy = path.suffix.lower() == ".xls"  # not an archive, and of 65,536 rows at most
+    """Open a sheet: by default the first visible one with a table, or else with any numbers."""
+    is_legacy = path.suffix.lower() == ".xls"  # not a zip archive, and at most 65,536 rows
     if not is_legacy:
-        _require_modest(path)
+        _require_size_limit(path)
     with reporting_damage(path):
         names, load = _open_xls(path) if is_legacy else _open_archive(path)
     wanted = names if options.sheet is None else [_sheet_name(path, names, options.sheet)]
@@ -68,7 +68,7 @@ def _reader(name: str, cells: pl.DataFrame, options: ReadOptions) -> Reader:
 
 
 def _is_table(reader: Reader) -> bool:
-    """A cover sheet may have a version or a year, but hardly two columns of numbers."""
+    """A cover sheet may have a version or a year, but rarely two columns of numbers."""
     n_numbers = np.isfinite(reader.head(())[1].values).sum(axis=0)
     return bool(np.count_nonzero(n_numbers > 1) > 1 or n_numbers.max() >= _LONG_COLUMN)
 
@@ -103,7 +103,7 @@ def _open_xls(path: Path) -> tuple[list[str], Loader]:
 
     def load(sheet: str, dtype: fastexcel.DType) -> tuple[bool, pl.DataFrame]:
         page = book.sheet_by_name(sheet)
-        # Of truth values, `_cells` asks only that text has none.
+        # For booleans, `_cells` only needs text cells to be null.
         read, kind = (text, pl.String) if dtype == "string" else (number, pl.Float64)
         columns = (list(map(read, page.col(column))) for column in range(page.ncols))
         cells = pl.DataFrame([pl.Series(str(i), own, kind) for i, own in enumerate(columns)])
@@ -115,23 +115,23 @@ def _open_xls(path: Path) -> tuple[list[str], Loader]:
 def _cells(
     text: pl.DataFrame, load: Callable[[fastexcel.DType], pl.DataFrame], decimal: str | None
 ) -> tuple[pl.DataFrame, str | None]:
-    """A sheet as text, and its decimal mark: typed numbers take that of the cells of text."""
+    """A sheet as text, and its decimal mark. Numeric cells adopt the mark of the text cells."""
     numbers = load("float")  # as text, numbers are rounded
     cells = list(map(_exact, text, numbers))
     words = [own.filter(parsed.is_null()) for own, parsed in zip(text, numbers, strict=True)]
-    with suppress(CellError):  # the reader tells of it, with its place
+    with suppress(CellError):  # the reader reports it, with its location
         everything = pl.concat([pl.Series(dtype=pl.String), *words])
         decimal = Spelling(decimal=decimal).informed(everything, doubt_points=True).decimal
     if decimal == ",":
         cells = [
             own.zip_with(truth.is_null(), own.str.replace(".", ",", literal=True))
-            for own, truth in zip(cells, load("boolean"), strict=True)  # text has no truth value
+            for own, truth in zip(cells, load("boolean"), strict=True)  # null for text cells
         ]
     return pl.DataFrame(cells), decimal
 
 
 def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:
-    """Each cell on one line, with every digit. Text that spells its number is left as it is."""
+    """Each cell on one line, at full precision. Text that equals its number is left unchanged."""
     shown = text.cast(pl.Float64, strict=False)
     rounded = (shown != numbers).fill_null(False)
     return numbers.cast(pl.String).zip_with(rounded, text.str.replace_all("[\r\n]+", " "))
@@ -145,7 +145,7 @@ def _sheet_name(path: Path, names: list[str], wanted: str) -> str:
     raise ValueError(f"{path} has no sheet {wanted!r}. It has {listed(names, 20)}.")
 
 
-def _require_modest(path: Path) -> None:
+def _require_size_limit(path: Path) -> None:
     with reporting_damage(path), zipfile.ZipFile(path) as archive:
         size = sum(entry.file_size for entry in archive.infolist())
         for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
@@ -159,7 +159,7 @@ def _require_modest(path: Path) -> None:
 
 
 def _require_compact(path: Path, start: bytes) -> None:
-    """A sheet is loaded as a full rectangle, even if one stray cell is all that spans it."""
+    """A sheet is loaded as a full rectangle, so one distant stray cell can exhaust memory."""
     if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)([0-9]+)"', start):
         width = sum(26**i * (letter - ord("A") + 1) for i, letter in enumerate(corner[1][::-1]))
         cell = (corner[1] + corner[2]).decode()

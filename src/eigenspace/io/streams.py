@@ -1,4 +1,4 @@
-"""Files and pipes as runs of whole lines of UTF-8."""
+"""Reads files and pipes, compressed or not, as chunks of complete UTF-8 lines."""
 
 import bz2
 import codecs
@@ -22,14 +22,14 @@ from typing import Any, NamedTuple
 
 from eigenspace.io.other_formats import require_no_other_format
 
-FIRST_WAIT = 1.0  # seconds for which the first bytes wait for company
-_TICK = 0.1  # seconds between looks at the clock
-_LAST_CALL = 0.3  # seconds after a request to stop, for bytes that are already on their way
-_MOST_PIECES = 128  # that wait in the queue, or are joined
+FIRST_WAIT = 1.0  # how long to buffer the first rows before parsing, in seconds
+_POLL_INTERVAL = 0.1  # polling interval, in seconds
+_GRACE_PERIOD = 0.3  # seconds to keep reading after a stop request, for bytes in transit
+_MOST_PIECES = 128  # in the queue, or joined into one chunk
 HEAD_BYTES = 1 << 18
 LONGEST_LINE = 1 << 26
 _CHUNK_BYTES = 1 << 23
-_PIECE_BYTES = 1 << 18  # so that decoding works within the cache
+_PIECE_BYTES = 1 << 18  # so that decoding stays in the CPU cache
 _PIPE_BYTES = 1 << 16
 
 COMPRESSIONS: dict[str, Any] = {".gz": gzip, ".bz2": bz2, ".xz": lzma}
@@ -38,16 +38,16 @@ _GZIP_START = b"\x1f\x8b"
 
 
 class Pace:
-    """The say that whoever reads rows has in the waiting for them."""
+    """Lets the consumer of the rows control how long to wait for input, and stop it."""
 
     def __init__(self) -> None:
-        self.meanwhile: Callable[[], None] = lambda: None  # called often while a pipe is quiet
-        self.wait = 0.1  # seconds for which later bytes wait for company
+        self.meanwhile: Callable[[], None] = lambda: None  # called often while a pipe is idle
+        self.wait = 0.1  # how long to buffer later rows, in seconds
         self.deadline = math.inf
 
     def stop(self) -> None:
         """End the input early. A signal handler may call this."""
-        self.deadline = min(self.deadline, time.monotonic() + _LAST_CALL)
+        self.deadline = min(self.deadline, time.monotonic() + _GRACE_PERIOD)
 
     @property
     def stopped(self) -> bool:
@@ -55,7 +55,7 @@ class Pace:
 
 
 def arrivals(pieces: Iterator[bytes], pace: Pace) -> Iterator[bytes]:
-    """The pieces, joined until they are many or the first has waited long enough."""
+    """Batch the pieces: yield when enough have arrived, or the first has waited long enough."""
     arrived: queue.Queue[bytes | Exception] = queue.Queue(_MOST_PIECES)
 
     def receive() -> None:
@@ -77,7 +77,7 @@ def arrivals(pieces: Iterator[bytes], pace: Pace) -> Iterator[bytes]:
             held, is_first, due = [], False, math.inf
             continue
         try:
-            piece = arrived.get(timeout=min(max(due - now, 0), _TICK))
+            piece = arrived.get(timeout=min(max(due - now, 0), _POLL_INTERVAL))
         except queue.Empty:
             pace.meanwhile()
             continue
@@ -99,14 +99,14 @@ class File(NamedTuple):
     @classmethod
     def at(cls, path: Path) -> "File":
         if str(path) == "-":
-            # A buffer of our own: at exit, Python aborts if a thread still waits on that of stdin.
+            # Use our own buffer: Python aborts at exit if a thread is blocked on stdin's.
             raw: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
             return cls("standard input", lambda: io.BufferedReader(raw), None)
         size = path.stat().st_size if path.is_file() else None
         return cls(str(path), lambda: path.open("rb"), size)
 
     def kept(self) -> "File":
-        """A pipe as a temporary file, which lasts as long as the result."""
+        """Copy a pipe to a temporary file, which lasts as long as the returned object."""
         if self.size is not None:
             return self
         copy = tempfile.TemporaryFile()  # noqa: SIM115
@@ -124,7 +124,7 @@ class File(NamedTuple):
 
 @contextmanager
 def _unpacked(file: File) -> Iterator[Any]:
-    """The bytes of a file that may be compressed. A pipe has no extension to tell by."""
+    """Open a file that may be compressed. A pipe has no extension, so gzip is found by content."""
     compression = COMPRESSIONS.get(Path(file.name).suffix.lower())
     with reporting_damage(file.name), file.open() as stream:
         if compression in (None, gzip):
@@ -133,14 +133,14 @@ def _unpacked(file: File) -> Iterator[Any]:
 
 
 def extension(path: Path) -> str:
-    """In lower case, and without that of a compression."""
+    """The lower-case extension, ignoring a compression suffix."""
     name = Path(path.name.lower())
     return (Path(name.stem) if name.suffix in COMPRESSIONS else name).suffix
 
 
 @contextmanager
 def reporting_damage(name: object) -> Iterator[None]:
-    """Around a library that reads a file. Damage shows there as an error of any kind."""
+    """Report a library's errors as a corrupt file. Corruption can raise any exception type."""
     try:
         yield
     except Exception as error:
@@ -162,7 +162,7 @@ def not_in_encoding(place: str) -> ValueError:
 def line_chunks(
     file: File, encoding: str | None, pace: Pace, on_open_end: Callable[[], None] = lambda: None
 ) -> Generator[bytes, None, None]:
-    """Runs of lines that each end in a line feed. Those of a pipe come soon after they arrive."""
+    """Chunks of newline-terminated lines. From a pipe, lines are yielded soon after they arrive."""
     pieces = _pieces(file) if file.size is not None else arrivals(_pieces(file), pace)
     runs = _whole_lines(_texts(pieces, encoding, file.name), file.name, pace, on_open_end)
     return runs if file.size is None else _joined(runs)
@@ -177,7 +177,7 @@ def _pieces(file: File) -> Iterator[bytes]:
 
 
 def _texts(pieces: Iterator[bytes], encoding: str | None, name: str) -> Iterator[str]:
-    """What `io.TextIOWrapper` would give, which cannot be asked for only what has arrived."""
+    """Decode like `io.TextIOWrapper`, which cannot return only what has arrived so far."""
     first = next(pieces, b"")
     require_no_other_format(name, first)
     characters = codecs.getincrementaldecoder(encoding or _encoding_of(first))("surrogateescape")
@@ -190,7 +190,7 @@ def _texts(pieces: Iterator[bytes], encoding: str | None, name: str) -> Iterator
 
 
 def _encoding_of(start: bytes) -> str:
-    """A table has too few words to tell one code page from another, so only one is tried."""
+    """A table has too little text to distinguish code pages, so only one is tried."""
     if start.isascii() and b"\0" not in start:  # chardet takes a sixth of the time of a small fit
         return "utf-8"
     import chardet
@@ -202,7 +202,7 @@ def _encoding_of(start: bytes) -> str:
 def _whole_lines(
     texts: Iterator[str], name: str, pace: Pace, on_open_end: Callable[[], None]
 ) -> Generator[bytes, None, None]:
-    """A byte that was no text stays invalid, so that whoever splits its line can tell the place."""
+    """Undecodable bytes stay invalid, so that the parser can report their line."""
     rest, mark = bytearray(), codecs.BOM_UTF8
     for text in texts:
         lines, end, last = text.encode(errors="surrogatepass").rpartition(b"\n")
@@ -215,13 +215,13 @@ def _whole_lines(
                 f"{name} has a line of over {LONGEST_LINE >> 20} MB, which is the limit. "
                 "Save so wide a table as .npy."
             )
-    if rest and not pace.stopped:  # what stopped us may have stopped the sender in mid-line
+    if rest and not pace.stopped:  # the sender may have been stopped too, in mid-line
         on_open_end()
         yield bytes(rest).removeprefix(mark) + b"\n"
 
 
 def _joined(runs: Iterator[bytes]) -> Generator[bytes, None, None]:
-    """The first is only long enough to judge a table by."""
+    """Join into larger chunks. The first is only long enough to detect the table's layout."""
     held, room = [], HEAD_BYTES * 3 // 2
     for run in runs:
         held.append(run)

@@ -1,4 +1,4 @@
-"""The rows of totals that spreadsheets have: anywhere in a file, and in any language."""
+"""Finds and removes spreadsheet rows of totals, anywhere in a file and in any language."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -11,10 +11,10 @@ from eigenspace.io.aggregates import COLUMNS, LAST_ROWS, Comparison, exact_sums
 from eigenspace.io.reader import Part
 from eigenspace.sources.read_options import ReadOptions
 
-MOST_HELD = 5000  # rows. A longer table is searched whole only if it shows signs of totals.
-NAMING_COLUMNS = 3  # in which a row may be called a total
-_MOST_LABELS = 1000  # beyond the held rows
-_TOWERING = 10  # times the other values, as the sum of a long run is
+MOST_HELD = 5000  # rows. A longer table is fully searched only if it shows signs of totals.
+NAMING_COLUMNS = 3  # label columns searched for words like "Total"
+_MOST_LABELS = 1000  # beyond the buffered rows
+_PEAK_RATIO = 10  # times the other values, as the sum of a large group would be
 
 _SUM = "(sub-?|grand )?tota(l|ls|le|al|ux)|sum|summe|(gesamt)?(summe|ergebnis)|gesamt|итого"
 _MEAN = "mean|average|mittelwert|durchschnitt|moyenne"
@@ -28,15 +28,15 @@ _ADVICE = "Pass --drop-totals to leave out such rows, or --keep-totals if they a
 
 
 class Totals:
-    """Those of one file. A pass that finds new ones too late leaves a `misjudgement`."""
+    """The total rows of one file. A pass that finds one after yielding it sets `misjudgement`."""
 
     def __init__(self, name: str, options: ReadOptions, *, can_reread: bool):
         self._name, self._drops_all, self._can_reread = name, options.drop_totals, can_reread
-        self.places: dict[int, str] = {}  # by the index of the row
+        self.places: dict[int, str] = {}  # locations, by row index
         self.misjudgement = ""
 
     def skipped(self, parts: Iterable[Part], start: int = 0) -> Iterator[Part]:
-        """Without the totals that are known."""
+        """The parts without the known total rows."""
         for part in parts:
             own = [row - start for row in self.places if start <= row < start + part.n_rows]
             start += part.n_rows
@@ -44,7 +44,7 @@ class Totals:
                 yield part.without(own)
 
     def searched(self, read: Callable[[], Iterable[Part]]) -> Iterator[Part]:
-        """Likewise, in search of more. Last rows that look like totals wait for further ones."""
+        """Like `skipped`, but also search for totals. Suspect trailing rows are held back."""
         search = _Search(np.inf if self._drops_all else MOST_HELD, self._can_reread)
         held: list[Part] = []
         n_released, self.misjudgement = 0, ""
@@ -82,19 +82,19 @@ class Totals:
 
 class _Found(NamedTuple):
     sure: frozenset[int] = frozenset()
-    doubtful: frozenset[int] = frozenset()  # they are named so but do not add up, or may by chance
+    doubtful: frozenset[int] = frozenset()  # labelled but not adding up, or possibly a chance match
 
 
 class _Search:
-    """Follows the rows of one file, and holds at most `most_rows` of them."""
+    """Scans the rows of one file, buffering at most `most_rows` of them."""
 
     def __init__(self, most_rows: float, can_reread: bool):
         self.n_rows, self._most_rows, self._can_reread = 0, most_rows, can_reread
         self._held: list[Floats] = []
         self._sums, self._highest, self._lowest, self._last = np.zeros((4, COLUMNS))
-        self._labels: dict[int, str] = {}  # of the rows that may be named as totals
+        self._labels: dict[int, str] = {}  # of the rows whose label may mean a total
         self._has_categories = False
-        self._places: list[tuple[int, Callable[[int], str]]] = []
+        self._locators: list[tuple[int, Callable[[int], str]]] = []
 
     @np.errstate(all="ignore")
     def add(self, part: Part) -> None:
@@ -109,24 +109,24 @@ class _Search:
             self._held.append(np.full((room, COLUMNS), np.nan))
             self._held[-1][:, own] = values[:room]
         else:
-            self._places = self._places[: len(self._held)] + self._places[-LAST_ROWS:]
-        self._places.append((self.n_rows, part.place))
+            self._locators = self._locators[: len(self._held)] + self._locators[-LAST_ROWS:]
+        self._locators.append((self.n_rows, part.place))
         reads_all = room or (self._can_reread and len(self._labels) < _MOST_LABELS)
         first = 0 if reads_all else max(part.n_rows - LAST_ROWS, 0)
         for cells in [cells for cells in part.labels if cells.dtype == pl.String][:NAMING_COLUMNS]:
-            cells = cells.alias("")  # Polars takes some names for patterns
+            cells = cells.alias("")  # Polars reads some names as regexes
             self._has_categories |= bool(room and cells[:room].drop_nulls().is_duplicated().any())
             self._add_labels(np.arange(first, part.n_rows), cells[first:])
         self._add_labels(part.words.rows, part.words.cells)
         self.n_rows += part.n_rows
 
     def place(self, row: int) -> str:
-        start, place = next(entry for entry in reversed(self._places) if entry[0] <= row)
+        start, place = next(entry for entry in reversed(self._locators) if entry[0] <= row)
         return place(row - start)
 
     @np.errstate(all="ignore")
     def first_suspect(self) -> int:
-        """The first of the last rows that would be totals if the file ended here."""
+        """The first of the trailing rows that would be totals if the file ended here."""
         named = [row for row in self._suspicious() if row >= self.n_rows - LAST_ROWS]
         given = np.isfinite(self._last) & (self._last != 0)
         agree = abs(self._last - self._sums / 2) <= 1e-3 * abs(self._last)
@@ -135,7 +135,7 @@ class _Search:
 
     @np.errstate(all="ignore")
     def result(self) -> _Found | None:
-        """None if there may be totals, but too few rows were held to tell."""
+        """The totals, or None if there may be some but too few rows were buffered to tell."""
         if self.n_rows < 3:
             return _Found()
         values = np.asfortranarray(np.concatenate(self._held))
@@ -145,7 +145,7 @@ class _Search:
         totals, subtotals = self._named(_TOTAL), self._subtotals()
         sure = Comparison(values, totals + subtotals, []).find(totals, subtotals)
         beside = self._statistics()
-        if sure:  # a row above them may be South Dakota's
+        if sure:  # "SD" above the totals may be South Dakota
             beside = [row for row in beside if row > min(sure)]
         elif beside:
             sure = Comparison(values, totals + subtotals, beside).find(totals, subtotals)
@@ -161,19 +161,19 @@ class _Search:
         is_total = np.isclose((self._sums / peaks)[:, None], [2, 3], rtol=1e-3).any(axis=1)
         if is_total.sum() >= 2 or self.first_suspect() < self.n_rows:
             return True
-        towers = abs(peaks) > _TOWERING * np.sort(np.nan_to_num(abs(first_rows)), axis=0)[-5]
-        if self._can_reread and (self._suspicious() or (self._subtotals() and towers.any())):
+        has_peak = abs(peaks) > _PEAK_RATIO * np.sort(np.nan_to_num(abs(first_rows)), axis=0)[-5]
+        if self._can_reread and (self._suspicious() or (self._subtotals() and has_peak.any())):
             return True
         comparison = Comparison(first_rows, [], [])
         return bool(comparison.after_runs(np.arange(len(first_rows)), is_whole=False))
 
     def _subtotals(self) -> list[int]:
-        """Such as `North Total`, or `Total` in a column of categories."""
+        """Rows labelled like `North Total`, or `Total` in a column of categories."""
         repeated = set(self._named(_TOTAL, unique=False)) - set(self._named(_TOTAL))
         return sorted({*self._named(_SUBTOTAL, unique=False), *repeated})
 
     def _statistics(self) -> list[int]:
-        """Such as `SD` and `Max`, if only their like and totals come after them."""
+        """Rows labelled like `SD` or `Max`, if only other statistics and totals follow them."""
         named, first = self._named(_STATISTIC), self.n_rows
         while first - 1 in self._labels:
             first -= 1
@@ -186,12 +186,12 @@ class _Search:
             self._labels.update(zip(indices, cells.gather(matches), strict=True))
 
     def _suspicious(self) -> list[int]:
-        """The rows that are called totals. Among categories, "average" is a grade."""
+        """The rows labelled as totals. In a column of categories, "average" is a grade."""
         grades = self._named("(?i)average") if self._has_categories else []
         return [row for row in self._named(_TOTAL) if row not in grades]
 
     def _named(self, pattern: str, unique: bool = True) -> list[int]:
-        """A label that many rows have is a category."""
+        """Rows whose label matches. A repeated label is a category, so `unique` excludes it."""
         if not self._labels:
             return []
         labels = pl.Series(list(self._labels.values()))

@@ -1,4 +1,4 @@
-"""A file whose variables are in rows, as genes and spectra often are."""
+"""Reader for a file whose variables are in rows, as is common for genes and spectra."""
 
 import shlex
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ class TransposedReader(MatrixReader):
         finder = Finder(reader)
         terms = finder.split(options.exclude)
         own = [term for term in terms if reader.names and finder.matches(term)]
-        # The options that are about the file's columns, and those that are left for the variables.
+        # Split the options: those for the file's own columns, and those for the variables.
         self.applied = options._replace(columns=(), exclude=own)
         self.remaining = options._replace(
             include=(), label=(), exclude=[t for t in terms if t not in own], transpose=False
@@ -72,7 +72,7 @@ class TransposedReader(MatrixReader):
     def _require_only_samples(
         self, name: str, matrix: Array, is_named: bool, options: ReadOptions
     ) -> None:
-        """A column on a scale of its own may describe the variables, in any language."""
+        """A column on a very different scale may be an annotation, whatever its name."""
         if options.include or len(matrix) < _SHORTEST_AXIS or matrix.shape[1] < 4:
             return
         ends = np.flatnonzero(abs(np.linspace(-1, 1, matrix.shape[1])) >= 1 - 64 / matrix.shape[1])

@@ -1,4 +1,4 @@
-"""Rows of results, written a batch at a time."""
+"""Writes result rows to text, Parquet or `.npy`, one batch at a time."""
 
 import itertools
 import sys
@@ -15,7 +15,7 @@ from eigenspace.io.reader import labelled
 from eigenspace.io.streams import COMPRESSIONS, extension
 from eigenspace.sources.read_options import CONTROLS
 
-Result = tuple[pl.DataFrame, Array]  # the labels of some rows, and their numbers
+Result = tuple[pl.DataFrame, Array]  # the labels of some rows, and their values
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 _BINARY = (".parquet", ".npy")
@@ -58,30 +58,30 @@ def _frames(names: Sequence[str], results: Iterable[Result]) -> Iterator[pl.Data
 def _write_text(
     file: BinaryIO, frames: Iterable[pl.DataFrame], separator: str, *, shown: bool = False
 ) -> None:
-    """`shown` text may reach a terminal, if only through a pipe."""
+    """`shown` means that the text may reach a terminal, even through a pipe."""
     for i, frame in enumerate(frames):
         if i == 0:
-            header = _inert(pl.Series(frame.columns), separator, shown).to_frame()
+            header = _escaped(pl.Series(frame.columns), separator, shown).to_frame()
             line = header.write_csv(
                 include_header=False, separator=separator, line_terminator=separator
             )
             file.write(f"{line[:-1]}\n".encode())
-        frame.columns = list(map(str, range(frame.width)))  # Polars takes some for patterns
+        frame.columns = list(map(str, range(frame.width)))  # Polars reads some names as regexes
         frame = frame.with_columns(_within_calendar(pl.col(pl.Date, pl.Datetime)))
         texts = [name for name, kind in frame.schema.items() if not _is_plain(kind)]
-        cells = frame.with_columns(_inert(frame[name], separator, shown) for name in texts)
+        cells = frame.with_columns(_escaped(frame[name], separator, shown) for name in texts)
         text = _without_blank_rows(cells).write_csv(include_header=False, separator=separator)
         file.write(text.encode())
         file.flush()
 
 
 def _within_calendar(dates: pl.Expr) -> pl.Expr:
-    """Databases write "never" as the largest date, which has no spelling."""
+    """Null unformattable dates, such as the maximum date that databases use for "never"."""
     return pl.when(dates.dt.year().is_not_null()).then(dates)
 
 
 def _without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
-    """A row of empty cells would be no row to a reader, so its last one says NA."""
+    """Readers skip a row of empty cells, so write NA in its last cell."""
     if not (last := frame.to_series(-1)).has_nulls():
         return frame
     is_blank = pl.all_horizontal(pl.all().is_null())
@@ -93,15 +93,15 @@ def _is_plain(kind: pl.DataType) -> bool:
     return kind.is_numeric() or kind in (pl.Boolean, pl.Date, pl.Datetime, pl.Time)
 
 
-def _inert(cells: pl.Series, separator: str, shown: bool) -> pl.Series:
-    """Text that neither a spreadsheet nor a terminal takes for a command."""
+def _escaped(cells: pl.Series, separator: str, shown: bool) -> pl.Series:
+    """Escape text against formula injection in spreadsheets and control codes in terminals."""
     if cells.dtype != pl.String:
         text = [None if cell is None else str(cell) for cell in cells.to_list()]
         cells = pl.Series(cells.name, text, pl.String)
     if shown:
         cells = cells.str.replace_all(CONTROLS, "\ufffd")
     is_number = cells.str.contains(_PLAIN_NUMBER).fill_null(True)
-    # A spreadsheet may split at a separator other than ours, and run what follows it.
+    # A spreadsheet may split at a different separator, and evaluate what follows it.
     others = ";,\t\r\n".replace(separator, "")
     return cells.zip_with(is_number, cells.str.replace_all(rf"(^|[{others}])(\s*[-+=@])", "$1'$2"))
 

@@ -1,1 +1,1 @@
-"""Anything that holds rows, as checked blocks."""
+"""Sources: in-memory inputs and the interface through which solvers read validated row blocks."""

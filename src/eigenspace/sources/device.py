@@ -1,4 +1,4 @@
-"""Where the arithmetic on a source runs. Rows of the host go through a GPU block by block."""
+"""Runs the computation on a source on the chosen device. Host rows are uploaded block by block."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -22,12 +22,12 @@ from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import Block, Source, Summary
 
 _BLOCK_CELLS = 1 << 24
-_TALL = 4  # rows for each column, from which one pass is likely to do
-_SHARE_OF_CARD = 1 / 4  # that wider rows may take, to be sent only once
+_TALL = 4  # rows per column above which one pass is likely to be enough
+_GPU_MEMORY_FRACTION = 1 / 4  # that a wider matrix may occupy, to be uploaded only once
 
 
 def on_device(source: Source, device: object) -> Source:
-    """`source`, with its arithmetic on the named device. None means wherever it lies."""
+    """`source`, computed on the named device. None means the device that holds the data."""
     if device is None or str(device) == HOST:
         if device is not None:
             require_same_device("the data", source.prototype, "device='cpu' asks for work", None)
@@ -44,7 +44,7 @@ def on_device(source: Source, device: object) -> Source:
 
 
 def through_device(function: Callable[[Block], Array], device: object) -> Callable[[Block], Array]:
-    """`function` of a block of the host, with its arithmetic on the named device."""
+    """Wrap `function`, which takes a host block, so that it computes on the named device."""
     if device is None or str(device) == HOST:
         return function
     send = _sender(open_gpu(device))
@@ -58,7 +58,7 @@ def through_device(function: Callable[[Block], Array], device: object) -> Callab
 
 
 class _Viewed(MatrixSource):
-    """A CPU tensor, which NumPy works on in place: in tiles and threads that suit a CPU."""
+    """A CPU tensor viewed as a NumPy array, to use CPU tiling and threading without a copy."""
 
     def __init__(self, source: MatrixSource, view: Array):
         super().__init__(view, source.precision, source.names, source.weights)
@@ -69,7 +69,7 @@ class _Viewed(MatrixSource):
 
 
 class _Uploaded(Source):
-    """Each block is copied to the card while the one before it is in use."""
+    """Uploads each block to the GPU while the previous one is being processed."""
 
     def __init__(self, source: Source, prototype: Array):
         self._source, self._prototype = source, prototype
@@ -89,7 +89,7 @@ class _Uploaded(Source):
             for rows in runs(block.values.shape[0], height)
         )
         sent = map(_sender(self._prototype), parts)
-        return prefetch(sent) if self.rereadable else sent  # a wait on a pipe cannot be called off
+        return prefetch(sent) if self.rereadable else sent  # a pipe read cannot be cancelled
 
     def reduce(
         self,
@@ -102,7 +102,7 @@ class _Uploaded(Source):
     def prepare(self) -> Source:
         rows = self._source.prepare()
         source, (n, d) = _Uploaded(rows, self._prototype), (rows.n_rows, rows.n_columns)
-        fits = 8 * n * d <= _SHARE_OF_CARD * gpu_memory(self._prototype)
+        fits = 8 * n * d <= _GPU_MEMORY_FRACTION * gpu_memory(self._prototype)
         is_worth_holding = isinstance(rows, MatrixSource) and fits and n < _TALL * d
         return source.materialize() if is_worth_holding else source
 

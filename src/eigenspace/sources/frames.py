@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow tables, as matrices that convert only the part that is asked for."""
+"""pandas, Polars and Arrow tables as lazy matrices that convert only the requested slice."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from eigenspace.sources.labels import column_labels
 from eigenspace.sources.source import cell_label
 
 _POLARS_THREAD = re.compile(r"(polars|async-executor)-\d")
-_started_in: set[int] = set()  # the processes, among this one and its ancestors, that ran them
+_started_in: set[int] = set()  # this process or its ancestors, if they started Polars threads
 
 
 def require_polars_threads(purpose: str) -> None:
@@ -28,7 +28,7 @@ def require_polars_threads(purpose: str) -> None:
 
 
 def _look_for_threads() -> None:
-    """Importing Polars starts none, and only their names tell that it has been used."""
+    """Detect use of Polars by its thread names, the only sign of it. Importing starts no thread."""
     if "polars" in sys.modules:
         for name in Path("/proc/self/task").glob("*/comm"):
             with suppress(OSError):  # the thread has ended
@@ -53,7 +53,7 @@ Opened = tuple[Table | Array, Precision, tuple[str, ...] | None]
 
 
 def open_frame(frame: Any) -> Opened | None:
-    """The cells, precision and column names of a data frame. None if it is something else."""
+    """The values, precision and column names of a data frame, or None for any other object."""
     pandas = sys.modules.get("pandas")
     if pandas is not None and isinstance(frame, pandas.DataFrame):
         return _open_pandas(frame)
@@ -63,7 +63,7 @@ def open_frame(frame: Any) -> Opened | None:
 
 
 def to_numbers(cells: Array, names: Sequence[Any] | None = None, first_row: int = 0) -> Array:
-    """A matrix of Python objects as float64, or an error that names the cell in the way."""
+    """Convert an object matrix to float64, or raise an error that names the offending cell."""
     try:
         return cells.astype(np.float64)
     except (TypeError, ValueError, OverflowError):
@@ -86,9 +86,9 @@ def _not_numeric(name: object, dtype: object, example: object) -> ValueError:
 
 
 def precision_of_columns(item_sizes: set[tuple[bool, int]]) -> Precision:
-    """float32 if some column is a narrow float and float32 holds all the others exactly.
+    """float32 if some column is a float of at most 32 bits and float32 holds the others exactly.
 
-    Each type of column comes as whether it is a float, and its bytes.
+    Each column type is given as (is a float, size in bytes).
     """
     narrow = all(size <= (4 if is_float else 2) for is_float, size in item_sizes)
     return "float32" if narrow and any(is_float for is_float, _ in item_sizes) else "float64"
@@ -97,8 +97,8 @@ def precision_of_columns(item_sizes: set[tuple[bool, int]]) -> Precision:
 def _open_pandas(frame: Any) -> Opened:
     labels, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
     kinds = set(dtypes)
-    if unfit := {dtype for dtype in kinds if dtype.kind not in "biufOU"}:
-        column = next(i for i, dtype in enumerate(dtypes) if dtype in unfit)
+    if invalid := {dtype for dtype in kinds if dtype.kind not in "biufOU"}:
+        column = next(i for i, dtype in enumerate(dtypes) if dtype in invalid)
         raise _not_numeric(labels[column], dtypes[column], next(iter(frame.iloc[:, column]), None))
     n_named = sum(isinstance(label, str) for label in labels)
     if 0 < n_named < len(labels):
@@ -113,14 +113,14 @@ def _open_pandas(frame: Any) -> Opened:
     has_objects = any(dtype.kind in "OU" for dtype in kinds)
     is_plain = not has_objects and all(isinstance(dtype, np.dtype) for dtype in kinds)
     if is_plain and len(kinds) == 1:
-        # pandas gives the same memory twice only if it holds the frame as one array.
+        # `to_numpy` returns the same memory twice only if the frame is stored as one array.
         head = frame.iloc[:1] if frame.size > 1 << 16 else None
         if head is None or np.shares_memory(head.to_numpy(), head.to_numpy()):
             return frame.to_numpy(), precision, names
-    gaps = {} if is_plain else {"na_value": np.nan}
+    na_args = {} if is_plain else {"na_value": np.nan}
 
     def convert(rows: slice, columns: slice) -> Array:
-        cells = frame.iloc[rows, columns].to_numpy(object if has_objects else precision, **gaps)
+        cells = frame.iloc[rows, columns].to_numpy(object if has_objects else precision, **na_args)
         return to_numbers(cells, labels[columns], rows.start or 0) if has_objects else cells
 
     return Table(frame.shape, convert), precision, names
@@ -133,14 +133,14 @@ def _open_polars(table: Any) -> Opened:
     frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
     if frame is not table and (from_pandas := getattr(table.schema, "pandas_metadata", None)):
         index = [name for name in from_pandas["index_columns"] if name in frame.columns]
-        frame = frame.drop(index)  # Arrow holds it as columns, but it is no feature
-    kinds = set({type(dtype): dtype for dtype in frame.dtypes}.values())  # they are slow to hash
-    if unfit := {
+        frame = frame.drop(index)  # Arrow stores the index as columns, but it is not a feature
+    kinds = set({type(dtype): dtype for dtype in frame.dtypes}.values())  # dtypes hash slowly
+    if invalid := {
         dtype.base_type()
         for dtype in kinds
         if not dtype.is_numeric() and dtype not in (pl.Boolean, pl.Null)
     }:
-        name = next(name for name, dtype in frame.schema.items() if dtype.base_type() in unfit)
+        name = next(name for name, dtype in frame.schema.items() if dtype.base_type() in invalid)
         raise _not_numeric(name, frame[name].dtype, frame[name].first())
     bits = {dtype: int("".join(filter(str.isdigit, str(dtype))) or 8) for dtype in kinds}
     precision = precision_of_columns(
@@ -148,7 +148,7 @@ def _open_polars(table: Any) -> Opened:
     )
     target = pl.Float32 if precision == "float32" else pl.Float64
     first = next(iter(kinds), target())
-    # A cast costs much for each column, and one type that NumPy has needs none.
+    # Casting has a high cost per column, and is not needed for a single dtype that NumPy supports.
     is_plain = len(kinds) == 1 and (first.is_float() or (first.is_integer() and bits[first] <= 64))
 
     def convert(rows: slice, columns: slice) -> Array:

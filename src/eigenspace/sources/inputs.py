@@ -1,4 +1,4 @@
-"""From whatever the caller passed to a source of rows, or to an error that says what is wrong."""
+"""Converts the caller's input to a `Source`, or raises an error that says what is wrong."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -24,7 +24,7 @@ from eigenspace.sources.source import Source
 
 
 def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> Source:
-    """`data` as a source. Its values are checked later, by the pass that reads them anyway."""
+    """`data` as a source. Its values are validated later, during the pass that reads them."""
     if type(data) is not np.ndarray and isinstance(data, Source):
         if sample_weight is not None:
             raise ValueError("sample_weight needs an array or a table in memory.")
@@ -101,7 +101,7 @@ def _open(data: Any) -> Opened:
 
 
 def _unmasked(data: Any) -> Array:
-    """As an array, with NaN for masked values. NumPy would drop the masks of a list's items."""
+    """Convert to an array with NaN for masked values. NumPy would drop the masks of list items."""
     if isinstance(data, np.ma.MaskedArray):
         return np.where(data.mask, np.nan, data.data) if data.mask.any() else np.asarray(data)
     if type(data) is list or isinstance(data, Sequence):

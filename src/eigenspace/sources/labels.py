@@ -1,4 +1,4 @@
-"""The labels that pandas gives to columns and rows."""
+"""Checks on pandas column labels and row indexes."""
 
 import functools
 import sys
@@ -9,17 +9,17 @@ Names = tuple[str, ...] | None
 
 
 class ColumnLabels(tuple[str, ...]):
-    """The text of labels that are not strings. To scikit-learn these are no feature names."""
+    """Non-string column labels, as text. scikit-learn does not treat these as feature names."""
 
 
 @functools.lru_cache(maxsize=4)
 def column_labels(labels: tuple[Any, ...]) -> ColumnLabels | None:
-    """None for 0, 1, 2, …, which only count the columns."""
+    """The labels as text, or None for the default labels 0, 1, 2, …"""
     return None if labels == tuple(range(len(labels))) else ColumnLabels(map(_text, labels))
 
 
 def comparable(names: Names, others: Names) -> Names:
-    """`names`. Columns without any are 0, 1, 2, … if `others` has just those in another order."""
+    """`names`, with None read as 0, 1, 2, … if `others` is a permutation of those labels."""
     if names is None and isinstance(others, ColumnLabels):
         positions = ColumnLabels(map(str, range(len(others))))
         return positions if set(positions) == set(others) else None
@@ -27,7 +27,7 @@ def comparable(names: Names, others: Names) -> Names:
 
 
 def require_same_labels(data: Any, given: Names, fitted: Names) -> None:
-    """The columns of `data` must be the `fitted` ones, where both have labels."""
+    """Require the columns of `data` to match the `fitted` ones, if both have labels."""
     if _index(data) is not None:
         given, fitted = comparable(given, fitted), comparable(fitted, given)
     for column, (label, expected) in enumerate(zip(given or (), fitted or (), strict=False)):
@@ -40,7 +40,7 @@ def require_same_labels(data: Any, given: Names, fitted: Names) -> None:
 
 
 def require_same_index(arguments: Mapping[str, Any]) -> None:
-    """Rows are matched by position, so pandas arguments must not say otherwise by their index."""
+    """Rows are matched by position, so reject pandas arguments whose indexes disagree."""
     indexed = [(name, i) for name, value in arguments.items() if (i := _index(value)) is not None]
     for name, index in indexed[1:]:
         first, reference = indexed[0]
@@ -52,7 +52,7 @@ def require_same_index(arguments: Mapping[str, Any]) -> None:
 
 
 def _conflict(index: Any, other: Any) -> bool:
-    """A default index that does not have the same labels as the other only counts the rows."""
+    """Whether two indexes disagree. A default index conflicts only with its permutations."""
     if len(index) != len(other) or index.equals(other):
         return False
     shared = index.to_flat_index().isin(other.to_flat_index())

@@ -1,4 +1,4 @@
-"""A source whose rows and columns can all be reached at will: an array, sparse matrix or table."""
+"""A source with random access to rows and columns: an array, sparse matrix or table."""
 
 import copy
 import math
@@ -25,17 +25,17 @@ from eigenspace.backend.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, 
 from eigenspace.sources.frames import Table
 from eigenspace.sources.source import Block, Source, Summary
 
-# A view costs nothing, and is cut only so that Ctrl-C is heard. Other blocks may be copies.
+# Views are free, and are split only to keep Ctrl-C responsive. Other blocks may be copies.
 _VIEW_CELLS = 1 << 25
 _COPY_CELLS = 1 << 21
-_GPU_VIEW_CELLS = 1 << 28  # each block makes the card wait for the host
-_LEAST_OF_A_COLUMN = 128  # rows, where each column of a block is fetched by itself
-_SMALL_MODEL = 1 << 16  # cells, up to which BLAS may multiply by it on one thread
-_FEW_VECTORS = 32  # beyond which threads over rows make up for turning the columns
+_GPU_VIEW_CELLS = 1 << 28  # each block makes the GPU wait for the host
+_MIN_COLUMNAR_ROWS = 128  # per block, if each column is fetched separately
+_SMALL_MODEL = 1 << 16  # cells; up to this size BLAS may run the product on one thread
+_FEW_VECTORS = 32  # above this, threading over rows repays the conversion from CSC to CSR
 _WIDE_TABLE = 500  # columns
 _CELLS_PER_THREAD = 1 << 19
-_CELLS_PER_ENTRY = 4  # a sparse entry is as much work as so many dense cells
-_TERMS_PER_CELL = 20  # and a cell as much as so many terms of a product
+_CELLS_PER_ENTRY = 4  # a sparse entry costs as much as this many dense cells
+_TERMS_PER_CELL = 20  # and a cell as much as this many terms of a product
 _CELLS_OF_ALL_THREADS = 1 << 27
 
 
@@ -70,7 +70,7 @@ class MatrixSource(Source):
         )
 
     def for_many_passes(self, *, as_floats: bool) -> "MatrixSource":
-        """With a conversion done once, where it would cost as much as a pass each time."""
+        """Convert the matrix once up front, if converting would cost as much as each pass."""
         is_small, size = self._cells <= _COPY_CELLS, 8 * self._cells
         if self.n_stored is not None:
             pays = as_floats = True
@@ -104,8 +104,8 @@ class MatrixSource(Source):
         cells = max(self._block_cells, 8 * self.n_columns)
         if type(self.matrix) is np.ndarray:  # large summaries are slow to merge
             cells = max(cells, 16 * min_rows * self.n_columns)
-        shares, workers = self._shares(cells, min_rows, self._work)
-        return map_reduce(lambda rows: summarize(self.block(rows)), shares, merge, workers)
+        slices, workers = self._row_slices(cells, min_rows, self._work)
+        return map_reduce(lambda rows: summarize(self.block(rows)), slices, merge, workers)
 
     def reduce_columns(
         self,
@@ -113,7 +113,7 @@ class MatrixSource(Source):
         merge: Callable[[Summary, Summary], Summary],
         min_columns: int,
     ) -> Summary:
-        """Like `reduce`, over slabs of whole columns, each with its place."""
+        """Like `reduce`, but over blocks of whole columns, each passed with its column slice."""
         most = max(1, self.n_columns // min_columns)
         workers = self._workers(most, min_columns * self.n_rows, self._work)
         slabs = split(self.n_columns, _even_count(self._cells / self._block_cells, workers, most))
@@ -131,21 +131,21 @@ class MatrixSource(Source):
             result = function(self.block(rows))
             out[rows, :] = result if xp is np else like(out, result, self.precision)
 
-        # Low blocks stay in cache, but each one reads the whole model again.
+        # Short blocks stay in cache, but each one reads the whole model again.
         block_cells = _COPY_CELLS if isinstance(self.matrix, Table) else TILE_CELLS
         block_cells = GPU_TILE_CELLS if on_gpu(out) else block_cells
         min_rows = min(4 * width, 4 * self.n_columns, 1024)
         if isinstance(self.matrix, Table) or is_by_columns(self.matrix):
-            min_rows = max(min_rows, _LEAST_OF_A_COLUMN)
+            min_rows = max(min_rows, _MIN_COLUMNAR_ROWS)
         min_rows = max(1, min(min_rows, _COPY_CELLS // (self.n_columns + width)))
-        blas_shares_it = self.n_stored is None and width * self.n_columns > _SMALL_MODEL
-        work = self._work * (1 if blas_shares_it else 1 + width // _TERMS_PER_CELL)
-        shares, workers = self._shares(block_cells * self._cells / cells, min_rows, work)
-        map_reduce(fill, shares, lambda *_: None, workers)
+        blas_is_threaded = self.n_stored is None and width * self.n_columns > _SMALL_MODEL
+        work = self._work * (1 if blas_is_threaded else 1 + width // _TERMS_PER_CELL)
+        slices, workers = self._row_slices(block_cells * self._cells / cells, min_rows, work)
+        map_reduce(fill, slices, lambda *_: None, workers)
         return out
 
     def room_for(self, width: int) -> Array:
-        """An empty result of `width` columns, beside the rows."""
+        """Allocate a result of `width` columns on the same device as the rows."""
         require_memory(
             self.n_rows * width * np.dtype(self.precision).itemsize,
             f"A result of {self.n_rows:,} rows and {width:,} columns",
@@ -160,13 +160,13 @@ class MatrixSource(Source):
             return _COPY_CELLS
         return _GPU_VIEW_CELLS if on_gpu(self.matrix) else _VIEW_CELLS
 
-    def _shares(self, cells: float, min_rows: int, work: int) -> tuple[list[slice], int]:
+    def _row_slices(self, cells: float, min_rows: int, work: int) -> tuple[list[slice], int]:
         most = max(1, self.n_rows // min_rows)
         workers = self._workers(most, min_rows * self.n_columns, work)
         count = _even_count(self._cells / cells if cells else most, workers, most)
         if self.n_stored is None:
             return split(self.n_rows, count), workers
-        # Sparse rows are shared out by their entries, and a little by their number.
+        # Balance sparse blocks by their stored entries, plus one for each row.
         pointers, rows = self.matrix.indptr, range(self.n_rows)
         marks = np.linspace(0, self.n_stored + self.n_rows, count + 1).tolist()
         cuts = sorted(
@@ -185,12 +185,12 @@ class MatrixSource(Source):
 
 
 class CscSource(MatrixSource):
-    """Turning sparse columns into rows takes as long as a few products, so it waits for a need."""
+    """A CSC matrix. Converting it to CSR costs as much as a few products, so it is done lazily."""
 
     def __init__(self, columns: Array, precision: Precision, weights: Floats | None):
         super().__init__(columns, precision, None, weights)
         self._columns = columns
-        del self.matrix  # which uncovers the property
+        del self.matrix  # so that the cached property takes over
 
     @cached_property
     def matrix(self) -> Array:
@@ -203,5 +203,5 @@ class CscSource(MatrixSource):
 
 
 def _even_count(wanted: float, workers: int, most: int) -> int:
-    """A number of blocks near `wanted`, and at most `most`, that gives each worker as many."""
+    """A block count near `wanted`, at most `most`, that divides evenly among the workers."""
     return workers * max(1, min(math.ceil(wanted / workers), most // workers))

@@ -1,4 +1,4 @@
-"""Missing values: finding them, and passing over the rows that have any."""
+"""Finding missing values, and dropping the rows that contain them."""
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +24,7 @@ from eigenspace.sources.read_options import name_by_place
 from eigenspace.sources.source import Block, Source, Summary
 
 _MOST_COPIED = 1 << 22  # cells
-_MOST_BLAMED = 5
+_MOST_LISTED = 5
 
 Indices = tuple[int, ...]
 
@@ -33,7 +33,7 @@ class MissingCounts(NamedTuple):
     n_rows: int
     n_incomplete: int
     by_column: NDArray[np.int64]
-    n_usable: int = 0  # incomplete rows that lack only the empty columns
+    n_usable: int = 0  # incomplete rows whose only missing values are in the empty columns
 
     def merge(self, other: "MissingCounts") -> "MissingCounts":
         by_column = self.by_column + other.by_column
@@ -44,7 +44,7 @@ class MissingCounts(NamedTuple):
         return both._replace(n_usable=sum(usable))
 
     def keeps(self, part: "MissingCounts") -> bool:
-        """Whether some of these rows, `part`, have no empty column that the others fill."""
+        """Whether `part`, a subset of these rows, has the same empty columns as the whole."""
         return part.empty == self.empty
 
     @property
@@ -61,15 +61,15 @@ class MissingCounts(NamedTuple):
         return 2 * self.n_dropped > self.n_rows
 
     def describe(self, names: Sequence[str] | None) -> str:
-        """How many rows have missing values, and the columns that are most to blame."""
-        counts = self.by_column % self.n_rows  # an empty column costs no row
+        """How many rows have missing values, and which columns have the most."""
+        counts = self.by_column % self.n_rows  # an empty column drops no rows
         counts = counts if counts.any() else self.by_column
-        blamed = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
-        shown = listed_columns(blamed, names, counts)
+        worst = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+        shown = listed_columns(worst, names, counts)
         return f"{self.n_dropped:,} of {self.n_rows:,} rows have missing values, in {shown}"
 
     def dropped(self, names: Sequence[str] | None) -> str:
-        """What to tell of dropping these rows, or an error if they are most of the data."""
+        """A note on the dropped rows. Raises an error if they are most of the data."""
         if self.are_most:
             raise ValueError(
                 f"{self.describe(names)}. Dropping them would lose over half of the data. Leave "
@@ -85,15 +85,15 @@ def listed_columns(
     shown = ", ".join(
         repr(names[c] if names else name_by_place(c))
         + ("" if counts is None else f" ({counts[c]:,})")
-        for c in columns[:_MOST_BLAMED]
+        for c in columns[:_MOST_LISTED]
     )
-    return shown + f" and {len(columns) - _MOST_BLAMED:,} more columns" * (
-        len(columns) > _MOST_BLAMED
+    return shown + f" and {len(columns) - _MOST_LISTED:,} more columns" * (
+        len(columns) > _MOST_LISTED
     )
 
 
 def with_ignored(note: str, ignored: Indices, names: Sequence[str] | None) -> str:
-    """A note on missing values, after one on the columns that were set aside."""
+    """Prefix a note on missing values with one on the ignored columns."""
     if not ignored:
         return note
     return (
@@ -102,7 +102,7 @@ def with_ignored(note: str, ignored: Indices, names: Sequence[str] | None) -> st
 
 
 def find_missing(block: Block) -> tuple[MissingCounts, NDArray[np.bool_]]:
-    """The gaps of a block, and whether each row has any. An infinity is an error."""
+    """Count a block's missing values and flag the rows that have any. Infinity is an error."""
     values, xp = block.values, namespace(block.values)
     n_rows, n_columns = values.shape
     incomplete, by_column = np.zeros(n_rows, dtype=bool), np.zeros(n_columns, dtype=np.int64)
@@ -131,7 +131,7 @@ def find_missing(block: Block) -> tuple[MissingCounts, NDArray[np.bool_]]:
 
 
 def blanked(block: Block, columns: Indices) -> Block:
-    """The block with zeros in these columns, which so take no part in any result."""
+    """The block with these columns zeroed, so that they do not affect any result."""
     if not columns:
         return block
     values, xp = block.values, namespace(block.values)
@@ -147,7 +147,7 @@ def blanked(block: Block, columns: Indices) -> Block:
 
 
 def blanked_matrix(source: MatrixSource, columns: Indices) -> MatrixSource:
-    """Likewise. A large matrix is not copied: its parts are, when they are asked for."""
+    """`blanked` for a matrix. A large one is copied lazily, one slice at a time."""
     if not columns:
         return source
     matrix, indices = source.matrix, np.array(columns)
@@ -173,17 +173,17 @@ def zero_filled(block: Block) -> Block:
 
 
 def complete_rows(block: Block) -> tuple[MissingCounts, Block | None]:
-    """The gaps of a block, and its rows that have none, if there are any."""
-    gaps, incomplete = find_missing(block)
-    if gaps.n_incomplete in (0, gaps.n_rows):
-        return gaps, None if gaps.n_incomplete else block
+    """The missing-value counts of a block, and its complete rows (None if there are none)."""
+    counts, incomplete = find_missing(block)
+    if counts.n_incomplete in (0, counts.n_rows):
+        return counts, None if counts.n_incomplete else block
     kept = np.flatnonzero(~incomplete)
     weights = None if block.weights is None else block.weights[kept]
-    return gaps, block._replace(values=take(block.values, kept), weights=weights)
+    return counts, block._replace(values=take(block.values, kept), weights=weights)
 
 
 class Reduced:
-    """A source that can set columns aside. They are zeros in its blocks."""
+    """A source that can ignore columns. They are zero in its blocks."""
 
     ignored: Indices = ()
 
@@ -193,58 +193,58 @@ class ReducedMatrix(MatrixSource, Reduced):
 
 
 def drop_incomplete(source: Source, ignored: Indices = (), *, skip_empty: bool = False) -> Source:
-    """The complete rows. `gaps_note` describes the others, once the rows have been read.
+    """The complete rows. `missing_note` describes the dropped ones once the rows have been read.
 
-    The `ignored` columns do not count. An empty one is an error, or with `skip_empty` is set aside.
+    `ignored` columns are not checked. An empty column is an error, or is ignored with `skip_empty`.
     """
     if not isinstance(source, MatrixSource):
         return _CompleteRows(source, ignored, skip_empty)
     source = blanked_matrix(source, ignored)
-    gaps, complete = complete_matrix(source)
-    if not gaps.n_incomplete:
+    counts, complete = complete_matrix(source)
+    if not counts.n_incomplete:
         return source
-    note = _dropping_note(gaps, source.names, skip_empty)
-    if gaps.empty:
-        complete = complete_matrix(blanked_matrix(source, gaps.empty))[1]
+    note = _dropping_note(counts, source.names, skip_empty)
+    if counts.empty:
+        complete = complete_matrix(blanked_matrix(source, counts.empty))[1]
     assert complete is not None
     result = ReducedMatrix(complete.matrix, source.precision, source.names, complete.weights)
-    result.image_shape, result.ignored = source.image_shape, gaps.empty
-    result.missing_note, result.n_dropped = note, gaps.n_dropped
+    result.image_shape, result.ignored = source.image_shape, counts.empty
+    result.missing_note, result.n_dropped = note, counts.n_dropped
     return result
 
 
-def _dropping_note(gaps: MissingCounts, names: Sequence[str] | None, skip_empty: bool) -> str:
-    if len(empty := gaps.empty) == len(gaps.by_column):
+def _dropping_note(counts: MissingCounts, names: Sequence[str] | None, skip_empty: bool) -> str:
+    if len(empty := counts.empty) == len(counts.by_column):
         raise ValueError("Every value is missing. Pass some data.")
     if empty and not skip_empty:
         raise ValueError(
             f"There is no value in {listed_columns(empty, names)}. Leave out such columns."
         )
-    return with_ignored(gaps.dropped(names), empty, names)
+    return with_ignored(counts.dropped(names), empty, names)
 
 
 def complete_matrix(source: MatrixSource) -> tuple[MissingCounts, MatrixSource | None]:
-    """The gaps of a matrix, and its rows that have none, if there are any."""
-    gaps, incomplete = source.reduce(
+    """The missing-value counts of a matrix, and its complete rows (None if there are none)."""
+    counts, incomplete = source.reduce(
         find_missing, lambda a, b: (a[0].merge(b[0]), np.concatenate([a[1], b[1]]))
     )
-    if gaps.n_incomplete in (0, gaps.n_rows):
-        return gaps, None if gaps.n_incomplete else source
+    if counts.n_incomplete in (0, counts.n_rows):
+        return counts, None if counts.n_incomplete else source
     kept = np.flatnonzero(~incomplete)
     weights = None if source.weights is None else source.weights[kept]
     complete = MatrixSource(_rows_at(source.matrix, kept), source.precision, source.names, weights)
     complete.image_shape = source.image_shape
-    return gaps, complete
+    return counts, complete
 
 
 def copyable_blocks(source: Source) -> Iterator[Block]:
-    """The blocks of `source`, cut so that the complete rows of each are a small copy."""
+    """The blocks of `source`, split so that copying a block's complete rows is cheap."""
     height = source.n_rows if source.n_stored else max(1, _MOST_COPIED // source.n_columns)
     return (b.cut(rows) for b in source.blocks() for rows in runs(b.values.shape[0], height))
 
 
 class _CompleteRows(Source, Reduced):
-    """Each block sets its own empty columns aside, and is dropped whole if another fills one."""
+    """Each block ignores its own empty columns, and is dropped if another has values there."""
 
     def __init__(self, source: Source, blank: Indices, skip_empty: bool):
         self._source, self._blank, self._skip_empty = source, blank, skip_empty
@@ -267,21 +267,21 @@ class _CompleteRows(Source, Reduced):
         min_rows: int = 1,
     ) -> Summary:
         def summarize_complete(block: Block) -> tuple[MissingCounts, list[Summary]]:
-            gaps, complete = complete_rows(block := blanked(block, self._blank))
-            if gaps.n_usable:
-                complete = complete_rows(blanked(block, gaps.empty))[1]
-            return gaps, [] if complete is None else [summarize(complete)]
+            counts, complete = complete_rows(block := blanked(block, self._blank))
+            if counts.n_usable:
+                complete = complete_rows(blanked(block, counts.empty))[1]
+            return counts, [] if complete is None else [summarize(complete)]
 
         def merge_any(
             upper: tuple[MissingCounts, list[Summary]], lower: tuple[MissingCounts, list[Summary]]
         ) -> tuple[MissingCounts, list[Summary]]:
-            gaps = upper[0].merge(lower[0])
-            both = [each for part, found in (upper, lower) if gaps.keeps(part) for each in found]
-            return gaps, [merge(*both)] if len(both) == 2 else both
+            counts = upper[0].merge(lower[0])
+            both = [each for part, found in (upper, lower) if counts.keeps(part) for each in found]
+            return counts, [merge(*both)] if len(both) == 2 else both
 
-        gaps, summaries = self._source.reduce(summarize_complete, merge_any, min_rows)
-        self.missing_note = _dropping_note(gaps, self.names, self._skip_empty)
-        self.n_dropped, self.ignored = gaps.n_dropped, gaps.empty
+        counts, summaries = self._source.reduce(summarize_complete, merge_any, min_rows)
+        self.missing_note = _dropping_note(counts, self.names, self._skip_empty)
+        self.n_dropped, self.ignored = counts.n_dropped, counts.empty
         return summaries[0]
 
 
@@ -290,7 +290,7 @@ def _is_finite(cells: Array) -> bool:
 
 
 def _rows_at(matrix: Array, kept: NDArray[np.intp]) -> Array:
-    """A large matrix is not copied: its rows are picked when they are asked for."""
+    """The `kept` rows. A large matrix is not copied: its rows are selected lazily."""
 
     def convert(rows: slice, columns: slice) -> Array:
         picks = kept[rows]

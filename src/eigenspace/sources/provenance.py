@@ -1,4 +1,4 @@
-"""What a model remembers of its files: how they were read, and which rows it has learned."""
+"""What a model records about its input files: the read options, and the rows it was fitted on."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -7,27 +7,27 @@ from eigenspace.sources.read_options import ReadOptions
 
 MOST_FILES = 10_000
 
-Mark = tuple[int, int]  # a number of rows, and the digest of so many first rows of a file
-UNKNOWN = 0  # the digest of rows whose last one may have been cut off
+Mark = tuple[int, int]  # a checkpoint: n, and the digest of the first n rows of a file
+UNKNOWN = 0  # the digest used when the last row may be truncated
 
 
 class Fingerprint(NamedTuple):
-    """Of the learned rows of one file."""
+    """Identifies the rows of one file that a model was fitted on."""
 
-    marks: tuple[Mark, ...]  # the last covers them all
-    signature: int = 0  # a digest of the first row as it was written, with its labels
+    marks: tuple[Mark, ...]  # the last one covers all those rows
+    signature: int = 0  # a digest of the text of the first row, including its labels
 
     def overlaps(self, other: "Fingerprint") -> bool:
         mine = {n: digest for n, digest in self.marks if digest != UNKNOWN}
         common = [
             (n, mine[n] == digest) for n, digest in other.marks if digest != UNKNOWN and n in mine
         ]
-        is_telling = max(common)[0] >= 16 or self.signature == other.signature
-        return is_telling and all(agree for _, agree in common)
+        is_conclusive = max(common)[0] >= 16 or self.signature == other.signature
+        return is_conclusive and all(agree for _, agree in common)
 
 
 class Learned:
-    """The fingerprints of the files that were learned last, oldest first."""
+    """The fingerprints of the most recently fitted files, oldest first."""
 
     def __init__(self, fingerprints: Iterable[Fingerprint] = ()):
         self._all: dict[Fingerprint, None] = {}
@@ -68,7 +68,7 @@ class Provenance(NamedTuple):
         return Provenance(self.reading.with_saved(other.reading), tuple(learned))
 
     def n_shared_files(self, other: "Provenance") -> int:
-        """Those of which one model has all the rows that the other has, or more."""
+        """The number of files for which one model's rows include all of the other's."""
         mine = Learned(self.learned)
         return sum(any(map(f.overlaps, mine.starting_with(f.marks[0]))) for f in other.learned)
 

@@ -1,19 +1,19 @@
-"""How files are to be read. The command imports this before it imports NumPy."""
+"""Options for reading files. The CLI imports this module before it imports NumPy."""
 
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
-# The characters that steer a terminal, but for tabs and line feeds.
+# Terminal control characters, except tab and line feed.
 CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 
 class ReadWarning(UserWarning):
-    """What was assumed about some files, or left out of them."""
+    """Reports what was assumed about the input files, or left out of them."""
 
 
 class ReadOptions(NamedTuple):
-    """The keywords of `read`, which describes them."""
+    """The keyword arguments of `read`, where they are documented."""
 
     columns: Sequence[str] = ()
     include: Sequence[str] = ()
@@ -31,10 +31,10 @@ class ReadOptions(NamedTuple):
     keep_totals: bool = False
     drop_totals: bool = False
     again: bool = False
-    lenient: bool = False  # not one of them: whether garbled cells and lines are missing values
+    lenient: bool = False  # not a `read` argument: treat malformed cells and lines as missing
 
     def with_saved(self, saved: "ReadOptions") -> "ReadOptions":
-        """These options, and those that a model has kept where these say nothing else."""
+        """Merge with the options saved in a model. These options take precedence."""
         totals = self if self.keep_totals or self.drop_totals else saved
 
         def both(name: str, *opposites: str) -> Sequence[str]:
@@ -55,7 +55,7 @@ class ReadOptions(NamedTuple):
         )
 
     def as_arguments(self) -> list[str]:
-        """Those of `SAVED`, as the command takes them."""
+        """The `SAVED` options as command-line arguments."""
         arguments = []
         for name in SAVED:
             option, value = f"--{name.replace('_', '-')}", getattr(self, name) or ()
@@ -67,7 +67,7 @@ class ReadOptions(NamedTuple):
         return arguments
 
 
-# The options that a model keeps. The others are about how one file is written.
+# The options saved with a model. The others describe the format of one particular file.
 SAVED = (
     "include",
     "exclude",

@@ -1,4 +1,4 @@
-"""Matrices that lie in a temporary file when they are too large to hold."""
+"""Stacks matrices, spilling to a temporary file when they are too large for memory."""
 
 import itertools
 import shutil
@@ -14,7 +14,7 @@ _SPARE_DISK = 1 << 28
 
 
 def stacked(parts: Iterable[Array], dtype: np.dtype | None = None) -> Array:
-    """The parts, one below the other. Without a `dtype` they are known to fit in memory."""
+    """Stack the parts vertically. Without a `dtype` they are assumed to fit in memory."""
     parts, held, size = iter(parts), [], 0
     for part in parts:
         held.append(part)
@@ -27,7 +27,7 @@ def stacked(parts: Iterable[Array], dtype: np.dtype | None = None) -> Array:
 
 def _spooled(parts: Iterable[Array], dtype: np.dtype, n_columns: int) -> Array:
     folder = tempfile.gettempdir()
-    with tempfile.TemporaryFile() as file:  # it has no name, and lasts as long as its map
+    with tempfile.TemporaryFile() as file:  # anonymous; lasts as long as its memory map
         for part in parts:
             if shutil.disk_usage(folder).free < _SPARE_DISK + part.size * dtype.itemsize:
                 raise OSError(

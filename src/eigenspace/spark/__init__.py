@@ -1,4 +1,4 @@
-"""PCA on Spark: a `pyspark.ml` estimator, and a learner for Structured Streaming."""
+"""PCA on Spark: a `pyspark.ml` estimator and model, and online PCA for Structured Streaming."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -17,14 +17,14 @@ if TYPE_CHECKING:
 
 __all__ = ["PCA", "PCAModel", "StreamingPCA"]
 
-# Names load on first use: they import `pyspark.ml` and so SciPy, which workers seldom need.
-_HOMES = {"PCA": "estimator", "PCAModel": "model", "StreamingPCA": "streaming"}
+# Imported lazily: these import `pyspark.ml` and thus SciPy, which workers seldom need.
+_MODULES = {"PCA": "estimator", "PCAModel": "model", "StreamingPCA": "streaming"}
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""On the driver: which columns of a DataFrame are the features, and how they travel to Arrow."""
+"""On the driver: selects a DataFrame's feature columns and prepares them for Arrow transfer."""
 
 import statistics
 from typing import NamedTuple
@@ -24,7 +24,7 @@ class Request(NamedTuple):
     skip: bool
 
     def ordered_as(self, learned: tuple[str, ...] | None) -> "Request":
-        """A model's own columns are found by name, and renamed ones by their place."""
+        """Match a model's columns by name, and renamed columns by position."""
         if not (self.names and learned):
             return self
         if sorted(self.names) == sorted(learned):
@@ -39,7 +39,7 @@ class Request(NamedTuple):
         return self
 
     def select(self, frame: DataFrame, width: int = 0) -> tuple[Column, Layout]:
-        """The features as one column. An unknown `width` is that of most rows."""
+        """The features as one column. If `width` is 0, the most common row length is used."""
         if self.names:
             features, layout = self._scalars(frame, self.names)
         else:
@@ -62,7 +62,7 @@ class Request(NamedTuple):
         return frame.select(features.alias("features"), weights.alias("weight")), layout
 
     def require_columns(self, frame: DataFrame) -> None:
-        """Refuse what the schema alone shows to be wrong. Nothing is read."""
+        """Validate the columns against the schema, without reading any data."""
         if self.weight:
             _require_numbers(_fields(frame, (self.weight,)), "weightCol")
         if self.names:
@@ -71,7 +71,7 @@ class Request(NamedTuple):
             self._lists(frame, str(self.column), width=1)
 
     def _scalars(self, frame: DataFrame, names: tuple[str, ...]) -> tuple[Column, Layout]:
-        """Spark moves one array far faster than as many columns."""
+        """Pack scalar columns into one array, which Spark transfers far faster."""
         fields = _fields(frame, names)
         _require_numbers(fields, "inputCols")
         kinds = {field.dataType.simpleString() for field in fields}
@@ -103,7 +103,7 @@ class Request(NamedTuple):
 
 
 def _usual(frame: DataFrame, size: Column, of_all: bool) -> int:
-    """The first rows will do if any other size stops the job, but not if it is skipped."""
+    """The most common row length. A sample is enough unless rows of other lengths are skipped."""
     sizes = frame.select(size.alias("size")).where("size > 0")
     rows = sizes.selectExpr("mode(size, true)").collect() if of_all else sizes.take(_SAMPLE_ROWS)
     return (statistics.mode(row[0] for row in rows) if rows else 0) or 0
@@ -132,5 +132,5 @@ def _is_number(kind: DataType) -> bool:
 
 
 def _quoted(name: str) -> str:
-    """A dot in a name is then no step into a struct."""
+    """Quote a name, so that a dot in it is not read as access to a struct field."""
     return "`" + name.replace("`", "``") + "`"

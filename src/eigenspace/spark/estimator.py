@@ -30,14 +30,14 @@ class PCA(Saveable, Estimator[PCAModel]):
     outputCol, errorCol : str
         Where the model puts the scores and, if wanted, each row's squared reconstruction error.
     weightCol : str
-        How often each row counts.
+        Frequency weights: how many times each row counts.
     center, scale, whiten, ddof
         As for `eigenspace.PCA`.
     handleInvalid : {"error", "skip", "keep"}
         Stop at a null, ragged or non-finite row, or leave it out of the fit and count it. The
         model then drops such rows ("skip"), or gives them null scores ("keep").
     solver : {"auto", "covariance", "krylov", "svd"}
-        The route. All give the same model.
+        The algorithm. All give the same model.
     """
 
     def fit_parquet(self, *paths: str | os.PathLike[str]) -> PCAModel:
@@ -56,7 +56,7 @@ class PCA(Saveable, Estimator[PCAModel]):
         if dataset.isStreaming:
             raise ValueError("This DataFrame is a stream. Learn from it with StreamingPCA.")
         settings, (rows, layout) = self._settings(), self._request().rows(dataset)
-        # Few partitions need no tree, but only of a cached frame is it cheap to count them.
+        # Few partitions need no tree reduction, but counting them is cheap only if cached.
         n_tasks = count_partitions(dataset) if dataset.storageLevel.useMemory else 0
         return self._fitted(FrameSource(rows, layout, n_tasks), settings)
 

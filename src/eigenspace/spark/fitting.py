@@ -1,4 +1,4 @@
-"""A batch fit where passes are dear: the route that takes the fewest."""
+"""The batch fit on Spark. Passes are expensive, so it picks the solver that needs the fewest."""
 
 import dataclasses
 from typing import NamedTuple
@@ -12,14 +12,14 @@ from eigenspace.spark.source import FrameSource
 from eigenspace.spark.tasks import joined
 from eigenspace.summaries.columns import ColumnStatistics
 
-_MESSAGE_CELLS = 1 << 23  # 64 MiB, half of what Spark Connect takes in one message
+_MESSAGE_CELLS = 1 << 23  # 64 MiB, half of Spark Connect's message limit
 _FEWEST_VECTORS = 4
-# Multiplying by so many vectors takes about as long as delivering the rows to Python.
+# Multiplying by this many vectors takes about as long as transferring the rows to Python.
 _VECTORS = 96
 
 
 class Survey(NamedTuple):
-    """The first pass over wide rows, which keeps them if they are no larger than a Krylov block."""
+    """The first pass over wide data: column statistics, and the rows if they fit a Krylov block."""
 
     statistics: ColumnStatistics
     blocks: list[Block] | None
@@ -36,7 +36,7 @@ class Survey(NamedTuple):
 def fit_frame(source: FrameSource, settings: Settings) -> LinearModel:
     """The model, with the number of passes in its diagnostics."""
     d = source.n_columns
-    if not d:  # a pass says why
+    if not d:  # run a pass to raise the specific error
         ColumnStatistics.of_source(source)
     wanted = max(_VECTORS, 2 * (settings.fixed_count or 0))
     source.vectors_per_pass = max(_FEWEST_VECTORS, min(wanted, _MESSAGE_CELLS // d))
@@ -48,7 +48,7 @@ def fit_frame(source: FrameSource, settings: Settings) -> LinearModel:
         choice = f"the covariance matrix of {d:,} columns is small enough to merge"
     else:
         model, choice = _fit_wide(source, settings)
-    notes = model.diagnostics.reason.split("; ")[1:]  # what the route did beyond its plan
+    notes = model.diagnostics.reason.split("; ")[1:]  # what the solver did beyond its plan
     passes = f"{source.passes} pass{'es' * (source.passes > 1)} over the rows"
     reason = "; ".join([choice, *notes, passes])
     diagnostics = dataclasses.replace(model.diagnostics, reason=reason, missing=source.missing_note)

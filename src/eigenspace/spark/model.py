@@ -33,10 +33,10 @@ class PCAModel(Saveable, Model):
     Attributes
     ----------
     pc : DenseMatrix, d × k, with a unit direction in each column
-    explainedVariance : DenseVector, each component's share of the variance, as in MLlib
+    explainedVariance : DenseVector, each component's fraction of the variance, as in MLlib
     variances, mean : DenseVector
-    numRows, skippedRows : the rows that it learned from, and the invalid ones that it left out
-    passes : how often the fit read the rows
+    numRows, skippedRows : the number of rows fitted, and of invalid rows skipped
+    passes : how many times the fit read the rows
     diagnostics : `.solver`, `.reason`, `.error_bound` and `.missing`
     """
 
@@ -47,7 +47,7 @@ class PCAModel(Saveable, Model):
 
     @classmethod
     def from_local(cls, model: "Estimator | str | os.PathLike[str]", **params: Any) -> Self:
-        """Any fitted estimator or model file. Its columns' names are the default `inputCols`."""
+        """Wrap a fitted estimator or model file. Its column names are the default `inputCols`."""
         if isinstance(model, str | os.PathLike):
             with open_archive(model) as archive:
                 found = cls(archive)
@@ -57,7 +57,7 @@ class PCAModel(Saveable, Model):
         return found.setParams(**{"k": found._model.n_components, "inputCols": names} | params)
 
     def to_local(self) -> "Estimator":
-        """The same model as a fitted `eigenspace.PCA`, or `IncrementalPCA` if it is a stream's."""
+        """The same model as a fitted `eigenspace.PCA`, or `IncrementalPCA` if from a stream."""
         from eigenspace.estimators.loading import estimator_of  # which imports scikit-learn
 
         return estimator_of(self._archive)

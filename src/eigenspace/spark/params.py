@@ -31,7 +31,7 @@ def param(name: str, doc: str, convert: Any = None) -> Param[Any]:
 
 @contextmanager
 def in_spark_terms() -> Iterator[None]:
-    """Advice from the core names the parameters as they are called here."""
+    """Rewrite parameter names in the core's error messages to their Spark names."""
     try:
         yield
     except (ValueError, MemoryError) as error:
@@ -42,7 +42,7 @@ def in_spark_terms() -> Iterator[None]:
 
 @in_spark_terms()
 def _to_k(k: Any) -> int | float | str:
-    """As one of the types that JSON can store."""
+    """Validate `k`, and convert it to a type that JSON can store."""
     Settings(k).checked()
     return int(k) if is_count(k) else float(k) if is_fraction(k) else str(k)
 

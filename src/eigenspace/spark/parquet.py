@@ -15,20 +15,20 @@ from eigenspace.spark.source import FrameSource, count_partitions
 from eigenspace.spark.storage import file_names
 from eigenspace.spark.tasks import Batches
 
-_SHARES = 256  # of a file. Each row group belongs to one, and a task takes a run of them.
+_SPLITS = 256  # per file. Each row group belongs to one, and a task reads a range of them.
 _BATCH_CELLS = 1 << 19
 
 
 def parquet_source(files: DataFrame, layout: Layout) -> FrameSource:
-    """The rows of all files behind a DataFrame that does nothing but read them."""
+    """A source for the files behind `files`, which must be a plain Parquet scan."""
     uris = sorted(files.inputFiles())
-    shares = files.sparkSession.range(len(uris) * _SHARES)
-    read = functools.partial(_read_shares, uris, layout)
-    return FrameSource(shares, layout, count_partitions(shares), read)
+    splits = files.sparkSession.range(len(uris) * _SPLITS)
+    read = functools.partial(_read_splits, uris, layout)
+    return FrameSource(splits, layout, count_partitions(splits), read)
 
 
 def require_no_log(spark: SparkSession, files: DataFrame) -> None:
-    """The folder of a Delta table also holds the files of its earlier versions."""
+    """Reject a Delta table, whose folder also holds the files of its earlier versions."""
     folders = {uri.rpartition("/")[0] for uri in files.inputFiles()}
     for table in {re.sub("(/[^/=]+=[^/]*)+$", "", unquote(folder)) for folder in folders}:
         if file_names(spark, f"{table}/_delta_log") is not None:
@@ -38,30 +38,30 @@ def require_no_log(spark: SparkSession, files: DataFrame) -> None:
             )
 
 
-def _read_shares(
+def _read_splits(
     uris: Sequence[str], layout: Layout, batches: Batches
 ) -> Iterator[tuple[Any, Any]]:
-    shares = {share for batch in batches for share in batch.column(0).to_pylist()}
+    splits = {split for batch in batches for split in batch.column(0).to_pylist()}
     features = list(layout.names or [str(layout.column)])
     columns = list(dict.fromkeys(features + [layout.weight] * bool(layout.weight)))
     height = max(16, _BATCH_CELLS // max(1, layout.width))
-    for place in sorted({share // _SHARES for share in shares}):
-        with _opened(uris[place]) as stream:
+    for index in sorted({split // _SPLITS for split in splits}):
+        with _opened(uris[index]) as stream:
             file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
             for name in set(columns) - set(file.schema_arrow.names):
                 raise ValueError(
-                    f"There is no column {name!r} in {uris[place]}. If it comes from the names of "
+                    f"There is no column {name!r} in {uris[index]}. If it comes from the names of "
                     "folders or from other files, pass spark.read.parquet(...) to fit instead."
                 )
             count = file.num_row_groups
-            groups = [g for g in range(count) if place * _SHARES + g * _SHARES // count in shares]
+            groups = [g for g in range(count) if index * _SPLITS + g * _SPLITS // count in splits]
             for batch in file.iter_batches(height, groups, columns, use_threads=False):
                 rows = batch.select(features) if layout.names else batch.column(layout.column)
                 yield rows, batch.column(layout.weight) if layout.weight else None
 
 
 def _opened(uri: str) -> Any:
-    """Hadoop's address of a file, as Arrow spells it."""
+    """Open a Hadoop URI with Arrow, translating the scheme."""
     if uri.startswith("file:"):
         return pyarrow.OSFile(unquote(urlsplit(uri).path))
     system, path = pyarrow.fs.FileSystem.from_uri(re.sub("^s3a:", "s3:", uri))

@@ -1,4 +1,4 @@
-"""On a worker: from Arrow columns to a block of valid rows."""
+"""On a worker: converts Arrow columns to a block of valid rows, and scores them."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,23 +14,23 @@ from eigenspace.sources.source import Block
 from eigenspace.summaries.sums import LARGEST_VALUE, require_squarable
 
 Flags = NDArray[np.bool_]
-_DENSE = 1  # the type of a Vector
+_DENSE = 1  # the `type` field of a dense Vector
 SCORED = "scores array<double>, error double"
 
 
 class Layout(NamedTuple):
-    """Where the features are, and what a valid row of them is."""
+    """Which columns hold the features, and what makes a row valid."""
 
     column: str | None  # of arrays or Vectors
     names: tuple[str, ...] | None  # of scalar columns
     width: int  # 0 if no row has any values
     precision: Precision
     weight: str | None
-    skip: bool  # whether invalid rows are left out, and not an error
-    ignored: tuple[int, ...] = ()  # features that a model has set aside, and that may be null
+    skip: bool  # whether invalid rows are skipped instead of raising an error
+    ignored: tuple[int, ...] = ()  # features that the model ignores, which may be null
 
     def block(self, features: Any, weights: Any = None) -> tuple[Block | None, Flags]:
-        """The valid rows, if there are any, and which those are.
+        """A block of the valid rows (None if there are none), and their mask.
 
         `features` is an Arrow array of lists or of Vectors, or a batch of scalar columns.
         """
@@ -45,7 +45,7 @@ class Layout(NamedTuple):
         try:
             require_squarable(Block(values))
         except ValueError:
-            values = self._tame_rows(values, valid)
+            values = self._finite_rows(values, valid)
         frequencies = None
         if weights is not None:
             given = _numbers(weights).astype(np.float64)[valid]
@@ -56,7 +56,7 @@ class Layout(NamedTuple):
         return Block(values, frequencies, names=self.names) if valid.any() else None, valid
 
     def _unpacked(self, features: Any, valid: Flags) -> Array:
-        """Null and ragged rows go first: a reshape would misread all that follow them."""
+        """Remove null and ragged rows first: they would shift all later rows in the reshape."""
         is_vector = pa.types.is_struct(features.type)
         sizes = _vector_sizes(features) if is_vector else _lengths(features)
         misshapen = (sizes != self.width) | (sizes == 0)
@@ -69,20 +69,20 @@ class Layout(NamedTuple):
         lists = features.field("values") if is_vector else features
         return _numbers(lists.flatten()).reshape(-1, self.width)
 
-    def _tame_rows(self, values: Array, valid: Flags) -> Array:
-        """Those whose values are all there, and small enough to be squared."""
+    def _finite_rows(self, values: Array, valid: Flags) -> Array:
+        """The rows whose values are all present, and small enough to square without overflow."""
         if is_sparse(values):
             entries = values.tocoo()
-            rows, columns = (axis[_is_wild(entries.data)] for axis in entries.coords)
+            rows, columns = (axis[_is_out_of_range(entries.data)] for axis in entries.coords)
         else:
-            rows, columns = np.nonzero(_is_wild(values))
+            rows, columns = np.nonzero(_is_out_of_range(values))
         bad = np.zeros(values.shape[0], dtype=bool)
         bad[rows] = True
         self._leave_out(valid, bad, lambda row: self._bad_cell(values[row, columns[0]], columns[0]))
         return values[~bad]
 
     def _leave_out(self, valid: Flags, bad: Flags, describe: Callable[[int], str]) -> bool:
-        """Clear the `bad` ones among the `valid` rows, and say whether there are any."""
+        """Clear the `bad` rows in the `valid` mask, and return whether there were any."""
         if (row := first_true(bad)) is None:
             return False
         if not self.skip:
@@ -95,13 +95,13 @@ class Layout(NamedTuple):
             return f"Column {self.column!r} has {'a null' if size else 'an empty'} row"
         return f"Column {self.column!r} has a row of {size:,} values, where {self.width:,} belong"
 
-    def _bad_cell(self, value: float, place: int) -> str:
+    def _bad_cell(self, value: float, index: int) -> str:
         what = "a null or NaN" if np.isnan(value) else "an infinity"
         if np.isfinite(value):
             what = f"a value too large to be squared ({value:g})"
         if self.names:
-            return f"Column {self.names[place]!r} has {what}"
-        return f"Column {self.column!r} has {what} at index {place}"
+            return f"Column {self.names[index]!r} has {what}"
+        return f"Column {self.column!r} has {what} at index {index}"
 
     def _bad_weight(self, weight: float) -> str:
         what = "a null or NaN" if np.isnan(weight) else f"the weight {weight}"
@@ -114,19 +114,19 @@ def as_lists(matrix: Array) -> Any:
     return pa.ListArray.from_arrays(offsets, matrix.ravel())
 
 
-def _is_wild(cells: Array) -> Array:
+def _is_out_of_range(cells: Array) -> Array:
     return ~(np.abs(cells) < np.float64(LARGEST_VALUE))
 
 
 def _numbers(array: Any) -> Array:
-    """With NaN for a null, and without a copy where that can be."""
+    """Convert to NumPy with NaN for null, without a copy if possible."""
     if not (pa.types.is_floating(array.type) or pa.types.is_integer(array.type)):
         array = array.cast(pa.float64())
     return array.to_numpy(zero_copy_only=False)
 
 
 def _lengths(lists: Any) -> Array:
-    """−1 for a null."""
+    """The length of each list, or −1 for a null."""
     return lists.value_lengths().fill_null(-1).to_numpy()
 
 
@@ -137,7 +137,7 @@ def _vector_sizes(vectors: Any) -> Array:
 
 
 def _sparse_rows(vectors: Any, width: int) -> Array:
-    """Vectors of this width as a CSR array. Dense ones among them have every index."""
+    """Vectors of this width as a CSR array. Dense ones among them store every index."""
     from scipy.sparse import csr_array
 
     is_dense, lengths = _numbers(vectors.field("type")) == _DENSE, _lengths(vectors.field("values"))
@@ -149,7 +149,7 @@ def _sparse_rows(vectors: Any, width: int) -> Array:
     pointers = np.append(0, np.cumsum(lengths)).astype(np.int32)
     entries = _numbers(vectors.field("values").flatten())
     rows = csr_array((entries, indices, pointers), shape=(len(vectors), width), copy=True)
-    rows.check_format()  # SciPy's products trust the indices
+    rows.check_format()  # SciPy's products do not validate the indices
     return rows
 
 

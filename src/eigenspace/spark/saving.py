@@ -1,4 +1,4 @@
-"""`save` and `load` as `pyspark.ml` has them, alike on classic Spark and Spark Connect."""
+"""`pyspark.ml` persistence (`save` and `load`) that works on classic Spark and Spark Connect."""
 
 import json
 import os
@@ -27,7 +27,7 @@ class Saveable(PCAParams, MLReadable[Any], MLWritable):
 
     @classmethod
     def _from_record(cls, record: Record, path: str) -> Self:
-        """Its parameters have yet to be set."""
+        """Create the instance. The caller sets its parameters."""
         return cls()
 
 
@@ -54,7 +54,7 @@ class _Writer(MLWriter):
 
 
 def _require_a_model(spark: SparkSession, path: str, names: list[str]) -> None:
-    """One of any `pyspark.ml` class, or what a save that was cut short has left."""
+    """Allow overwriting only a saved `pyspark.ml` object, or the remains of an interrupted save."""
     metadata = file_names(spark, f"{path}/metadata") or []
     others = set(names) - set(file_names(spark, f"{path}/records") or [])
     is_saved = metadata and all(re.fullmatch(r"part-\d+(-.*\.txt)?", name) for name in metadata)

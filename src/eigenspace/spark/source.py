@@ -16,16 +16,16 @@ from eigenspace.spark.rows import Layout
 from eigenspace.spark.tasks import SCHEMA, Pass, Pile, Reader, Tally, selected_columns
 
 _BATCH_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch"
-_BATCH_BYTES = 1 << 20  # which stay in cache on their way
-_MOST_DIRECT, _DRIVER_BYTES = 8, 1 << 27  # the summaries that the driver takes without a tree
-# The tasks in each level of the tree. The driver merges what the last level leaves.
+_BATCH_BYTES = 1 << 20  # small enough to stay in the CPU cache
+_MOST_DIRECT, _DRIVER_BYTES = 8, 1 << 27  # limits for collecting summaries without a tree
+# The number of tasks at each level of the tree reduction. The driver merges the last level.
 _LEVELS, _LEVELS_FOR_LARGE = (4,), (32, 1)
 _RESULT_PARTS = 16
-_LEAST_FAN = 8  # neighbouring tasks go to one merger, so that a small job keeps only one busy
+_MIN_FAN_IN = 8  # consecutive tasks share a reducer, so that a small job uses only one
 
 
 class FrameSource(Source):
-    """Blocks do not know their place, and are merged in a fixed order that is not theirs.
+    """Blocks have no row offset, and are merged in a deterministic order that is not row order.
 
     `n_rows`, `n_stored` and `tally` are known after the first pass.
     """
@@ -33,13 +33,13 @@ class FrameSource(Source):
     def __init__(
         self, frame: DataFrame, layout: Layout, n_tasks: int = 0, read: Reader = selected_columns
     ):
-        """The DataFrame API does not count partitions. `n_tasks` is a guess, or 0 for many."""
+        """The DataFrame API has no partition count, so `n_tasks` is an estimate, or 0 for many."""
         self.n_tasks = n_tasks
         self._frame, self._read, self.layout = frame, read, layout
         self.n_rows = self.n_columns = layout.width
         self.names, self.precision = layout.names, layout.precision
         self.passes, self.tally = 0, Tally()
-        self.known: dict[Any, Any] = {}  # results that need no pass, by their `summarize`
+        self.known: dict[Any, Any] = {}  # cached results, keyed by their `summarize` function
 
     def reduce(
         self,
@@ -60,13 +60,13 @@ class FrameSource(Source):
         merge: Callable[[Summary, Summary], Summary],
         min_rows: int = 1,
     ) -> Summary | None:
-        """None if there is no valid row."""
+        """Like `reduce`, but returns None if there is no valid row."""
         work = Pass(self.layout, summarize, merge, min_rows)
         direct = min(_MOST_DIRECT, _DRIVER_BYTES // max(1, work.summary_bytes))
         pile = self._run(work, (), direct) if 0 < self.n_tasks <= direct else None
         if pile is None or pile.tally.n_tasks > direct:
             *inner, last = _LEVELS if direct >= _LEVELS[-1] else _LEVELS_FOR_LARGE
-            pile = self._run(work, (last,) if 0 < self.n_tasks <= _LEAST_FAN else (*inner, last))
+            pile = self._run(work, (last,) if 0 < self.n_tasks <= _MIN_FAN_IN else (*inner, last))
         self._record(pile.tally)
         return next(iter(pile.summaries), None)
 
@@ -74,7 +74,7 @@ class FrameSource(Source):
         first = functools.partial(work.over_rows, self._read, most_tasks)
         piles = self._frame.mapInArrow(first, SCHEMA)
         for count in levels:
-            piles = piles.repartitionById(count, F.expr(f"int(task div {_LEAST_FAN})"))
+            piles = piles.repartitionById(count, F.expr(f"int(task div {_MIN_FAN_IN})"))
             piles = piles.sortWithinPartitions("task", "piece").mapInArrow(work.over_piles, SCHEMA)
         if work.summary_bytes > _DRIVER_BYTES:  # the JVM copies a task's result several times
             piles = piles.repartitionById(_RESULT_PARTS, F.col("piece"))
@@ -96,18 +96,18 @@ class FrameSource(Source):
             self.missing_note = f"{tally.n_skipped:,} of {total:,} rows were invalid, and skipped."
 
     def __getstate__(self) -> dict[str, Any]:
-        """The functions that a route sends to the workers may refer to their source."""
+        """Drop driver-only state: closures that a solver sends to workers may capture `self`."""
         return vars(self) | {"_frame": None, "_read": None, "known": {}}
 
 
 def count_partitions(frame: DataFrame) -> int:
-    """Up to the last that has a row, which is computed for it."""
-    return sum(place + 1 for (place,) in frame.select(F.spark_partition_id()).tail(1))
+    """Count partitions up to the last non-empty one, which this has to compute."""
+    return sum(index + 1 for (index,) in frame.select(F.spark_partition_id()).tail(1))
 
 
 @contextmanager
 def _small_batches(spark: SparkSession) -> Iterator[None]:
-    """For the length of a job, unless the user has chosen a size."""
+    """Use small Arrow batches during a job, unless the user has set a size."""
     if spark.conf.get(_BATCH_LIMIT, None) is not None:
         yield
         return
@@ -120,7 +120,7 @@ def _small_batches(spark: SparkSession) -> Iterator[None]:
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
-    """A worker's complaint about the data, without the pages of Spark's report around it."""
+    """Re-raise a worker's ValueError about the data, without Spark's long traceback."""
     try:
         yield
     except PySparkException as error:

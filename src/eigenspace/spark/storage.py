@@ -1,7 +1,7 @@
-"""Records in Spark's own storage, through the DataFrame API alone.
+"""Stores versioned records on Spark's file system, using only the DataFrame API.
 
-That API cannot rename or delete, only overwrite a folder. So records take turns in two folders:
-while one is overwritten, the other holds the whole record before it, for readers and after a crash.
+That API can overwrite a folder, but not rename or delete. So records alternate between two folders:
+while one is overwritten, the other holds the complete previous record, for readers and recovery.
 """
 
 import functools
@@ -19,7 +19,7 @@ from pyspark.sql import functions as F
 from eigenspace.models.file import Archive, dump_archive, open_archive
 
 _SCHEMA = "version long, piece long, pieces long, note string, content binary"
-_PIECE_BYTES = 1 << 23  # each is a task's message, of which Spark allows 128 MiB
+_PIECE_BYTES = 1 << 23  # each is sent as a task message, which Spark limits to 128 MiB
 _ATTEMPTS = 5
 
 
@@ -30,7 +30,7 @@ class Record(NamedTuple):
 
 
 def write_record(spark: SparkSession, path: str, record: Record) -> None:
-    """Its version must be the one after the latest."""
+    """Write a record, whose version must be the latest version plus one."""
     file = io.BytesIO()
     if record.archive:
         dump_archive(file, record.archive)
@@ -43,18 +43,18 @@ def write_record(spark: SparkSession, path: str, record: Record) -> None:
     )
     pieces = (spark.createDataFrame(pa.table(row, names)) for row in rows)
     writer = functools.reduce(DataFrame.union, pieces).write.mode("overwrite")
-    # A record shows by itself whether it is whole, so the quickest commit will do.
+    # Readers can tell whether a record is complete, so the fastest commit protocol is enough.
     writer.option("mapreduce.fileoutputcommitter.marksuccessfuljobs", False)
     writer.option("mapreduce.fileoutputcommitter.algorithm.version", 2)
     writer.parquet(f"{path}/records/{record.version % 2}", compression="none")
 
 
 def read_record(spark: SparkSession, path: str) -> Record | None:
-    """The latest whole record. A quick writer may replace both during one attempt."""
+    """The latest complete record. Retries, as a fast writer may replace both during one attempt."""
     for _ in range(_ATTEMPTS):
         if (files := _load(spark, f"{path}/records", "parquet", _SCHEMA)) is None:
             return None
-        # The first job brings small records whole, and says which large one is worth fetching.
+        # The first job fetches small records entirely, and finds which large one to fetch.
         rows = _pieces(files.withColumn("content", F.expr("if(pieces = 1, content, null)")))
         if rows and rows[0]["content"] is None:
             wanted = files.where(F.col("version") == rows[0]["version"])
@@ -66,13 +66,13 @@ def read_record(spark: SparkSession, path: str) -> Record | None:
 
 
 def _pieces(files: DataFrame) -> list[Row]:
-    """Those of the latest version that has them all, in order."""
+    """The pieces of the latest complete version, in order."""
     try:
         rows = sorted(files.collect(), key=lambda row: (-row["version"], row["piece"]))
-    except Exception as error:  # classic Spark and Spark Connect have no class for it in common
+    except Exception as error:  # classic Spark and Spark Connect raise unrelated classes
         if "NoSuchFileException" not in str(error):
             raise
-        return []  # `ignoreMissingFiles` misses a file that goes while it is being read
+        return []  # `ignoreMissingFiles` misses a file deleted while it is being read
     for _, group in itertools.groupby(rows, key=lambda row: row["version"]):
         pieces = list({row["piece"]: row for row in group}.values())
         if len(pieces) == pieces[0]["pieces"]:
@@ -81,22 +81,22 @@ def _pieces(files: DataFrame) -> list[Row]:
 
 
 def file_names(spark: SparkSession, path: str) -> list[str] | None:
-    """Those of the visible files at or under `path`, or None if it does not exist."""
+    """The names of the non-hidden files at or under `path`, or None if it does not exist."""
     files = _load(spark, path, "text", "value string")
     return None if files is None else [uri.rpartition("/")[2] for uri in files.inputFiles()]
 
 
 def literal(path: str) -> str:
-    """Spark writes to a path as it is spelled, but reads it as a pattern."""
+    """Escape glob characters: Spark writes to a path literally, but reads it as a pattern."""
     return re.sub(r"[][{}*?]", r"\\\g<0>", path)
 
 
 def _load(spark: SparkSession, path: str, kind: str, schema: str) -> DataFrame | None:
     reader = spark.read.options(recursiveFileLookup=True, ignoreMissingFiles=True)
     try:
-        # Of a single path that is not there, Spark would log a stack trace.
+        # Pass the path twice: for a single missing path, Spark would log a stack trace.
         files = reader.load([literal(path)] * 2, kind, schema)
-        files.inputFiles()  # Spark Connect looks only now
+        files.inputFiles()  # Spark Connect resolves the path only here
     except AnalysisException as error:
         if error.getCondition() != "PATH_NOT_FOUND":
             raise

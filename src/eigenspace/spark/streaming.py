@@ -1,7 +1,7 @@
-"""`StreamingPCA`: each micro-batch is learned exactly once.
+"""`StreamingPCA`, which updates a model with each micro-batch exactly once.
 
-The state is stored with the ids of its query and of its last batch, before Spark commits that
-batch. After a crash Spark repeats at most that one, and the state says if it has been learned.
+The state is stored with its query id and last batch id before Spark commits that batch. After a
+crash Spark replays at most that batch, and the state shows whether it was already applied.
 """
 
 import json
@@ -29,14 +29,14 @@ Sink = Callable[[DataFrame, int], None]
 
 
 class StreamingPCA(PCAParams):
-    """Principal component analysis that learns from each micro-batch of a streaming DataFrame.
+    """Principal component analysis, updated with each micro-batch of a streaming DataFrame.
 
     Parameters
     ----------
     halfLife : float or None
-        The number of rows after which a row's weight has halved. A batch's rows share one age.
+        The number of rows after which a row's weight has halved. A batch's rows decay together.
     maxRank : int or None
-        Keep just so many directions. By default, rows of up to 4,096 values keep them all.
+        The most directions to keep. By default, all are kept for up to 4,096 columns.
 
     The others are those of `PCA`, where `solver` has no effect.
     """
@@ -61,7 +61,7 @@ class StreamingPCA(PCAParams):
     ) -> StreamingQuery:
         """Start the query, or resume it. `PCAModel.load(path)` gives its latest model at any time.
 
-        `sink(scored, batch_id)` gets each batch with its scores, once the model has learned it.
+        `sink(scored, batch_id)` gets each batch with its scores, after the model is updated.
         `checkpointLocation` is `path`/checkpoint by default. `trigger` holds the keywords of
         `DataStreamWriter.trigger`.
         """
@@ -113,7 +113,7 @@ class _Learner:
                 batch.unpersist()
 
     def resumed(self, spark: SparkSession) -> tuple[Record, Stream | None]:
-        """The stored state, if it and the checkpoint belong together."""
+        """The stored state, after checking that it matches the checkpoint."""
         query, planned, committed = _progress(spark, self._checkpoint)
         record = read_record(spark, self._path)
         record = record or Record(-1, {"query": query, "skippedRows": 0}, None)
@@ -148,7 +148,7 @@ class _Learner:
         return Record(batch_id, note, pack_stream(stream) if stream else None), stream
 
     def _stream_of(self, source: FrameSource) -> Stream | None:
-        """The rows of one batch, all of one age, or None if they have no weight."""
+        """The stream state of one batch, without decay inside it, or None if its weight is 0."""
         if not source.n_columns:  # a pass counts the invalid rows, or stops at one
             return source.reduce_any(lambda _: None, lambda *_: None)
         empty = Stream.for_source(source, self._settings, self._options)
@@ -173,7 +173,7 @@ class _Learner:
 
 
 def _progress(spark: SparkSession, checkpoint: str) -> tuple[str | None, int, int]:
-    """The id of a checkpoint's query, its last batch that began, and the last that ended."""
+    """A checkpoint's query id, its last started batch, and its last committed batch."""
 
     def last(log: str) -> int:
         names = file_names(spark, f"{checkpoint}/{log}") or []

@@ -1,4 +1,4 @@
-"""What the tasks of a pass do: summarize their rows, and merge the summaries of other tasks."""
+"""The Spark tasks of a pass: summarize rows, and merge the summaries of other tasks."""
 
 import functools
 import gc
@@ -25,15 +25,15 @@ SCHEMA = (
 )
 _PIECE_BYTES = 1 << 22  # the JVM copies a cell several times
 _FEWEST_CELLS, _MOST_CELLS = 1 << 19, 1 << 24  # in a block
-_MOST_ROWS = 1 << 17  # however sparse they are, a route may keep their scores
-_FEW = 32  # rows travel as they are if they fill no more than one in so many parts of a block
+_MOST_ROWS = 1 << 17  # per block, however sparse: a solver may keep the rows' scores
+_FEW = 32  # rows are sent unsummarized if they fill at most 1/32 of a block
 
 Batches = Iterator[Any]
-Reader = Callable[[Batches], Iterator[tuple[Any, Any]]]  # to features and weights
+Reader = Callable[[Batches], Iterator[tuple[Any, Any]]]  # yields (features, weights)
 
 
 class Tally(NamedTuple):
-    """What a pass met."""
+    """The counts from one pass."""
 
     n_rows: int = 0  # valid ones
     n_skipped: int = 0
@@ -47,7 +47,7 @@ class Tally(NamedTuple):
 
 @dataclass
 class Pile:
-    """The summary of some rows, and further rows that are too few to be worth one."""
+    """A partial result: a summary, and buffered rows that are still too few to summarize."""
 
     tally: Tally = field(default_factory=Tally)
     summaries: list[Any] = field(default_factory=list)  # at most one
@@ -62,11 +62,11 @@ class Pass(NamedTuple):
 
     @property
     def summary_bytes(self) -> int:
-        """At most: a route asks for blocks that are no smaller than their summaries."""
+        """An upper bound: a solver requests blocks at least as large as their summaries."""
         return 8 * self.min_rows * self.layout.width
 
     def over_rows(self, read: Reader, most_tasks: float, batches: Batches) -> Batches:
-        """A task beyond the most that the driver would take only reports that it exists."""
+        """The map task. A task numbered `most_tasks` or higher only reports that it exists."""
         is_wanted = _task_id() < most_tasks
         piles = (self._pile_of(*columns) for columns in read(batches) if is_wanted)
         return self._task(itertools.chain([Pile(Tally(n_tasks=1))], piles))
@@ -76,17 +76,17 @@ class Pass(NamedTuple):
         return self._task(_unpacked(rows))
 
     def result(self, rows: Iterable[Any]) -> Pile:
-        """On the driver, what the last tasks left, with every row summarized."""
-        pile = self._heaped(_unpacked(rows))
-        self._settle(pile)
+        """On the driver: merge the last tasks' output, and summarize any remaining rows."""
+        pile = self._merged(_unpacked(rows))
+        self._flush(pile)
         return pile
 
-    @np.errstate(all="ignore")  # as in a local fit, overflow is looked for where it can be named
+    @np.errstate(all="ignore")  # as in a local fit, overflow is checked where it can be reported
     def _task(self, piles: Iterable[Pile]) -> Batches:
-        _spare_modules_from_collection()
-        pile = self._heaped(piles)
+        _freeze_gc()
+        pile = self._merged(piles)
         if pile.summaries or _FEW * _cells(pile.waiting) > self.min_rows * self.layout.width:
-            self._settle(pile)
+            self._flush(pile)
         return _packed(pile)
 
     def _pile_of(self, features: Any, weights: Any) -> Pile:
@@ -96,20 +96,20 @@ class Pass(NamedTuple):
         n_rows, sparse = block.values.shape[0], is_sparse(block.values)
         return Pile(Tally(n_rows, len(valid) - n_rows, _cells([block]), sparse), [], [block])
 
-    def _heaped(self, piles: Iterable[Pile]) -> Pile:
-        """Blocks are measured in stored values, as sparse rows have summaries as large as any."""
-        heap, enough = Pile(), np.clip(self.summary_bytes // 8, _FEWEST_CELLS, _MOST_CELLS)
+    def _merged(self, piles: Iterable[Pile]) -> Pile:
+        """Blocks are sized by stored values, as sparse rows have full-size summaries too."""
+        merged, enough = Pile(), np.clip(self.summary_bytes // 8, _FEWEST_CELLS, _MOST_CELLS)
         for pile in piles:
-            heap.tally = heap.tally.merge(pile.tally)
-            heap.waiting += pile.waiting
+            merged.tally = merged.tally.merge(pile.tally)
+            merged.waiting += pile.waiting
             for summary in pile.summaries:
-                self._absorb(heap, summary)
-            n_waiting = sum(block.values.shape[0] for block in heap.waiting)
-            if _cells(heap.waiting) >= enough or n_waiting >= _MOST_ROWS:
-                self._settle(heap)
-        return heap
+                self._absorb(merged, summary)
+            n_waiting = sum(block.values.shape[0] for block in merged.waiting)
+            if _cells(merged.waiting) >= enough or n_waiting >= _MOST_ROWS:
+                self._flush(merged)
+        return merged
 
-    def _settle(self, pile: Pile) -> None:
+    def _flush(self, pile: Pile) -> None:
         if pile.waiting:
             block, pile.waiting = joined(pile.waiting), []
             self._absorb(pile, self.summarize(block))
@@ -119,7 +119,7 @@ class Pass(NamedTuple):
 
 
 def selected_columns(batches: Batches) -> Iterator[tuple[Any, Any]]:
-    """The reader of `Request.rows`."""
+    """The `Reader` for the DataFrame that `Request.rows` returns."""
     for batch in batches:
         yield batch.column(0), batch.column(1) if batch.num_columns > 1 else None
 
@@ -127,13 +127,13 @@ def selected_columns(batches: Batches) -> Iterator[tuple[Any, Any]]:
 def summarizer(
     empty: Moments | LowRank,
 ) -> tuple[Callable[[Block], Any], Callable[[Any, Any], Any], int]:
-    """The arguments with which `reduce` gives a stream's summary of this kind."""
+    """The arguments for `reduce` that compute a summary of the same kind as `empty`."""
     if isinstance(empty, Moments):
         return Moments.of, Moments.merge, 4 * len(empty.rounding)
 
     def summarize(block: Block) -> LowRank:
         n_rows, n_columns = block.values.shape
-        is_narrow = n_columns <= 4 * empty.batch_rows  # so that one tall step is the cheapest
+        is_narrow = n_columns <= 4 * empty.batch_rows  # then one tall update is the cheapest
         height = tile_height(n_columns) if is_narrow else empty.batch_rows
         return functools.reduce(LowRank.updated, map(block.cut, runs(n_rows, height)), empty)
 
@@ -147,11 +147,11 @@ def joined(blocks: list[Block]) -> Block:
 
 
 def _cells(blocks: list[Block]) -> int:
-    return sum(block.values.size for block in blocks)  # of a sparse one, its entries
+    return sum(block.values.size for block in blocks)  # stored entries, for a sparse block
 
 
 def _packed(pile: Pile) -> Batches:
-    """Pickles pass only among the tasks of one job, as its code does. None is ever stored."""
+    """Pickle in pieces. Like its code, pickles stay within one job, and are never stored."""
     content = memoryview(pickle.dumps(pile, protocol=5))
     schema = pa.schema({"task": pa.int32(), "piece": pa.int32(), "content": pa.binary()})
     for piece, start in enumerate(range(0, len(content), _PIECE_BYTES)):
@@ -171,6 +171,6 @@ def _task_id() -> int:
 
 
 @functools.cache
-def _spare_modules_from_collection() -> None:
-    """After each task a worker collects garbage, which takes 60 ms if it looks at every module."""
+def _freeze_gc() -> None:
+    """Workers run the garbage collector after each task, which takes 60 ms over all modules."""
     gc.freeze()

@@ -1,1 +1,1 @@
-"""Tables in text: `sniff` finds the layout, and `parser` reads the rows."""
+"""Delimited text: `sniff` and `layout` detect the format, and `parser` reads the rows."""

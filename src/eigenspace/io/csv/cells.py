@@ -1,4 +1,4 @@
-"""Cells of text as numbers, in the ways that people write them."""
+"""Classifies text cells and parses numbers with decimal marks, thousands separators and units."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from eigenspace.backend.arrays import Floats, first_true
 
 BLANK, MISSING, NUMBER, WORD = range(4)
 
-# A spreadsheet that took the wrong separator leaves its own in the cells.
+# A spreadsheet that imported with the wrong separator leaves its own separator in the cells.
 _BLANK = r"^[\s,;]*$"
 _FORMULA_ERROR = r"#[¡¿]?[^\x00-.1-@a-z]+[!?]|#(NV|N/[BD]|Н/Д|SAKNAS|BRAK)|Err:5[0-9]{2}"
 _MISSING = rf"^((?i:na|#?n/a|<na>|-?nan|null|none)|[-–—]+|\.{{1,3}}|[…?:]|{_FORMULA_ERROR})$"
@@ -21,10 +21,10 @@ _CURRENCY = (
     r"([A-Z]{0,2}\p{Sc}|EUR|USD|GBP|CHF|JPY|CNY|INR|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|HUF|"
     r"BRL|MXN|RUB|ZAR|KRW|TRY|SGD|HKD|[kK]r\.?|zł|Kč|Ft|円|元|руб\.?)"
 )
-_HAS_NO_NUMBER = r"^\s*[A-Za-z]{4}|[A-Za-z]{4}\s*$|[0-9][-/:][0-9]"  # most text, found quickly
+_HAS_NO_NUMBER = r"^\s*[A-Za-z]{4}|[A-Za-z]{4}\s*$|[0-9][-/:][0-9]"  # fast test for most text
 _EITHER_WAY = r"^\s*[-+−]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
-_HALFWAY = 1000**0.5  # a number so many times too small is nearer the others as thousands
-_FEWEST = 3  # whole numbers, to tell the size of a column
+_HALFWAY = 1000**0.5  # a number this many times too small fits its column better as thousands
+_FEWEST = 3  # integers needed to estimate a column's magnitude
 
 
 def _number_pattern(mark: str) -> str:
@@ -37,7 +37,7 @@ _NUMBER = {mark: _number_pattern(mark) for mark in ".,"}
 
 
 class CellError(ValueError):
-    """What is wrong with the cell at `index`. Whoever knows its place completes the message."""
+    """An error in the cell at `index`. The caller adds the cell's location to the message."""
 
     def __init__(self, index: int, complaint: str):
         super().__init__(complaint)
@@ -45,8 +45,8 @@ class CellError(ValueError):
 
 
 class Spelling(NamedTuple):
-    na: Sequence[str] = ()  # words for a missing value, besides the usual ones
-    decimal: str | None = None  # unknown while every number has been whole
+    na: Sequence[str] = ()  # extra strings that mean a missing value
+    decimal: str | None = None  # None while every number has been an integer
 
     def classes(self, cells: pl.Series) -> NDArray[np.int8]:
         """BLANK, MISSING, NUMBER (with either decimal mark) or WORD for each cell."""
@@ -63,27 +63,27 @@ class Spelling(NamedTuple):
         return classes
 
     def informed(self, cells: pl.Series, *, doubt_points: bool) -> "Spelling":
-        """With the decimal mark that these cells show. `1,234` shows none."""
+        """A copy with the decimal mark inferred from these cells. `1,234` is ambiguous."""
         if self.decimal:
             return self
-        places = cells.str.contains_any([".", ","]).arg_true()
-        marked = _without_units(_stripped(cells.gather(places)))
+        indices = cells.str.contains_any([".", ","]).arg_true()
+        marked = _without_units(_stripped(cells.gather(indices)))
         points, commas = (marked.str.contains(_NUMBER[mark]).to_numpy() for mark in ".,")
         if (points != commas).any():
             return self._replace(decimal="." if points.sum() >= commas.sum() else ",")
         doubtful = points & (doubt_points | marked.str.contains(",").to_numpy())
         if (index := first_true(doubtful)) is not None:
             raise CellError(
-                places[index],
-                f"{cells[places[index]]!r} is ambiguous: nothing tells whether its mark sets off "
+                indices[index],
+                f"{cells[indices[index]]!r} is ambiguous: nothing tells whether its mark sets off "
                 "thousands or decimals. Name the decimal mark with --decimal . or --decimal ,",
             )
         return self._replace(decimal=".") if points.any() else self
 
     def parse(self, cells: pl.Series, *, strict: bool = False) -> tuple[Floats, NDArray[np.intp]]:
-        """The numbers, with NaN for all else, and the indices of the words.
+        """The numbers, with NaN for everything else, and the indices of the non-numeric cells.
 
-        A number with the other decimal mark is an error if `strict`, and otherwise read with it.
+        A number with the other decimal mark is an error if `strict`, and otherwise parsed with it.
         """
         mark = self.decimal or "."
         plain = cells if mark == "." else cells.str.replace_many([".", ","], ["?", "."])
@@ -97,7 +97,7 @@ class Spelling(NamedTuple):
             values = values.copy()
             values[numbers] = _formatted_numbers(text, mark)
             misspelled = np.isnan(values[numbers])
-            has_exponent = text.str.contains("[0-9][eE]").to_numpy()  # so it has no thousands
+            has_exponent = text.str.contains("[0-9][eE]").to_numpy()  # rules out thousands
             if strict and (index := first_true(misspelled & ~has_exponent)) is not None:
                 raise CellError(
                     int(numbers[index]),
@@ -109,7 +109,7 @@ class Spelling(NamedTuple):
         return values, hard[classes == WORD]
 
     def parse_text(self, cells: pl.Series, known: list[str]) -> tuple[Floats, NDArray[np.intp]]:
-        """`parse`, for cells that are mostly words, of which some are `known`."""
+        """A faster `parse` for cells that are mostly text, some of it already `known`."""
         is_plain = cells.is_in(known).fill_null(False)
         if not is_plain.all():
             is_long = cells.str.len_bytes() > len("-infinity")
@@ -120,13 +120,13 @@ class Spelling(NamedTuple):
         others = np.flatnonzero(~is_word)
         distinct = cells.gather(others).fill_null("").unique()
         numbers, words = self.parse(distinct)
-        places = cells.gather(others).fill_null("").cast(pl.Enum(distinct)).to_physical().to_numpy()
+        codes = cells.gather(others).fill_null("").cast(pl.Enum(distinct)).to_physical().to_numpy()
         values, is_word = np.full(len(cells), np.nan), is_word.copy()
-        values[others], is_word[others] = numbers[places], np.isin(places, words)
+        values[others], is_word[others] = numbers[codes], np.isin(codes, words)
         return values, np.flatnonzero(is_word)
 
     def numbers(self, cells: pl.Series) -> Floats:
-        """NaN where a value is missing. A word is an error."""
+        """Parse strictly: a missing value is NaN, and any other text is an error."""
         values, words = self.parse(cells, strict=True)
         if len(words):
             raise CellError(int(words[0]), f"{cells[int(words[0])][:60]!r} is not a number.")
@@ -136,9 +136,9 @@ class Spelling(NamedTuple):
 class Sample(NamedTuple):
     """The cells of the first rows of a table."""
 
-    cells: pl.Series  # row after row
+    cells: pl.Series  # in row-major order
     classes: NDArray[np.int8]  # rows × columns
-    values: Floats  # likewise, and rough
+    values: Floats  # rows × columns, from `rough_numbers`
 
     @classmethod
     def of(cls, cells: pl.Series, width: int, spelling: Spelling) -> "Sample":
@@ -154,7 +154,7 @@ class Sample(NamedTuple):
 
 
 def cells_in(cells: pl.Series, width: int, columns: Sequence[int]) -> pl.Series:
-    """Those of some columns, where cells come row after row."""
+    """Select columns from cells in row-major order."""
     if list(columns) == list(range(width)):
         return cells
     starts = np.arange(0, len(cells), width)
@@ -162,12 +162,12 @@ def cells_in(cells: pl.Series, width: int, columns: Sequence[int]) -> pl.Series:
 
 
 def rough_numbers(cells: pl.Series) -> Floats:
-    """Good enough to judge a layout by: either mark is decimal, and all else is NaN."""
+    """A rough parse for layout detection: either mark is decimal, and anything else is NaN."""
     return _cast(cells.str.strip_chars().str.replace(",", ".", literal=True))
 
 
 def _formatted_numbers(text: pl.Series, mark: str) -> Floats:
-    """With thousands set off, a currency or a percent sign. NaN for those of the other mark."""
+    """Parse thousands separators, currencies and percentages. NaN for the other decimal mark."""
     bare = _without_units(text)
     digits = bare.str.replace_all(f"[{_OTHER_MARK[mark]}{_GROUPING}]", "")
     values = _cast(digits.str.replace_many(["−", ","], ["-", "."]))
@@ -176,7 +176,7 @@ def _formatted_numbers(text: pl.Series, mark: str) -> Floats:
 
 
 def _without_units(text: pl.Series) -> pl.Series:
-    """As a spreadsheet stores them: `$19.99` is 19.99, and accountants' `($5)` and `5-` are −5."""
+    """Strip units as spreadsheets do: `$19.99` is 19.99, and accounting `($5)` and `5-` are −5."""
     has_units = text.str.contains(f"%|[0-9][-)]$|{_CURRENCY}")
     if not has_units.any():
         return text
@@ -195,10 +195,10 @@ def _stripped(cells: pl.Series) -> pl.Series:
 
 
 def sizes_of_counts(sample: Sample, columns: Sequence[int]) -> dict[int, float]:
-    """The usual size of each of the columns that hold large numbers without decimals."""
+    """The median magnitude of each column that holds large integers."""
     is_number, sizes = sample.classes == NUMBER, abs(sample.values)
     if not (((sizes > _HALFWAY) & (sizes == np.rint(sizes))).sum(axis=0)[list(columns)] > 1).any():
-        return {}  # without a look at the text
+        return {}  # avoids scanning the text
     marked = sample.matches("[.,]") & is_number
     fractional = marked & ~sample.matches(_EITHER_WAY)
     plain = is_number & ~marked & (sizes > 0)
@@ -211,21 +211,21 @@ def sizes_of_counts(sample: Sample, columns: Sequence[int]) -> dict[int, float]:
 def checked_counts(
     sizes: dict[int, float], columns: Sequence[int], cells: pl.Series, values: Floats
 ) -> dict[int, float]:
-    """The `sizes` of the columns that still hold only plain whole numbers, after these rows."""
+    """The `sizes` of the columns that still hold only plain integers after these rows."""
     usual = np.array([sizes.get(column, 0) for column in columns])
-    places = np.flatnonzero(np.isfinite(values) & (usual > 0))
-    text = cells.gather(places)
+    indices = np.flatnonzero(np.isfinite(values) & (usual > 0))
+    text = cells.gather(indices)
     is_odd = text.cast(pl.Int64, strict=False).is_null()
-    places, text = places[is_odd.to_numpy()], text.filter(is_odd)
-    homes, either_way = places % len(columns), text.str.contains(_EITHER_WAY).to_numpy()
-    has_decimals = np.isin(homes, homes[text.str.contains("[.,]").to_numpy() & ~either_way])
-    too_small = abs(values.ravel()[places]) < np.minimum(usual[homes] / _HALFWAY, 1000)
+    indices, text = indices[is_odd.to_numpy()], text.filter(is_odd)
+    positions, either_way = indices % len(columns), text.str.contains(_EITHER_WAY).to_numpy()
+    has_decimals = np.isin(positions, positions[text.str.contains("[.,]").to_numpy() & ~either_way])
+    too_small = abs(values.ravel()[indices]) < np.minimum(usual[positions] / _HALFWAY, 1000)
     for i in np.flatnonzero(either_way & too_small & ~has_decimals)[:1].tolist():
         raise CellError(
-            int(places[i]),
+            int(indices[i]),
             f"{text[i]!r} has the table's decimal mark, but stands among whole numbers of about "
-            f"{usual[homes[i]]:.0f}. If it means thousands, remove the mark. If not, name the "
+            f"{usual[positions[i]]:.0f}. If it means thousands, remove the mark. If not, name the "
             "mark with --decimal . or --decimal ,",
         )
-    gone = {columns[home] for home in np.unique(homes)}
+    gone = {columns[position] for position in np.unique(positions)}
     return {column: size for column, size in sizes.items() if column not in gone}

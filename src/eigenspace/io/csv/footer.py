@@ -1,4 +1,4 @@
-"""The notes that may stand below a table in text: its source, a copyright, footnotes."""
+"""Detects and removes the footer of a text table: its source, a copyright, footnotes."""
 
 import itertools
 import re
@@ -23,7 +23,7 @@ class Footer(NamedTuple):
     spelling: Spelling
 
     def cut_off(self, chunks: Iterator[bytes], tell: Callable[[int], None]) -> Iterator[bytes]:
-        """The chunks without the notes that end them. `tell` gets how many lines those had."""
+        """The chunks without the footer. `tell` is called with the footer's line count."""
         held = b""
         for chunk in chunks:
             chunk = held + chunk
@@ -35,7 +35,7 @@ class Footer(NamedTuple):
             tell(len(lines))
 
     def _start(self, chunk: bytes) -> int:
-        """Where the notes begin, and the blank lines before them."""
+        """The offset of the footer, including the blank lines before it."""
         start = len(chunk)
         for begin, line in itertools.islice(_lines_backwards(chunk), _MOST_LINES):
             kind = self._kind(line)
@@ -43,15 +43,15 @@ class Footer(NamedTuple):
                 break
             if kind != "unclear":
                 start = begin
-        return len(chunk) if chunk.count(b'"', start) % 2 else start  # it is the end of a cell
+        return len(chunk) if chunk.count(b'"', start) % 2 else start  # inside a quoted cell
 
     def _kind(self, line: bytes) -> str:
-        """A line with only a label is "unclear": it is a note if it follows one, or a blank."""
+        """Classify a line. A lone label is "unclear": a note only after a note or a blank line."""
         text = line.decode(errors="replace")
         records, _ = split_records(f"{text}\n", self.separator, 1, strict=False)
         cells = records[0].cells if records else []
         if _PLAIN_END.fullmatch(",".join(cells[-2:])) and len(cells) >= self.width > 3:
-            return "row"  # as most are, and without the cost of a closer look
+            return "row"  # fast path for the common case
         classes = self.spelling.classes(pl.Series(cells, dtype=pl.String))
         if not len(filled := np.flatnonzero(classes != BLANK)):
             return "blank"

@@ -1,4 +1,4 @@
-"""Where a table lies among the first lines of a file."""
+"""Finds the header and the first data row among the first lines of a file."""
 
 import itertools
 import re
@@ -14,10 +14,10 @@ from eigenspace.backend.arrays import Floats
 from eigenspace.io.csv.cells import BLANK, MISSING, NUMBER, WORD, Spelling, rough_numbers
 from eigenspace.io.csv.records import Record, padded_cells
 
-_SURE_SERIES = 8  # numbers in order, too many to be so by chance
+_SURE_SERIES = 8  # this many monotonic numbers are unlikely to be chance
 _LIKELY_SERIES = 6
-_NEAR = slice(1, 10)  # the rows whose habits the first one is compared with
-_FEWEST_ROWS = 5  # that make a habit
+_NEAR = slice(1, 10)  # the rows that the first row is compared with
+_FEWEST_ROWS = 5  # needed to establish a pattern
 _FAR = 3  # times the range of a column
 _MOST_PLACES = 8
 _MOST_DETAILS = 20  # lines
@@ -34,26 +34,26 @@ class Verdict(Enum):
 
 
 class FirstRow(NamedTuple):
-    """What sets the first row apart. Each trait but `whole` and `ordered` is its alone."""
+    """How the first row differs from the rest. Only `whole` and `ordered` ignore the other rows."""
 
     n_numbers: int
     whole: bool
     ordered: bool
-    series: bool  # it rises or falls throughout
-    lone_series: bool  # and the other rows do not even tend to
-    regular: bool  # in even steps
+    series: bool  # strictly monotonic
+    lone_series: bool  # and the other rows show no such trend
+    regular: bool  # evenly spaced
     years: bool
-    unfractioned: bool  # whole numbers above fractions
-    counting: bool  # 0, 1, 2 and so on above fractions
-    rounder: bool  # in order, and with fewer decimal places
+    unfractioned: bool  # integers, above rows with decimals
+    counting: bool  # 0, 1, 2, …, above rows with decimals
+    rounder: bool  # monotonic, and with fewer decimal places
     remote: bool  # far outside the range of most columns
     has_zero: bool  # data often starts from zeros
-    has_company: bool  # the other rows are enough to make a habit
+    has_enough_rows: bool  # there are enough other rows to establish a pattern
 
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, values: Floats) -> "FirstRow":
-        """From two rows or more, in the columns where the first has numbers."""
+        """`values` has at least two rows, and only the columns where the first has numbers."""
         first, width = values[0], values.shape[1]
         steps = np.diff(values, axis=1)
         order = abs(np.sign(steps).mean(axis=1))
@@ -79,11 +79,11 @@ class FirstRow(NamedTuple):
             rounder=width > 2 and ordered[0] and places[0] < places[1:].min(),
             remote=2 * remote.sum() > width,
             has_zero=not first.all(),
-            has_company=len(values) > _FEWEST_ROWS,
+            has_enough_rows=len(values) > _FEWEST_ROWS,
         )
 
     def at_the_top(self, *, lacks_label: bool, has_word: bool) -> Verdict:
-        """Where no line of words names the columns."""
+        """The verdict when there is no text header above this row."""
         has_corner = (lacks_label or has_word) and self.ordered and (self.whole or self.regular)
         if self._is_unmistakable or has_corner or (self.counting and self.regular):
             return Verdict.NAMES
@@ -92,21 +92,21 @@ class FirstRow(NamedTuple):
             self.counting,
             self.whole and self.regular,
             self.series and self.n_numbers >= _LIKELY_SERIES,
-            self.rounder and (self.whole or self.has_company),
-            self.has_company and (self.unfractioned or self.remote),
+            self.rounder and (self.whole or self.has_enough_rows),
+            self.has_enough_rows and (self.unfractioned or self.remote),
         )
         return Verdict.DOUBT if any(doubts) else Verdict.DATA
 
     def under_words(self, *, lacks_label: bool) -> Verdict:
-        """Below a line that seems to name the columns, it takes more to raise a doubt."""
+        """The verdict below an apparent text header, where doubt needs stronger evidence."""
         odd = self.unfractioned or (self.remote and self.series and self.n_numbers > 2)
-        stands_out = odd and self.has_company and not self.has_zero
+        stands_out = odd and self.has_enough_rows and not self.has_zero
         return Verdict.DOUBT if self._is_unmistakable or lacks_label or stands_out else Verdict.DATA
 
     @property
     def is_axis(self) -> bool:
-        """Among several lines of numbers, such as wavenumbers above wavelengths."""
-        return self._is_unmistakable or (self.ordered and self.remote and self.has_company)
+        """Whether it is one of several numeric header lines, like wavenumbers above wavelengths."""
+        return self._is_unmistakable or (self.ordered and self.remote and self.has_enough_rows)
 
     @property
     def _is_unmistakable(self) -> bool:
@@ -115,13 +115,13 @@ class FirstRow(NamedTuple):
 
 
 def _decimal_places(values: Floats) -> NDArray[np.intp]:
-    """The most that a number of each row has."""
+    """The largest number of decimal places in each row."""
     inexact = (abs(values.round(places) - values) > 0 for places in range(_MOST_PLACES))
     return np.asarray(sum(cells.any(axis=1) for cells in inexact))
 
 
 class NoTableError(ValueError):
-    """More lines may yet show one."""
+    """No table was found, though further lines may contain one."""
 
 
 class Layout(NamedTuple):
@@ -139,7 +139,7 @@ class Layout(NamedTuple):
 
 
 def find_layout(records: list[Record], spelling: Spelling, header: int | None) -> Layout:
-    """`header` is the line of the names, 0 if there is none, or None if that is to be found."""
+    """`header` is the line of the column names, 0 if there is none, or None to detect it."""
     grid = _Grid([record for record in records if record.line >= (header or 0)], spelling)
     if header is None:
         named, first = grid.find_header()
@@ -159,7 +159,7 @@ def find_layout(records: list[Record], spelling: Spelling, header: int | None) -
 
 
 class _Grid:
-    """The records that are not blank, at the width of those that hold the most numbers."""
+    """The non-blank records, cut or padded to the width that holds the most numbers."""
 
     def __init__(self, records: list[Record], spelling: Spelling):
         lengths = np.array([len(record.cells) for record in records], dtype=np.intp)
@@ -180,14 +180,14 @@ class _Grid:
         for into, i in zip(self._classes, kept, strict=True):
             into[: lengths[i]] = rows[i][: self.width]
         lower = self._classes[lengths[kept] == self.width]
-        lower = lower[len(lower) // 2 :]  # out of reach of titles
+        lower = lower[len(lower) // 2 :]  # the lower half has no titles
         numbers = (lower == NUMBER).sum(axis=0)
         self._numeric = (numbers > 0) & (numbers >= (lower == WORD).sum(axis=0))
         self._n_numeric = int(self._numeric.sum())
-        self._numbers, self._words, self._gaps = map(self._counts, (NUMBER, WORD, MISSING))
+        self._numbers, self._words, self._missing = map(self._counts, (NUMBER, WORD, MISSING))
 
     def find_header(self) -> tuple[int | None, int]:
-        """The places of the record of names, if there is one, and of the first record of data."""
+        """The indices of the header record, if there is one, and of the first data record."""
         if (named := self._line_of_names()) is not None:
             first = self.past_header(named)
             self._line_of_numerals(first, under=self.records[named].line)
@@ -198,13 +198,13 @@ class _Grid:
         if (named := self._line_of_numerals(first)) is not None:
             return named, named + 1
         # Above it may be rows with missing values or stray words, or ragged ones.
-        is_data = np.where(words, numbers & wide, numbers | (self._gaps > 0))
+        is_data = np.where(words, numbers & wide, numbers | (self._missing > 0))
         while first and is_data[first - 1]:
             first -= 1
         return None, first
 
     def names(self, named: int, first: int, *, joined: bool) -> list[str]:
-        """One for each column, and empty where the header has none."""
+        """One name per column, empty where the header has none."""
         names = self._cells(named)
         is_group_line = self._is_wordy(named + 1) and not names[0] and self._classes[named + 1, 0]
         n_needed = self._n_numeric if is_group_line else self._words[named]
@@ -218,11 +218,11 @@ class _Grid:
         return (names + [""] * width)[:width]
 
     def past_header(self, named: int) -> int:
-        """The first record of data. Lines of words may come first: units, questions or tickers."""
+        """The first data record, after any more text lines, like units, questions or tickers."""
         first = named + 1
         while self._is_wordy(first):
             first += 1
-        # Under several lines of names, pandas writes the name of the index on a line of its own.
+        # Below a multi-line header, pandas writes the index name on a line of its own.
         is_tiered = first > named + 1 or self._is_wordy(named - 1)
         if is_tiered and first + 1 < len(self.records):
             first += (
@@ -231,7 +231,7 @@ class _Grid:
         return int(first)
 
     def _is_wordy(self, i: int) -> bool:
-        """Whether a record has words where others have numbers, and else at most dashes."""
+        """Whether a record has text, or at most dashes, in the numeric columns."""
         if not 0 <= i < len(self.records) or self._numbers[i]:
             return False
         labels = self._classes[i, ~self._numeric]
@@ -266,17 +266,17 @@ class _Grid:
         return np.asarray((self._classes[:, self._numeric] == kind).sum(axis=1))
 
     def _line_of_names(self) -> int | None:
-        """The record above the numbers with most distinct words. Group names and units repeat."""
+        """The record above the data with the most distinct words. Group names and units repeat."""
         numbers, words, count = self._numbers, self._words, self._n_numeric
         is_comment = np.array([bool(_COMMENT.match(record.cells[0])) for record in self.records])
         is_comment &= np.logical_and.accumulate(is_comment) & ~is_comment.all()
         solid = np.flatnonzero((2 * numbers > count) & (words == 0) & ~is_comment)
         above = range(solid[0] if len(solid) else len(self.records) - 1)
-        full = 2 * (numbers + words + self._gaps) >= count
+        full = 2 * (numbers + words + self._missing) >= count
         full &= np.count_nonzero(self._classes, axis=1) >= min(2, self.width)
         scores = {i: self._distinct_words(i) for i in above if full[i] and words[i]}
         naming = [i for i, score in scores.items() if score >= 2 or (score and not numbers[i])]
-        # Details of the export end with a blank line, and may hold numbers.
+        # Export metadata ends with a blank line, and may contain numbers.
         top = self.records[: max(len(above) + 1, _MOST_DETAILS)]
         heights = [1 + "".join(record.cells).count("\n") for record in top]
         blanks = [record.line - n for record, n in zip(top, np.cumsum([0, *heights]), strict=False)]
@@ -293,7 +293,7 @@ class _Grid:
         return max(naming, key=rank, default=None)
 
     def _distinct_words(self, i: int) -> int:
-        """Words without letters count only if all columns have their own, as dates do."""
+        """Cells without letters count only if they differ in every column, as dates do."""
         cells = self.records[i].cells
         words = {cells[c] for c in np.flatnonzero((self._classes[i] == WORD) & self._numeric)}
         if len(words) == self._n_numeric > 1:
@@ -301,9 +301,9 @@ class _Grid:
         return sum(any(map(str.isalpha, word)) for word in words)
 
     def _line_of_numerals(self, first: int, under: int = 0) -> int | None:
-        """The last of the records of numbers from `first` that are a header, if any are.
+        """The last record of a numeric header that starts at `first`, or None.
 
-        They may stand `under` a line of words, which makes them doubtful at most.
+        `under` is the line of a text header above. With one, the verdict is at most DOUBT.
         """
         last, verdict = first, self._verdict(first, under)
         for below in range(first + 2, first + 1 + _MOST_AXES * self._is_series(first)):
@@ -326,7 +326,7 @@ class _Grid:
         return has_rows and FirstRow.of(self._numbers_of(i, below)).is_axis
 
     def _numbers_of(self, i: int, below: int) -> Floats:
-        """Of a record and those from `below` on, in the columns where it has numbers."""
+        """The values of record `i` and those from `below` on, where `i` has numbers."""
         records = [self.records[i], *self.records[below : below + _COMPARED_ROWS - 1]]
         columns = np.flatnonzero((self._classes[i] == NUMBER) & self._numeric)[:_COMPARED_COLUMNS]
         width = columns.max(initial=0) + 1
@@ -342,7 +342,7 @@ class _Grid:
         return row.at_the_top(lacks_label=lacks_label, has_word=self._words[i] > 0)
 
     def _rows_have_names(self, first: int, n_names: int) -> bool:
-        """Whether the rows start with a name for which the header has no cell, as R writes them."""
+        """Whether each row starts with a row name that has no header cell, as R writes them."""
         if n_names != self.width - 1 or not self._classes[first:, -1].any():
             return False
         starts = [record.cells[0] for record in self.records[first:]]

@@ -1,7 +1,7 @@
-"""Runs of lines as rows of numbers and labels.
+"""Parses chunks of lines into rows of numbers and labels.
 
-Polars reads a tidy run straight into numbers. Whatever it refuses, or might misread, is split into
-cells of text first, which is slower but knows the line of every cell.
+Fast path: Polars parses a clean chunk directly into numbers. A chunk that it rejects or might
+misread is first split into text cells, which is slower but keeps the line number of every cell.
 """
 
 from collections import deque
@@ -26,23 +26,23 @@ from eigenspace.io.csv.records import (
 )
 from eigenspace.io.reader import NO_WORDS, Words
 
-_WIDE = 2000  # columns, from which Polars spends more time on columns than on cells
-_RUNS_AT_ONCE = 2  # Polars leaves cores idle at the start and the end of a run
+_WIDE = 2000  # columns; from this width Polars' per-column overhead dominates
+_CHUNKS_AT_ONCE = 2  # Polars leaves cores idle at the start and the end of a chunk
 
 Lines = NDArray[np.intp]
 
 
 class Dialect(NamedTuple):
     name: str  # of the file
-    unit: str  # what the user calls a line of it
+    unit: str  # the word for a line in messages: "line" or "row"
     separator: str
     names: Sequence[str]
     required: int  # the cells that a row must have. The rest is padding.
-    lenient: bool  # whether garbled cells and lines are missing values
+    lenient: bool  # whether malformed cells and lines count as missing values
 
     @property
     def doubts_points(self) -> bool:
-        """Where semicolons separate, a point is as likely to set off thousands."""
+        """With semicolons as separators, a point is as likely to be a thousands separator."""
         return self.separator == ";"
 
     def place(self, line: int) -> str:
@@ -60,7 +60,7 @@ class Rows(NamedTuple):
 
 
 class Parser:
-    """Parses consecutive runs of lines, and learns from them how numbers and gaps are spelled."""
+    """Parses consecutive chunks, learning the decimal mark and missing-value token on the way."""
 
     def __init__(
         self,
@@ -73,23 +73,23 @@ class Parser:
     ):
         self.dialect, self.spelling, self.line = dialect, spelling, line
         self._numeric, self._text = list(numeric), text
-        self._is_both = not set(text).isdisjoint(numeric)  # weights are also carried as written
+        self._is_both = not set(text).isdisjoint(numeric)  # weights also pass through as text
         self._width = len(dialect.names)
-        self._counts = counts  # read as integers, so that a mark in them is looked at
-        self._gap_word: str | None = None
+        self._counts = counts  # parsed as integers, so that any mark in them gets checked
+        self._na_token: str | None = None
         self._unfinished = b""  # a record whose quote is still open
 
     def parse(self, chunks: Iterable[bytes], *, ahead: bool) -> Iterator[Rows]:
-        """With `ahead`, a run is handed over only after the next ones have been started.
+        """With `ahead`, start parsing the next chunks before yielding the current one.
 
-        The first is finished by itself, since it usually shows the decimal mark.
+        The first chunk is parsed alone, because it usually reveals the decimal mark.
         """
         started: deque[tuple[bytes, Future[Rows | None]]] = deque()
-        with ThreadPoolExecutor(_RUNS_AT_ONCE) as pool:
+        with ThreadPoolExecutor(_CHUNKS_AT_ONCE) as pool:
             for i, chunk in enumerate(chunks):
-                typed = pool.submit(self._typed, chunk, *self._habits)
+                typed = pool.submit(self._typed, chunk, *self._number_format)
                 started.append((chunk, typed))
-                if not (ahead and i) or len(started) > _RUNS_AT_ONCE:
+                if not (ahead and i) or len(started) > _CHUNKS_AT_ONCE:
                     yield from self._finish(*started.popleft())
             while started:
                 yield from self._finish(*started.popleft())
@@ -100,8 +100,8 @@ class Parser:
             )
 
     @property
-    def _habits(self) -> tuple[str | None, str | None, Iterable[int]]:
-        return self.spelling.decimal, self._gap_word, self._counts
+    def _number_format(self) -> tuple[str | None, str | None, Iterable[int]]:
+        return self.spelling.decimal, self._na_token, self._counts
 
     def _finish(self, chunk: bytes, typed: Future[Rows | None]) -> Iterator[Rows]:
         if (rows := typed.result()) and not self._unfinished:
@@ -112,7 +112,7 @@ class Parser:
             yield from up_to_fault(lambda run: self._by_cells(b"".join(lines[run])), len(lines))
 
     def _by_cells(self, chunk: bytes) -> Rows:
-        """A failure leaves the parser at the same line."""
+        """The slow path. A failure leaves the parser at the same line."""
         chunk, unfinished = self._unfinished + chunk, b""
         if regular := split_regular(chunk, self.dialect.separator, self._width):
             cells, lines = regular[0], self.line + np.array(regular[1], dtype=np.intp)
@@ -124,7 +124,7 @@ class Parser:
         return rows
 
     def _convert(self, cells: pl.Series, lines: Lines) -> Rows:
-        """From cells of text, row after row. Blank rows are no rows."""
+        """Convert text cells in row-major order, dropping blank rows."""
         width, numeric = self._width, self._numeric
         starts = np.arange(len(lines)) * width
         numbers = cells_in(cells, width, numeric)
@@ -137,15 +137,15 @@ class Parser:
         except CellError as error:
             row, column = divmod(error.index, len(numeric))
             raise self.dialect.cell_error(lines[row], numeric[column], error) from None
-        gaps = np.isnan(values)
-        if gaps.any():
-            spelled = numbers.gather(np.flatnonzero(gaps)[:1000])
+        missing = np.isnan(values)
+        if missing.any():
+            spelled = numbers.gather(np.flatnonzero(missing)[:1000])
             spelled = spelled.filter(self.spelling.classes(spelled) == MISSING)
-            self._gap_word = next(iter(spelled), self._gap_word)
+            self._na_token = next(iter(spelled), self._na_token)
         found = NO_WORDS
         if len(words) and not self.dialect.lenient:
             found = Words(*np.divmod(words, len(numeric)), numbers.gather(words))
-        if len(empty := np.flatnonzero(gaps.all(axis=1))):
+        if len(empty := np.flatnonzero(missing.all(axis=1))):
             classes = self.spelling.classes(
                 cells.gather((starts[empty, None] + range(width)).ravel())
             )
@@ -157,7 +157,7 @@ class Parser:
         return Rows(values, text, lines, found)
 
     def _typed(
-        self, chunk: bytes, decimal: str | None, gap_word: str | None, counts: Iterable[int]
+        self, chunk: bytes, decimal: str | None, na_token: str | None, counts: Iterable[int]
     ) -> Rows | None:
         if self._width >= _WIDE:
             return None
@@ -171,7 +171,7 @@ class Parser:
             frame = read(
                 schema=schema | types,
                 decimal_comma=decimal == ",",
-                null_values=dict.fromkeys(numeric, gap_word) if gap_word else None,
+                null_values=dict.fromkeys(numeric, na_token) if na_token else None,
             )
             written = read(schema=schema) if self._is_both else frame
         except pl.exceptions.PolarsError:
@@ -186,11 +186,11 @@ class Parser:
             return count(character) - int(frame.select(within).to_numpy().sum())
 
         if has_quotes and count("\n") != n_rows:
-            return None  # lines are not rows
+            return None  # a quoted cell contains a newline
         if nulls[-1] and outside_text(separator) != n_rows * (self._width - 1):
-            return None  # Polars fills up short rows
+            return None  # Polars pads short rows
         if decimal != "." and b"." in chunk and outside_text("."):
-            return None  # it takes a point for the decimal mark, whatever it is told
+            return None  # Polars always accepts a point as the decimal mark
         values = frame.select(numeric).to_numpy() if numeric else np.empty((n_rows, 0))
         values = values.astype(np.float64, copy=False)
         if nulls[self._numeric].all() and np.isnan(values).all(axis=1).any():

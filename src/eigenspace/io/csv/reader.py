@@ -1,4 +1,4 @@
-"""Tables in text, as people save them."""
+"""`TextReader`, the reader for delimited text files, including messy ones."""
 
 import functools
 import itertools
@@ -57,7 +57,7 @@ class TextReader(Reader):
         chunks = _below(self._chunks(), start - 1)
         if self._dialect.separator == SPACES:
             chunks = map(single_spaced, chunks)
-        if self.rereadable or not self._lenient:  # a monitor must answer each line of a pipe
+        if self.rereadable or not self._lenient:  # a monitor must respond to each piped line
             chunks = self._footer._replace(spelling=spelling).cut_off(chunks, self._note_footer)
         counts = {c: self._counts[c] for c in selection.numeric if c in self._counts}
         padding = [] if self._lenient else sorted(set(self.aside) - set(selection.numeric))
@@ -77,7 +77,7 @@ class TextReader(Reader):
         return self.typeless, self._part(rows, ())
 
     def _judge(self, head: Head, options: ReadOptions, unit: str) -> None:
-        """What the first rows show of the columns, and of how numbers are written."""
+        """Infer the column types and the number format from the first rows."""
         layout, spelling = head.layout, Spelling(options.na, options.decimal)
         sample = Sample.of(padded_cells(layout.body, layout.width), layout.width, spelling)
         self.aside = dict.fromkeys(_padding(sample, layout.names), PADDING)
@@ -85,10 +85,10 @@ class TextReader(Reader):
         names = [self.column_name(column) for column in range(layout.width)]
         required = self.typeless[-1] + 1
         dialect = Dialect(self.name, unit, head.separator, names, required, options.lenient)
-        # The decimal mark is the table's, whichever columns are chosen.
+        # The decimal mark is inferred from the whole table, whichever columns are selected.
         n_numbers, n_words = ((sample.classes == kind).sum(axis=0) for kind in (NUMBER, WORD))
         numeric = np.flatnonzero(n_numbers >= np.maximum(n_words, 1)).tolist()
-        with suppress(CellError):  # the parser tells of it, if the cell is in one of those
+        with suppress(CellError):  # the parser reports it, if the cell's column is selected
             numbers = cells_in(sample.cells, layout.width, numeric)
             spelling = spelling.informed(numbers, doubt_points=dialect.doubts_points)
         is_inferred = spelling.decimal != options.decimal
@@ -136,7 +136,7 @@ class TextReader(Reader):
 
 
 def _padding(sample: Sample, names: Sequence[str] | None) -> list[int]:
-    """Columns without a name or values. Under a header, a few numbers are ends of ragged rows."""
+    """Columns without a name or values. Under a header, a few numbers there mean ragged rows."""
     blanks = (sample.classes == BLANK).mean(axis=0)
     if names is None:
         return list(range(int(np.flatnonzero(blanks < 1)[-1]) + 1, sample.width))

@@ -1,4 +1,4 @@
-"""Lines of text as records of cells."""
+"""Splits lines of text into records of cells."""
 
 import csv
 import io
@@ -20,7 +20,7 @@ class Record(NamedTuple):
 
 
 def padded_cells(records: Sequence[Record], width: int) -> pl.Series:
-    """The cells of the records, row after row, cut or filled up to one width."""
+    """The cells of the records in row-major order, truncated or padded to `width`."""
     rows = (r.cells if len(r.cells) == width else (r.cells + [""] * width)[:width] for r in records)
     return pl.Series(list(itertools.chain.from_iterable(rows)), dtype=pl.String)
 
@@ -30,7 +30,7 @@ def single_spaced(chunk: bytes) -> bytes:
 
 
 def uncommented(text: str, separator: str) -> str:
-    """NumPy writes its header as a comment. `# of rooms`, before a separator, is a name."""
+    """Uncomment a header as NumPy writes it. `# of rooms` before a separator stays a name."""
     comments = "".join(itertools.takewhile(lambda line: line[:1] == "#", io.StringIO(text)))
     one_word = rf"(?=[^\s{re.escape(separator)}]+ *({re.escape(separator)}|$))"
     return re.sub(f"(?m)^# +{one_word}", "", comments) + text[len(comments) :]
@@ -47,7 +47,7 @@ def decoded(chunk: bytes, name: str, first_line: int) -> str:
 def split_records(
     text: str, separator: str, first_line: int, *, strict: bool = True
 ) -> tuple[list[Record], str]:
-    """The records of whole lines, and the lines of a last record whose quote is still open."""
+    """The complete records, and the text of a final record whose quote is still open."""
     if '"' in text and separator != SPACES:
         ends = f"{re.escape(separator)}\n"
         text = re.sub(f'"(?<=[^"{ends}]") +(?=[{ends}])', '"', text)  # spaces after a quoted cell
@@ -68,12 +68,12 @@ def split_records(
 
 
 def split_regular(chunk: bytes, separator: str, width: int) -> tuple[pl.Series, list[int]] | None:
-    """All cells and the places of their lines, if each line is empty or has `width` cells.
+    """All cells and the indices of their lines, if each line is empty or has `width` cells.
 
-    They are read as one column, which is quick at any width.
+    The cells are read as a single column, which is fast at any width.
     """
     mark, lines = separator.encode(), chunk.split(b"\n")
-    places = [place for place, line in enumerate(lines) if line]
+    indices = [index for index, line in enumerate(lines) if line]
     if any(line and line.count(mark) != width - 1 for line in lines) or mark + b' "' in chunk:
         return None
     try:
@@ -86,4 +86,4 @@ def split_regular(chunk: bytes, separator: str, width: int) -> tuple[pl.Series, 
         ).to_series()
     except pl.exceptions.PolarsError:
         return None
-    return (cells, places) if len(cells) == len(places) * width else None
+    return (cells, indices) if len(cells) == len(indices) * width else None

@@ -1,4 +1,4 @@
-"""The first lines of a table in text, and the separator and layout that they show."""
+"""Reads the first lines of a text table, and detects its separator and layout."""
 
 import re
 import time
@@ -20,13 +20,13 @@ from eigenspace.io.reader import listed
 from eigenspace.io.streams import FIRST_WAIT, HEAD_BYTES, File
 from eigenspace.sources.read_options import ReadOptions
 
-_HEAD_LINES = 8  # at least, however wide
-_SEPARATORS = ["\t", ";", "|", ",", SPACES]  # the rarer within cells, the earlier
+_HEAD_LINES = 8  # the minimum, however long the lines are
+_SEPARATORS = ["\t", ";", "|", ",", SPACES]  # those least likely to occur within cells come first
 _SNIFFED_LINES = 30
 _SEARCHED_LENGTH = 10_000  # of a line
 _QUOTED = re.compile(r'"(?<![^,;|\s]")[^"]*(?:""[^"]*)*"')
 _DECIMAL_COMMA = re.compile(r"(?<![^\s;|])[-+]?[0-9.]+,[0-9]*([eE][-+]?[0-9]*)?(?![^\s;|])")
-_METADATA = re.compile(rb"(?:!.*\n|\n)*+")  # as GEO writes it, at any length
+_METADATA = re.compile(rb"(?:!.*\n|\n)*+")  # GEO metadata lines, any number of them
 _ONE_COLUMN = re.compile(r"((?:[^,\n]*\n)++)(?:[-+]?[0-9]*(?:,[0-9]+)?\n)++")
 
 
@@ -35,14 +35,14 @@ class OnlyHeaderError(NoTableError):
 
 
 class Head(NamedTuple):
-    content: bytes  # all that was read, which may be more than was judged
+    content: bytes  # everything read, which may be more than was examined
     separator: str
     layout: Layout
     is_whole: bool = False  # whether the input ended within it
 
 
 def read_head(chunks: Iterator[bytes], file: File, options: ReadOptions) -> Head:
-    """Enough lines to lay the table out. A slow pipe is judged by those that it has sent."""
+    """Read enough lines to detect the layout. For a slow pipe, use those that have arrived."""
     content, started = b"", time.monotonic()
     for chunk in chunks:
         content += chunk
@@ -55,7 +55,7 @@ def read_head(chunks: Iterator[bytes], file: File, options: ReadOptions) -> Head
 
 
 def assumptions(layout: Layout, options: ReadOptions, unit: str) -> Iterator[str]:
-    """What the user should be told of a layout."""
+    """Notes for the user on what was assumed about the layout."""
     names, line = layout.names, layout.start
     if layout.skipped:
         yield f"passed over {_numbered(unit, layout.skipped)}, above the data"
@@ -70,7 +70,7 @@ def assumptions(layout: Layout, options: ReadOptions, unit: str) -> Iterator[str
 
 
 def _sample(content: bytes, options: ReadOptions) -> bytes:
-    """The same first lines, however they arrived."""
+    """The first lines, chosen independently of how the input was chunked."""
     end = _METADATA.match(content).end()  # type: ignore[union-attr]
     for _ in range(_HEAD_LINES + (options.header or 0)):
         if not (end := content.find(b"\n", end) + 1):
@@ -113,8 +113,8 @@ def _separator(text: str, decimal: str | None) -> str:
 
 
 def _likeliest_separator(text: str) -> str:
-    """Judged by the last lines of `text`, which are the least likely to be titles."""
-    # What stands in quotes is no evidence, and neither is padding.
+    """Uses the last lines of `text`, which are the least likely to be titles."""
+    # Ignore quoted text and padding.
     lines = [line for line in _QUOTED.sub("text", text).split("\n") if line.strip()]
     sample = "\n".join(line.strip(" ")[:_SEARCHED_LENGTH] for line in lines[-_SNIFFED_LINES:])
     if " " in sample:
@@ -125,7 +125,7 @@ def _likeliest_separator(text: str) -> str:
         candidates = [mark for mark in candidates if mark != ","]
 
     def regularity(mark: str) -> float:
-        """The fraction of the lines that have its usual count. Spaces also stand within cells."""
+        """The fraction of lines with the modal count. Spaces are penalized: cells contain them."""
         usual = Counter(row.count(mark) for row in rows if mark in row).most_common(1)[0][1]
         return usual / len(rows) - (0.5 if mark == SPACES else 0)
 
