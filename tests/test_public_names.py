@@ -9,7 +9,7 @@ import pytest
 import eigenspace
 
 MODULES = {
-    "eigenspace": "PCA IncrementalPCA KernelPCA ReadWarning load read",
+    "eigenspace": "PCA IncrementalPCA KernelPCA ReadWarning load migrate read",
     "eigenspace.plot": "biplot correlation_circle cumulative eigen_images geometry loadings "
     "outlier_map reconstructions scores scree",
     "eigenspace.spark": "PCA PCAModel StreamingPCA",
@@ -20,7 +20,7 @@ OF_LINEAR = "alarms complete components_ get_covariance get_precision how_many i
 OF_LINEAR += "limits loadings_ mean_ noise_variance_ reconstruction_error scale_ score "
 OF_LINEAR += "score_samples shares singular_values_ spe t2 truncate "
 CLASSES = {
-    "PCA": OF_ALL + OF_LINEAR + "n_samples_",
+    "PCA": OF_ALL + OF_LINEAR + "n_samples_ partial_fit",
     "IncrementalPCA": OF_ALL + OF_LINEAR + "batch_size_ merge n_samples_seen_ partial_fit var_",
     "KernelPCA": OF_ALL + "X_fit_ X_transformed_fit_ dual_coef_ eigenvalues_ eigenvectors_ gamma_ "
     "landmarks_ n_samples_ partial_fit",

@@ -7,11 +7,12 @@ if TYPE_CHECKING:
     from eigenspace.estimators.incremental_pca import IncrementalPCA
     from eigenspace.estimators.kernel_pca import KernelPCA
     from eigenspace.estimators.loading import load
+    from eigenspace.estimators.migration import migrate
     from eigenspace.estimators.pca import PCA
     from eigenspace.io.read import read
     from eigenspace.sources.read_options import ReadWarning
 
-__all__ = ["PCA", "IncrementalPCA", "KernelPCA", "ReadWarning", "load", "read"]
+__all__ = ["PCA", "IncrementalPCA", "KernelPCA", "ReadWarning", "load", "migrate", "read"]
 
 # Names load on first use: the estimators import scikit-learn, which the command never needs.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "KernelPCA": "eigenspace.estimators.kernel_pca",
     "ReadWarning": "eigenspace.sources.read_options",
     "load": "eigenspace.estimators.loading",
+    "migrate": "eigenspace.estimators.migration",
     "read": "eigenspace.io.read",
 }
 

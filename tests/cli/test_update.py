@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from command import facts, invoke, refusal, run
 from numpy.testing import assert_allclose
-from reference import planted, reference
+from reference import assert_contract, planted, reference
 
 from eigenspace import PCA, IncrementalPCA, load
 from eigenspace.cli.checkpoints import Learner
@@ -76,7 +76,7 @@ def test_refusals_say_why_and_change_nothing(tmp_path):
     TABLE.mask(TABLE.iloc[-1, 3] == TABLE, np.inf).to_csv("bad.csv", index=False)
     before = {path: path.read_bytes() for path in tmp_path.glob("*.npz")}
     for arguments, reason in [
-        (("update", "wide.npz", "1.csv"), "dual route"),
+        (("update", "wide.npz", "1.csv"), "dual solver"),
         (("update", "plain.npz", "1.csv"), "without the covariance matrix"),
         (("update", "m.npz", "1.csv", "--scale"), "started with scale = False"),
         (("update", "m.npz", "1.csv", "--half-life", 9), "started with half_life = None"),
@@ -262,3 +262,20 @@ def test_a_signal_among_files_saves_the_rows_that_were_read(monkeypatch):
     assert n_rows < 300
     assert f"The first {n_rows} rows were added" in result.stderr
     assert_model_of("m.npz", TABLE[:n_rows])
+
+
+def test_a_model_of_the_fit_command_is_updated_in_python(tmp_path):
+    X, path = planted(300, 6) + 9, tmp_path / "model.npz"
+    for number, part in enumerate(np.split(X, 3)):
+        np.save(tmp_path / f"{number}.npy", part)
+    run("fit", tmp_path / "0.npy", "-k", 3, "--scale", "-o", path)
+    load(path).save(path)  # keeps the summary
+    assert_contract(IncrementalPCA(2, scale=True).merge(load(path)), X[:100], scale=True)
+    pca = load(path).truncate(2).partial_fit(X[100:200])
+    assert type(pca) is PCA
+    assert_contract(pca, X[:200], scale=True)
+    pca.save(path)
+    run("update", path, tmp_path / "0.npy", tmp_path / "2.npy")
+    assert load(path).n_components_ == 2
+    assert_contract(load(path), X, scale=True)
+    assert not hasattr(pca.fit(X), "partial_fit")

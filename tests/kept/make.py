@@ -9,8 +9,10 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import joblib
 import pandas as pd
 from command import run
+from sklearn.pipeline import make_pipeline
 from spark_helpers import classic_session
 
 from eigenspace import PCA, IncrementalPCA, KernelPCA, spark
@@ -39,6 +41,8 @@ def write_estimators():
             path.write_bytes(pickle.dumps(model))
         for path in unwritten(name, ".npz"):
             model.save(path)
+    for path in unwritten("pipeline", ".joblib"):
+        joblib.dump(make_pipeline(models["pca"]), path, compress=3)
 
 
 def write_with_the_command(scratch):

@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import scipy.sparse
 from kernel_reference import (
     DEFINITE,
     Reference,
@@ -13,6 +14,7 @@ from kernel_reference import (
     sparse_cloud,
     unequal_clusters,
 )
+from numpy.testing import assert_allclose
 
 from eigenspace import KernelPCA, load, read
 from eigenspace.io import dataset, files
@@ -158,15 +160,41 @@ def test_a_stream_survives_bad_batches_and_pickling():
 
 def test_only_a_stream_takes_more_rows(tmp_path):
     assert not hasattr(KernelPCA(), "partial_fit")
-    KernelPCA(2, kernel="rbf", n_landmarks=10).fit(cloud(99)).save(tmp_path / "model.npz")
-    with pytest.raises(ValueError, match="cannot take more rows"):
+    model = KernelPCA(2, kernel="rbf", n_landmarks=10, fit_inverse_transform=True)
+    model.fit(cloud(99)).save(tmp_path / "model.npz")  # without the rows that the decoder needs
+    with pytest.raises(ValueError, match="cannot be updated"):
         load(tmp_path / "model.npz").partial_fit(cloud(9))
 
 
-def test_the_model_holds_the_landmarks_only(tmp_path):
-    model = KernelPCA(2, kernel="rbf", n_landmarks=20).fit(cloud(30_000))
+@pytest.mark.parametrize("container", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n_first", [7, 1200, 1300])
+def test_a_saved_stream_resumes(tmp_path, container, n_first):
+    X, model = container(cloud(3000)), KernelPCA(3, kernel="rbf", n_landmarks=20, scale=True)
+    for start in range(0, n_first, 600):
+        model.partial_fit(X[start : min(start + 600, n_first)])
     model.save(tmp_path / "model.npz")
-    assert (tmp_path / "model.npz").stat().st_size < 10_000
+    resumed = load(tmp_path / "model.npz").partial_fit(X[n_first:])
+    model.partial_fit(X[n_first:])
+    assert resumed.n_samples_ == 3000
+    assert_allclose(resumed.transform(X), model.transform(X), atol=1e-9)
+    assert resumed.diagnostics_.error_bound == pytest.approx(model.diagnostics_.error_bound)
+
+
+def test_no_error_is_estimated_from_too_few_rows(tmp_path):
+    KernelPCA(2, kernel="rbf", n_landmarks=20).fit(cloud(900)).save(tmp_path / "model.npz")
+    resumed = load(tmp_path / "model.npz")
+    assert resumed.partial_fit(cloud(3)).diagnostics_.error_estimate is None
+    assert resumed.partial_fit(cloud(200)).diagnostics_.error_estimate > 0
+
+
+def test_the_model_holds_the_landmarks_only(tmp_path):
+    X = cloud(30_000)
+    model = KernelPCA(2, kernel="rbf", n_landmarks=20).fit(X)
+    model.save(tmp_path / "model.npz")
+    with np.load(tmp_path / "model.npz") as file:
+        cells = np.concatenate([file[name].ravel() for name in file if name != "header"])
+    assert np.isin(X, cells).all(axis=1).sum() == 20
+    assert cells.size < 3 * 20**2 + 4 * 20 * X.shape[1]
     assert len(pickle.dumps(model)) < 20_000
     assert not hasattr(model, "X_fit_")
 

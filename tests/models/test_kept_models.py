@@ -1,6 +1,5 @@
 """The files in tests/kept, which an earlier version wrote, still open and give right results."""
 
-import pickle
 import shutil
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from kernel_reference import Reference, assert_same_scores, kernel_matrix
 from numpy.testing import assert_allclose
 from reference import assert_contract, reference
 
-from eigenspace import PCA, IncrementalPCA, KernelPCA, load
+from eigenspace import PCA, IncrementalPCA, KernelPCA, load, migrate
 
 TABLE = pd.read_csv(WINE).drop(columns="cultivar")
 OLD, NEW = TABLE[::6], TABLE[1::6]
@@ -25,7 +24,7 @@ MODELS = Path(__file__).parents[1] / "kept"
 def kept(request):
     def open_kept(name, kind):
         path = MODELS / f"{name}-v1.{request.param}"
-        model = load(path) if request.param == "npz" else pickle.loads(path.read_bytes())
+        model = load(path) if request.param == "npz" else migrate(path)
         assert type(model) is kind
         assert list(model.feature_names_in_) == list(TABLE.columns)
         return model
@@ -83,7 +82,7 @@ def test_a_model_with_landmarks(kept):
 
 
 def test_a_pickle_with_landmarks_resumes():
-    model = pickle.loads((MODELS / "landmarks-v1.pkl").read_bytes()).partial_fit(NEW)
+    model = migrate(MODELS / "landmarks-v1.pkl").partial_fit(NEW)
     assert model.n_samples_ == len(BOTH)
     assert_allclose(
         model.transform(pd.concat([OLD, NEW])).var(0, ddof=1), model.explained_variance_

@@ -12,7 +12,8 @@ from eigenspace.models.file import (
     write_archive,
 )
 from eigenspace.models.kernel_file import unpack_model
-from eigenspace.online.resuming import pack_stream, stream_after, unpack_stream, with_stream
+from eigenspace.online.file import pack_stream, unpack_stream, with_stream
+from eigenspace.online.resuming import stream_after
 from eigenspace.online.stream import Stream
 from eigenspace.pca.fit import Fit
 from eigenspace.pca.settings import Settings
@@ -62,17 +63,17 @@ def save_fit(path: Path, result: Fit, settings: Settings, provenance: Provenance
 
 
 def open_stream(path: Path) -> tuple[Stream, Provenance]:
-    """The model in a file, able to go on learning."""
+    """The model in a file, with the summary that an update needs."""
     with open_archive(path) as archive:
         if "stream" in archive.header:
             return unpack_stream(archive), unpack_provenance(archive)
-        estimator, route = archive.header["estimator"], archive.header["diagnostics"]["solver"]
+        estimator, solver = archive.header["estimator"], archive.header["diagnostics"]["solver"]
     if estimator != "PCA":
         raise ValueError(f"{path} cannot be updated: it is a {estimator} model. Fit it again.")
-    if route == "covariance":
+    if solver == "covariance":
         reason = "it was saved without the covariance matrix of its rows"
     else:
-        reason = f"the {route} solver, which fitted it, forms no covariance matrix"
+        reason = f"the {solver} solver, which fitted it, forms no covariance matrix"
     raise ValueError(
         f"{path} cannot be updated: {reason}. Build such a model with `eigenspace update`, or "
         "with IncrementalPCA in Python."

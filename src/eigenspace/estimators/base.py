@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -11,7 +11,13 @@ from sklearn.utils.validation import validate_data
 
 from eigenspace.backend.arrays import Array, empty_like, like
 from eigenspace.backend.devices import is_foreign, translate_gpu_oom
-from eigenspace.models.file import Archive, with_provenance, write_archive
+from eigenspace.models.file import (
+    Archive,
+    parse_header,
+    unpack_provenance,
+    with_provenance,
+    write_archive,
+)
 from eigenspace.models.missing import with_missing_policy
 from eigenspace.sources.device import on_device
 from eigenspace.sources.frames import require_polars_threads
@@ -22,6 +28,8 @@ from eigenspace.sources.source import Block, Source
 
 if TYPE_CHECKING:
     from eigenspace.report.report import Report
+
+_ARCHIVED = ("_model", "_stream", "_provenance")
 
 
 class Fitted:
@@ -60,6 +68,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     missing: str
     device: Any
     _model: Any = None
+    _stream: Any = None  # the online state, if the model can be updated
     _prototype: Array = None  # an empty array like the training data, if that was not NumPy's
     _provenance: Provenance = NO_PROVENANCE
 
@@ -130,8 +139,34 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _pack(self) -> Archive:
         raise NotImplementedError
 
+    def _pack_for_pickle(self) -> Archive:
+        return self._pack()
+
     def _unpack(self, archive: Archive) -> None:
         raise NotImplementedError
+
+    def _restore(self, archive: Archive) -> None:
+        self._unpack(archive)
+        self._provenance = unpack_provenance(archive)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The parameters and the versioned archive, so that a pickle names no internal class."""
+        state = {name: value for name, value in vars(self).items() if name not in _ARCHIVED}
+        if self._model is not None or self._stream is not None:
+            archive = with_provenance(self._pack_for_pickle(), self._provenance)
+            archive.header.pop("parameters", None)  # they need not be JSON here
+            state["_packed"] = archive.header_text(), dict(archive.arrays)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if packed := self.__dict__.pop("_packed", None):
+            self._restore(Archive(parse_header(packed[0], "This pickle"), packed[1]))
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(vars(self))
+        return twin
 
     def _stored_parameters(self) -> dict[str, Any]:
         """The constructor arguments. A random generator is not kept, nor is the device."""

@@ -8,7 +8,8 @@ from eigenspace.backend.arrays import Array
 from eigenspace.estimators.linear import LinearEstimator
 from eigenspace.models.file import Archive
 from eigenspace.models.linear import LinearModel
-from eigenspace.online.resuming import fit_stream, pack_stream, unpack_stream
+from eigenspace.online.file import pack_stream, pack_unsolved, unpack_stream
+from eigenspace.online.resuming import fit_stream
 from eigenspace.online.settings import StreamSettings
 from eigenspace.online.solve import error_warning
 from eigenspace.online.stream import Stream
@@ -53,7 +54,7 @@ class IncrementalPCA(LinearEstimator):
     array([9.])
     """
 
-    _stream: Stream | None = None
+    _stream: Stream | None
 
     def __init__(
         self,
@@ -100,9 +101,12 @@ class IncrementalPCA(LinearEstimator):
         self._remember_library(X)
         return self
 
-    def merge(self, other: "IncrementalPCA") -> Self:
-        """Learn the rows that `other` has seen, in place. `other` is unchanged."""
-        if not isinstance(other, IncrementalPCA):
+    def merge(self, other: LinearEstimator) -> Self:
+        """Add the rows that `other` has seen, in place. `other` is unchanged.
+
+        It is an `IncrementalPCA`, or a `PCA` that was loaded with the summary of its rows.
+        """
+        if not isinstance(other, IncrementalPCA) and getattr(other, "_stream", None) is None:
             raise TypeError(
                 f"These models cannot be merged: a {type(other).__name__} keeps no summary of its "
                 "rows. Fit both as IncrementalPCA."
@@ -204,13 +208,16 @@ class IncrementalPCA(LinearEstimator):
     def _pack(self) -> Archive:
         return pack_stream(self._require_stream(), copy=self.copy, batch_size=self.batch_size)
 
+    def _pack_for_pickle(self) -> Archive:
+        return pack_unsolved(self._require_stream())
+
     def _unpack(self, archive: Archive) -> None:
         self._stream = unpack_stream(archive)
 
     def __copy__(self) -> Self:
         """Even a shallow copy has a stream of its own."""
-        twin = object.__new__(type(self))
-        twin.__dict__ = self.__dict__ | {"_stream": self._stream and self._stream.copy()}
+        twin = super().__copy__()
+        twin._stream = self._stream and self._stream.copy()
         return twin
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -10,15 +10,23 @@ from sklearn.utils.metaestimators import available_if
 from eigenspace.backend.arrays import Array, like
 from eigenspace.estimators.base import Estimator, Fitted
 from eigenspace.kernel_pca.build import degeneracy
+from eigenspace.kernel_pca.file import (
+    pack_landmark_stream,
+    unpack_landmark_stream,
+    without_other_rows,
+)
 from eigenspace.kernel_pca.fit import fit_kernel
 from eigenspace.kernel_pca.nystrom import LandmarkStream
 from eigenspace.kernel_pca.settings import KernelSettings
+from eigenspace.kernels.functions import Custom
 from eigenspace.models.file import Archive
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.kernel_file import pack_kernel, unpack_kernel
 from eigenspace.sources.device import on_device
 from eigenspace.sources.inputs import as_source
 from eigenspace.sources.source import Block, Source
+
+_STREAM = "landmark_stream"  # its part of the archive
 
 
 def _only(exists: Callable[[KernelModel], Any], read: Callable[[Any], Any], case: str) -> Fitted:
@@ -44,6 +52,10 @@ def _has_rows(estimator: "KernelPCA") -> bool:
     if estimator.kernel == "precomputed":
         raise AttributeError("A precomputed kernel has no rows to decode to.")
     return True
+
+
+def _with_stream(archive: Archive, stream: LandmarkStream | None) -> Archive:
+    return archive.with_part(_STREAM, pack_landmark_stream(stream)) if stream else archive
 
 
 def _warn_if_degenerate(model: KernelModel, settings: KernelSettings) -> None:
@@ -196,15 +208,15 @@ class KernelPCA(Estimator):
         settings, stream = self._settings(), self._stream
         if stream is None and self._model is not None:
             raise ValueError(
-                "This model cannot take more rows: it was loaded from a file, or fitted without "
-                "landmarks. Pickle an estimator to resume it, or start a new one."
+                "This model cannot be updated: it was fitted without landmarks, or loaded from a "
+                "file without their summary. Start a new one."
             )
         if stream is None:
             (source := as_source(X)).check()
             stream = LandmarkStream.start(source, settings)
         else:
             (source := self._matching_source(X)).check()
-        stream = stream.asked(settings).added(on_device(source.prepare(), self.device))
+        stream = stream.configured(settings).added(on_device(source.prepare(), self.device))
         self._stream, self._model = stream, None
         self._provenance = self._provenance.merge(source.provenance)
         self._remember_library(X)
@@ -246,11 +258,25 @@ class KernelPCA(Estimator):
         return self._stream or self._require_model()
 
     def _pack(self) -> Archive:
+        model = self._require_model()
+        if isinstance(model.kernel, Custom) or callable(self.kernel):
+            raise ValueError(
+                "A model with a callable kernel cannot be saved, as a model file holds no code. "
+                "Use a named kernel or kernel='precomputed', or pickle the estimator."
+            )
         parameters = self._stored_parameters() | {"kernel_params": None}  # only callables take any
-        return pack_kernel(self._require_model(), parameters)
+        stream = self._stream and without_other_rows(self._stream)
+        return _with_stream(pack_kernel(model, parameters), stream)
+
+    def _pack_for_pickle(self) -> Archive:
+        archive = pack_kernel(self._model, {}) if self._model else Archive({}, {})
+        return _with_stream(archive, self._stream)
 
     def _unpack(self, archive: Archive) -> None:
-        self._model = unpack_kernel(archive)
+        if "n_components" in archive.header:
+            self._model = unpack_kernel(archive)
+        if _STREAM in archive.header:
+            self._stream = unpack_landmark_stream(archive.part(_STREAM))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._model is not None or (self._stream is not None and self._stream.has_rows)

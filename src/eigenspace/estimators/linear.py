@@ -194,6 +194,7 @@ class LinearEstimator(Estimator):
 
     def _truncate(self, count: int) -> None:
         self._model = self._model.truncated(count)
+        self._stream = self._stream and self._stream.truncated(count)
 
     def _encode(self, source: Source) -> Array:
         model: LinearModel = self._require_model()

@@ -6,7 +6,7 @@ from eigenspace.estimators.base import Estimator
 from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.kernel_pca import KernelPCA
 from eigenspace.estimators.pca import PCA
-from eigenspace.models.file import Archive, open_archive, unpack_provenance
+from eigenspace.models.file import Archive, open_archive
 
 _ESTIMATORS: dict[str, type[Estimator]] = {
     kind.__name__: kind for kind in (PCA, IncrementalPCA, KernelPCA)
@@ -21,6 +21,5 @@ def load(path: str | os.PathLike[str]) -> Estimator:
 
 def estimator_of(archive: Archive) -> Estimator:
     estimator = _ESTIMATORS[archive.header["estimator"]](**archive.header["parameters"])
-    estimator._unpack(archive)
-    estimator._provenance = unpack_provenance(archive)
+    estimator._restore(archive)
     return estimator

@@ -1,11 +1,15 @@
 """`PCA`, the batch estimator."""
 
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
+
+from sklearn.utils.metaestimators import available_if
 
 from eigenspace.estimators.base import Fitted
+from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.linear import LinearEstimator
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
+from eigenspace.online.file import unpack_stream, with_stream
 from eigenspace.pca.fit import fit
 from eigenspace.pca.settings import Settings
 from eigenspace.sources.device import on_device
@@ -15,8 +19,17 @@ from eigenspace.sources.source import Source
 _read_settings = attrgetter(*Settings._fields)
 
 
+def _has_summary(estimator: "PCA") -> bool:
+    if estimator._stream is None:
+        raise AttributeError(
+            "Only a PCA that was loaded with the summary of its rows can be updated. "
+            "Use IncrementalPCA."
+        )
+    return True
+
+
 class PCA(LinearEstimator):
-    """Principal component analysis, exact on every route.
+    """Principal component analysis, exact with every solver.
 
     Finds the orthonormal directions W that keep the most variance of Z = (X − μ)/s. `X` may be an
     array, a memory map, a sparse matrix, a pandas, Polars or Arrow table, or files from `read`,
@@ -30,15 +43,15 @@ class PCA(LinearEstimator):
     whiten : bool
         Divide each score by its standard deviation. A null direction scores 0.
     svd_solver : {"auto", "covariance_eigh", "dual", "full", "krylov", "arpack", "randomized"}
-        The route. All give the same model. The last two select "krylov".
+        The solver. All give the same model. The last two select "krylov".
     center : bool
         Subtract the column means.
     scale : bool
         Divide the columns by their standard deviations, so that their units play no part.
     ddof : float
-        Variances and deviations divide by n − ddof.
+        Variances and standard deviations divide by n − ddof.
     missing : {"error", "drop", "impute"}
-        Refuse NaN; leave out the rows that have any, whose scores are then NaN; or fill the gaps.
+        Refuse NaN; leave out the rows that have any, whose scores are then NaN; or impute them.
     device : str or None
         Such as "cuda", to send data of the host through that GPU. A GPU array needs no setting.
     copy, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
@@ -95,17 +108,29 @@ class PCA(LinearEstimator):
         self.missing = missing
         self.device = device
 
+    @available_if(_has_summary)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to a model from `eigenspace fit -o`, and solve again."""
+        shared = ("n_components", "whiten", "center", "scale", "ddof", "missing", "device")
+        online = IncrementalPCA(**{name: getattr(self, name) for name in shared}).merge(self)
+        online.partial_fit(X, sample_weight=sample_weight)
+        self._model, self._stream = online._require_model(), online._stream
+        self._provenance, self._prototype = online._provenance, online._prototype
+        return self
+
     def _fit(self, X: Any, sample_weight: Any) -> Source:
         settings = Settings(*_read_settings(self)).checked()
         given = as_source(X, sample_weight)
         source, result = given.fitted(lambda rows: fit(on_device(rows, self.device), settings))
-        self._model, self._provenance = result.model, given.provenance
+        self._model, self._stream, self._provenance = result.model, None, given.provenance
         self._remember_library(X)
         self._warn_if_only_noise()
         return source
 
     def _pack(self) -> Archive:
-        return pack_linear(self._require_model(), "PCA", self._stored_parameters())
+        archive = pack_linear(self._require_model(), "PCA", self._stored_parameters())
+        return with_stream(archive, self._stream) if self._stream else archive
 
     def _unpack(self, archive: Archive) -> None:
-        self._model = unpack_linear(archive)
+        self._stream = unpack_stream(archive) if "stream" in archive.header else None
+        self._model = self._stream.model() if self._stream else unpack_linear(archive)

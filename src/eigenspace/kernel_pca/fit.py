@@ -32,5 +32,5 @@ def fit_kernel(source: Source, settings: KernelSettings) -> KernelFit:
     if settings.n_landmarks is None:
         assert isinstance(source, MatrixSource)
         return KernelFit(fit_exact(source, settings), None)
-    stream = LandmarkStream.start(source, settings).absorbing(source)
+    stream = LandmarkStream.start(source, settings).flushed(source)
     return KernelFit(stream.model(source.missing_note), stream)

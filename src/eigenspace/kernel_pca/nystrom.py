@@ -1,4 +1,4 @@
-"""Kernel PCA with landmarks: linear PCA of their features, in a summary that takes more rows."""
+"""The Nyström method: linear PCA of the landmarks' features, in a summary that can be updated."""
 
 import functools
 from typing import Any, NamedTuple
@@ -35,7 +35,6 @@ _SQUARE_COPIES = 12  # of an m × m matrix, at the peak of a fit
 _LEAST_BATCH = 512  # rows, that make it worth adding to the summary
 _SHAPING = (
     "kernel",
-    "kernel_params",
     "gamma",
     "degree",
     "coef0",
@@ -45,25 +44,29 @@ _SHAPING = (
 )
 
 
-class _Survey(NamedTuple):
+class RowSummary(NamedTuple):
+    """What is kept of the rows themselves."""
+
     columns: ColumnStatistics
     sample: Sample
 
     @classmethod
-    def of(cls, source: Source, size: int, first: int) -> "_Survey":
+    def of(cls, source: Source, size: int, first: int) -> "RowSummary":
         known = source.n_rows if isinstance(source, MatrixSource) else 0
 
-        def survey(block: Block) -> _Survey:
+        def survey(block: Block) -> RowSummary:
             return cls(unweighted_statistics(block), Sample.of(block, size, first, known))
 
         return source.reduce(survey, cls.merge, min_rows=64)
 
-    def merge(self, other: "_Survey") -> "_Survey":
-        return _Survey(self.columns.merge(other.columns), self.sample.merge(other.sample))
+    def merge(self, other: "RowSummary") -> "RowSummary":
+        return RowSummary(self.columns.merge(other.columns), self.sample.merge(other.sample))
 
 
-class _Absorbed(NamedTuple):
-    survey: _Survey
+class LandmarkSummary(NamedTuple):
+    """The rows so far, the landmarks, and the moments of the features."""
+
+    rows: RowSummary
     map: LandmarkMap
     tally: Tally
 
@@ -82,7 +85,7 @@ class LandmarkStream(NamedTuple):
     image_shape: tuple[int, ...] | None
     waiting: tuple[Array, ...] = ()
     n_waiting: int = 0
-    absorbed: _Absorbed | None = None
+    summary: LandmarkSummary | None = None
 
     @classmethod
     def start(cls, source: Source, settings: KernelSettings) -> "LandmarkStream":
@@ -94,11 +97,11 @@ class LandmarkStream(NamedTuple):
 
     @property
     def has_rows(self) -> bool:
-        return bool(self.waiting or self.absorbed)
+        return bool(self.waiting or self.summary)
 
-    def asked(self, settings: KernelSettings) -> "LandmarkStream":
+    def configured(self, settings: KernelSettings) -> "LandmarkStream":
         """The stream under other settings, which may change only how it is read."""
-        for name in _SHAPING:
+        for name in (*_SHAPING, *["kernel_params"] * callable(settings.kernel)):
             if not _is_same(getattr(settings, name), getattr(self.settings, name)):
                 raise ValueError(
                     f"{name} has changed since the first rows were added. Set it back to "
@@ -110,23 +113,23 @@ class LandmarkStream(NamedTuple):
     def added(self, source: Source) -> "LandmarkStream":
         source, drops = source.prepare(), self.settings.missing == "drop"
         if not isinstance(source, MatrixSource):
-            return self.absorbing(drop_incomplete(source) if drops else source)
+            return self.flushed(drop_incomplete(source) if drops else source)
         if drops:  # however many: a batch is too little to judge the stream by
             if (complete := complete_matrix(source)[1]) is None:
                 return self
             source = complete
-        enough = self._sample_size(source) if self.absorbed is None else _LEAST_BATCH
+        enough = self._sample_size(source) if self.summary is None else _LEAST_BATCH
         if source.n_rows >= enough:
-            return self.absorbing(source)
+            return self.flushed(source)
         block = source.block(slice(0, source.n_rows))
         self._require_absorbable(block)
         waiting = (*self.waiting, to_local(block.values).copy())
         stream = self._replace(waiting=waiting, n_waiting=self.n_waiting + source.n_rows)
-        return stream.absorbing() if stream.n_waiting >= enough else stream
+        return stream.flushed() if stream.n_waiting >= enough else stream
 
     @np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
     @translate_gpu_oom
-    def absorbing(self, *sources: Source) -> "LandmarkStream":
+    def flushed(self, *sources: Source) -> "LandmarkStream":
         """With the waiting rows and these in the summary. The first rows decide the landmarks."""
         if not all(source.rereadable for source in sources):
             raise ValueError(
@@ -138,7 +141,7 @@ class LandmarkStream(NamedTuple):
             sources = (MatrixSource(rows, self.precision, self.names), *sources)
         if not sources:
             return self
-        before, survey = self.absorbed, self._survey(sources)
+        before, survey = self.summary, self._summarize_rows(sources)
         landmarks = self._choose(survey) if before is None else before.map
         if not self.settings.fit_inverse_transform:
             survey = survey._replace(sample=survey.sample.thinned(self._probe_size))
@@ -151,13 +154,15 @@ class LandmarkStream(NamedTuple):
         tally = functools.reduce(Tally.merge, map(tallied, sources))
         if before is not None:
             tally = before.tally.merge(tally)
-        return self._replace(waiting=(), n_waiting=0, absorbed=_Absorbed(survey, landmarks, tally))
+        return self._replace(
+            waiting=(), n_waiting=0, summary=LandmarkSummary(survey, landmarks, tally)
+        )
 
     @translate_gpu_oom
     def model(self, note: str = "") -> KernelModel:
-        absorbed = self.absorbing().absorbed
-        assert absorbed is not None
-        (columns, sample), landmarks, tally = absorbed
+        summary = self.flushed().summary
+        assert summary is not None
+        (columns, sample), landmarks, tally = summary
         size, n_rows = landmarks.landmarks.shape[0], columns.n_rows
         with quiet_blas(size <= 600):
             moments, missed = landmarks.features(tally)
@@ -168,7 +173,9 @@ class LandmarkStream(NamedTuple):
         probe = sample.thinned(self._probe_size).rows
         with quiet_blas(size > 64):
             signs = _signs(landmarks, pairs.vectors, mean)
-            estimate = min(landmarks.shortfall(probe, pairs, mean, n_rows), missed)
+            estimate = None  # a model file has no sample, which new rows then fill again
+            if probe.shape[0] == min(n_rows, self._probe_size, sample.size):
+                estimate = min(landmarks.shortfall(probe, pairs, mean, n_rows), missed)
         who = "1 landmark misses" if size == 1 else f"{size:,} landmarks miss"
         reason = f"{who} {missed / (trace or 1):.2%} of the variance"
         model = KernelModel(
@@ -195,8 +202,8 @@ class LandmarkStream(NamedTuple):
         """Rows that wait must not fail later, when it is too late to refuse them."""
         statistics = unweighted_statistics(block)
         require_squarable(block)
-        if self.absorbed is not None:
-            kernel = self.absorbed.map.kernel
+        if self.summary is not None:
+            kernel = self.summary.map.kernel
         elif self.settings.scale or self._follows_median:  # these rows will have a part in that
             return
         else:
@@ -217,20 +224,20 @@ class LandmarkStream(NamedTuple):
         least, most = (count * factor for factor in _SAMPLE_PER_LANDMARK)
         return int(min(max(_SAMPLE_CELLS // (count + width), least), most))
 
-    def _survey(self, sources: tuple[Source, ...]) -> _Survey:
+    def _summarize_rows(self, sources: tuple[Source, ...]) -> RowSummary:
         """Of the rows so far and those of `sources`."""
-        survey = None if self.absorbed is None else self.absorbed.survey
+        survey = None if self.summary is None else self.summary.rows
         if survey is None:
             count = min(self.settings.n_landmarks or 0, sum(source.n_rows for source in sources))
             require_memory(8 * _SQUARE_COPIES * count**2, f"{count:,} landmarks", "Use fewer.")
         size = self._sample_size(sources[-1]) if survey is None else survey.sample.size
         for source in sources:
-            more = _Survey.of(source, size, self.seed + (survey.columns.n_rows if survey else 0))
+            more = RowSummary.of(source, size, self.seed + (survey.columns.n_rows if survey else 0))
             survey = survey.merge(more) if survey else more
         assert survey is not None
         return survey
 
-    def _choose(self, survey: _Survey) -> LandmarkMap:
+    def _choose(self, survey: RowSummary) -> LandmarkMap:
         rows, count = survey.sample.rows, self.settings.n_landmarks or 0
         kernel = self.settings.kernel_for(rows, survey.columns)
         points = kernel.prepare_training(rows)

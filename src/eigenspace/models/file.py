@@ -64,6 +64,19 @@ class Archive(NamedTuple):
             raise ValueError(f"{name!r} is not a finite float64 array of shape {shape}")
         return array
 
+    def with_part(self, name: str, part: "Archive") -> "Archive":
+        """`part` nested under the header key `name`, which also prefixes its arrays."""
+        arrays = {f"{name}_{key}": array for key, array in part.arrays.items()}
+        return Archive({**self.header, name: part.header}, {**self.arrays, **arrays})
+
+    def part(self, name: str) -> "Archive":
+        own = (key for key in self.arrays if key.startswith(f"{name}_"))
+        return Archive(self.header[name], {key[len(name) + 1 :]: self.arrays[key] for key in own})
+
+    def header_text(self) -> str:
+        fields = {"format": FORMAT, "version": VERSION, **self.header}
+        return json.dumps(fields, allow_nan=False, default=np.generic.item)
+
 
 def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
     require_replaceable(path)
@@ -72,9 +85,7 @@ def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
 
 
 def dump_archive(file: BinaryIO, archive: Archive) -> None:
-    fields = {"format": FORMAT, "version": VERSION, **archive.header}
-    header = json.dumps(fields, allow_nan=False, default=np.generic.item)
-    np.savez(file, header=np.array(header), allow_pickle=False, **archive.arrays)
+    np.savez(file, header=np.array(archive.header_text()), allow_pickle=False, **archive.arrays)
 
 
 @contextmanager
@@ -89,9 +100,14 @@ def open_archive(path: str | os.PathLike[str], copy: BinaryIO | None = None) -> 
         file.seek(0)
         with _damage_reported(path), np.load(file, allow_pickle=False) as stored:
             arrays = dict(stored)
+    header = parse_header(str(arrays.pop("header", "")), path)
     with _damage_reported(path):
-        text = np.asarray(arrays.pop("header", ""))
-        header = json.loads(str(text)) if str(text).startswith("{") else {}
+        yield Archive(header, arrays)
+
+
+def parse_header(text: str, path: object) -> dict[str, Any]:
+    with _damage_reported(path):
+        header: dict[str, Any] = json.loads(text) if text.startswith("{") else {}
         newer = header.get("format") == FORMAT and header["version"] > VERSION
     if header.get("format") != FORMAT:
         raise _foreign(path)
@@ -100,8 +116,7 @@ def open_archive(path: str | os.PathLike[str], copy: BinaryIO | None = None) -> 
             f"{path} is in model format version {header['version']}, which is newer than the "
             f"version {VERSION} that this release reads. Upgrade eigenspace."
         )
-    with _damage_reported(path):
-        yield Archive(header, arrays)
+    return header
 
 
 def _foreign(path: object) -> ValueError:
@@ -123,37 +138,46 @@ def _damage_reported(path: object) -> Iterator[None]:
         ) from error
 
 
+def columns_header(columns: Any, precision: str) -> dict[str, Any]:
+    """The header keys that describe the columns of a model or a stream."""
+    return {
+        "n_columns": columns.n_columns,
+        "columns": columns.names,
+        "columns_are_labels": isinstance(columns.names, ColumnLabels),
+        "image_shape": columns.image_shape,
+        "precision": precision,
+    }
+
+
+def columns_fields(header: Mapping[str, Any]) -> dict[str, Any]:
+    names = ColumnLabels if header.get("columns_are_labels") else tuple
+    return {
+        "names": None if header["columns"] is None else names(map(str, header["columns"])),
+        "image_shape": header["image_shape"] and tuple(map(int, header["image_shape"])),
+        "precision": header["precision"],
+    }
+
+
 def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """What the file says of a model of any kind."""
+    """The header keys of a model of any kind."""
     return {
         "estimator": estimator,
         "parameters": dict(parameters),
         "n_components": model.n_components,
-        "n_columns": model.n_columns,
-        "columns": model.names,
-        "columns_are_labels": isinstance(model.names, ColumnLabels),
-        "image_shape": model.image_shape,
+        **columns_header(model, model.precision),
         "n_rows": model.n_rows,
-        "precision": model.precision,
         "diagnostics": dataclasses.asdict(model.diagnostics),
     }
 
 
 def common_fields(header: Mapping[str, Any]) -> dict[str, Any]:
-    """The same, as the fields of a model."""
-    names = ColumnLabels if header.get("columns_are_labels") else tuple
-    return {
-        "n_rows": int(header["n_rows"]),
-        "precision": header["precision"],
-        "names": None if header["columns"] is None else names(map(str, header["columns"])),
-        "image_shape": header["image_shape"] and tuple(map(int, header["image_shape"])),
-        "diagnostics": Diagnostics(**header["diagnostics"]),
-    }
+    diagnostics = Diagnostics(**header["diagnostics"])
+    return {**columns_fields(header), "n_rows": int(header["n_rows"]), "diagnostics": diagnostics}
 
 
 def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any]) -> Archive:
     """A model, with the name and the constructor arguments of the estimator that loads it."""
-    standardizer = model.standardizer
+    standardizer, residual = model.standardizer, model.residual_spectrum
     header = {
         **common_header(model, estimator, parameters),
         "weight": model.weight,
@@ -161,7 +185,7 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
         "centered": standardizer.centered,
         "divisor": standardizer.divisor,
         "dropped_variance": model.dropped_variance,
-        "dropped_norms": model.residual_spectrum and model.residual_spectrum.norms(),
+        "dropped_norms": residual and (residual.norm2, residual.norm3),
         "whiten": model.whiten,
         "ignored_columns": model.ignored,
     }
@@ -174,6 +198,8 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
         "scale": standardizer.scale,
         "column_variance": standardizer.variances,
     }
+    if residual and len(residual.values):
+        arrays["dropped_eigenvalues"] = residual.values
     if model.imputation:
         arrays |= {f"imputation_{name}": a for name, a in model.imputation._asdict().items()}
     return Archive(header, arrays)
@@ -195,7 +221,7 @@ def unpack_linear(archive: Archive) -> LinearModel:
         weight=float(header["weight"]),
         whiten=bool(header["whiten"]),
         **common_fields(header),
-        residual_spectrum=header["dropped_norms"] and _tail(*header["dropped_norms"]),
+        residual_spectrum=header["dropped_norms"] and _residual_spectrum(archive),
         fractional_weights=weight_moments(header.get("fractional_weights")),
         ignored=tuple(map(range(d).index, header.get("ignored_columns", ()))),
         imputation=_imputation(archive, d, k) if "imputation_variances" in archive.arrays else None,
@@ -222,10 +248,13 @@ def _imputation(archive: Archive, d: int, k: int) -> Imputation:
     )
 
 
-def _tail(norm2: float, norm3: float) -> ResidualSpectrum:
+def _residual_spectrum(archive: Archive) -> ResidualSpectrum:
+    norm2, norm3 = archive.header["dropped_norms"]
     if not (0 <= norm2 < math.inf and 0 <= norm3 < math.inf):
         raise ValueError("the norms of its dropped variances are negative or missing")
-    return ResidualSpectrum(np.zeros(0), float(norm2), float(norm3))
+    count = len(archive.arrays.get("dropped_eigenvalues", ()))
+    values = archive.floats("dropped_eigenvalues", count) if count else np.zeros(0)
+    return ResidualSpectrum(values, float(norm2), float(norm3))
 
 
 def require_consistent(model: Any) -> None:

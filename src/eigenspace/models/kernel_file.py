@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eigenspace.backend.arrays import Array, is_sparse
+from eigenspace.kernels.base import Kernel
 from eigenspace.kernels.functions import KERNELS, Custom
 from eigenspace.models.file import (
     Archive,
@@ -27,33 +28,41 @@ _FRAME_PARTS = ("origin", "scale", "remainder")
 
 def pack_kernel(model: KernelModel, parameters: Mapping[str, Any]) -> Archive:
     """A model, with the constructor arguments of the estimator that loads it."""
-    kernel, rows, decoder = model.kernel, model.rows, model.learned_decoder
-    if isinstance(kernel, Custom) or callable(parameters.get("kernel")):
-        raise ValueError(
-            "A model with a callable kernel cannot be saved, as a model file holds no code. "
-            "Use a named kernel or kernel='precomputed', or pickle the estimator."
-        )
+    function, decoder = pack_function(model.kernel, model.rows), model.learned_decoder
     header = {
         **common_header(model, ESTIMATOR, parameters),
-        "n_stored_rows": rows.shape[0],
-        "kernel": kernel.name,
-        "kernel_parameters": [kernel.gamma, kernel.degree, kernel.coef0],
-        "sparse": kernel.frame.sparse,
+        **function.header,
         "explicit": model.explicit,
         "trace": model.trace,
         "alpha": model.alpha,
         "decoder_gamma": decoder and decoder.gamma,
     }
-    arrays = {name: getattr(kernel.frame, name) for name in _FRAME_PARTS}
+    arrays = dict(function.arrays)
     for name in ("coefficients", "bias", "eigenvalues", "eigenvectors", "mean", "counts"):
         arrays[name] = getattr(model, name)
-    if is_sparse(rows):
-        arrays |= {f"rows_{part}": getattr(rows, part) for part in _CSR_PARTS}
-    else:
-        arrays["rows"] = rows
     if decoder:
         arrays |= {f"decoder_{n}": getattr(decoder, n) for n in ("centres", "weights", "mean")}
     return Archive(header, {name: array for name, array in arrays.items() if array is not None})
+
+
+def pack_function(kernel: Kernel, rows: Array) -> Archive:
+    """A kernel and the rows that it is evaluated against. Only a pickle can hold a callable."""
+    header = {
+        "n_stored_rows": rows.shape[0],
+        "kernel": kernel.name,
+        "kernel_parameters": [kernel.gamma, kernel.degree, kernel.coef0],
+        "sparse": kernel.frame.sparse,
+    }
+    arrays = {name: getattr(kernel.frame, name) for name in _FRAME_PARTS} | pack_rows("rows", rows)
+    if isinstance(kernel, Custom):
+        arrays["callable"] = kernel.function
+    return Archive(header, arrays)
+
+
+def pack_rows(name: str, rows: Array) -> dict[str, Any]:
+    if is_sparse(rows):
+        return {f"{name}_{part}": getattr(rows, part) for part in _CSR_PARTS}
+    return {name: rows}
 
 
 def unpack_model(archive: Archive) -> LinearModel | KernelModel:
@@ -64,12 +73,10 @@ def unpack_model(archive: Archive) -> LinearModel | KernelModel:
 def unpack_kernel(archive: Archive) -> KernelModel:
     header, floats = archive.header, archive.floats
     k, d, size = header["n_components"], header["n_columns"], header["n_stored_rows"]
-    origin, scale, remainder = (floats(name, d) for name in _FRAME_PARTS)
-    gamma, degree, coef0 = map(float, header["kernel_parameters"])
-    frame = Frame(origin, scale, remainder, bool(header["sparse"]))
+    kernel, rows = unpack_function(archive, d)
     model = KernelModel(
-        kernel=KERNELS[header["kernel"]](frame, gamma, degree, coef0),
-        rows=_rows(archive, (size, d)),
+        kernel=kernel,
+        rows=rows,
         coefficients=floats("coefficients", d if header["explicit"] else size, k),
         explicit=bool(header["explicit"]),
         bias=floats("bias", k),
@@ -83,20 +90,34 @@ def unpack_kernel(archive: Archive) -> KernelModel:
         counts=floats("counts", size) if "counts" in archive.arrays else None,
     )
     require_consistent(model)
-    if (scale <= 0).any() or (model.eigenvalues < 0).any() or not 0 < gamma < math.inf:
-        raise ValueError("it has a negative eigenvalue, scale or gamma")
+    if (model.eigenvalues < 0).any():
+        raise ValueError("it has a negative eigenvalue")
     if model.counts is not None and (model.counts <= 0).any():
         raise ValueError("it has a landmark that stands for no rows")
     return model
 
 
-def _rows(archive: Archive, shape: tuple[int, int]) -> Array:
-    if "rows" in archive.arrays:
-        rows = cells = np.asarray(archive.arrays["rows"])
+def unpack_function(archive: Archive, d: int) -> tuple[Kernel, Array]:
+    header = archive.header
+    origin, scale, remainder = (archive.floats(name, d) for name in _FRAME_PARTS)
+    gamma, degree, coef0 = map(float, header["kernel_parameters"])
+    if (scale <= 0).any() or not 0 < gamma < math.inf:
+        raise ValueError("it has a negative scale or gamma")
+    frame = Frame(origin, scale, remainder, bool(header["sparse"]))
+    rows = unpack_rows(archive, "rows", (header["n_stored_rows"], d))
+    if callable(function := archive.arrays.get("callable")):
+        return Custom(frame, gamma, function=function), rows
+    return KERNELS[header["kernel"]](frame, gamma, degree, coef0), rows
+
+
+def unpack_rows(archive: Archive, name: str, shape: tuple[int, int]) -> Array:
+    if name in archive.arrays:
+        rows = cells = np.asarray(archive.arrays[name])
     else:
         from scipy.sparse import csr_array
 
-        rows = csr_array(tuple(archive.arrays[f"rows_{part}"] for part in _CSR_PARTS), shape=shape)
+        parts = tuple(archive.arrays[f"{name}_{part}"] for part in _CSR_PARTS)
+        rows = csr_array(parts, shape=shape)
         rows.check_format()  # SciPy's products trust the indices
         cells = rows.data
     if rows.shape != shape or cells.dtype.kind not in "biuf" or not np.isfinite(cells).all():

@@ -1,4 +1,4 @@
-"""Streams that go on from a batch fit, or from a model file."""
+"""Streams that start from a batch fit."""
 
 import copy
 import functools
@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from eigenspace.backend.arrays import like, to_host
+from eigenspace.backend.arrays import like
 from eigenspace.backend.devices import translate_gpu_oom
-from eigenspace.models.file import Archive, pack_linear, unpack_linear, weight_moments
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.settings import StreamSettings
 from eigenspace.online.stream import Columns, Stream, StreamState, with_fractional
@@ -17,7 +16,7 @@ from eigenspace.pca.fit import Fit, fit, prepared
 from eigenspace.pca.settings import Settings
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import WIDEST_EXACT, Source
-from eigenspace.summaries.columns import ColumnStatistics, are_fractional
+from eigenspace.summaries.columns import are_fractional
 from eigenspace.summaries.forgetting import Forgetting
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
@@ -115,62 +114,3 @@ def _exact_low_rank(
     if settings.center and count <= rank:
         return leading.truncated(count), summary
     return fit(source, settings._replace(n_components=count)).model, summary
-
-
-def pack_stream(stream: Stream, **more_parameters: object) -> Archive:
-    """A stream as the file of an `IncrementalPCA`."""
-    stream = stream.snapshot()
-    parameters = stream.settings._asdict() | stream.options._asdict() | more_parameters
-    del parameters["svd_solver"]
-    return with_stream(pack_linear(stream.model(), "IncrementalPCA", parameters), stream)
-
-
-def with_stream(archive: Archive, stream: Stream) -> Archive:
-    """A packed model, with what it needs to go on learning."""
-    state = stream.flushed()
-    summary, forgetting = state.summary.anonymized(), state.forgetting
-    statistics = summary.statistics
-    header = {
-        "seen": forgetting.seen,
-        "echo": forgetting.squared_decays,
-        "weight_moments": statistics.unequal,
-        "n_incomplete": stream.n_incomplete,
-        "rank": summary.rank if isinstance(summary, LowRank) else None,
-        **stream.options._asdict(),
-        "settings": stream.settings._asdict(),
-    }
-    arrays = {
-        "stream_origin": statistics.origin,
-        "stream_offset": statistics.offset,
-        "stream_squares": statistics.squares,
-    }
-    if isinstance(summary, LowRank):
-        arrays |= {"stream_factor": to_host(summary.factor), "stream_lost": summary.lost}
-    else:
-        arrays |= {"stream_scatter": to_host(summary.scatter), "stream_rounding": summary.rounding}
-    return Archive({**archive.header, "stream": header}, {**archive.arrays, **arrays})
-
-
-def unpack_stream(archive: Archive) -> Stream:
-    model, state, floats = unpack_linear(archive), archive.header["stream"], archive.floats
-    d = model.n_columns
-    settings = Settings(**state["settings"]).checked()
-    options = StreamSettings(state["max_rank"], state["half_life"]).checked()
-    origin, offset, squares = (floats(f"stream_{n}", d) for n in ("origin", "offset", "squares"))
-    unequal, fractional = (
-        weight_moments(state.get("weight_moments")),
-        bool(model.fractional_weights),
-    )
-    statistics = ColumnStatistics(
-        model.n_rows, model.weight, origin, offset, squares, unequal, fractional
-    )
-    summary: Moments | LowRank
-    if state["rank"] is None:
-        summary = Moments(statistics, floats("stream_scatter", d, d), floats("stream_rounding", d))
-    else:
-        factor = floats("stream_factor", len(archive.arrays["stream_factor"]), d)
-        summary = LowRank(
-            statistics, factor, floats("stream_lost", d), int(state["rank"]), settings.scale
-        )
-    forgetting = Forgetting(options.half_life, float(state["seen"]), float(state["echo"]))
-    return _stream(model, summary, settings, options, forgetting, int(state["n_incomplete"]))

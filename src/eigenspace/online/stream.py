@@ -1,7 +1,7 @@
 """Online PCA: rows are buffered and summarized as they come, and solved for only when read."""
 
 import threading
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -118,11 +118,11 @@ def with_fractional(summary: Moments | LowRank, fractional: bool) -> Moments | L
 class Stream:
     """One thread may read it while another adds to it."""
 
-    _signs_of: Floats | None = None  # the components last read, in a pickle that has no model
+    signs_of: Floats | None = None  # the components last read, in a pickle that has no model
     # A column is set aside until it has a value. Then, as in a batch fit, the rows before it are
     # incomplete. That must not wipe out a fitted or loaded model, so its columns stay aside.
-    _ignored: Indices = ()
-    _ignored_for_good: Indices = ()
+    ignored: Indices = ()
+    ignored_for_good: Indices = ()
     has_warned = False  # of its error, which is said once
 
     def __init__(
@@ -144,7 +144,7 @@ class Stream:
         self._seen_when_read = state.forgetting.seen
         self._lock = threading.RLock()
         if model is not None:
-            self._ignored = self._ignored_for_good = model.ignored
+            self.ignored = self.ignored_for_good = model.ignored
 
     @classmethod
     @translate_gpu_oom
@@ -174,7 +174,7 @@ class Stream:
 
     def keep_ignoring(self) -> None:
         """The columns that have been empty so far stay aside, whatever comes."""
-        self._ignored_for_good = self._ignored
+        self.ignored_for_good = self.ignored
 
     def configured(self, settings: Settings, options: StreamSettings) -> "Stream":
         """A copy that is read in another way. What shaped the summary cannot change."""
@@ -214,8 +214,8 @@ class Stream:
     @translate_gpu_oom
     def add_block(self, block: Block) -> None:
         """Learn from rows that the caller is free to overwrite afterwards."""
-        if self._ignored_for_good:
-            block = blanked(block, self._ignored_for_good)
+        if self.ignored_for_good:
+            block = blanked(block, self.ignored_for_good)
         if self.settings.missing == "drop":
             self._add_complete_rows(block)
             return
@@ -226,15 +226,15 @@ class Stream:
         require_squarable(block)
         with self._lock:
             self._follow(block.values, "the new rows")
-            if self._ignored:
-                self._set_aside(self._ignored_for_good)
+            if self.ignored:
+                self._set_aside(self.ignored_for_good)
             self._is_current = False
             self._take(block.values, block.weights)
 
     def _add_complete_rows(self, block: Block) -> None:
         gaps, complete = complete_rows(block)
         with self._lock:
-            ignored = self._ignored_for_good
+            ignored = self.ignored_for_good
             if complete is None:
                 ignored = _union(ignored, self._still_empty(gaps.empty))
             if complete is None and len(ignored) < self.columns.n_columns:
@@ -251,22 +251,22 @@ class Stream:
     def _still_empty(self, columns: Indices) -> Indices:
         """Those of the `columns` that have had no value here either."""
         if self._n_buffered or self.n_incomplete or self._state.summary.statistics.n_rows:
-            return tuple(sorted(set(columns) & set(self._ignored)))
+            return tuple(sorted(set(columns) & set(self.ignored)))
         return columns
 
     def _set_aside(self, ignored: Indices) -> None:
         """Just these columns. The rows so far are dropped if they lack any other."""
-        if ignored == self._ignored:
+        if ignored == self.ignored:
             return
         summary, forgetting, _ = self.flushed()
-        if set(self._ignored) - set(ignored):
+        if set(self.ignored) - set(ignored):
             self.n_incomplete += summary.statistics.n_rows
             self._state = StreamState(summary.emptied(), Forgetting(forgetting.half_life))
         elif summary.statistics.n_rows:
             kept = np.ones(self.columns.n_columns)
             kept[list(ignored)] = 0
             self._state = StreamState(summary.blanked(kept), forgetting)
-        self._ignored, self._is_current = ignored, False
+        self.ignored, self._is_current = ignored, False
 
     @translate_gpu_oom
     def merge(self, other: "Stream", *, later: bool = False) -> None:
@@ -274,14 +274,14 @@ class Stream:
         self._require_mergeable(other)
         other = other.copy()
         with self._lock:
-            for_good = _union(self._ignored_for_good, other._ignored_for_good)
-            empty = self._still_empty(other._still_empty(_union(self._ignored, other._ignored)))
+            for_good = _union(self.ignored_for_good, other.ignored_for_good)
+            empty = self._still_empty(other._still_empty(_union(self.ignored, other.ignored)))
             other._set_aside(ignored := _union(for_good, empty))
             theirs = other.flushed()
             if on_gpu(theirs.summary.matrix):
                 self._follow(theirs.summary.matrix, "the other")
             self._set_aside(ignored)
-            self._ignored_for_good = for_good
+            self.ignored_for_good = for_good
             theirs = theirs.moved(self._state.summary.matrix)
             self._state, self._is_current = self.flushed().merge(theirs, later=later), False
             self.columns = self.columns._replace(names=self.columns.names or other.columns.names)
@@ -295,32 +295,28 @@ class Stream:
                 self._model, self._is_current = self._solve(), True
             return self._model
 
+    @property
+    def current_model(self) -> LinearModel | None:
+        """The model, if it has been solved since the last change."""
+        return self._model if self._is_current else None
+
     def copy(self) -> "Stream":
         stream = Stream.__new__(Stream)
         with self._lock:
-            stream.__setstate__(vars(self) | {"_buffer": list(self._buffer)})
+            vars(stream).update(vars(self), _buffer=list(self._buffer), _lock=threading.RLock())
         return stream
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Without buffered rows, or an outdated model, whose mean would reveal the later rows."""
+    def flushed_copy(self) -> "Stream":
+        """A copy without buffered rows. This stream is flushed too, so that both go on alike."""
         with self._lock:
-            state = self.flushed()
-            return vars(self) | {
-                "_lock": None,
-                "_buffer": [],
-                "_past": state._replace(summary=state.summary.anonymized()),
-                "_model": self._model if self._is_current else None,
-                "_signs_of": self._last_components(),
-            }
+            self.flushed()
+            return self.copy()
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _lock=threading.RLock())
-
-    def _last_components(self) -> Floats | None:
+    def last_components(self) -> Floats | None:
         """With forgetting, signs follow the model that was last read."""
         if not self.options.half_life:
             return None
-        return self._signs_of if self._model is None else self._model.components
+        return self.signs_of if self._model is None else self._model.components
 
     def _follow(self, rows: Array, name: str) -> None:
         """A summary on the host, such as a loaded one, moves to wherever the next rows are."""
@@ -385,9 +381,9 @@ class Stream:
             precision=self.precision,
             names=self.columns.names,
             image_shape=self.columns.image_shape,
-            missing=with_ignored(dropped, self._ignored, self.columns.names),
-            ignored=self._ignored,
-            signs_of=self._last_components(),
+            missing=with_ignored(dropped, self.ignored, self.columns.names),
+            ignored=self.ignored,
+            signs_of=self.last_components(),
         )
         return with_error_estimate(model, spectrum)
 

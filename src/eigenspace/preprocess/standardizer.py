@@ -1,6 +1,6 @@
 """The map from a row x to its standardized form z = (x − mean) / scale."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,3 @@ class Standardizer(NamedTuple):
         origin = np.where(self.within(2), 0.0, self.mean) if sparse else self.mean
         origin = origin.astype(precision).astype(np.float64)
         return Shift(origin, (self.origin - origin) + self.offset)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """The origin may be a row of the data, so a pickle stores the mean instead."""
-        return Standardizer, (*self.shift("float64"), *self[2:])

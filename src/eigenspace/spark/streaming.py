@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.streaming.query import StreamingQuery
 
-from eigenspace.online.resuming import pack_stream, unpack_stream
+from eigenspace.online.file import pack_stream, unpack_stream
 from eigenspace.online.settings import StreamSettings
 from eigenspace.online.stream import Columns, Stream, StreamState
 from eigenspace.spark.model import PCAModel, with_scores

@@ -1,7 +1,7 @@
 """Column statistics: the total weight, and each column's mean and sum of squared deviations."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -100,9 +100,6 @@ class ColumnStatistics(NamedTuple):
         """For storing: replace the origin, which may be a row of the data, by the mean."""
         mean = self.mean
         return self._replace(origin=mean, offset=(self.origin - mean) + self.offset)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ColumnStatistics, tuple(self.anonymized())
 
     def merge(self, other: "ColumnStatistics") -> "ColumnStatistics":
         return self.joined(other)[0]

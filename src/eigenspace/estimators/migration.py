@@ -1,0 +1,82 @@
+"""Opens pickles of format version 1, which name internal classes that have since moved."""
+
+import os
+import sys
+import threading
+from types import ModuleType
+from typing import Any
+
+import joblib
+
+from eigenspace.kernel_pca.nystrom import LandmarkStream, LandmarkSummary, RowSummary
+from eigenspace.kernel_pca.settings import KernelSettings
+from eigenspace.kernels import functions
+from eigenspace.models import linear
+from eigenspace.models.preimage import Decoder
+from eigenspace.models.residual_spectrum import ResidualSpectrum
+from eigenspace.online.settings import StreamSettings
+from eigenspace.online.solve import WarmStart
+from eigenspace.online.stream import Columns, Stream, StreamState
+from eigenspace.pca.settings import Settings
+from eigenspace.preprocess.frame import Frame
+from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.summaries.columns import ColumnStatistics
+
+
+def _with_old_attributes(kind: Any, **new_names: str) -> type:
+    """A class whose pickled instances become `kind`, with their attributes renamed."""
+
+    def restore(self: Any, state: dict[str, Any]) -> None:
+        object.__setattr__(self, "__class__", kind)
+        vars(self).update({new_names.get(name, name): value for name, value in state.items()})
+        if kind is Stream:
+            self._lock = threading.RLock()
+
+    return type(kind.__name__, (kind,), {"__setstate__": restore})
+
+
+# Named tuples are pickled by position, and have only gained fields with defaults.
+_OLD_MODULES: dict[str, dict[str, Any]] = {
+    "fitting.kernel_settings": {"KernelSettings": KernelSettings},
+    "fitting.kernel_stream": {
+        "LandmarkStream": LandmarkStream,
+        "_Absorbed": LandmarkSummary,
+        "_Survey": RowSummary,
+    },
+    "fitting.past": {"Columns": Columns, "Past": StreamState},
+    "fitting.readout": {"Trail": WarmStart},
+    "fitting.settings": {"Settings": Settings},
+    "fitting.stream": {"Stream": _with_old_attributes(Stream, _past="_state")},
+    "fitting.stream_settings": {"StreamSettings": StreamSettings},
+    "kernels.frame": {"Frame": Frame},
+    "kernels.products": vars(functions),
+    "models.kernel_decoder": {"Decoder": Decoder},
+    "models.linear": vars(linear)
+    | {
+        "LinearModel": _with_old_attributes(
+            linear.LinearModel, units="standardizer", tail="residual_spectrum"
+        )
+    },
+    "models.tail": {"Tail": ResidualSpectrum},
+    "summaries.marginals": {"Marginals": ColumnStatistics},
+    "summaries.units": {"Units": Standardizer},
+}
+_lock = threading.Lock()
+
+
+def migrate(path: str | os.PathLike[str]) -> Any:
+    """What an old file of `pickle.dump` or `joblib.dump` holds, with today's estimators in it.
+
+    Save or pickle the result again. Like any pickle, the file can run code: open only your own.
+    """
+    # joblib has no hook for finding classes, so the old modules exist while it reads.
+    with _lock:
+        for name, classes in _OLD_MODULES.items():
+            module = sys.modules[f"eigenspace.{name}"] = ModuleType(f"eigenspace.{name}")
+            vars(module).update(classes)
+        try:
+            return joblib.load(path)
+        finally:
+            for name in _OLD_MODULES:
+                del sys.modules[f"eigenspace.{name}"]
+            sys.modules[linear.__name__] = linear
