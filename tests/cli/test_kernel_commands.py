@@ -88,7 +88,7 @@ def test_shares_that_would_take_too_long_are_left_out(tmp_path, monkeypatch):
         ("--kernel rbf --whiten", "does not go with --kernel"),
         ("--kernel rbf --degree 2", "rbf kernel has none"),
         ("--kernel rbf --gamma wide", "positive, finite number"),
-        ("--kernel rbf --landmarks 0", "--landmarks parameter"),
+        ("--kernel rbf --landmarks 0", "--landmarks option"),
         ("--kernel rbf --missing impute", "does not impute"),
         ("--kernel rbf --weights alcohol", "takes no weights"),
         ("--kernel sigmoid --landmarks 9", "Fit without --landmarks"),

@@ -155,7 +155,7 @@ def test_refusals(model, tmp_path):
     run("fit", WINE, "-k", 2, "--kernel", "rbf", "-o", other)
     assert "kernel model" in refusal("monitor", other, WINE)
     run("fit", "-", "-k", 3, "-o", other, input=text(plant(5)))
-    assert "--calibrate FILE" in refusal("monitor", other, input=text(plant(5)))
+    assert "Pass --calibrate with" in refusal("monitor", other, input=text(plant(5)))
     PCA(2).fit(plant(100)).save(other)
     assert "cannot be updated" in refusal("monitor", other, "--learn", input=text(plant(5)))
     assert "--level" in refusal("monitor", model, "--level", 99, input=text(plant(5)))

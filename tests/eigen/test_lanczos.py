@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import SPECTRA
 
-from eigenspace.eigen.eigenpairs import Eigenpairs, Tolerance
+from eigenspace.backend.precision import Tolerance
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import Krylov, Lanczos, StalledError
 
 SIZE = 300

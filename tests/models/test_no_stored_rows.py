@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from reference import SOLVERS, assert_contract, assert_no_row, planted
 
 from eigenspace import PCA, IncrementalPCA, load
-from eigenspace.eigen.eigenpairs import PRODUCT_ROUNDING
+from eigenspace.backend.precision import PRODUCT_ROUNDING
 
 
 def pickled_arrays(estimator):

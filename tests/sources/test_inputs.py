@@ -159,7 +159,7 @@ def test_bad_data(X, message):
 @pytest.mark.parametrize(
     ("options", "weights", "message"),
     [
-        ({"n_components": 4}, None, r"n_components=4 must be between 0 and .*=3"),
+        ({"n_components": 4}, None, r"n_components=4 must be between 0 and .*, 3"),
         ({"n_components": -1}, None, "'n_components'"),
         ({"n_components": 1.0}, None, "'n_components'"),
         ({"n_components": "most"}, None, "'n_components'"),

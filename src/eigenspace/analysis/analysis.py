@@ -15,8 +15,9 @@ from eigenspace.analysis.survey import Gauge, Survey
 from eigenspace.backend.arrays import Floats
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
+from eigenspace.parameters import invalid
 from eigenspace.pca.fit import fit
-from eigenspace.pca.settings import invalid, is_count
+from eigenspace.pca.settings import is_count
 from eigenspace.pca.spectrum import Spectrum
 
 FEWEST_SHOWN, MOST_SHOWN = 5, 10  # components in the plots and the per-row tables

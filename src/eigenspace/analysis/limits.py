@@ -9,16 +9,18 @@ import numpy as np
 from scipy import special
 
 from eigenspace.backend.arrays import Floats
-from eigenspace.eigen.eigenpairs import NULL
+from eigenspace.backend.precision import NULL, ZERO_RESIDUAL
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.solve import summary_residual
 from eigenspace.online.stream import Stream
-from eigenspace.pca.settings import invalid
+from eigenspace.parameters import argument, invalid
 
 _LEAST_POWER = 0.25  # the Jackson–Mudholkar limit is inaccurate for h₀ below this
 _NEGLIGIBLE_SHIFT = 0.3  # out-of-sample rise of SPE that is ignored, in standard deviations
-_ROUNDING = {"float64": NULL, "float32": 1e-10}  # of a zero residual, relative to total variance
-_CALIBRATE = "Pass normal=rows to calibrate on other normal rows, or on those of the fit."
+
+
+def _calibrate() -> str:
+    return f"Pass {argument('normal')} with other normal rows, or those of the fit, to calibrate."
 
 
 class Limits(NamedTuple):
@@ -44,7 +46,7 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
     if freedom < k + 2:
         raise ValueError(
             f"The model has {k:,} components from {n:,.0f} rows, which leaves too little to tell "
-            f"how far from it new rows would lie. {_CALIBRATE} Or keep fewer components."
+            f"how far from it new rows would lie. {_calibrate()} Or keep fewer components."
         )
     # Convert to the unbiased variance, and allow for the sampling error of the mean.
     growth = model.standardizer.divisor / model.weight * (n + centered) / freedom
@@ -99,7 +101,8 @@ def _spe_limit(model: LinearModel, level: float) -> tuple[float, str]:
     if model.residual_spectrum is None or not knows_residual(model):
         raise ValueError(
             f"The limit of SPE needs the dropped eigenvalues, and the {model.diagnostics.solver} "
-            f"solver could not resolve them. {_CALIBRATE} Or fit with svd_solver='svd'."
+            f"solver could not resolve them. {_calibrate()} Or fit with "
+            f"{argument('svd_solver', 'svd')}."
         )
     norm2, norm3 = model.residual_spectrum.norms()
     theta2, theta3 = (norm2 / mean) ** 2, (norm3 / mean) ** 3
@@ -139,6 +142,6 @@ def least_spe_limit(model: LinearModel) -> float:
     if model.n_components == model.n_columns and model.variances.all():
         return 0.0
     stored = (4 * np.finfo(model.precision).eps * standardizer.mean / standardizer.scale) ** 2
-    solved = _ROUNDING[model.precision] * standardizer.variances
+    solved = ZERO_RESIDUAL[model.precision] * standardizer.variances
     left = np.clip(1 - ((model.components[model.variances > 0]) ** 2).sum(axis=0), NULL, 1)
     return float(left @ (stored + solved))

@@ -16,7 +16,7 @@ from eigenspace.analysis.survey import LENGTH, T2, Picked
 from eigenspace.analysis.table import Table
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.writing import write_table
-from eigenspace.pca.settings import invalid
+from eigenspace.parameters import invalid, parameter
 
 MOST_ROTATED = 30  # components
 ROW_TITLES = {
@@ -123,7 +123,7 @@ class Tables:
         if model.n_components > MOST_ROTATED:
             raise ValueError(
                 f"Varimax turns at most {MOST_ROTATED} components, and there are "
-                f"{model.n_components:,}. Ask for fewer with n_components."
+                f"{model.n_components:,}. Ask for fewer with {parameter('n_components')}."
             )
         names = [f"RC{number + 1}" for number in range(model.n_components)]
         rotated = columns.varimax(model.loadings)

@@ -15,6 +15,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from eigenspace.backend.threads import map_reduce, split, thread_budget
+from eigenspace.parameters import argument
 
 HOST = "cpu"
 _NUMPY = np.ndarray | np.generic
@@ -142,7 +143,7 @@ def translate_gpu_oom(function: Function) -> Function:
         # Raised outside `except`, so that the old traceback and its arrays can be freed.
         raise MemoryError(
             "The GPU is out of memory. Free some, ask for fewer components, or keep the data on "
-            "the host and pass device='cuda', which sends it through in blocks."
+            f"the host and pass {argument('device', 'cuda')}, which sends it through in blocks."
         )
 
     return cast(Function, run)

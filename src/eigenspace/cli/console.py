@@ -9,44 +9,24 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from eigenspace.parameters import spelled_as_options
 from eigenspace.sources.read_options import CONTROLS
 
 if TYPE_CHECKING:
     from eigenspace.io.files import Files
 
-_QUOTED = r"""((?<![\w=])(?:'[^']*'|"[^"]*")(?! parameter))"""
-# The library's messages name Python arguments. These patterns turn them into command options.
+# The options that are not named after the core's parameters.
 _OPTIONS = {
-    r"\bn_components=": "-k ",
-    r"\bn_components\b": "-k",
-    r"\bsvd_solver='(\w+)'": r"--solver \1",
-    r"\bsvd_solver\b": "--solver",
-    r"\bmissing='(\w+)'": r"--missing \1",
-    r"\bmax_rank\b": "--max-rank",
-    r"\bn_landmarks=": "--landmarks ",
-    r"'?\bn_landmarks\b'?": "--landmarks",
-    r"\bgamma='(\w+)'": r"--gamma \1",
-    r"\bdevice='([\w:]+)'": r"--device \1",
-    r"\bnormal=rows\b": "--calibrate FILE",
-    r"'level' parameter": "--level option",
-    r"\buse scale=True": "use --scale",
-    r"\bddof=": "--ddof ",
-    r"\bEvery sample_weight\b": "Every weight",
-    r"min\(n_samples, n_features\)=": "the number of rows or columns, ",
+    "n_components": "-k",
+    "n_landmarks": "--landmarks",
+    "normal": "--calibrate",
+    "svd_solver": "--solver",
 }
 
 
 def printable(text: str) -> str:
     """`text` with terminal control characters escaped."""
     return re.sub(f"[\t\n]|{CONTROLS}", lambda match: ascii(match[0])[1:-1], text)
-
-
-def in_options(text: str) -> str:
-    """Replace argument names with options, except in quoted text, which comes from the user."""
-    pieces = re.split(_QUOTED, text)
-    for argument, option in _OPTIONS.items():
-        pieces[::2] = [re.sub(argument, option, piece) for piece in pieces[::2]]
-    return "".join(pieces)
 
 
 def note(text: str) -> None:
@@ -82,13 +62,14 @@ def reporting_errors(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(*args: object, **kwargs: object) -> None:
         try:
-            command(*args, **kwargs)
+            with spelled_as_options(_OPTIONS):
+                command(*args, **kwargs)
         except BrokenPipeError:
             raise  # the reader closed the pipe, and Typer exits quietly
         except (ValueError, OSError, MemoryError) as error:
             named = isinstance(error, OSError) and error.filename
             message = f"{error.filename}: {error.strerror}." if named else str(error)  # type: ignore[union-attr]
-            note(f"Error: {in_options(message) or 'Out of memory.'}")
+            note(f"Error: {message or 'Out of memory.'}")
             raise typer.Exit(1) from None
 
     return run

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
-from eigenspace.cli.console import in_options, note
+from eigenspace.cli.console import note
 from eigenspace.sources.read_options import ReadOptions
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def fit_and_save(
             "If the rows do differ, try --scale or another --gamma."
         )
     if warning := degeneracy(model, settings):
-        note(f"Warning: {in_options(warning)}")
+        note(f"Warning: {warning}")
     if output:
         write_archive(
             output, with_provenance(pack_kernel(model, settings._asdict()), Provenance(reading))

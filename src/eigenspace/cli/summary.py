@@ -20,7 +20,7 @@ from eigenspace.analysis.columns import (
 )
 from eigenspace.analysis.table import plain
 from eigenspace.backend.arrays import Floats
-from eigenspace.cli.console import in_options, note, printable
+from eigenspace.cli.console import note, printable
 from eigenspace.cli.reading import shortened
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
@@ -56,7 +56,7 @@ def print_summary(
     print("", _variance_table(model) if model.n_components else _ONLY_NOISE, "", sep="\n")
     if model.n_components and model.image_shape is None and isinstance(model, LinearModel):
         print(_direction_table(model, shutil.get_terminal_size().columns), "", sep="\n")
-    print(f"Solver: {model.diagnostics.solver} ({in_options(model.diagnostics.reason)})")
+    print(f"Solver: {model.diagnostics.solver} ({model.diagnostics.reason})")
     if model.diagnostics.error_bound:
         print(_error_bound_note(model))
     if advice := _scaling_advice(model):

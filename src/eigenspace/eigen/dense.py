@@ -24,19 +24,16 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.devices import on_gpu
 from eigenspace.backend.gram import gram_of_rows
+from eigenspace.backend.precision import NULL, RESOLVED, TIGHT
 from eigenspace.backend.products import mixed, tall_dot
 from eigenspace.backend.threads import quiet_blas
 from eigenspace.backend.tiles import aligned_rows
 from eigenspace.backend.tuning import CPU, GPU, LEAST_SINGLE, VERY_FEW, Machine, reducing_pays
 from eigenspace.eigen.basis import project_out
-from eigenspace.eigen.eigenpairs import NULL, RESOLVED, Eigenpairs, Tolerance, joined
+from eigenspace.eigen.eigenpairs import Eigenpairs, joined
 from eigenspace.eigen.lanczos import Krylov, StalledError
 
 _WORK_ROWS = 64
-TIGHT = {
-    "float64": Tolerance(value=1e-12, angle=1e-7),
-    "float32": Tolerance(value=1e-7, angle=1e-5),
-}
 
 
 class Tridiagonal:

@@ -1,19 +1,11 @@
-"""Eigenpairs, and the thresholds that rounding sets on their accuracy."""
+"""Eigenpairs, and the rounding of the float32 products behind them."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from eigenspace.backend.arrays import Array, Floats, like, stack, take, to_host
-
-PRODUCT_ROUNDING = {"float64": 4e-15, "float32": 1e-6}
-"""The error of a long BLAS inner product, relative to the product of the two norms."""
-
-RESOLVED = {"float64": 1e-5, "float32": 2e-3}
-"""Above this fraction of the largest eigenvalue, a solver gives ten digits, or four in float32."""
-
-NULL = 1e-13
-"""An eigenvalue below this fraction of its `Eigenpairs.along(diagonal)` is rounding noise."""
+from eigenspace.backend.precision import PRODUCT_ROUNDING
 
 _ONE_SIDED = 5e-5  # 3 × the error of a float32 sum of equal terms: column errors add up
 _ALIKE = 2e-4  # terms closer than this fraction of their mean round alike in a running sum
@@ -28,11 +20,6 @@ def float32_rounding(samples: Floats, mean_squares: Floats) -> Floats:
     terms = np.sort(np.square(samples, order="C"), axis=1)
     repeats = (np.diff(terms, axis=1) <= _ALIKE * mean_squares[:, None]) & (terms[:, :-1] > 0)
     return np.asarray(PRODUCT_ROUNDING["float32"] + _ONE_SIDED * repeats.mean(axis=1))
-
-
-class Tolerance(NamedTuple):
-    value: float  # relative error of an eigenvalue
-    angle: float  # error of an eigenvector, in radians
 
 
 class Eigenpairs(NamedTuple):

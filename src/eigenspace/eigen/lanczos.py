@@ -20,10 +20,11 @@ from eigenspace.backend.arrays import (
     row_squares,
     to_host,
 )
+from eigenspace.backend.precision import RESOLVED, Tolerance
 from eigenspace.backend.products import mixed, overlaps
 from eigenspace.backend.tuning import check_seconds
 from eigenspace.eigen.basis import fixed_generator, normalized, orthonormalized, project_out
-from eigenspace.eigen.eigenpairs import RESOLVED, Eigenpairs, Tolerance, joined
+from eigenspace.eigen.eigenpairs import Eigenpairs, joined
 
 Operator: TypeAlias = Callable[[Array], Array]
 _SAFETY = 0.3
@@ -153,7 +154,8 @@ class Krylov:
     budget: float = math.inf  # the cost of a direct method, in products
     resolved: float = RESOLVED["float64"]
     definite: bool = True  # whether A is known to be positive semidefinite
-    guess: Array = None  # fewer than `width` rows near the leading eigenvectors
+    # Fewer than `width` rows near the leading eigenvectors. They must carry `GUESS_NOISE`.
+    guess: Array = None
     steps: int = 0
     spectral_density: tuple[Floats, Floats] = _NO_DENSITY  # of the eigenvalues beyond those found
     _n_pure: int = 0
@@ -197,7 +199,7 @@ class Krylov:
         rng = fixed_generator(self.found.size + 1)
         start = project_out(like(known, rng.standard_normal((self.width, size))), known)
         n_random = self.width
-        if self.guess is not None:  # the random rows cover any direction that the guess misses
+        if self.guess is not None:
             n_random -= self.guess.shape[0]
             start[n_random:, :], self.guess = self.guess, None
         lanczos = Lanczos(self._deflated, start, capacity, rng)

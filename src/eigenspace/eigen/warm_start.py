@@ -3,9 +3,10 @@
 import numpy as np
 
 from eigenspace.backend.arrays import Array, like, row_squares, stack
+from eigenspace.backend.precision import Tolerance
 from eigenspace.eigen.basis import normalized, orthonormalized
 from eigenspace.eigen.dense import eigh
-from eigenspace.eigen.eigenpairs import Eigenpairs, Tolerance
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import Operator, allowed_residuals
 
 _MOST_STEPS = 16

@@ -21,8 +21,9 @@ from eigenspace.estimators.base import Estimator, Fitted
 from eigenspace.models import gaussian
 from eigenspace.models.linear import LinearModel
 from eigenspace.models.missing import completed, nan_for_incomplete, with_missing_policy
+from eigenspace.parameters import invalid
 from eigenspace.pca.information import information_ratio
-from eigenspace.pca.settings import invalid, is_count, is_in
+from eigenspace.pca.settings import is_count, is_in
 from eigenspace.sources.device import on_device
 from eigenspace.sources.inputs import checked_weights
 from eigenspace.sources.labels import require_same_index

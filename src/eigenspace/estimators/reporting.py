@@ -9,7 +9,8 @@ from eigenspace.analysis.analysis import Analysis
 from eigenspace.analysis.columns import AnyModel
 from eigenspace.analysis.rows import Rows
 from eigenspace.backend.devices import translate_gpu_oom
-from eigenspace.pca.settings import invalid, is_count
+from eigenspace.parameters import invalid
+from eigenspace.pca.settings import is_count
 
 
 @translate_gpu_oom

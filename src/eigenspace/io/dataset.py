@@ -6,8 +6,7 @@ the corrected roles. Small tables are verified when they are opened.
 """
 
 import re
-import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -31,6 +30,7 @@ from eigenspace.io.roles import SHORTEST_COUNTER, Rules, consecutive
 from eigenspace.io.selection import align, choose, require_columns
 from eigenspace.io.streams import Pace
 from eigenspace.io.totals import NAMING_COLUMNS, Totals
+from eigenspace.parameters import argument
 from eigenspace.sources.read_options import ReadOptions
 
 SMALL_CELLS = 1 << 22
@@ -223,10 +223,12 @@ class Dataset:
             self._roles, self.choice = roles, choice
         if changed:
             self.n_revisions += 1
-            name = shlex.quote(first.column_name(changed[0]))
+            name = first.column_name(changed[0])
             raise MisjudgedError(
-                f"{check.place or first.name}: the first rows gave a wrong idea of column {name}. "
-                f"Pass --include {name} to analyse it, or --label {name} to set it aside."
+                f"{check.place or first.name}: the first rows gave a wrong idea of column "
+                f"{name!r}. Pass {argument('include', [name])} to analyse it, or "
+                f"{argument('label', [name])} "
+                "to set it aside."
             )
         self.is_checked = True
 
@@ -250,7 +252,7 @@ class Dataset:
             shown = [word[:_LONGEST_WORD] for word, _ in others]
             nor = f", nor {'are' if others[1:] else 'is'} {listed(shown, 20)}" * bool(others)
             faults.append(f"{place}: {word[:_LONGEST_WORD]!r} is not a number{nor}.")
-            labels = _options("--label", map(first.column_name, wordy[:20]))
+            labels = argument("label", [*map(first.column_name, wordy[:20])])
             otherwise.append(f"Correct any other word, or pass {labels} to set the text aside.")
         if codes:
             affected = sorted({int(column) for own in codes.values() for column in own})
@@ -258,9 +260,9 @@ class Dataset:
                 f"{first.name}: {' and '.join(codes)} may stand for a missing value, far from the "
                 f"other values of {listed(list(map(first.column_name, affected)))}."
             )
-            otherwise.append(f"Pass {_options('--not-na', codes)} for real values.")
+            otherwise.append(f"Pass {argument('not_na', [*codes])} for real values.")
         if len(words) <= MOST_WORDS and all(len(word) <= _LONGEST_WORD for word in words):
-            faults.append(f"Pass {_options('--na', [*words, *codes])} for missing values.")
+            faults.append(f"Pass {argument('na', [*words, *codes])} for missing values.")
         raise ValueError(" ".join(faults + otherwise))
 
 
@@ -307,10 +309,6 @@ def _parsed(cells: pl.Series, spelling: Spelling, known: list[str], part: Part) 
     return Part(values[:, None], part.labels, part.place, words)
 
 
-def _options(option: str, values: Iterable[str]) -> str:
-    return " ".join(f"{option} {shlex.quote(value)}" for value in values)
-
-
 def _moved(columns: Sequence[int], indices: Sequence[int | None]) -> Sequence[int]:
     if isinstance(indices, range):
         return columns
@@ -326,8 +324,8 @@ def _numbers(words: Sequence[str], marks: set[str | None]) -> list[float]:
         except ValueError:
             if re.fullmatch(r"[-+0-9. ]+(,[-+0-9. ]+)+", word):
                 raise ValueError(
-                    f"--na {word} could be one number or several. Repeat --na for each, and write "
-                    "them without commas."
+                    f"{argument('na', [word])} could be one number or several. Pass each on its "
+                    "own, and write them without commas."
                 ) from None
     return numbers
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from eigenspace.backend.arrays import Array, is_sparse, to_host
 from eigenspace.io.profile import mixed
 from eigenspace.io.reader import Part, Reader
+from eigenspace.parameters import argument
 from eigenspace.sources.provenance import UNKNOWN, Fingerprint, Learned
 
 _FIRST_MARK = 4
@@ -181,8 +182,9 @@ class _Match:
         if n_skipped > self.n_known or (self._is_conclusive and self._n_matched > self.n_known):
             raise ChangedFileError(
                 f"{self._reader.name} starts with {self._n_matched:,} or more rows that the model "
-                "has learned, but then differs from the file that had them. Pass --again to add "
-                "all its rows, or fit the model anew if the file was corrected."
+                "has learned, but then differs from the file that had them. Pass "
+                f"{argument('again', True)} to add all its rows, or fit the model anew if the file "
+                "was corrected."
             )
         while held:
             start, part, digests = held.pop(0)

@@ -9,6 +9,7 @@ from eigenspace.io.csv.reader import TextReader
 from eigenspace.io.csv.sniff import OnlyHeaderError
 from eigenspace.io.reader import Reader
 from eigenspace.io.streams import COMPRESSIONS, File, Pace, extension
+from eigenspace.parameters import argument, parameter
 from eigenspace.sources.read_options import ReadOptions
 
 _TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data"}
@@ -90,15 +91,24 @@ def _open(path: Path, options: ReadOptions, pace: Pace, keep: bool) -> Reader:
 def _checked(options: ReadOptions) -> ReadOptions:
     separator = _SEPARATOR_NAMES.get(options.separator or "", options.separator)
     if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
-        raise ValueError(f"--separator must be one character, tab or space. Got {separator!r}.")
+        raise ValueError(
+            f"{parameter('separator')} must be one character, tab or space. Got {separator!r}."
+        )
     if options.keep_totals and options.drop_totals:
-        raise ValueError("--keep-totals and --drop-totals contradict each other. Pass one.")
+        raise ValueError(
+            f"{parameter('keep_totals')} and {parameter('drop_totals')} contradict each other. "
+            "Pass one."
+        )
     if options.decimal not in (None, ".", ","):
-        raise ValueError(f"--decimal must be '.' or ','. Got {options.decimal!r}.")
+        raise ValueError(f"{parameter('decimal')} must be '.' or ','. Got {options.decimal!r}.")
     if isinstance(options.header, bool | str | float) or (options.header or 0) < 0:
-        raise ValueError(f"--header must be a line number from 1, or 0. Got {options.header!r}.")
+        raise ValueError(
+            f"{parameter('header')} must be a line number from 1, or 0. Got {options.header!r}."
+        )
     try:
         "".encode(codecs.lookup(options.encoding or "utf-8").name)
     except LookupError:
-        raise ValueError(f"--encoding {options.encoding!r} is not a known encoding.") from None
+        raise ValueError(
+            f"{argument('encoding', options.encoding)} is not a known encoding."
+        ) from None
     return options._replace(separator=separator)

@@ -2,11 +2,11 @@
 
 import difflib
 import re
-import shlex
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
 from eigenspace.io.reader import EMPTY, PADDING, TEXT, Reader, Selection, listed
+from eigenspace.parameters import argument
 from eigenspace.sources.read_options import SAVED, ReadOptions
 
 _MOST_COMPARED = 10_000  # names to search for a spelling suggestion
@@ -67,13 +67,13 @@ def require_columns(reader: Reader, choice: Choice, options: ReadOptions) -> Non
         described = [f"{name} ({why})" for name, why in choice.set_aside.items()]
         raise ValueError(
             f"{reader.name} has no numeric column to analyse, only {listed(described)}. "
-            "Name some with --columns."
+            f"Pass {argument('columns')} to name some."
         )
     lists = list(dict.fromkeys(reader.vectors[c] for c in choice.open if c in reader.vectors))
     if len(lists) > 1 and not options.columns:
         raise ValueError(
             f"{reader.name} has several columns of lists: {listed(lists)}. Choose those to "
-            f"analyse, as with --columns {shlex.quote(lists[0])}"
+            f"analyse, as with {argument('columns', lists[0])}"
         )
 
 
@@ -154,7 +154,7 @@ class Finder:
         if len(found) != len(names):
             raise ValueError(
                 f"{self._reader.name} has {len(found):,} columns without names, and the model has "
-                f"{len(names):,}: {listed(names)}. Choose those with --columns."
+                f"{len(names):,}: {listed(names)}. Pass {argument('columns')} to choose those."
             )
         everything = range(len(self._names))
         return everything if found == list(everything) else found

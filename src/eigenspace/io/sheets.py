@@ -19,6 +19,7 @@ from eigenspace.io.csv.layout import NoTableError
 from eigenspace.io.csv.reader import TextReader
 from eigenspace.io.reader import Reader, listed
 from eigenspace.io.streams import File, Pace, reporting_damage
+from eigenspace.parameters import argument
 from eigenspace.sources.read_options import ReadOptions
 
 _LARGEST_WORKBOOK = 1 << 30  # bytes, uncompressed. Several copies are held in memory.
@@ -52,11 +53,11 @@ def open_sheet(path: Path, options: ReadOptions) -> Reader:
                 break
     if not found:
         name = f"{path}, sheet {wanted[0]!r}" if len(wanted) == 1 else str(path)
-        advice = f" It has {listed(names)}; pass --sheet for one." * (len(names) > 1)
+        advice = f" It has {listed(names)}; pass {argument('sheet')} for one." * (len(names) > 1)
         raise ValueError(f"{name} has no rows of numbers.{advice}")
     sheet, reader = next(iter(found.items()))
     if options.sheet is None and (others := [other for other in names if other != sheet]):
-        note = f"{path}: read the sheet {sheet!r}. For {listed(others)}, pass --sheet."
+        note = f"{path}: read the sheet {sheet!r}. Pass {argument('sheet')} for {listed(others)}."
         reader.notes = [note, *reader.notes]
     return reader
 

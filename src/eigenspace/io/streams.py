@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from eigenspace.io.other_formats import require_no_other_format
+from eigenspace.parameters import argument
 
 FIRST_WAIT = 1.0  # how long to buffer the first rows before parsing, in seconds
 _POLL_INTERVAL = 0.1  # polling interval, in seconds
@@ -155,7 +156,7 @@ def reporting_damage(name: object) -> Iterator[None]:
 def not_in_encoding(place: str) -> ValueError:
     return ValueError(
         f"{place} is not text in the encoding that the file was read with. Name its encoding with "
-        "--encoding, such as cp1252 or utf-16."
+        f"{argument('encoding')}, such as cp1252 or utf-16."
     )
 
 

@@ -9,6 +9,7 @@ import polars as pl
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.aggregates import COLUMNS, LAST_ROWS, Comparison, exact_sums
 from eigenspace.io.reader import Part
+from eigenspace.parameters import argument
 from eigenspace.sources.read_options import ReadOptions
 
 MOST_HELD = 5000  # rows. A longer table is fully searched only if it shows signs of totals.
@@ -24,7 +25,11 @@ _STATISTIC = (
     r"min|max|minimum|maximum|median|count|[257][05]%)\s*:?\s*$"
 )
 _SUBTOTAL = rf"(?i)^({_SUM}) | ({_SUM}|{_MEAN})$"
-_ADVICE = "Pass --drop-totals to leave out such rows, or --keep-totals if they are data."
+
+
+def _advice() -> str:
+    drop, keep = argument("drop_totals", True), argument("keep_totals", True)
+    return f"Pass {drop} to leave out such rows, or {keep} if they are data."
 
 
 class Totals:
@@ -70,11 +75,11 @@ class Totals:
         if found is None or (found.doubtful and not self._drops_all):
             row = min(found.doubtful) if found else n_released
             place = search.place(row) if row < search.n_rows else f"Some row of {self._name}"
-            raise ValueError(f"{place} may be a row of totals. {_ADVICE}")
+            raise ValueError(f"{place} may be a row of totals. {_advice()}")
         new = sorted((found.sure | found.doubtful) - set(self.places))
         self.places |= {row: search.place(row) for row in new}
         if new and new[0] < n_released:
-            advice = _ADVICE if self._can_reread else "Save the pipe to a file first."
+            advice = _advice() if self._can_reread else "Save the pipe to a file first."
             self.misjudgement = f"{self.places[new[0]]} holds totals. {advice}"
         else:
             yield from released(n_released + sum(part.n_rows for part in held))

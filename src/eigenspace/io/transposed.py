@@ -1,6 +1,5 @@
 """Reader for a file whose variables are in rows, as is common for genes and spectra."""
 
-import shlex
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,6 +12,7 @@ from eigenspace.io.reader import EMPTY, Part, Reader, Selection, distinct_names
 from eigenspace.io.roles import ANNOTATION
 from eigenspace.io.selection import Finder
 from eigenspace.io.streams import Pace
+from eigenspace.parameters import argument, parameter
 from eigenspace.sources.read_options import ReadOptions
 from eigenspace.sources.scratch import stacked
 
@@ -27,7 +27,10 @@ class TransposedReader(MatrixReader):
 
     def __init__(self, reader: Reader, options: ReadOptions, pace: Pace):
         if options.weights:
-            raise ValueError("--weights names a column, so it cannot go with --transpose.")
+            raise ValueError(
+                f"{parameter('weights')} names a column, so it cannot go with "
+                f"{parameter('transpose')}."
+            )
         finder = Finder(reader)
         terms = finder.split(options.exclude)
         own = [term for term in terms if reader.names and finder.matches(term)]
@@ -84,11 +87,11 @@ class TransposedReader(MatrixReader):
         )
         apart = sorted(ends[order[:n_apart]])
         if apart or (not is_named and _is_sorted(matrix[:, 0]) and not _is_sorted(matrix[:, 1])):
-            columns = shlex.quote(",".join(self._samples[column] for column in apart or [0]))
+            columns = ",".join(self._samples[column] for column in apart or [0])
             raise ValueError(
-                f"{name}: {columns} is unlike the other columns, and may describe the variables. "
-                f"Pass {'--exclude' if is_named else '--label'} {columns} if it does, and "
-                f"--include {columns} if it is a sample."
+                f"{name}: {columns!r} is unlike the other columns, and may describe the variables. "
+                f"Pass {argument('exclude' if is_named else 'label', columns)} if it does, and "
+                f"{argument('include', columns)} if it is a sample."
             )
 
     def _part(self, rows: slice, selection: Selection) -> Part:

@@ -11,6 +11,7 @@ from eigenspace.eigen.basis import completion
 from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.kernel_pca.settings import DISTANCE_POWERS, KernelSettings
 from eigenspace.models.kernel import KernelModel
+from eigenspace.parameters import argument
 from eigenspace.pca.rank import count_explaining
 from eigenspace.sources.source import Block
 from eigenspace.summaries.columns import ColumnStatistics
@@ -78,12 +79,12 @@ def degeneracy(model: KernelModel, settings: KernelSettings) -> str | None:
         return None
     if kernel.name in DISTANCE_POWERS:
         shape = _shape_from_distances(model)
-        advice = "Pass gamma='median'."
+        advice = f"Pass {argument('gamma', 'median')}."
         if not settings.scale:
-            advice += " If the columns have different units, use scale=True too."
+            advice += f" If the columns have different units, use {argument('scale', True)} too."
     else:
         shape = _shape_from_products(model)
-        advice = "Leave out gamma, and use scale=True."
+        advice = f"Leave out gamma, and use {argument('scale', True)}."
     if shape is None or _rows_are_equal(model):
         return None
     return (

@@ -16,10 +16,11 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.devices import on_gpu
 from eigenspace.backend.memory import require_memory
+from eigenspace.backend.precision import KERNEL_TOLERANCES
 from eigenspace.backend.threads import quiet_blas
 from eigenspace.backend.tuning import CPU, GPU, reducing_pays
-from eigenspace.eigen.dense import TIGHT, Tridiagonal, eigh
-from eigenspace.eigen.eigenpairs import Eigenpairs, Tolerance
+from eigenspace.eigen.dense import Tridiagonal, eigh
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import Krylov, StalledError
 from eigenspace.kernel_pca.build import (
     complete_model,
@@ -32,6 +33,7 @@ from eigenspace.kernels.functions import Linear
 from eigenspace.kernels.matrix import MOST_ROWS_WHOLE, KernelMatrix, can_solve_whole, whole_error
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.kernel import KernelModel
+from eigenspace.parameters import argument, parameter
 from eigenspace.pca.build import leading_signs
 from eigenspace.pca.fit import fit
 from eigenspace.pca.settings import Settings
@@ -40,12 +42,15 @@ from eigenspace.sources.source import Block, Source
 from eigenspace.summaries.columns import ColumnStatistics
 
 MOST_ITERATED = 1000  # components
-# Tighter than the contract, so that the scores of the training rows match their eigenvectors.
-_TOLERANCES = {"float64": Tolerance(value=1e-9, angle=1e-8), "float32": TIGHT["float32"]}
 _MOST_STEPS = 600
 _ROWS_PER_STEP = 12  # the whole matrix is solved in the time of a step for each so many rows
 MOST_ROWS = 100_000
-_LANDMARKS = "Use n_landmarks=2000 or so, which takes any number of rows."
+
+
+def _use_landmarks() -> str:
+    return f"Use {argument('n_landmarks', 2000)} or so, which takes any number of rows."
+
+
 _MOST_DIRECTION_CELLS = 1 << 22  # for sparse rows, unless the kernel matrix is larger still
 
 
@@ -81,7 +86,7 @@ class KernelSpectrum:
     def solve_whole(self, count: int, reason: str) -> Eigenpairs:
         matrix = self._matrix
         if not can_solve_whole(matrix.size):
-            advice = "Try fewer components, a smaller gamma, or n_landmarks."
+            advice = f"Try fewer components, a smaller gamma, or {parameter('n_landmarks')}."
             raise whole_error(matrix.size, f"This fit ({reason})", advice)
         self.route, self.reason = "dense", reason
         with quiet_blas(64 < matrix.size <= 600):
@@ -102,7 +107,7 @@ class KernelSpectrum:
                 self._step,
                 self._nothing,
                 max(matrix.trace, matrix.noise),
-                _TOLERANCES[self._precision],
+                KERNEL_TOLERANCES[self._precision],
                 machine.width(count, 4 if count < 4 and matrix.is_small else on_host),
                 step_seconds=machine.stepping(matrix.size) * (1 + 10 * matrix.recomputed),
                 definite=matrix.kernel.definite,
@@ -139,7 +144,7 @@ def fit_exact(source: MatrixSource, settings: KernelSettings) -> KernelModel:
     kernel = settings.kernel_for(rows, statistics)
     if not kernel.frame.sparse:
         what = f"Holding {source.n_rows:,} dense rows of {source.n_columns:,} columns"
-        require_memory(16 * source.n_rows * source.n_columns, what, _LANDMARKS)
+        require_memory(16 * source.n_rows * source.n_columns, what, _use_landmarks())
     points = kernel.prepare_training(rows)
     explicit = _has_explicit_features(source, settings)
     if explicit:
@@ -207,20 +212,23 @@ def refuse_the_impossible(source: Source, settings: KernelSettings, doubt: int =
     if by_matrix and n > most:
         raise ValueError(
             f"Exact kernel PCA is limited to {most:,} rows, as its cost grows with their square, "
-            f"and there are {about}{source.n_rows:,}. {_LANDMARKS}"
+            f"and there are {about}{source.n_rows:,}. {_use_landmarks()}"
         )
     if source.n_stored is None:
-        require_memory(16 * n * d, f"An exact model of {d:,} columns", _LANDMARKS)
+        require_memory(16 * n * d, f"An exact model of {d:,} columns", _use_landmarks())
     if not by_matrix or can_solve_whole(n):
         return
     if settings.eigen_solver == "dense":
         raise whole_error(source.n_rows, "eigen_solver='dense'", "Leave it out.")
     if settings.n_components is None or (settings.fixed_count or 0) > MOST_ITERATED:
-        advice = f"Ask for at most {MOST_ITERATED:,} with n_components, or use n_landmarks."
+        advice = (
+            f"Ask for at most {MOST_ITERATED:,} with {parameter('n_components')}, or use "
+            f"{parameter('n_landmarks')}."
+        )
         raise whole_error(source.n_rows, "Finding so many components", advice)
     if settings.fixed_count is None and not settings.is_definite:
         purpose = "A share of the variance of a kernel that may be indefinite"
-        raise whole_error(source.n_rows, purpose, "Pass a count as n_components.")
+        raise whole_error(source.n_rows, purpose, f"Pass a count as {parameter('n_components')}.")
 
 
 def _by_matrix(

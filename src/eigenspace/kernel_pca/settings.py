@@ -13,7 +13,8 @@ from eigenspace.backend.products import suits_dense_products
 from eigenspace.kernels.base import Kernel
 from eigenspace.kernels.functions import KERNELS, Custom
 from eigenspace.kernels.landmarks import indefinite_error
-from eigenspace.pca.settings import invalid, is_count, is_fraction, is_in
+from eigenspace.parameters import argument, invalid, parameter
+from eigenspace.pca.settings import is_count, is_fraction, is_in
 from eigenspace.preprocess.frame import Frame
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.summaries.columns import ColumnStatistics
@@ -92,13 +93,13 @@ class KernelSettings(NamedTuple):
     def _refuse_contradictions(self) -> None:
         if self.gamma == "median" and self.kernel in ("poly", "sigmoid"):
             raise ValueError(
-                f"gamma='median' is a distance, and the {self.kernel} kernel has none. "
-                "Pass a number, or use the rbf or laplacian kernel."
+                f"{argument('gamma', 'median')} is a distance, and the {self.kernel} kernel has "
+                "none. Pass a number, or use the rbf or laplacian kernel."
             )
         if self.kernel == "precomputed":
             for name in ("scale", "n_landmarks", "fit_inverse_transform", "missing"):
                 if getattr(self, name) != self._field_defaults[name]:
-                    what = name if name == "fit_inverse_transform" else f"use {name}"
+                    what = name if name == "fit_inverse_transform" else f"use {parameter(name)}"
                     raise ValueError(f"Cannot {what} with a precomputed kernel. It needs the rows.")
         if not self.n_landmarks:
             return
@@ -106,8 +107,8 @@ class KernelSettings(NamedTuple):
             raise indefinite_error(self.kernel)
         if (self.fixed_count or 0) > self.n_landmarks:
             raise ValueError(
-                f"n_components={self.n_components} is more than n_landmarks={self.n_landmarks} "
-                "can give. Use more landmarks."
+                f"{argument('n_components', self.n_components)} is more than "
+                f"{argument('n_landmarks', self.n_landmarks)} can give. Use more landmarks."
             )
 
     @property

@@ -11,12 +11,13 @@ import numpy as np
 from eigenspace.backend.arrays import Array, Floats, like, namespace, row_squares, stack, take
 from eigenspace.backend.devices import on_gpu
 from eigenspace.backend.distances import entries_per_row
+from eigenspace.backend.precision import SMALLEST_SQUARE
 from eigenspace.backend.products import dot
 from eigenspace.backend.threads import cancellable, map_reduce, spare_threads, split
 from eigenspace.backend.tiles import rows_of, runs
+from eigenspace.parameters import argument
 from eigenspace.preprocess.frame import Frame
 from eigenspace.sources.source import Block
-from eigenspace.summaries.sums import SMALLEST_SQUARE
 
 TILE_SIDE = 352  # a square tile stays in cache, and BLAS multiplies it by 8 vectors unpacked
 _GPU_TILE_SIDE = 4096
@@ -135,7 +136,7 @@ class Kernel(ABC):
         if squares < SMALLEST_SQUARE["float64"] and values.any():
             raise ValueError(
                 f"The {self.name} kernel gives values too small to be squared in float64 on these "
-                "rows. Check its parameters, or use scale=True."
+                f"rows. Check its parameters, or use {argument('scale', True)}."
             )
 
     def require_finite(self, total: float) -> None:
@@ -143,7 +144,7 @@ class Kernel(ABC):
         if not math.isfinite(total):
             raise ValueError(
                 f"The {self.name} kernel gives NaN, or values too large for float64, on these "
-                "rows. Check its parameters, or use scale=True."
+                f"rows. Check its parameters, or use {argument('scale', True)}."
             )
 
 

@@ -23,6 +23,7 @@ from eigenspace.backend.arrays import (
     to_local,
 )
 from eigenspace.backend.distances import manhattan, paired_distances
+from eigenspace.backend.precision import KERNEL_ASYMMETRY
 from eigenspace.backend.sparse import sparse_multiplier
 from eigenspace.backend.threads import cancellable, map_reduce, thread_budget
 from eigenspace.backend.tiles import runs, scale_rows, shifted
@@ -31,7 +32,6 @@ from eigenspace.summaries.sample import evenly_spread
 
 _WIDEST_FOLDED = 1024
 _AFFORDABLE_CANCELLATION = 512.0  # the limit on γ‖z‖², the size of a squared distance's terms
-_ASYMMETRY = {"float64": 1e-7, "float32": 1e-4}  # allowed, relative to the largest entry
 _PARTNERS = 4
 
 
@@ -236,7 +236,7 @@ class Given(Kernel):
         """Only one triangle is used, so check that the kernel is symmetric."""
         points = super().prepare_training(rows)
         worst, index, largest = self._asymmetry(points)
-        if worst > _ASYMMETRY["float32" if self.coarseness(points) else "float64"] * largest:
+        if worst > KERNEL_ASYMMETRY["float32" if self.coarseness(points) else "float64"] * largest:
             raise ValueError(
                 f"The {self.name} kernel is not symmetric: its values at {index} and "
                 f"{index[::-1]} differ by {worst:.3g}. A kernel needs k(x, y) = k(y, x)."

@@ -22,9 +22,10 @@ from eigenspace.backend.arrays import (
     to_host,
 )
 from eigenspace.backend.gram import gram
+from eigenspace.backend.precision import NULL, PRODUCT_ROUNDING
 from eigenspace.backend.products import dot
 from eigenspace.backend.threads import map_reduce, quiet_blas, split, thread_budget
-from eigenspace.eigen.eigenpairs import NULL, PRODUCT_ROUNDING, Eigenpairs
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.kernels.base import (
     TILE_SIDE,
     Kernel,
@@ -34,6 +35,7 @@ from eigenspace.kernels.base import (
     prepared_like,
     tile_side,
 )
+from eigenspace.parameters import parameter
 from eigenspace.sources.source import Block
 from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.moments import Moments
@@ -49,7 +51,7 @@ _PANEL_ROWS = 256
 def indefinite_error(name: str) -> ValueError:
     return ValueError(
         f"Landmarks need a positive semidefinite kernel, and this {name} kernel is not. "
-        "Fit without n_landmarks."
+        f"Fit without {parameter('n_landmarks')}."
     )
 
 

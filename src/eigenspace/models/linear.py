@@ -22,6 +22,7 @@ from eigenspace.backend.arrays import (
     to_host,
 )
 from eigenspace.backend.devices import on_gpu
+from eigenspace.backend.precision import SCORE_CANCELLATION
 from eigenspace.backend.products import tall_dot
 from eigenspace.backend.tiles import (
     aligned_rows,
@@ -36,9 +37,6 @@ from eigenspace.models.residual_spectrum import ResidualSpectrum
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.source import Block
 from eigenspace.summaries.columns import WeightMoments, effective_size
-
-# How far the terms of a score may exceed its deviation before their rounding starts to matter.
-_AFFORDABLE_CANCELLATION = {"float32": 200.0, "float64": 2000.0}
 
 
 class _Encoder(NamedTuple):
@@ -257,12 +255,12 @@ class LinearModel(Model):
             return float(np.sqrt(np.max(squares @ sizes, initial=1)))
 
         worst = cancellation(standardizer.variances)
-        if sparse or worst > _AFFORDABLE_CANCELLATION["float32"] or not self._suits_float32:
+        if sparse or worst > SCORE_CANCELLATION["float32"] or not self._suits_float32:
             precision = "float64"
         unshifted = cancellation(
             standardizer.variances + (standardizer.mean / standardizer.scale) ** 2
         )
-        near_zero = unshifted <= _AFFORDABLE_CANCELLATION[precision]
+        near_zero = unshifted <= SCORE_CANCELLATION[precision]
         needed = not near_zero or (not self.whiten and not self.variances.all())
         origin, remainder = standardizer.shift(precision, sparse=sparse, needed=needed)
         matrix = matrix.reshape(self.n_columns, self.n_components)
@@ -271,7 +269,7 @@ class LinearModel(Model):
             matrix *= self.inverse_deviations
         bias = remainder @ matrix
         deviations = np.where(self.variances > 0, 1 if self.whiten else self.variances**0.5, np.inf)
-        reach = 10 * _AFFORDABLE_CANCELLATION["float32"] / worst * deviations
+        reach = 10 * SCORE_CANCELLATION["float32"] / worst * deviations
         least_reach = float(reach.min(initial=np.inf))
         matrix, bias, reach = (like(rows, part, precision) for part in (matrix, bias, reach))
         if origin is not None and on_gpu(rows):

@@ -15,12 +15,12 @@ from eigenspace.backend.arrays import (
     take,
     to_host,
 )
+from eigenspace.backend.precision import LEAST_DIFFERENCE
 from eigenspace.backend.threads import blas_threads
 from eigenspace.backend.tiles import heightened, runs, tile_height
 from eigenspace.eigen.eigenpairs import Eigenpairs
 
 _FEWEST_SAMPLED = 32  # rows of a matrix
-_UNCANCELLED = {"float64": 1e-6, "float32": 1e-3}  # the share of Σ λ² that a difference resolves
 
 
 class ResidualSpectrum(NamedTuple):
@@ -54,7 +54,9 @@ class ResidualSpectrum(NamedTuple):
         with np.errstate(all="ignore"):
             whole = row_squares(matrix) / unit / unit
             squares = np.maximum(whole - row_squares(loads / unit), 0)
-        if not (_UNCANCELLED[precision] * whole.sum() < squares.sum() < np.inf and unit > 1e-100):
+        if not (
+            LEAST_DIFFERENCE[precision] * whole.sum() < squares.sum() < np.inf and unit > 1e-100
+        ):
             tiles = runs(size, heightened(matrix, tile_height(size)))
             squares = np.concatenate([row_squares(rest(matrix[t, :], loads[t, :])) for t in tiles])
         if not 0 < (total := squares.sum()) < np.inf:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from eigenspace.backend.arrays import Array
 from eigenspace.backend.memory import require_memory
-from eigenspace.pca.settings import Settings, invalid, is_count, is_fraction
+from eigenspace.parameters import argument, invalid, parameter
+from eigenspace.pca.settings import Settings, is_count, is_fraction
 from eigenspace.sources.source import WIDEST_EXACT
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
@@ -41,7 +42,7 @@ class StreamSettings(NamedTuple):
             require_memory(
                 8 * n_columns * 3 * (rank + summary.batch_rows),
                 f"A stream of {n_columns:,} columns that keeps {rank:,} directions",
-                "Keep fewer with max_rank.",
+                f"Keep fewer with {parameter('max_rank')}.",
             )
         _require_readable(summary, settings)
         return summary
@@ -68,17 +69,19 @@ def _require_readable(summary: Moments | LowRank, settings: Settings) -> None:
     count, n_columns = settings.fixed_count or 0, len(summary.statistics.origin)
     if count > n_columns:
         raise ValueError(
-            f"n_components={count} is more than the {n_columns:,} columns. Ask for fewer."
+            f"{argument('n_components', count)} is more than the {n_columns:,} columns. Ask for "
+            "fewer."
         )
     if isinstance(summary, Moments):
         return
     if count > summary.rank:
         raise ValueError(
-            f"n_components={count} is more than the {summary.rank} directions that this stream "
-            "keeps. Ask for fewer, or start a new model with a larger max_rank."
+            f"{argument('n_components', count)} is more than the {summary.rank} directions that "
+            "this stream keeps. Ask for fewer, or start a new model with a larger "
+            f"{parameter('max_rank')}."
         )
     if settings.n_components == "mle" or is_fraction(settings.n_components):
         raise ValueError(
-            f"n_components={settings.n_components!r} needs the whole spectrum, which a low-rank "
-            "stream does not keep. Pass a count, or 'parallel'."
+            f"{argument('n_components', settings.n_components)} needs the whole spectrum, which a "
+            "low-rank stream does not keep. Pass a count, or 'parallel'."
         )

@@ -16,11 +16,13 @@ from eigenspace.backend.arrays import (
     stack,
     to_host,
 )
-from eigenspace.eigen.dense import TIGHT, strongest_rows
-from eigenspace.eigen.eigenpairs import RESOLVED, Eigenpairs
+from eigenspace.backend.precision import RESOLVED, TIGHT
+from eigenspace.eigen.dense import strongest_rows
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.warm_start import follow
 from eigenspace.models.linear import LinearModel
 from eigenspace.models.residual_spectrum import ResidualSpectrum
+from eigenspace.parameters import parameter
 from eigenspace.pca.covariance import CovarianceSpectrum
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.preprocess.standardizer import Standardizer
@@ -112,7 +114,9 @@ def error_warning(model: LinearModel) -> str:
     error = estimate / (model.variances[model.rank - 1] + estimate)
     if error <= _NOTABLE_ERROR:
         return ""
-    return f"its variances may be about {error:.0%} too low, and need a larger max_rank"
+    return (
+        f"its variances may be about {error:.0%} too low, and need a larger {parameter('max_rank')}"
+    )
 
 
 def summary_residual(summary: Moments | LowRank, model: LinearModel) -> ResidualSpectrum:

@@ -16,6 +16,7 @@ from eigenspace.online.solve import (
     low_rank_spectrum,
     with_error_estimate,
 )
+from eigenspace.parameters import argument, parameter
 from eigenspace.pca.build import build_model
 from eigenspace.pca.settings import Settings
 from eigenspace.preprocess.standardizer import Standardizer
@@ -221,7 +222,8 @@ class Stream:
             return
         if self.settings.missing == "impute":
             raise ValueError(
-                "missing='impute' needs all rows at once. Use fit, or missing='drop' in a stream."
+                f"{argument('missing', 'impute')} needs all rows at once. Use fit, or "
+                f"{argument('missing', 'drop')} in a stream."
             )
         require_squarable(block)
         with self._lock:
@@ -407,7 +409,9 @@ class Stream:
             if first != second:
                 raise _unmergeable(f"one has {name}={first} and the other {name}={second}")
         if type(self._state.summary) is not type(other._state.summary):
-            raise _unmergeable("one is exact and the other low-rank. Give both the same max_rank")
+            raise _unmergeable(
+                f"one is exact and the other low-rank. Give both the same {parameter('max_rank')}"
+            )
         kept, count = other._state.summary, self.settings.fixed_count or 0
         if isinstance(kept, LowRank) and kept.rank < count:
             raise _unmergeable(

@@ -4,21 +4,22 @@ import numpy as np
 
 from eigenspace.backend.arrays import Floats, Precision, first_true, to_host, total_of
 from eigenspace.backend.memory import ALWAYS_FITS, require_memory
+from eigenspace.backend.precision import LEAST_DIFFERENCE, NULL, SMALLEST_SQUARE
 from eigenspace.backend.tiles import TILE_CELLS, tile_height
 from eigenspace.eigen.basis import completion
-from eigenspace.eigen.eigenpairs import NULL, Eigenpairs
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.linear import Imputation, LinearModel
 from eigenspace.models.residual_spectrum import NO_RESIDUAL
+from eigenspace.parameters import parameter
 from eigenspace.pca.rank import choose_count, outcome
 from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.sources.source import column_label
-from eigenspace.summaries.sums import SMALLEST_SQUARE, out_of_range
+from eigenspace.summaries.sums import out_of_range
 
 _SIGN_TIE = 1e-3
 _MANY_ENTRIES = 10_000
-_CANCELLED = {"float64": 1e-6, "float32": 1e-3}  # subtraction loses a smaller dropped fraction
 
 
 def build_model(
@@ -53,7 +54,7 @@ def build_model(
         dropped -= total_of(variances)
         if (pairs.size < count or count == spectrum.max_rank) and not spectrum.error_bound:
             dropped = 0.0
-        elif dropped < _CANCELLED[precision] * spectrum.total:
+        elif dropped < LEAST_DIFFERENCE[precision] * spectrum.total:
             dropped = spectrum.dropped(pairs)
     else:
         variances, components = np.zeros(0), np.zeros((0, n_columns))
@@ -93,7 +94,7 @@ def build_model(
 def require_room_for(count: int, n_columns: int) -> None:
     if (needed := 3 * 8 * count * n_columns) > ALWAYS_FITS:  # spares small fits the formatting
         what = f"Computing {count:,} components of {n_columns:,} columns"
-        require_memory(needed, what, "Ask for fewer with n_components.")
+        require_memory(needed, what, f"Ask for fewer with {parameter('n_components')}.")
 
 
 def _without_nulls(pairs: Eigenpairs, variances: Floats) -> Eigenpairs:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from eigenspace.backend.arrays import Floats, Precision, largest, like, take
+from eigenspace.backend.precision import NULL, TOLERANCES
 from eigenspace.eigen.dense import Eigensystem
-from eigenspace.eigen.eigenpairs import NULL, Eigenpairs, joined
+from eigenspace.eigen.eigenpairs import Eigenpairs, joined
 from eigenspace.models.residual_spectrum import ResidualSpectrum
-from eigenspace.pca.settings import TOLERANCES, Settings
+from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.preprocess.standardized import Standardized, residual_variance
 from eigenspace.preprocess.standardizer import Standardizer

@@ -17,20 +17,19 @@ from eigenspace.backend.arrays import (
     to_host,
 )
 from eigenspace.backend.gram import byte_products, gram, gram_sum
+from eigenspace.backend.precision import PRODUCT_ROUNDING, RESOLVED, SHIFTLESS_VARIANCES, TOLERANCES
 from eigenspace.eigen.basis import orthonormalized, project_out
 from eigenspace.eigen.dense import Eigensystem, count_resolved, singular_pairs
-from eigenspace.eigen.eigenpairs import PRODUCT_ROUNDING, RESOLVED, Eigenpairs
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import StalledError
 from eigenspace.models.residual_spectrum import ResidualSpectrum
-from eigenspace.pca.settings import TOLERANCES, Settings
+from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.preprocess.standardized import Standardized, residual_variance
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.summaries.columns import ColumnStatistics
 
-# Rows need no shift if ‖mean‖² is at most this many times the total variance.
-_SHIFTLESS_VARIANCES = {"float32": 2.0, "float64": 50.0}
 _SOLVER_ROUNDING = 1e-15
 _AS_MEASURED = 1e-12  # the relative error up to which an eigenvalue is used without recomputing it
 _EXPLAINED = 1e-20  # a column with less than this fraction of its variance left counts as zero
@@ -123,7 +122,7 @@ def row_gram(
     n_rows, scaled = source.n_rows, standardizer.scaled
     far = (
         np.sum(standardizer.mean**2)
-        > _SHIFTLESS_VARIANCES[source.precision] * standardizer.variances.sum()
+        > SHIFTLESS_VARIANCES[source.precision] * standardizer.variances.sum()
     )
     z = Standardized(source, standardizer, careful=careful, shift=scaled or bool(far))
     precision = z.precision

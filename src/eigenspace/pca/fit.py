@@ -8,6 +8,7 @@ from eigenspace.backend.devices import on_gpu, translate_gpu_oom
 from eigenspace.backend.memory import memory_for
 from eigenspace.eigen.lanczos import StalledError
 from eigenspace.models.linear import LinearModel
+from eigenspace.parameters import argument
 from eigenspace.pca.build import build_model, require_room_for
 from eigenspace.pca.covariance import covariance_spectrum
 from eigenspace.pca.dual import DualSpectrum
@@ -51,7 +52,9 @@ def fit(
     solver = SOLVERS[settings.svd_solver]
     if solver != "auto":
         chosen = plan_for(source, settings, (solver,))
-        chosen = chosen._replace(reason=f"svd_solver={settings.svd_solver!r} asks for it")
+        chosen = chosen._replace(
+            reason=f"{argument('svd_solver', settings.svd_solver)} asks for it"
+        )
     elif source.n_columns <= NARROW:
         chosen = _FOR_NARROW
     elif resumable and source.n_columns <= min(source.n_rows, WIDEST_EXACT):

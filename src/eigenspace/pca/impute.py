@@ -14,6 +14,7 @@ from eigenspace.backend.arrays import Array, Floats, to_host
 from eigenspace.backend.tiles import runs, tile_height
 from eigenspace.models.linear import Imputation, LinearModel
 from eigenspace.models.missing import least_noise, refill, shrunken_basis
+from eigenspace.parameters import argument
 from eigenspace.pca.settings import Settings
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.missing import (
@@ -73,7 +74,10 @@ def without_missing(source: Source, settings: Settings, fit: Fitter) -> Source:
     if not (tally := _count_missing(source)).n_incomplete:
         return source
     if source.n_stored is not None:
-        raise ValueError("missing='impute' needs dense data. Use missing='drop' for sparse data.")
+        raise ValueError(
+            f"{argument('missing', 'impute')} needs dense data. Use {argument('missing', 'drop')} "
+            "for sparse data."
+        )
     if ignored := _rarely_observed_columns(source):
         tally = _count_missing(source := blanked_matrix(source, ignored))
     if tally.n_incomplete:

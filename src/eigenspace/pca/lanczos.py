@@ -4,13 +4,15 @@ import numpy as np
 
 from eigenspace.backend.arrays import Array, Floats, like
 from eigenspace.backend.memory import require_memory
+from eigenspace.backend.precision import GUESS_NOISE, NULL, RESOLVED, TOLERANCES
 from eigenspace.backend.threads import quiet_blas
 from eigenspace.eigen.basis import fixed_generator, normalized
-from eigenspace.eigen.eigenpairs import NULL, RESOLVED, Eigenpairs
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import Krylov, Operator, basis_capacity
 from eigenspace.models.residual_spectrum import ResidualSpectrum
+from eigenspace.parameters import parameter
 from eigenspace.pca.plan import Plan
-from eigenspace.pca.settings import TOLERANCES, Settings
+from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.preprocess.standardized import Standardized, residual_variance
 from eigenspace.sources.matrix import MatrixSource
@@ -20,9 +22,6 @@ from eigenspace.summaries.columns import ColumnStatistics
 _MANY_ROWS = 20_000
 _LEAST_STRIDE = 17
 _POWER_STEPS = 3
-# A sample can give exact eigenvectors that are not the leading ones, which would converge at once.
-# Adding this much noise delays that until the random rows have found any larger eigenvalue.
-_GUESS_NOISE = {"float64": 0.01, "float32": 0.1}
 
 
 class LanczosSpectrum(Spectrum):
@@ -64,7 +63,7 @@ class LanczosSpectrum(Spectrum):
         require_memory(
             8 * size * min(size, basis_capacity(count, self._plan.width) + count),
             f"The Krylov basis for {count:,} components",
-            "Ask for fewer with n_components.",
+            f"Ask for fewer with {parameter('n_components')}.",
             beside=self._source.prototype,
         )
         with quiet_blas(self._source.threaded):
@@ -96,7 +95,7 @@ class LanczosSpectrum(Spectrum):
         with quiet_blas(True):
             for _ in range(_POWER_STEPS):
                 rows = np.linalg.qr(z.covariance_times(rows).T)[0].T
-        return rows + _GUESS_NOISE[source.precision] * normalized(noise)
+        return rows + GUESS_NOISE[source.precision] * normalized(noise)
 
     def _row_gram_times(self, mixtures: Array) -> Array:
         return self._z.scores(self._z.combination(mixtures) / self.standardizer.divisor)

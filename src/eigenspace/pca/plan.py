@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from eigenspace.backend.products import DENSE_ENOUGH
 from eigenspace.backend.tuning import CPU, GPU, Machine, usual_steps
+from eigenspace.parameters import argument, parameter
 
 _SPARSE_PRODUCT = 4e-9  # seconds per product of two nonzero entries
 _SQUARE_COPIES = 7  # copies of its square matrix that a direct solver holds at its peak
@@ -60,13 +61,16 @@ def _obstacle(problem: Problem, solver: str, memory: float) -> Exception | None:
     if solver != "covariance" and not problem.rereadable:
         return ValueError(f"The {solver} solver reads the rows twice, and these come only once.")
     if solver == "dual" and not problem.random_access:
-        return ValueError("The dual solver needs the data as one array. Use svd_solver='auto'.")
+        return ValueError(
+            f"The dual solver needs the data as one array. Use {argument('svd_solver', 'auto')}."
+        )
     side = {"covariance": d, "dual": n, "svd": math.sqrt(min(n, 2 * d) * d), "krylov": 0}[solver]
     if (needed := 8 * _SQUARE_COPIES * side**2) > memory:
         return MemoryError(
             f"The {solver} solver would take {needed / 2**30:,.1f} GiB of memory for {n:,} rows × "
-            f"{d:,} columns, and there are {memory / 2**30:,.1f} GiB. Use svd_solver='auto' and "
-            "ask for fewer components with n_components."
+            f"{d:,} columns, and there are {memory / 2**30:,.1f} GiB. Use "
+            f"{argument('svd_solver', 'auto')} and ask for fewer components with "
+            f"{parameter('n_components')}."
         )
     return None
 

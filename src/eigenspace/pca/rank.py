@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from eigenspace.backend.arrays import Floats, Precision
-from eigenspace.eigen.eigenpairs import NULL
+from eigenspace.backend.precision import NULL
 from eigenspace.models.linear import Imputation
+from eigenspace.parameters import argument, parameter
 from eigenspace.pca.rules import THRESHOLDS, TIE, WHOLE, Scree, count_above
 from eigenspace.pca.spectrum import Spectrum
 
@@ -57,15 +58,18 @@ def outcome(spectrum: Spectrum, rule: str, count: int) -> str:
     if not count:
         return f"by the {rule} rule no component stands out from noise"
     if spectrum.error_bound and count == len(spectrum.values(count)):
-        return f"the {rule} rule keeps all {count}, and might keep more with a larger max_rank"
+        return (
+            f"the {rule} rule keeps all {count}, and might keep more with a larger "
+            f"{parameter('max_rank')}"
+        )
     return f"the {rule} rule keeps {count}"
 
 
 def require_count(count: int, most: int) -> None:
     if count > most:
         raise ValueError(
-            f"n_components={count} must be between 0 and min(n_samples, n_features)={most}. "
-            "Ask for fewer components."
+            f"{argument('n_components', count)} must be between 0 and the number of rows or "
+            f"columns, {most}. Ask for fewer components."
         )
 
 
@@ -108,7 +112,7 @@ def _count_by_threshold(spectrum: Spectrum, rule: str, scree: Scree) -> int:
 def _most_likely(spectrum: Spectrum, d: int) -> int:
     if spectrum.most_components < d:
         raise ValueError(
-            "n_components='mle' is only supported if n_samples >= n_features. "
+            f"{argument('n_components', 'mle')} is only supported if n_samples >= n_features. "
             "Pass a count or a fraction."
         )
     if spectrum.max_rank <= 1:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenspace.backend.arrays import Floats, Precision, first_true
-from eigenspace.eigen.eigenpairs import NULL, PRODUCT_ROUNDING
+from eigenspace.backend.precision import NULL, PRODUCT_ROUNDING
 from eigenspace.models.linear import LinearModel
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.summaries.columns import ColumnStatistics, WeightMoments

@@ -6,15 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenspace.eigen.eigenpairs import Tolerance
+from eigenspace.parameters import argument, invalid, parameter
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.summaries.columns import ColumnStatistics
-
-TOLERANCES = {
-    "float64": Tolerance(value=1e-9, angle=1e-6),
-    # Tighter than the contract, so that the sign rule (ties within 1e-3) is not affected.
-    "float32": Tolerance(value=1e-4, angle=3e-4),
-}
 
 SOLVERS = {
     "auto": "auto",
@@ -69,7 +63,7 @@ class Settings(NamedTuple):
         """The standardization of a whole data set, or an error if it is too small to have one."""
         weight, ddof = statistics.weight, self.ddof if ddof is None else ddof
         if weight == 0:
-            raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
+            raise ValueError("Every weight is zero. Give some rows a positive weight.")
         if statistics.n_rows == 1 and weight <= 1:
             raise ValueError("The data has 1 sample, and a variance needs two. Pass more rows.")
         if weight - ddof <= 1e-9 * weight or (weight < 2 and ddof >= 1):
@@ -85,13 +79,11 @@ class Settings(NamedTuple):
 
     def _too_little(self, weight: float) -> ValueError:
         return ValueError(
-            f"The rows weigh {weight:g} in all, which is too little for ddof={self.ddof}. "
-            "Pass more rows or a smaller ddof; for relative weights use ddof=0."
+            f"The rows weigh {weight:g} in all, which is too little for "
+            f"{argument('ddof', self.ddof)}. Pass more rows or a smaller {parameter('ddof')}; for "
+            "relative weights use "
+            f"{argument('ddof', 0)}."
         )
-
-
-def invalid(name: str, value: object, expected: str) -> ValueError:
-    return ValueError(f"The {name!r} parameter must be {expected}. Got {value!r} instead.")
 
 
 def is_count(value: Any) -> bool:

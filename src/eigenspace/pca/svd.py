@@ -1,10 +1,11 @@
 """The SVD solver: blockwise Householder QR (TSQR) of Z, then an SVD of R. Z is never squared."""
 
 from eigenspace.backend.arrays import Array, namespace, stack, to_host
+from eigenspace.backend.precision import NULL
 from eigenspace.backend.tiles import tile_height
 from eigenspace.eigen.basis import triangular_factor
 from eigenspace.eigen.dense import count_resolved, singular_pairs
-from eigenspace.eigen.eigenpairs import NULL, Eigenpairs
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.models.residual_spectrum import ResidualSpectrum
 from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum

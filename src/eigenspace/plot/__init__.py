@@ -10,7 +10,8 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from eigenspace.pca.settings import invalid, is_count
+from eigenspace.parameters import invalid
+from eigenspace.pca.settings import is_count
 from eigenspace.plot.drawing import Painter, paint_gallery
 from eigenspace.report import charts, images
 from eigenspace.report.curves import abscissa

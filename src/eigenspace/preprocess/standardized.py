@@ -21,6 +21,7 @@ from eigenspace.backend.arrays import (
     stack,
     take,
 )
+from eigenspace.backend.precision import NULL, SHIFTLESS_STDS
 from eigenspace.backend.products import (
     dot,
     dot_into,
@@ -39,14 +40,10 @@ from eigenspace.backend.tiles import (
     tile_height,
     tiles,
 )
-from eigenspace.eigen.eigenpairs import NULL, Eigenpairs
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import Block, Source
-
-# A mean within this many standard deviations of zero can be subtracted from the products instead of
-# from the rows.
-_SHIFTLESS_STDS = {"float32": 30.0, "float64": 100.0}
 
 
 class Standardized:
@@ -63,7 +60,7 @@ class Standardized:
             not (careful or sparse) and source.precision == "float32" and standardizer.suit_float32
         )
         self.precision: Precision = "float32" if single else "float64"
-        needed = careful or shift or not standardizer.within(_SHIFTLESS_STDS[self.precision]).all()
+        needed = careful or shift or not standardizer.within(SHIFTLESS_STDS[self.precision]).all()
         self.shift = standardizer.shift(self.precision, sparse=sparse, needed=needed)
 
     def covariance_times(self, vectors: Array) -> Array:

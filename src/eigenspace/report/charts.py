@@ -9,6 +9,7 @@ from eigenspace.analysis.survey import SPE, T2
 from eigenspace.analysis.table import plain
 from eigenspace.analysis.tables import Tables
 from eigenspace.backend.arrays import Floats
+from eigenspace.parameters import parameter
 from eigenspace.report.curves import Abscissa, thinned
 from eigenspace.report.marks import (
     BLUE,
@@ -214,7 +215,9 @@ def _row_numbers(analysis: Analysis) -> Floats:
 
 def _require_plane(analysis: Analysis) -> None:
     if analysis.shown < 2:
-        raise ValueError("This figure needs two components. Fit with more n_components.")
+        raise ValueError(
+            f"This figure needs two components. Fit with a larger {parameter('n_components')}."
+        )
 
 
 def _loadings(analysis: Analysis, component: int) -> Floats:

@@ -18,6 +18,7 @@ from eigenspace.backend.devices import (
 )
 from eigenspace.backend.threads import prefetch
 from eigenspace.backend.tiles import runs
+from eigenspace.parameters import argument
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import Block, Source, Summary
 
@@ -143,4 +144,7 @@ def _sender(prototype: Array) -> Callable[[Block], Block]:
 
 
 def _sparse_error() -> ValueError:
-    return ValueError("Only dense data can go through a GPU, and this is sparse. Use device='cpu'.")
+    return ValueError(
+        "Only dense data can go through a GPU, and this is sparse. Use "
+        f"{argument('device', 'cpu')}."
+    )

@@ -18,6 +18,7 @@ from eigenspace.backend.arrays import (
     to_host,
 )
 from eigenspace.backend.tiles import runs
+from eigenspace.parameters import argument
 from eigenspace.sources.frames import Table
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.read_options import name_by_place
@@ -74,7 +75,7 @@ class MissingCounts(NamedTuple):
             raise ValueError(
                 f"{self.describe(names)}. Dropping them would lose over half of the data. Leave "
                 "out the columns with most missing values, or, without a kernel, use "
-                "missing='impute'."
+                f"{argument('missing', 'impute')}."
             )
         return f"{self.describe(names)}. They were dropped." if self.n_dropped else ""
 

@@ -1,8 +1,9 @@
 """Options for reading files. The CLI imports this module before it imports NumPy."""
 
-import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
+
+from eigenspace.parameters import argument
 
 # Terminal control characters, except tab and line feed.
 CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -55,15 +56,12 @@ class ReadOptions(NamedTuple):
         )
 
     def as_arguments(self) -> list[str]:
-        """The `SAVED` options as command-line arguments."""
+        """The `SAVED` options as the user would pass them, one value at a time."""
         arguments = []
         for name in SAVED:
-            option, value = f"--{name.replace('_', '-')}", getattr(self, name) or ()
-            if value is True:
-                arguments.append(option)
-            else:
-                values = [value] if isinstance(value, str) else value
-                arguments += [f"{option} {shlex.quote(each)}" for each in values]
+            value = getattr(self, name) or ()
+            values = [value] if isinstance(value, bool | str) else value
+            arguments += [argument(name, each) for each in values]
         return arguments
 
 

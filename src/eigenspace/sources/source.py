@@ -16,6 +16,7 @@ from eigenspace.backend.arrays import (
     to_host,
 )
 from eigenspace.backend.tiles import rows_of, runs, tile_height
+from eigenspace.parameters import argument
 from eigenspace.sources.provenance import NO_PROVENANCE, Provenance
 from eigenspace.sources.read_options import ReadOptions
 
@@ -59,8 +60,8 @@ class Block(NamedTuple):
                 if np.isnan(tile[row, column]):
                     raise ValueError(
                         f"The data contains NaN (a missing value) at {location}. "
-                        "Fill it, or use missing='drop' or, "
-                        "without a kernel, missing='impute'."
+                        f"Fill it, or use {argument('missing', 'drop')} or, "
+                        f"without a kernel, {argument('missing', 'impute')}."
                     )
                 raise ValueError(
                     f"The data contains infinity at {location}. Drop that row or replace the value."

@@ -9,7 +9,8 @@ from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasInputCol, HasInputCols, HasOutputCol, HasWeightCol
 from pyspark.sql import DataFrame, SparkSession
 
-from eigenspace.pca.settings import SOLVERS, Settings, invalid, is_count, is_fraction, is_in
+from eigenspace.parameters import invalid
+from eigenspace.pca.settings import SOLVERS, Settings, is_count, is_fraction, is_in
 from eigenspace.spark.columns import Request
 
 _HANDLINGS = ("error", "skip", "keep")

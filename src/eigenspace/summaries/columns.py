@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenspace.backend.arrays import Array, Floats, like, ones, row_squares, to_host
+from eigenspace.backend.precision import SMALLEST_SQUARE
 from eigenspace.backend.tiles import dense, shifted
 from eigenspace.sources.source import Block, Source
-from eigenspace.summaries.sums import SMALLEST_SQUARE, Sums, column_sums
+from eigenspace.summaries.sums import Sums, column_sums
 
 
 class WeightMoments(NamedTuple):

@@ -14,8 +14,8 @@ from eigenspace.backend.arrays import (
     row_squares,
 )
 from eigenspace.backend.gram import gram_height
+from eigenspace.backend.precision import PRODUCT_ROUNDING
 from eigenspace.backend.products import dot, subtract_outer
-from eigenspace.eigen.eigenpairs import PRODUCT_ROUNDING
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import Block, Source
 from eigenspace.summaries.columns import ColumnStatistics

@@ -25,6 +25,7 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.devices import is_foreign
 from eigenspace.backend.gram import byte_products, gram, gram_sum
+from eigenspace.backend.precision import PRODUCT_ROUNDING, SMALLEST_SQUARE
 from eigenspace.backend.products import dot, subtract_outer, suits_dense_products, weighted_sum
 from eigenspace.backend.threads import quiet_blas
 from eigenspace.backend.tiles import (
@@ -35,7 +36,7 @@ from eigenspace.backend.tiles import (
     tile_height,
     tiles,
 )
-from eigenspace.eigen.eigenpairs import PRODUCT_ROUNDING, float32_rounding
+from eigenspace.eigen.eigenpairs import float32_rounding
 from eigenspace.sources.source import Block, column_label
 
 _ROWS = 64
@@ -47,7 +48,6 @@ _FOLDED = 16  # columns
 _NEAR_ZERO = 1000.0
 _NEAR_ZERO_STRICT = 16.0
 LARGEST_VALUE = 1e150
-SMALLEST_SQUARE = {"float32": 1e-28, "float64": 1e-304}
 
 
 class PilotSample(NamedTuple):

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from eigenspace.backend.arrays import Floats, first_true
+from eigenspace.parameters import argument
 
 BLANK, MISSING, NUMBER, WORD = range(4)
 
@@ -76,7 +77,8 @@ class Spelling(NamedTuple):
             raise CellError(
                 indices[index],
                 f"{cells[indices[index]]!r} is ambiguous: nothing tells whether its mark sets off "
-                "thousands or decimals. Name the decimal mark with --decimal . or --decimal ,",
+                f"thousands or decimals. Name the decimal mark with {argument('decimal', '.')} or "
+                f"{argument('decimal', ',')}",
             )
         return self._replace(decimal=".") if points.any() else self
 
@@ -102,7 +104,7 @@ class Spelling(NamedTuple):
                 raise CellError(
                     int(numbers[index]),
                     f"{text[index]!r} does not have the decimal mark {mark!r} of the table. "
-                    "Correct it, or name the mark with --decimal.",
+                    f"Correct it, or pass {argument('decimal')} to name the mark.",
                 )
             others = _formatted_numbers(text.filter(misspelled), _OTHER_MARK[mark])
             values[numbers[misspelled]] = others
@@ -225,7 +227,7 @@ def checked_counts(
             int(indices[i]),
             f"{text[i]!r} has the table's decimal mark, but stands among whole numbers of about "
             f"{usual[positions[i]]:.0f}. If it means thousands, remove the mark. If not, name the "
-            "mark with --decimal . or --decimal ,",
+            f"mark with {argument('decimal', '.')} or {argument('decimal', ',')}",
         )
     gone = {columns[position] for position in np.unique(positions)}
     return {column: size for column, size in sizes.items() if column not in gone}

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.csv.cells import BLANK, MISSING, NUMBER, WORD, Spelling, rough_numbers
 from eigenspace.io.csv.records import Record, padded_cells
+from eigenspace.parameters import argument
 
 _SURE_SERIES = 8  # this many monotonic numbers are unlikely to be chance
 _LIKELY_SERIES = 6
@@ -144,7 +145,7 @@ def find_layout(records: list[Record], spelling: Spelling, header: int | None) -
     if header is None:
         named, first = grid.find_header()
     elif header and grid.records[0].line != header:
-        raise ValueError(f"--header {header} names a line that holds no column names")
+        raise ValueError(f"{argument('header', header)} names a line that holds no column names")
     else:
         named, first = (0, grid.past_header(0)) if header else (None, 0)
     body = grid.records[first:]
@@ -312,8 +313,8 @@ class _Grid:
         if verdict is Verdict.DOUBT:
             line = self.records[last].line
             raise ValueError(
-                f"line {line} could be column names or data. Pass --header {line} if it holds "
-                f"names, and --header {under} if it does not"
+                f"line {line} could be column names or data. Pass {argument('header', line)} if it "
+                f"holds names, and {argument('header', under)} if it does not"
             )
         return last if verdict is Verdict.NAMES else None
 

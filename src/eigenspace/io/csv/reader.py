@@ -24,6 +24,7 @@ from eigenspace.io.csv.records import SPACES, padded_cells, single_spaced
 from eigenspace.io.csv.sniff import Head, assumptions, read_head
 from eigenspace.io.reader import PADDING, Part, Reader, Selection, Words, distinct_names
 from eigenspace.io.streams import COMPRESSIONS, HEAD_BYTES, File, Pace, line_chunks
+from eigenspace.parameters import argument
 from eigenspace.sources.read_options import ReadOptions
 
 _COMPRESSION_RATIO = 3
@@ -123,7 +124,8 @@ class TextReader(Reader):
                 rows.lines[row],
                 column,
                 f"{rows.text[column][row]!r} is in a column that has no name, and is mostly empty. "
-                f"Correct the row, or pass --include {column + 1} if the column is data.",
+                f"Correct the row, or pass {argument('include', str(column + 1))} if the column is "
+                "data.",
             )
 
     def _part(self, rows: Rows, labels: Sequence[int]) -> Part:

@@ -18,6 +18,7 @@ from eigenspace.io.csv.records import (
 )
 from eigenspace.io.reader import listed
 from eigenspace.io.streams import FIRST_WAIT, HEAD_BYTES, File
+from eigenspace.parameters import argument
 from eigenspace.sources.read_options import ReadOptions
 
 _HEAD_LINES = 8  # the minimum, however long the lines are
@@ -62,11 +63,14 @@ def assumptions(layout: Layout, options: ReadOptions, unit: str) -> Iterator[str
     if layout.bare:
         yield f"passed over {_numbered(unit, layout.bare)}, where every cell is empty"
     if options.header is None and names is None:
-        yield f"found no column names. If {unit} {line} holds them, pass --header {line}"
+        yield f"found no column names. If {unit} {line} holds them, pass {argument('header', line)}"
     elif options.header is None and names and re.fullmatch("[0-9.,]+", names[-1]):
         yield f"took {listed(names, 3)} for column names"
     elif options.header is None and names and layout.has_other_names:
-        yield f"took {listed(names, 3)} for column names. For another {unit}'s, pass --header"
+        yield (
+            f"took {listed(names, 3)} for column names. For another {unit}'s, pass "
+            f"{argument('header')}"
+        )
 
 
 def _sample(content: bytes, options: ReadOptions) -> bytes:
@@ -92,8 +96,8 @@ def _laid_out(content: bytes, name: str, options: ReadOptions) -> Head:
         return Head(content, separator, find_layout(records, Spelling(options.na), options.header))
     except NoTableError:
         raise (NoTableError if "\n" in text.strip() else OnlyHeaderError)(
-            f"{name} has no rows of numbers. If it should, name its separator with --separator, "
-            f"which was taken to be {separator!r}, or its encoding with --encoding."
+            f"{name} has no rows of numbers. If it should, pass its {argument('separator')} "
+            f"(which was taken to be {separator!r}) or its {argument('encoding')} explicitly."
         ) from None
     except ValueError as error:
         raise ValueError(f"{name}: {error}.") from None
@@ -106,8 +110,8 @@ def _separator(text: str, decimal: str | None) -> str:
     if decimal is None:
         line = column[1].count("\n") + 1
         raise ValueError(
-            f"line {line} could be one number or two. Pass --decimal , if it is one, and "
-            "--separator , if it is two"
+            f"line {line} could be one number or two. Pass {argument('decimal', ',')} if it is "
+            f"one, and {argument('separator', ',')} if it is two"
         )
     return ";"
 

@@ -1,0 +1,38 @@
+"""How a message names a parameter: `header=3` in Python, and `--header 3` in the command."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+# Not a context variable, as messages are also written on worker threads.
+_options: Mapping[str, str] | None = None
+
+
+@contextmanager
+def spelled_as_options(irregular: Mapping[str, str]) -> Iterator[None]:
+    """Within it `max_rank` is `--max-rank`, unless `irregular` has another option for it."""
+    global _options
+    before, _options = _options, irregular
+    try:
+        yield
+    finally:
+        _options = before
+
+
+def parameter(name: str) -> str:
+    return name if _options is None else _options.get(name, f"--{name.replace('_', '-')}")
+
+
+def argument(name: str, value: object = None) -> str:
+    """A parameter as the user would pass it. In the command, a list repeats the option."""
+    if _options is None:
+        return f"{name}=" if value is None else f"{name}={value!r}"
+    if value is None or value is True:
+        return parameter(name)
+    values = value if isinstance(value, list) else [value]
+    return " ".join(f"{parameter(name)} {shlex.quote(str(each))}" for each in values)
+
+
+def invalid(name: str, value: object, expected: str) -> ValueError:
+    subject = f"{name!r} parameter" if _options is None else f"{parameter(name)} option"
+    return ValueError(f"The {subject} must be {expected}. Got {value!r} instead.")
