@@ -165,9 +165,9 @@ def test_launches_and_waits_do_not_follow_the_tiles_of_a_cache():
     [(60_000, 784, 2, "krylov", "covariance"), (10**5, 10**5, 20, "krylov", "krylov")],
 )
 def test_the_planner_knows_that_products_are_cheap(n, d, k, on_cpu, on_gpu):
-    routes = ("covariance", "dual", "krylov")
-    assert plan(Problem(n, d, k), 2**36, routes).route == on_cpu
-    assert plan(Problem(n, d, k, gpu=True), 2**36, routes).route == on_gpu
+    solvers = ("covariance", "dual", "krylov")
+    assert plan(Problem(n, d, k), 2**36, solvers).solver == on_cpu
+    assert plan(Problem(n, d, k, gpu=True), 2**36, solvers).solver == on_gpu
 
 
 def test_a_missing_gpu():

@@ -361,7 +361,9 @@ def test_the_decimal_mark_does_not_depend_on_the_choice_of_columns(tmp_path):
 
 def test_a_comma_in_a_number_for_missing(tmp_path):
     for word in ("99,999", "-99,-999"):
-        assert "Pass each on its own" in refusal("fit", saved(tmp_path / "t.csv", CLEAN), "--na", word)
+        assert "Pass each on its own" in refusal(
+            "fit", saved(tmp_path / "t.csv", CLEAN), "--na", word
+        )
     path = saved(tmp_path / "t.csv", GERMAN + "a;-99,9;1;2\n")
     assert_array_equal(cells(read(path, na="-99,9"))[-1], [np.nan, 1, 2])
 

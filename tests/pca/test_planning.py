@@ -1,4 +1,4 @@
-"""The choice of route, and the threads that routes run on."""
+"""The choice of solver, and the threads that solvers run on."""
 
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +16,7 @@ ALL = ("covariance", "dual", "krylov")
 
 
 @pytest.mark.parametrize(
-    ("problem", "route"),
+    ("problem", "solver"),
     [
         (Problem(1_000_000, 100, 10), "covariance"),
         (Problem(100_000, 2000, 500), "covariance"),
@@ -29,14 +29,14 @@ ALL = ("covariance", "dual", "krylov")
         (Problem(10**6, 10**6, 100, n_stored=10**8), "krylov"),
     ],
 )
-def test_routes(problem, route):
-    assert plan(problem, 16e9, ALL).route == route
+def test_solvers(problem, solver):
+    assert plan(problem, 16e9, ALL).solver == solver
 
 
-def test_memory_rules_a_route_out():
+def test_memory_rules_a_solver_out():
     problem = Problem(100_000, 3000, 1000)
-    assert plan(problem, 16e9, ALL).route == "covariance"
-    assert plan(problem, 3e8, ALL).route == "krylov"
+    assert plan(problem, 16e9, ALL).solver == "covariance"
+    assert plan(problem, 3e8, ALL).solver == "krylov"
 
 
 def test_krylov_gives_way_on_a_flat_spectrum():

@@ -13,7 +13,6 @@ from eigenspace.analysis.outliers import Outliers, find_outliers
 from eigenspace.analysis.rows import Rows
 from eigenspace.analysis.survey import Gauge, Survey
 from eigenspace.backend.arrays import Floats
-from eigenspace.models.kernel import KernelModel
 from eigenspace.models.linear import LinearModel
 from eigenspace.parameters import invalid
 from eigenspace.pca.fit import fit
@@ -39,7 +38,7 @@ class Analysis:
             count = min(FEWEST_SHOWN, model.n_rows, model.n_columns)  # a rule found only noise
             refit = fit(rows.source, settings_of(model, count, rows.missing))
             model, spectrum, count = refit.model, refit.spectrum, None
-        self.model = model.with_trace() if isinstance(model, KernelModel) else model
+        self.model = model.with_trace()
         self.rank = int(np.count_nonzero(model.variances))
         if count is not None and not (is_count(count) and count <= model.n_components):
             raise invalid("n_components", count, f"a count of at most {model.n_components}")
@@ -99,10 +98,8 @@ class Analysis:
     @cached_property
     def total(self) -> float | None:
         """The total variance. None for an indefinite kernel with too many rows to compute it."""
-        model = self.model
-        if isinstance(model, KernelModel) and model.trace is None:
-            return None
-        return float(model.variances[0] / model.ratios[0])
+        ratios = self.model.known_ratios
+        return None if ratios is None else float(self.model.variances[0] / ratios[0])
 
     @cached_property
     def kept(self) -> int:

@@ -44,12 +44,10 @@ class Calibration(NamedTuple):
                 f"{known.sum()} complete normal rows are too few to calibrate on. "
                 f"Pass at least {_FEWEST_ROWS}."
             )
-        if (
-            is_short
-            and isinstance(source, MatrixSource)
-            and _are_training_rows(model, values, weights)
-        ):
-            return cls(_cross_validated(model, source)[known], True, least_spe_limit(model))
+        if is_short and source.random_access and _are_training_rows(model, values, weights):
+            return cls(
+                _cross_validated(model, source.as_matrix())[known], True, least_spe_limit(model)
+            )
         return cls(values, False, least_spe_limit(model))
 
     def limits(self, level: float) -> Limits:

@@ -28,12 +28,8 @@ def column_names(model: AnyModel) -> list[str]:
     return list(model.names or map(name_by_place, range(model.n_columns)))
 
 
-def column_scales(model: AnyModel) -> Floats:
-    return model.standardizer.scale if isinstance(model, LinearModel) else model.kernel.frame.scale
-
-
 def is_scaled(model: AnyModel) -> bool:
-    return bool((column_scales(model) != 1).any())
+    return bool((model.scale != 1).any())
 
 
 def settings_of(model: LinearModel, count: int, missing: str, solver: str = "auto") -> Settings:

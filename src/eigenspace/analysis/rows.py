@@ -13,7 +13,6 @@ import polars as pl
 from eigenspace.backend.devices import download, is_foreign, usable
 from eigenspace.backend.tiles import runs
 from eigenspace.io.csv.cells import Spelling
-from eigenspace.io.files import Files
 from eigenspace.io.reader import ROW_ID, distinct_names
 from eigenspace.io.roles import COUNTER
 from eigenspace.sources.source import Block, Source
@@ -46,13 +45,12 @@ class Rows:
 
     @property
     def set_aside(self) -> Mapping[str, str]:
-        return self.source.set_aside if isinstance(self.source, Files) else {}
+        return self.source.set_aside
 
     @property
     def notes(self) -> list[str]:
         """The reader's notes, with folders removed from paths because reports get shared."""
-        if not isinstance(source := self.source, Files):
-            return []
+        source = self.source
         folders = {f"{up}{os.sep}" for path in source.paths for up in path.parents if up.name}
         pattern = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
         return [re.sub(pattern, "", note) for note in source.notes]
@@ -60,12 +58,11 @@ class Rows:
     @property
     def first_number(self) -> int:
         """Rows of files are numbered from 1, and rows in memory from 0."""
-        return int(isinstance(self.source, Files))
+        return int(bool(self.source.paths))
 
     @property
     def spelling(self) -> Spelling:
-        source = self.source
-        return Spelling(source.na, source.decimal) if isinstance(source, Files) else Spelling()
+        return Spelling(self.source.na, self.source.decimal)
 
     def identifies(self, label: str) -> bool:
         return label == self.naming or self.set_aside.get(label) in (ROW_ID, COUNTER)
@@ -73,11 +70,7 @@ class Rows:
     def batches(self, height: int) -> Iterator[tuple[Block, pl.DataFrame]]:
         """Blocks of at most `height` rows, with their labels (an empty frame if there are none)."""
         source, n_rows = self.source, 0
-        if isinstance(source, Files):
-            batches: Iterator[tuple[Block, pl.DataFrame]] = source.batches()
-        else:
-            batches = ((block, pl.DataFrame()) for block in source.blocks())
-        for block, carried in batches:
+        for block, carried in source.batches():
             n_rows = block.rows.stop
             columns = [cells for cells in carried if self.set_aside.get(cells.name) != "weights"]
             if self.given is not None:

@@ -28,7 +28,7 @@ def fit(
     whiten: options.Whiten = False,
     ddof: options.Ddof = 1,
     solver: Annotated[
-        str, Option(metavar="ROUTE", help="auto, covariance, dual, krylov or svd.")
+        str, Option(metavar="NAME", help="auto, covariance, dual, krylov or svd.")
     ] = "auto",
     device: options.Device = None,
     report: explaining.Page = None,

@@ -13,13 +13,11 @@ from rich.cells import cell_len
 from eigenspace.analysis.columns import (
     AnyModel,
     column_names,
-    column_scales,
     component_names,
     is_scaled,
     swamping_column,
 )
 from eigenspace.analysis.table import plain
-from eigenspace.backend.arrays import Floats
 from eigenspace.cli.console import note, printable
 from eigenspace.cli.reading import shortened
 from eigenspace.models.kernel import KernelModel
@@ -39,8 +37,7 @@ def print_summary(
     notes: Sequence[str] = (),
 ) -> None:
     """`set_aside` gives, for each column that was not analysed, the reason."""
-    if isinstance(model, KernelModel):
-        model = model.with_trace()
+    model = model.with_trace()
     if as_json:
         print(
             json.dumps({**_facts(model), "set_aside": dict(set_aside or {}), "notes": list(notes)})
@@ -98,7 +95,7 @@ def _error_bound_note(model: AnyModel) -> str:
 
 
 def _facts(model: AnyModel) -> dict[str, Any]:
-    ratios = _ratios(model)
+    ratios = model.known_ratios
     facts = {
         "n_rows": model.n_rows,
         "columns": column_names(model),
@@ -106,7 +103,7 @@ def _facts(model: AnyModel) -> dict[str, Any]:
         "explained_variance": model.variances.tolist(),
         "explained_variance_ratio": None if ratios is None else ratios.tolist(),
         "mean": model.mean.tolist(),
-        "scale": column_scales(model).tolist(),
+        "scale": model.scale.tolist(),
         "image_shape": model.image_shape,
         "diagnostics": dataclasses.asdict(model.diagnostics),
         "advice": _scaling_advice(model) or (None if model.n_components else _ONLY_NOISE),
@@ -122,11 +119,6 @@ def _facts(model: AnyModel) -> dict[str, Any]:
     }
 
 
-def _ratios(model: AnyModel) -> Floats | None:
-    """Explained variance ratios. None for an indefinite kernel with too many rows."""
-    return None if isinstance(model, KernelModel) and model.trace is None else model.ratios
-
-
 def _table(rows: list[list[str]]) -> str:
     """Left-align names and right-align numbers. Rich's tables cost a tenth of a small fit."""
     widths = [max(map(cell_len, cells)) for cells in itertools.zip_longest(*rows, fillvalue="")]
@@ -139,7 +131,7 @@ def _table(rows: list[list[str]]) -> str:
 
 def _variance_table(model: AnyModel) -> str:
     rows = [["Component", "Variance", "Deviation", "Share", "Cumulative"]]
-    count, ratios = model.n_components, _ratios(model)
+    count, ratios = model.n_components, model.known_ratios
     for i, name in enumerate(component_names(count)):
         if i < _MOST_COMPONENTS - 1 or i == count - 1:
             variance = model.variances[i]

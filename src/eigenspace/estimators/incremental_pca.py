@@ -16,7 +16,6 @@ from eigenspace.online.stream import Stream
 from eigenspace.pca.settings import Settings
 from eigenspace.sources.device import on_device
 from eigenspace.sources.inputs import as_source
-from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.provenance import NO_PROVENANCE
 from eigenspace.sources.source import WIDEST_EXACT, Source
 
@@ -91,7 +90,7 @@ class IncrementalPCA(LinearEstimator):
             source = as_source(X, sample_weight)
         else:
             source = self._matching_source(X, sample_weight, weighted=True)
-        if isinstance(source, MatrixSource):
+        if source.random_access:
             self._stream = self._with_rows(source)
         else:
             files = source.tracking(self._provenance, skip=True)
@@ -159,7 +158,7 @@ class IncrementalPCA(LinearEstimator):
     def _with_rows(self, source: Source) -> Stream:
         if self._stream is None:
             settings, options = self._settings()
-            n_rows = source.n_rows if isinstance(source, MatrixSource) else 0
+            n_rows = source.n_rows if source.random_access else 0
             stream = Stream.for_source(source, settings.checked(), options.checked(), n_rows)
         else:
             stream = self._as_set(self._stream)

@@ -94,7 +94,7 @@ class KernelPCA(Estimator):
     fit_inverse_transform : bool
         Learn the decoder in `fit`, and not at its first use. With landmarks it then sees more rows.
     eigen_solver : {"auto", "dense", "krylov", "arpack", "randomized"}
-        The route of an exact fit. All give the same model. The last two select "krylov".
+        The solver of an exact fit. All give the same model. The last two select "krylov".
     remove_zero_eig : bool
         Leave out null components, even if fewer than `n_components` remain.
     random_state : int, generator or None

@@ -6,6 +6,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -58,6 +59,7 @@ class Files(Source):
     ):
         """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
         require_polars_threads("Reading files")
+        self.paths: list[Path]
         self.paths, self._folder_notes = find_files(names)
         self.pace, self._given = Pace(), options
         self._readers = open_readers(self.paths, options, self.pace, keep=keep)
@@ -74,7 +76,6 @@ class Files(Source):
 
     @property
     def set_aside(self) -> dict[str, str]:
-        """For each column that is not analysed, the reason."""
         return self._dataset.choice.set_aside
 
     @property
@@ -84,7 +85,6 @@ class Files(Source):
 
     @property
     def notes(self) -> list[str]:
-        """What else was assumed or skipped."""
         skipped = self._tracker.notes if self._tracker else []
         return [*self._folder_notes, *self._saved_notes, *self._dataset.notes, *skipped]
 

@@ -1,4 +1,4 @@
-"""From eigenpairs to a kernel model. Every route ends here, so all agree on rank and nulls."""
+"""From eigenpairs to a kernel model. Every solver ends here, so all agree on rank and nulls."""
 
 import dataclasses
 from collections.abc import Callable

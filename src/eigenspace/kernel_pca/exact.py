@@ -65,7 +65,7 @@ class KernelSpectrum:
         self._solved = self._nothing
         self._complete = matrix.noise == 0
         self.trace = matrix.trace if matrix.kernel.definite or self._complete else None
-        self.route, self.reason = "dense", "all rows are alike"
+        self.solver, self.reason = "dense", "all rows are alike"
 
     def leading(self, count: int) -> Eigenpairs:
         """The `count` leading pairs or more. There may be fewer where the rest is rounding."""
@@ -88,7 +88,7 @@ class KernelSpectrum:
         if not can_solve_whole(matrix.size):
             advice = f"Try fewer components, a smaller gamma, or {parameter('n_landmarks')}."
             raise whole_error(matrix.size, f"This fit ({reason})", advice)
-        self.route, self.reason = "dense", reason
+        self.solver, self.reason = "dense", reason
         with quiet_blas(64 < matrix.size <= 600):
             if reducing_pays(matrix.size, count) and namespace(matrix.points.z) is np:
                 self._solved = Tridiagonal(matrix.whole()).leading(count)
@@ -114,7 +114,7 @@ class KernelSpectrum:
             )
         with quiet_blas(matrix.is_small or matrix.threaded):
             pairs = self._krylov.leading(count, floor=matrix.noise)
-        self.route = "krylov"
+        self.solver = "krylov"
         self.reason = f"{self._krylov.steps} steps over the kernel matrix of {matrix.size:,} rows"
         if matrix.recomputed:
             self.reason += f", {matrix.recomputed:.0%} of which was computed anew for each"
@@ -134,7 +134,7 @@ class _Solution(NamedTuple):
     coefficients: Floats
     bias: Floats
     trace: float | None
-    route: str
+    solver: str
     reason: str
 
 
@@ -165,7 +165,7 @@ def fit_exact(source: MatrixSource, settings: KernelSettings) -> KernelModel:
         alpha=float(settings.alpha),
         precision=source.precision,
         names=source.names,
-        diagnostics=Diagnostics(solution.route, solution.reason, missing=source.missing_note),
+        diagnostics=Diagnostics(solution.solver, solution.reason, missing=source.missing_note),
         image_shape=source.image_shape,
     )
     return complete_model(model, settings)
@@ -200,7 +200,7 @@ def refuse_the_impossible(source: Source, settings: KernelSettings, doubt: int =
     n, d = source.n_rows // doubt, source.n_columns
     about = "about " * (doubt > 1)
     if settings.kernel == "precomputed" and (n > d or (n < d and not about)):
-        if isinstance(source, MatrixSource):  # scikit-learn names a NaN first
+        if source.random_access:  # scikit-learn names a NaN first
             source.reduce(Block.require_finite, lambda *_: None)
         raise ValueError(
             f"A precomputed kernel must be a square matrix, and this one is {about}"
@@ -248,8 +248,8 @@ def _by_matrix(
     vectors = np.ascontiguousarray(vectors.T) * signs
     coefficients = vectors / np.sqrt(pairs.values)
     bias = matrix.means @ coefficients
-    route, reason = spectrum.route, spectrum.reason
-    return _Solution(pairs.values, vectors, coefficients, bias, spectrum.trace, route, reason)
+    solver, reason = spectrum.solver, spectrum.reason
+    return _Solution(pairs.values, vectors, coefficients, bias, spectrum.trace, solver, reason)
 
 
 def _by_features(kernel: Kernel, points: Points, settings: KernelSettings) -> _Solution:

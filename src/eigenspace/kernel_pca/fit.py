@@ -7,7 +7,6 @@ from eigenspace.kernel_pca.exact import fit_exact, refuse_the_impossible
 from eigenspace.kernel_pca.nystrom import LandmarkStream
 from eigenspace.kernel_pca.settings import KernelSettings
 from eigenspace.models.kernel import KernelModel
-from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.missing import drop_incomplete
 from eigenspace.sources.source import Source
 
@@ -21,16 +20,15 @@ class KernelFit(NamedTuple):
 def fit_kernel(source: Source, settings: KernelSettings) -> KernelFit:
     """Fit `source` as the checked `settings` ask."""
     if settings.n_landmarks is None:
-        if not isinstance(source, MatrixSource):  # unread files only estimate their rows
+        if not source.random_access:  # unread files only estimate their rows
             refuse_the_impossible(source, settings, doubt=2)
         source = source.materialize()
     source = source.prepare()
     if settings.missing == "drop":
         source = drop_incomplete(source)
-    if isinstance(source, MatrixSource) and source.n_rows < 2:
+    if source.random_access and source.n_rows < 2:
         raise ValueError("The data has 1 sample, and a variance needs two. Pass more rows.")
     if settings.n_landmarks is None:
-        assert isinstance(source, MatrixSource)
-        return KernelFit(fit_exact(source, settings), None)
+        return KernelFit(fit_exact(source.as_matrix(), settings), None)
     stream = LandmarkStream.start(source, settings).flushed(source)
     return KernelFit(stream.model(source.missing_note), stream)

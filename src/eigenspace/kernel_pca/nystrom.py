@@ -52,7 +52,7 @@ class RowSummary(NamedTuple):
 
     @classmethod
     def of(cls, source: Source, size: int, first: int) -> "RowSummary":
-        known = source.n_rows if isinstance(source, MatrixSource) else 0
+        known = source.n_rows if source.random_access else 0
 
         def survey(block: Block) -> RowSummary:
             return cls(unweighted_statistics(block), Sample.of(block, size, first, known))
@@ -112,16 +112,16 @@ class LandmarkStream(NamedTuple):
     @translate_gpu_oom
     def added(self, source: Source) -> "LandmarkStream":
         source, drops = source.prepare(), self.settings.missing == "drop"
-        if not isinstance(source, MatrixSource):
+        if not source.random_access:
             return self.flushed(drop_incomplete(source) if drops else source)
         if drops:  # however many: a batch is too little to judge the stream by
-            if (complete := complete_matrix(source)[1]) is None:
+            if (complete := complete_matrix(source.as_matrix())[1]) is None:
                 return self
             source = complete
         enough = self._sample_size(source) if self.summary is None else _LEAST_BATCH
         if source.n_rows >= enough:
             return self.flushed(source)
-        block = source.block(slice(0, source.n_rows))
+        block = source.as_matrix().block(slice(0, source.n_rows))
         self._require_absorbable(block)
         waiting = (*self.waiting, to_local(block.values).copy())
         stream = self._replace(waiting=waiting, n_waiting=self.n_waiting + source.n_rows)

@@ -3,12 +3,12 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Which route ran, and why. The true variances exceed those reported by at most the bound."""
+    """Which solver ran, and why. The true variances exceed those reported by at most the bound."""
 
     solver: str
     reason: str
@@ -19,11 +19,17 @@ class Diagnostics:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A result that never changes, so that whatever is derived from it can be kept."""
+    """A fitted model. It never changes, so whatever is derived from it can be cached."""
+
+    ignored: tuple[int, ...] = dataclasses.field(default=(), kw_only=True)  # columns taken as zeros
 
     @cached_property
     def derived(self) -> dict[Any, Any]:
         return {}
+
+    def with_trace(self) -> Self:
+        """With the total variance known, if that is affordable."""
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

@@ -56,6 +56,15 @@ class KernelModel(Model):
             raise whole_error(self.n_rows, purpose, "Compare the eigenvalues themselves.")
         return self.eigenvalues / (max(trace, self.eigenvalues.sum()) or 1)
 
+    @property
+    def known_ratios(self) -> Floats | None:
+        """None without the trace, as for an indefinite kernel with too many rows."""
+        return None if self.trace is None else self.ratios
+
+    @property
+    def scale(self) -> Floats:
+        return self.kernel.frame.scale
+
     def with_trace(self) -> "KernelModel":
         """With the trace known, if that can be. It may take far longer than the fit did."""
         if self.trace is not None or not can_solve_whole(self.n_rows):

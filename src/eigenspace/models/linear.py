@@ -72,11 +72,8 @@ class LinearModel(Model):
     names: tuple[str, ...] | None
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
-    residual_spectrum: ResidualSpectrum | None = (
-        None  # None unless the route that ran could tell it at next to no cost
-    )
+    residual_spectrum: ResidualSpectrum | None = None  # if the solver got it at little cost
     fractional_weights: WeightMoments | None = None  # None for frequencies
-    ignored: tuple[int, ...] = ()  # columns with too few values, which count as zeros in any row
     imputation: Imputation | None = None
 
     @property
@@ -101,6 +98,14 @@ class LinearModel(Model):
         return self.variances / (self.variances.sum() + self.dropped_variance or 1)
 
     @property
+    def known_ratios(self) -> Floats | None:
+        return self.ratios
+
+    @property
+    def scale(self) -> Floats:
+        return self.standardizer.scale
+
+    @property
     def n_residual(self) -> int:
         """The dimensions beyond the components, without the columns that were set aside."""
         return self.n_columns - len(self.ignored) - self.n_components
@@ -111,7 +116,7 @@ class LinearModel(Model):
 
     @property
     def known_variances(self) -> Floats:
-        """Those of the components, and any dropped ones that the route found too."""
+        """Those of the components, and any dropped ones that the solver found too."""
         values = (
             self.residual_spectrum.after(self.variances).values
             if self.residual_spectrum

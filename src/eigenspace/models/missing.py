@@ -29,7 +29,7 @@ def with_missing_policy(
         linear = imputer(model)
         return lambda block: function(_filled(linear, blanked(block, linear.ignored)))
     extended = nan_for_incomplete(function) if missing == "drop" else function
-    if isinstance(model, LinearModel) and model.ignored:
+    if model.ignored:
         return lambda block: extended(blanked(block, model.ignored))
     return extended
 

@@ -14,7 +14,6 @@ from eigenspace.online.stream import Columns, Stream, StreamState, with_fraction
 from eigenspace.pca.covariance import CovarianceSpectrum
 from eigenspace.pca.fit import Fit, fit, prepared
 from eigenspace.pca.settings import Settings
-from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import WIDEST_EXACT, Source
 from eigenspace.summaries.columns import are_fractional
 from eigenspace.summaries.forgetting import Forgetting
@@ -29,13 +28,13 @@ def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> S
     stream = Stream.for_source(source, settings, options, source.n_rows * source.rereadable)
     summary = stream.flushed().summary
     one_pass_will_do = isinstance(summary, Moments) and settings.missing != "impute"
-    is_streamed = options.half_life and one_pass_will_do and not isinstance(source, MatrixSource)
+    is_streamed = options.half_life and one_pass_will_do and not source.random_access
     if is_streamed or not source.rereadable:
         stream.add(source)
         stream.keep_ignoring()
         return stream
     source = prepared(source.materialize() if options.half_life else source, settings)
-    whole = bool(options.half_life) and not are_fractional(getattr(source, "weights", None))
+    whole = bool(options.half_life) and not are_fractional(source.weights)
     fit_rows = functools.partial(fit, frequencies=whole)
     source, batch, forgetting = _aged(source, settings._replace(missing="error"), options)
     if isinstance(summary, Moments):
@@ -79,7 +78,7 @@ def _aged(
     source: Source, settings: Settings, options: StreamSettings
 ) -> tuple[Source, Settings, Forgetting | None]:
     """Forgetting as a weighted batch fit."""
-    if options.half_life is None or not isinstance(source, MatrixSource):
+    if options.half_life is None or not source.random_access:
         return source, settings, None
     forgetting, weights = Forgetting(options.half_life).weigh(source.n_rows, source.weights)
     if source.n_rows > 1 and forgetting.seen:
@@ -95,7 +94,7 @@ def _exact_low_rank(
 ) -> tuple[LinearModel, LowRank]:
     """The summary holds the exact leading directions of the scatter, and bounds the rest."""
     n_rows = source.n_rows
-    if isinstance(source, MatrixSource) and source.weights is not None:
+    if source.weights is not None:
         n_rows = max(1, int(np.count_nonzero(source.weights)))
     rank = min(empty.rank, n_rows)
     leading, spectrum, _ = fit(source, settings._replace(n_components=rank, center=True))

@@ -24,7 +24,6 @@ from eigenspace.pca.rank import require_count
 from eigenspace.pca.settings import SOLVERS, Settings
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.pca.svd import SvdSpectrum
-from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import WIDEST_EXACT, Source
 
 _AUTOMATIC: tuple[str, ...] = ("covariance", "dual", "krylov")
@@ -66,8 +65,8 @@ def fit(
         try:
             return _run(source, settings, chosen, resumable, frequencies)
         except StalledError as error:
-            remaining = tuple(other for other in remaining if other != chosen.route)
-            reason = f"it fell back from the {chosen.route} solver, as {error}"
+            remaining = tuple(other for other in remaining if other != chosen.solver)
+            reason = f"it fell back from the {chosen.solver} solver, as {error}"
             chosen = plan_for(source, settings, remaining)._replace(reason=reason)
 
 
@@ -85,12 +84,12 @@ def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Pl
         n_components=min(n, d) if settings.n_components in (None, "mle") else settings.fixed_count,
         single=source.precision == "float32",
         n_stored=source.n_stored,
-        random_access=isinstance(source, MatrixSource),
+        random_access=source.random_access,
         rereadable=source.rereadable,
         gpu=on_gpu(source.prototype),
         vectors_per_pass=source.vectors_per_pass,
         small_integers=source.small_integers,
-        threaded=source.threaded or not isinstance(source, MatrixSource),
+        threaded=source.threaded or not source.random_access,
     )
     return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
 
@@ -98,7 +97,7 @@ def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Pl
 def _require_feasible(source: Source, settings: Settings) -> None:
     """Check the number of components and their memory before any pass over the rows."""
     most = source.n_columns
-    if isinstance(source, MatrixSource) and source.weights is None:
+    if source.random_access and source.weights is None:
         most = min(most, source.n_rows)
     if (count := settings.fixed_count) is not None:
         require_count(count, most)
@@ -112,14 +111,13 @@ def _run(
     source: Source, settings: Settings, chosen: Plan, resumable: bool, frequencies: bool
 ) -> Fit:
     spectrum: Spectrum
-    if chosen.route != "covariance" and isinstance(source, MatrixSource):
-        source = source.for_many_passes(as_floats=chosen.route == "krylov")
-    match chosen.route:
+    if chosen.solver != "covariance":
+        source = source.for_many_passes(as_floats=chosen.solver == "krylov")
+    match chosen.solver:
         case "covariance":
             spectrum = covariance_spectrum(source, settings, resumable)
         case "dual":
-            assert isinstance(source, MatrixSource)
-            spectrum = DualSpectrum(source, settings)
+            spectrum = DualSpectrum(source.as_matrix(), settings)
         case "krylov":
             spectrum = LanczosSpectrum(source, settings, chosen)
         case _:
@@ -130,7 +128,7 @@ def _run(
     model = build_model(
         spectrum,
         settings,
-        solver=chosen.route,
+        solver=chosen.solver,
         reason=chosen.reason,
         precision=source.precision,
         names=source.names,

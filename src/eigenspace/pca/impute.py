@@ -69,8 +69,7 @@ def without_missing(source: Source, settings: Settings, fit: Fitter) -> Source:
         return source
     if settings.missing == "drop":
         return drop_incomplete(source, skip_empty=True)
-    source = source.materialize()
-    assert isinstance(source, MatrixSource)
+    source = source.materialize().as_matrix()
     if not (tally := _count_missing(source)).n_incomplete:
         return source
     if source.n_stored is not None:

@@ -28,8 +28,8 @@ def information_ratio(model: LinearModel, source: Source, missing: str) -> float
     source = _complete_rows(model, source, missing)
     n, d, stored = source.n_rows, source.n_columns, source.n_stored
     with np.errstate(all="ignore"):
-        if isinstance(source, MatrixSource) and (n < d or (stored or n * d) < DENSE_ENOUGH * n * d):
-            return _from_rows(model, source)
+        if source.random_access and (n < d or (stored or n * d) < DENSE_ENOUGH * n * d):
+            return _from_rows(model, source.as_matrix())
         require_memory(24 * d**2, f"A covariance matrix of {d:,} columns", "Pass fewer columns.")
         moments = Moments.of_source(source)
         scatter = moments.scatter if model.standardizer.centered else moments.about_zero()[0]
@@ -44,9 +44,7 @@ def _complete_rows(model: LinearModel, source: Source, missing: str) -> Source:
     if missing != "impute":
         must_filter = missing == "drop" or model.ignored
         return drop_incomplete(source, model.ignored) if must_filter else source
-    source = source.materialize()
-    assert isinstance(source, MatrixSource)
-    source = blanked_matrix(source, model.ignored)
+    source = blanked_matrix(source.materialize().as_matrix(), model.ignored)
     if not source.reduce(lambda block: find_missing(block)[0], MissingCounts.merge).n_incomplete:
         return source
     filled = source.map(lambda block: dense(completed(model, block).values), source.n_columns)

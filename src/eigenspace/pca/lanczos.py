@@ -81,13 +81,14 @@ class LanczosSpectrum(Spectrum):
         """A starting guess by subspace iteration on a sample. Saves a pass or two for large n."""
         source = self._source
         is_large = source.n_rows >= _MANY_ROWS and source.n_columns > self._plan.width
-        if not (isinstance(source, MatrixSource) and is_large):
+        if not (source.random_access and is_large):
             return None
-        if not (type(source.matrix) is np.ndarray and source.matrix.flags.c_contiguous):
+        matrix = source.as_matrix().matrix
+        if not (type(matrix) is np.ndarray and matrix.flags.c_contiguous):
             return None
         every = slice(None, None, max(_LEAST_STRIDE, source.n_rows // _MANY_ROWS))
         weights = None if source.weights is None else source.weights[every]
-        sample = MatrixSource(source.matrix[every], source.precision, None, weights)
+        sample = MatrixSource(matrix[every], source.precision, None, weights)
         z = Standardized(sample, self.standardizer, careful=False)
         rows, noise = fixed_generator().standard_normal(
             (2, self._plan.width // 2, sample.n_columns)

@@ -31,7 +31,7 @@ class Problem(NamedTuple):
 
 
 class Plan(NamedTuple):
-    route: str
+    solver: str
     reason: str
     width: int = 0  # the Krylov block size
     budget: float = math.inf  # the Krylov steps after which a direct solver would have been faster

@@ -96,12 +96,8 @@ class Standardized:
     def combination(self, mixtures: Array) -> Array:
         """U Z, for rows U with one entry for each row of the data."""
         source = self.source
-        if (
-            isinstance(source, MatrixSource)
-            and source.n_rows < source.n_columns
-            and not source.n_stored
-        ):
-            return self._combine_columns(source, mixtures)
+        if source.random_access and source.n_rows < source.n_columns and not source.n_stored:
+            return self._combine_columns(source.as_matrix(), mixtures)
         columns = like(mixtures, mixtures.T, self.precision)
 
         def factors(block: Block, rows: slice, tile: Array) -> Array:

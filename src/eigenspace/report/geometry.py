@@ -3,7 +3,6 @@
 import numpy as np
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.columns import column_scales
 from eigenspace.analysis.table import plain
 from eigenspace.backend.arrays import Floats
 from eigenspace.models.kernel import KernelModel
@@ -26,7 +25,7 @@ def geometry(analysis: Analysis) -> Chart:
     if not has_geometry(analysis):
         raise ValueError(f"This figure needs 2 or 3 columns, and there are {model.n_columns:,}.")
     is_scaled, is_flat = analysis.is_scaled, model.n_columns == 2
-    z = (drawn.values - model.mean) / column_scales(model)
+    z = (drawn.values - model.mean) / model.scale
     centre = model.mean if is_flat and not is_scaled else np.zeros(model.n_columns)
     names = [plain(name, 40) for name in analysis.column_names]
     marks: list[Mark] = [] if is_flat else _floor_and_axes(z, names)

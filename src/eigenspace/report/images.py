@@ -8,7 +8,7 @@ from eigenspace.analysis.table import plain
 from eigenspace.analysis.tables import Tables
 from eigenspace.backend.arrays import Floats
 from eigenspace.report.charts import component_title, percent
-from eigenspace.report.marks import Gallery, Picture
+from eigenspace.report.marks import Gallery, Thumbnail
 
 _ACROSS = 8
 _LONGEST_SIDE = 112  # pixels. Keeps a page's images under 3.5 MB, even for pure noise.
@@ -46,7 +46,7 @@ def reconstructions(analysis: Analysis) -> Gallery:
     counts = np.unique(np.geomspace(1, most, _ACROSS - 1).round().astype(int)).tolist()
     scores = (originals - model.mean) / model.standardizer.scale @ model.components[:most].T
     fractions = np.cumsum(model.ratios)
-    rows: list[tuple[Picture, ...]] = []
+    rows: list[tuple[Thumbnail, ...]] = []
     for original, own in zip(originals, scores, strict=True):
         stages = {
             f"k = {k:,} ({percent(fractions[k - 1])})": model.mean
@@ -84,8 +84,8 @@ def _rescaled(values: Floats, reference: Floats) -> Floats:
     return np.asarray(255 * np.clip((values - reference.min()) / (np.ptp(reference) or 1), 0, 1))
 
 
-def _thumbnail(caption: str, pixels: Floats, shape: tuple[int, int, int]) -> Picture:
+def _thumbnail(caption: str, pixels: Floats, shape: tuple[int, int, int]) -> Thumbnail:
     cells = np.rint(pixels).astype(np.uint8).reshape(*shape[:2], -1)
     image = Image.fromarray(np.broadcast_to(cells, (*shape[:2], 3)).copy())
     image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))
-    return Picture(caption, np.asarray(image))
+    return Thumbnail(caption, np.asarray(image))

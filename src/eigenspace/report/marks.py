@@ -112,7 +112,7 @@ class Chart:
 
 
 @dataclass(frozen=True, eq=False)
-class Picture:
+class Thumbnail:
     caption: str
     pixels: NDArray[np.uint8]  # height × width × 3
 
@@ -121,4 +121,4 @@ class Picture:
 class Gallery:
     title: str
     caption: str
-    rows: tuple[tuple[Picture, ...], ...]
+    rows: tuple[tuple[Thumbnail, ...], ...]

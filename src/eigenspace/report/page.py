@@ -22,7 +22,7 @@ from eigenspace.report.curves import abscissa
 from eigenspace.report.findings import NAME, Finding, the_first
 from eigenspace.report.geometry import geometry, has_geometry
 from eigenspace.report.grids import Grid
-from eigenspace.report.marks import Chart, Cloud, Gallery, Picture
+from eigenspace.report.marks import Chart, Cloud, Gallery, Thumbnail
 
 _MOST_PANELS = 6
 _DIGITS = 5  # significant digits, relative to the range of a coordinate
@@ -179,7 +179,7 @@ def _asset(name: str) -> str:
     return resources.files(__package__).joinpath("assets", name).read_text("utf-8")
 
 
-def _png(image: Picture) -> str:
+def _png(image: Thumbnail) -> str:
     buffer = io.BytesIO()
     Image.fromarray(image.pixels).save(buffer, "PNG")
     return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"

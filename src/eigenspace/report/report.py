@@ -8,7 +8,6 @@ from pathlib import Path
 from eigenspace.analysis.analysis import Analysis
 from eigenspace.analysis.tables import Tables
 from eigenspace.io.atomic import atomic_write
-from eigenspace.io.files import Files
 from eigenspace.io.formats import require_no_input
 from eigenspace.report.cloud import cloud_of
 from eigenspace.report.findings import Finding, findings
@@ -70,8 +69,7 @@ class Report:
 
     @property
     def _paths(self) -> list[Path]:
-        source = self.analysis.rows.source
-        return source.paths if isinstance(source, Files) else []
+        return list(self.analysis.rows.source.paths)
 
     def _default_title(self) -> str:
         """Includes the name of the input file, but not its folder."""

@@ -40,6 +40,8 @@ _CELLS_OF_ALL_THREADS = 1 << 27
 
 
 class MatrixSource(Source):
+    random_access = True
+
     def __init__(
         self,
         matrix: Array,  # or a Table
@@ -68,6 +70,9 @@ class MatrixSource(Source):
         return (
             type(self.matrix) is np.ndarray and self.matrix.itemsize == 1 and self.weights is None
         )
+
+    def as_matrix(self) -> "MatrixSource":
+        return self
 
     def for_many_passes(self, *, as_floats: bool) -> "MatrixSource":
         """Convert the matrix once up front, if converting would cost as much as each pass."""

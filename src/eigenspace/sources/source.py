@@ -1,8 +1,9 @@
 """The `Source` interface, and the row blocks that sources yield."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,6 +20,11 @@ from eigenspace.backend.tiles import rows_of, runs, tile_height
 from eigenspace.parameters import argument
 from eigenspace.sources.provenance import NO_PROVENANCE, Provenance
 from eigenspace.sources.read_options import ReadOptions
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from eigenspace.sources.matrix import MatrixSource
 
 Summary = TypeVar("Summary")
 Result = TypeVar("Result")
@@ -77,16 +83,26 @@ def cell_label(row: int, column: int, names: Sequence[str] | None) -> str:
 
 
 class Source(ABC):
-    """Rows that can be reduced to a summary."""
+    """Rows that can be reduced to a summary. Callers ask what it can do, not what class it is."""
 
+    # What the rows are
     n_rows: int  # an estimate until the rows have been read
     n_columns: int
     names: tuple[str, ...] | None = None
     precision: Precision = "float64"  # of the results, and therefore of the accuracy contract
     n_stored: int | None = None  # the number of stored entries, if the rows are sparse
-    rereadable: bool = True
-    vectors_per_pass: int = 0  # to multiply by at once, if passes are expensive
     image_shape: tuple[int, ...] | None = None  # if each row is an image
+    weights: Floats | None = None  # of all rows, with random access. Otherwise blocks carry them.
+
+    # What it can do
+    rereadable: bool = True
+    random_access: bool = False  # whether `n_rows` is exact, and `as_matrix` gives any part
+    vectors_per_pass: int = 0  # to multiply by at once, if passes are expensive
+
+    # How the rows were read
+    paths: Sequence[Path] = ()
+    na: Sequence[str] = ()  # with `decimal`, how label columns write their numbers
+    decimal: str | None = None
     missing_note: str = ""  # describes how missing values were handled
     n_dropped: int = 0  # rows dropped because of missing values
 
@@ -121,6 +137,30 @@ class Source(ABC):
         """The blocks in order, one at a time."""
         blocks: list[Block] = self.reduce(lambda block: [block], list.__add__)
         return iter(blocks)
+
+    def batches(self) -> Iterator[tuple[Block, "pl.DataFrame"]]:
+        """Each block with the labels of its rows. Only files have any."""
+        import polars as pl
+
+        return ((block, pl.DataFrame()) for block in self.blocks())
+
+    @property
+    def set_aside(self) -> Mapping[str, str]:
+        """For each column that is not analysed, the reason."""
+        return {}
+
+    @property
+    def notes(self) -> list[str]:
+        """What else was assumed or skipped in reading."""
+        return []
+
+    def as_matrix(self) -> "MatrixSource":
+        """This source, with the methods that need `random_access`."""
+        raise TypeError(f"A {type(self).__name__} has no random access to its rows.")
+
+    def for_many_passes(self, *, as_floats: bool) -> "Source":
+        """The same rows, converted once if that would otherwise be done in each pass."""
+        return self
 
     def prepare(self) -> "Source":
         """The same rows, in the form that suits a batch fit."""

@@ -93,8 +93,7 @@ class PCAModel(Saveable, Model):
         if with_errors and not isinstance(model, LinearModel):
             raise ValueError("A kernel model gives no reconstruction error here. Unset errorCol.")
         features, layout = request.ordered_as(model.names).select(dataset, model.n_columns)
-        if isinstance(model, LinearModel):
-            layout = layout._replace(ignored=model.ignored)
+        layout = layout._replace(ignored=model.ignored)
 
         def encode(rows: pa.Array) -> pa.Array:  # Spark reads these annotations
             return scored(model, layout, with_errors, rows)

@@ -51,7 +51,9 @@ def _to_k(k: Any) -> int | float | str:
 class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
     """Each parameter `name` has the methods `getName` and `setName`."""
 
-    k = param("k", "a count, a share of the variance, the name of a rule, or None for all", _to_k)
+    k = param(
+        "k", "a count, a fraction of the variance, the name of a rule, or None for all", _to_k
+    )
     center = param("center", "subtract the column means", TypeConverters.toBoolean)
     scale = param(
         "scale", "divide the columns by their standard deviations", TypeConverters.toBoolean
