@@ -1,1 +1,1 @@
-"""The scikit-learn door onto the core."""
+"""The scikit-learn estimators."""

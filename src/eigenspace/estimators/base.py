@@ -1,4 +1,4 @@
-"""What the estimators share: scikit-learn's protocol around a frozen model."""
+"""The base estimator: scikit-learn's API around an immutable model."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -33,9 +33,9 @@ _ARCHIVED = ("_model", "_stream", "_provenance")
 
 
 class Fitted:
-    """A fitted attribute, read off the model. Changing it would not change the model, so it can't.
+    """A fitted attribute taken from the model. Read-only, as a write would not change the model.
 
-    Floating arrays come in the precision and the library, and on the device, of the training data.
+    Floating-point arrays have the precision, array library and device of the training data.
     """
 
     def __init__(self, read: Callable[[Any], Any]):
@@ -89,7 +89,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return np.array(names, dtype=object)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to `path`, whole or not at all. `eigenspace.load` reads it."""
+        """Write the fitted model to `path` atomically. `eigenspace.load` reads it."""
         write_archive(path, self._archive())
 
     def report(
@@ -108,7 +108,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         Parameters
         ----------
         X : whatever `fit` takes. Without it there are only the tables of the model itself.
-        labels : a column, or a frame or dict of them, to colour by and to set against the scores
+        labels : a column, or a frame or dict of them, to colour by and to compare with the scores
         names : a name for each row. By default, the index of a pandas frame.
         sample_weight : the weights that `fit` was given
         n_components : how many to explain. By default the model's, or the rules' if it kept all.
@@ -186,7 +186,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return NotFittedError(f"This {name} instance is not fitted yet. Call 'fit' first.")  # type: ignore[no-any-return]
 
     def _columns(self) -> Any:
-        """Whatever knows the `n_columns` and `names` of the training data."""
+        """The model or stream that has the `n_columns` and `names` of the training data."""
         return self._require_model()
 
     def _remember_library(self, X: Any) -> None:
@@ -195,7 +195,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @translate_gpu_oom
     def _like_the_data(self, value: Any) -> Any:
-        """Other libraries have no read-only arrays, so theirs are copies."""
+        """Convert to the training data's library. It copies: only NumPy has read-only arrays."""
         if self._prototype is None or not isinstance(value, np.ndarray):
             return value
         return like(self._prototype, value.copy(), precision_of(value.dtype))

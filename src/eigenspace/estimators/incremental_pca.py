@@ -21,10 +21,10 @@ from eigenspace.sources.source import WIDEST_EXACT, Source
 
 
 class IncrementalPCA(LinearEstimator):
-    """Principal component analysis that learns from a stream, merges, forgets and resumes.
+    """Online principal component analysis, with merging, exponential forgetting and resuming.
 
     Up to 4,096 columns it keeps their whole scatter matrix, so any batching, order or merge tree
-    gives the model of `PCA` on all rows. For wider rows, or with `max_rank`, it keeps the strongest
+    gives the model of `PCA` on all rows. For wider rows, or with `max_rank`, it keeps the leading
     directions, and `diagnostics_.error_bound` says how much variance each may have lost. Nothing
     is solved until an attribute or a score is read. `fit` starts afresh, and is exact at any width.
 
@@ -35,7 +35,7 @@ class IncrementalPCA(LinearEstimator):
     missing : {"error", "drop", "impute"}
         As for `PCA`, but only `fit` can impute.
     max_rank : int or None
-        Keep just so many directions. By default wide rows keep 64 more than `n_components`.
+        Keep only this many directions. By default wide rows keep 64 more than `n_components`.
     half_life : float or None
         The number of rows after which a row's weight has halved.
     copy, batch_size
@@ -85,7 +85,7 @@ class IncrementalPCA(LinearEstimator):
     def partial_fit(
         self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
     ) -> Self:
-        """Learn from one row or many. A bad batch is refused whole. `X` is free for reuse."""
+        """Update with one or more rows. An invalid batch is rejected whole. `X` may be reused."""
         if self._stream is None:
             source = as_source(X, sample_weight)
         else:
@@ -175,7 +175,7 @@ class IncrementalPCA(LinearEstimator):
         return settings, StreamSettings(self.max_rank, self.half_life)
 
     def _as_set(self, stream: Stream) -> Stream:
-        """`stream`, or a copy of it under the parameters that have been set since."""
+        """`stream`, or a copy of it with any parameters that have been set since."""
         settings, options = self._settings()
         if settings == stream.settings and options == stream.options:
             return stream
@@ -189,7 +189,7 @@ class IncrementalPCA(LinearEstimator):
     def _require_model(self) -> LinearModel:
         model = (stream := self._require_stream()).model()
         may_warn = stream.columns.n_columns > WIDEST_EXACT and not stream.has_warned
-        if may_warn and (text := error_warning(model)):  # a narrower one was asked to drop
+        if may_warn and (text := error_warning(model)):  # narrower ones truncate only on request
             stream.has_warned = True
             warnings.warn(
                 f"This stream has dropped directions: {text}. Start again with one, or use fit, "

@@ -82,15 +82,15 @@ class KernelPCA(Estimator):
     degree, coef0 : float
         As in (γ x·y + coef0)^degree and tanh(γ x·y + coef0).
     scale : bool
-        Give each column mean 0 and deviation 1 first.
+        Give each column mean 0 and standard deviation 1 first.
     n_landmarks : int or None
-        Approximate the kernel through so many rows, in time that is linear in the rows.
+        Use the Nyström approximation with this many rows. Its time is linear in the number of rows.
     missing : {"error", "drop"}
         Refuse NaN, or leave out the rows that have any, whose scores are then NaN.
     device : str or None
-        Such as "cuda", to send data of the host through that GPU. A GPU array needs no setting.
+        Such as "cuda", to process host data on that GPU. A GPU array needs no setting.
     alpha : float
-        The ridge of the decoder. More removes more noise, and less than 0.1 counts as 0.1.
+        Ridge penalty of the pre-image decoder. Larger removes more noise. Below 0.1, 0.1 is used.
     fit_inverse_transform : bool
         Learn the decoder in `fit`, and not at its first use. With landmarks it then sees more rows.
     eigen_solver : {"auto", "dense", "krylov", "arpack", "randomized"}
@@ -108,7 +108,7 @@ class KernelPCA(Estimator):
     ----------
     eigenvalues_ : (k,) of HKH
     explained_variance_ : (k,) the variances of the scores, `eigenvalues_` over n − 1
-    explained_variance_ratio_ : (k,) shares of the sum of all positive eigenvalues
+    explained_variance_ratio_ : (k,) fractions of the sum of all positive eigenvalues
     eigenvectors_, X_fit_ : (n, k) and (n, d), of an exact model
     landmarks_ : (m, d), of a model with landmarks
     dual_coef_, X_transformed_fit_ : the decoder's weights, and the scores that they belong to
@@ -226,12 +226,12 @@ class KernelPCA(Estimator):
         """The scores of each row. A precomputed row holds its values with all training rows."""
         model: KernelModel = self._require_model()
         if self.kernel == "precomputed" and (given := as_source(X)).n_columns != model.n_columns:
-            given.reduce(Block.require_finite, lambda *_: None)  # scikit-learn names a NaN first
+            given.reduce(Block.require_finite, lambda *_: None)  # scikit-learn reports NaN first
         return self._map(self._matching_source(X), model.encode, model.n_components)
 
     @available_if(_has_rows)  # type: ignore[untyped-decorator]
     def inverse_transform(self, X: Any) -> Array:
-        """The rows, in their original units, that the scores `X` stand for."""
+        """The pre-images of the scores `X`, in the original units."""
         model: KernelModel = self._require_model()
         return self._map(self._scores_source(X), model.decoding, model.n_columns)
 

@@ -56,7 +56,7 @@ class LinearEstimator(Estimator):
         return self._encode(self._matching_source(X))
 
     def inverse_transform(self, X: Any) -> Array:
-        """The rows, in their original units, that the scores `X` stand for."""
+        """The rows, in their original units, reconstructed from the scores `X`."""
         model: LinearModel = self._require_model()
         source = self._scores_source(X)
         decode = functools.partial(model.decode, precision=source.precision)
@@ -65,7 +65,7 @@ class LinearEstimator(Estimator):
         )
 
     def complete(self, X: Any) -> Array:
-        """The rows of `X`, with each NaN replaced by what the model expects from the rest."""
+        """The rows of `X`, with each NaN replaced by its expectation given the rest of its row."""
         model: LinearModel = self._require_model()
         source = self._matching_source(X)
         return source.map(lambda block: dense(completed(model, block).values), model.n_columns)
@@ -84,11 +84,11 @@ class LinearEstimator(Estimator):
         return self._t2_and_spe(X)[:, 0]
 
     def spe(self, X: Any) -> Array:
-        """The squared distance of each standardized row from the components."""
+        """The Q statistic: the squared distance of each standardized row from the components."""
         return self._t2_and_spe(X)[:, 1]
 
     def limits(self, level: float = 0.99, *, normal: Any = None) -> Limits:
-        """The `.t2` and `.spe` under each of which a share `level` of new normal rows stays.
+        """Control limits `.t2` and `.spe`. A fraction `level` of new normal rows is below each.
 
         They follow from the model for Gaussian rows, or are calibrated on `normal` rows. If those
         are the rows that were fitted, they are cross-validated.
@@ -99,7 +99,7 @@ class LinearEstimator(Estimator):
         return Calibration.of(model, self._matching_source(normal, weighted=True)).limits(level)
 
     def alarms(self, X: Any, limits: Limits | None = None) -> Array:
-        """Whether each row is over a limit, by default those at 99%, or has a gap."""
+        """Whether each row is over a limit, by default those at 99%, or has a missing value."""
         if not isinstance(limits := self.limits() if limits is None else limits, Limits):
             raise invalid("limits", limits, "what limits() returns, or None")
         missing = "error" if self.missing == "error" else "drop"
@@ -108,7 +108,7 @@ class LinearEstimator(Estimator):
         return ~((values[:, 0] <= limits.t2) & (values[:, 1] <= limits.spe))
 
     def shares(self, X: Any, statistic: Statistic = "spe") -> Array:
-        """Each column's share in the "spe" or the "t2" of each row. A row's shares sum to 1."""
+        """Each column's contribution to the "spe" or "t2" of each row. Each row sums to 1."""
         if not is_in(statistic, ("spe", "t2")):
             raise invalid("statistic", statistic, "'spe' or 't2'")
         model: LinearModel = self._require_model()
@@ -119,13 +119,13 @@ class LinearEstimator(Estimator):
         return self._map(self._matching_source(X), of_block, model.n_columns)
 
     def how_many(self) -> Advice:
-        """What each rule says of the number of components, and which to follow. Print it."""
+        """The number of components by each selection rule, and a recommendation. Print it."""
         return advise(self._require_model())
 
     def information_ratio(self, X: Any, sample_weight: Any = None) -> float:
         """η = √(Σᵢ≤ₖ λᵢ² / Σ λᵢ²) on the training rows.
 
-        On other rows it is the share of the norm of their covariance that the components keep.
+        On other rows it is the fraction of the norm of their covariance that the components keep.
         """
         source = self._matching_source(X, sample_weight, weighted=True)
         return information_ratio(self._require_model(), source, self.missing)

@@ -14,7 +14,7 @@ _ESTIMATORS: dict[str, type[Estimator]] = {
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:
-    """The fitted estimator in a file written by `save` or by the command. No code in it is run."""
+    """The fitted estimator in a file written by `save` or by the CLI. No code in it is run."""
     with open_archive(path) as archive:
         return estimator_of(archive)
 

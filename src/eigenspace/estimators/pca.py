@@ -53,7 +53,7 @@ class PCA(LinearEstimator):
     missing : {"error", "drop", "impute"}
         Refuse NaN; leave out the rows that have any, whose scores are then NaN; or impute them.
     device : str or None
-        Such as "cuda", to send data of the host through that GPU. A GPU array needs no setting.
+        Such as "cuda", to process host data on that GPU. A GPU array needs no setting.
     copy, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
         Accepted as in scikit-learn, and without effect.
 

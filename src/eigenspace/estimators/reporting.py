@@ -19,14 +19,14 @@ def analysis_of(
 ) -> Analysis:
     if image_shape is not None:
         shape = tuple(image_shape)
-        is_picture = len(shape) > 1 and shape[2:] in ((), (1,), (3,)) and all(map(is_count, shape))
-        if not is_picture or math.prod(shape) != model.n_columns:
+        is_image = len(shape) > 1 and shape[2:] in ((), (1,), (3,)) and all(map(is_count, shape))
+        if not is_image or math.prod(shape) != model.n_columns:
             wanted = f"(height, width) or (height, width, 3), of {model.n_columns:,} values in all"
             raise invalid("image_shape", image_shape, wanted)
         model = dataclasses.replace(model, image_shape=shape)
     analysis = Analysis(model, rows, count)
     if rows is not None:
-        _ = analysis.survey  # now, while the rows are as the caller means them
+        _ = analysis.survey  # compute now, before the caller can modify the rows
     return analysis
 
 

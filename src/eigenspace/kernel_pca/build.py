@@ -1,4 +1,4 @@
-"""From eigenpairs to a kernel model. Every solver ends here, so all agree on rank and nulls."""
+"""Build a kernel model from eigenpairs. All solvers use this, so they agree on rank and nulls."""
 
 import dataclasses
 from collections.abc import Callable
@@ -22,7 +22,7 @@ _LEAST_VARIANCE = 1e-6  # of the first component, relative to the constant in a 
 
 
 def unweighted_statistics(block: Block) -> ColumnStatistics:
-    """The marginals of a block. It is the first look at the rows, so it finds what is wrong."""
+    """The column statistics of a block. As the first pass over the rows, it validates them."""
     if block.weights is not None:
         raise ValueError("Kernel PCA takes no weights. Leave them out, or repeat the rows.")
     with np.errstate(all="ignore"):
@@ -36,7 +36,7 @@ def kept_pairs(
     trace: float,
     noise: float,
 ) -> Eigenpairs:
-    """The pairs that were asked for, on the host, without those that rounding could have made."""
+    """The requested eigenpairs, on the host, without those at the level of rounding noise."""
     wanted = settings.n_components
     count = min(settings.fixed_count or most, most)
     if wanted is not None and settings.fixed_count is None and most:
@@ -54,7 +54,7 @@ def kept_pairs(
 def complete_model(
     model: KernelModel, settings: KernelSettings, sample: Array = None
 ) -> KernelModel:
-    """With null components up to the count, and with a decoder learned from `sample` if asked."""
+    """Pad with null components to the requested count, and learn a decoder if requested."""
     count = 0 if settings.remove_zero_eig else min(settings.fixed_count or 0, model.n_rows)
     if (missing := count - model.n_components) > 0:
         vectors = model.eigenvectors
@@ -110,5 +110,5 @@ def _shape_from_products(model: KernelModel) -> str | None:
 
 
 def _rows_are_equal(model: KernelModel) -> bool:
-    """Then no parameter would help. Landmarks may be one row of many, so the mean is the test."""
+    """If so, no parameter helps. There may be only one landmark, so compare with the mean."""
     return bool(np.allclose(dense(model.rows[:2]), model.mean, rtol=1e-14, atol=0))

@@ -43,7 +43,7 @@ from eigenspace.summaries.columns import ColumnStatistics
 
 MOST_ITERATED = 1000  # components
 _MOST_STEPS = 600
-_ROWS_PER_STEP = 12  # the whole matrix is solved in the time of a step for each so many rows
+_ROWS_PER_STEP = 12  # a dense solve costs as much as one Krylov step per this many rows
 MOST_ROWS = 100_000
 
 
@@ -55,7 +55,7 @@ _MOST_DIRECTION_CELLS = 1 << 22  # for sparse rows, unless the kernel matrix is 
 
 
 class KernelSpectrum:
-    """`trace` is the sum of the positive eigenvalues, once it is known."""
+    """Eigenpairs of a kernel matrix. `trace` is the sum of positive eigenvalues, once known."""
 
     def __init__(self, matrix: KernelMatrix, solver: str, precision: Precision):
         self._matrix, self._solver, self._precision = matrix, solver, precision
@@ -68,7 +68,7 @@ class KernelSpectrum:
         self.solver, self.reason = "dense", "all rows are alike"
 
     def leading(self, count: int) -> Eigenpairs:
-        """The `count` leading pairs or more. There may be fewer where the rest is rounding."""
+        """At least `count` leading eigenpairs, or fewer if the rest are rounding noise."""
         size = self._matrix.size
         if self._complete or self._solved.size >= count:
             return self._solved
@@ -101,7 +101,7 @@ class KernelSpectrum:
     def _iterate(self, count: int) -> Eigenpairs:
         matrix, machine = self._matrix, self._machine
         if self._krylov is None:
-            # Where tiles are computed again, more vectors to a step come almost free.
+            # When tiles are recomputed, more vectors per step cost almost nothing.
             on_host = 32 if matrix.recomputed else 8 if count < 100 else 16
             self._krylov = Krylov(
                 self._step,
@@ -121,7 +121,7 @@ class KernelSpectrum:
         return pairs
 
     def _step(self, vectors: Array) -> Array:
-        """Steps are counted, not forecast: a narrow kernel looks flat, yet converges quickly."""
+        """Limits steps by count, not forecast: a narrow kernel looks flat, yet converges fast."""
         size, steps = self._matrix.size, self._krylov.steps if self._krylov else 0
         if steps > (size / _ROWS_PER_STEP if can_solve_whole(size) else _MOST_STEPS):
             raise StalledError(f"the spectrum is too flat: no convergence in {steps} Krylov steps")
@@ -140,7 +140,7 @@ class _Solution(NamedTuple):
 
 def fit_exact(source: MatrixSource, settings: KernelSettings) -> KernelModel:
     refuse_the_impossible(source, settings)
-    rows, statistics = _taken_in(source, copy=settings.copy_X)
+    rows, statistics = _load_rows(source, copy=settings.copy_X)
     kernel = settings.kernel_for(rows, statistics)
     if not kernel.frame.sparse:
         what = f"Holding {source.n_rows:,} dense rows of {source.n_columns:,} columns"
@@ -171,24 +171,24 @@ def fit_exact(source: MatrixSource, settings: KernelSettings) -> KernelModel:
     return complete_model(model, settings)
 
 
-def _taken_in(source: MatrixSource, *, copy: bool) -> tuple[Array, ColumnStatistics]:
-    """The rows as one matrix, and their marginals. The threads of that pass also make the copy."""
+def _load_rows(source: MatrixSource, *, copy: bool) -> tuple[Array, ColumnStatistics]:
+    """The rows as one matrix, and their column statistics. One parallel pass does both."""
     rows = source.block(slice(0, source.n_rows)).values
     if by_blocks := copy and type(rows) is np.ndarray:
         rows = np.empty_like(rows)
     elif copy:
         rows = rows.copy() if is_sparse(rows) else namespace(rows).asarray(rows, copy=True)
 
-    def take_in(block: Block) -> ColumnStatistics:
+    def load_block(block: Block) -> ColumnStatistics:
         if by_blocks:
             rows[block.rows] = block.values
         return unweighted_statistics(block)
 
-    return rows, source.reduce(take_in, ColumnStatistics.merge, min_rows=64)
+    return rows, source.reduce(load_block, ColumnStatistics.merge, min_rows=64)
 
 
 def _has_explicit_features(source: Source, settings: KernelSettings) -> bool:
-    """Whether it is PCA, of the rows or their unit vectors, and dense directions are affordable."""
+    """Whether this is linear PCA of the (normalized) rows, and dense directions fit in memory."""
     n, d = source.n_rows, source.n_columns
     cells = min(settings.fixed_count or n, n, d) * d
     affordable = source.n_stored is None or cells <= max(_MOST_DIRECTION_CELLS, n * n)
@@ -196,11 +196,11 @@ def _has_explicit_features(source: Source, settings: KernelSettings) -> bool:
 
 
 def refuse_the_impossible(source: Source, settings: KernelSettings, doubt: int = 1) -> None:
-    """Before any pass over the rows, which may be fewer than they seem by the factor `doubt`."""
+    """Reject infeasible fits up front. The row count may be too high by the factor `doubt`."""
     n, d = source.n_rows // doubt, source.n_columns
     about = "about " * (doubt > 1)
     if settings.kernel == "precomputed" and (n > d or (n < d and not about)):
-        if source.random_access:  # scikit-learn names a NaN first
+        if source.random_access:  # scikit-learn reports NaN first
             source.reduce(Block.require_finite, lambda *_: None)
         raise ValueError(
             f"A precomputed kernel must be a square matrix, and this one is {about}"

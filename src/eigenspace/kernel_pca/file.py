@@ -20,7 +20,7 @@ _STATISTICS = ("origin", "offset", "squares")
 def without_other_rows(stream: LandmarkStream) -> LandmarkStream | None:
     """The stream with no rows but its landmarks, or None if it could not resume without them."""
     if stream.summary is None and stream.n_waiting <= (stream.settings.n_landmarks or 0):
-        return stream  # the model has these rows as its landmarks
+        return stream  # these rows are the model's landmarks
     if stream.settings.fit_inverse_transform:  # its decoder is learned from the sample
         return None
     stream = stream.flushed()

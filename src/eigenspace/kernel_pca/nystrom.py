@@ -32,8 +32,8 @@ _SAMPLE_CELLS = 1 << 22  # of the sample and its Cholesky factor
 _SAMPLE_PER_LANDMARK = (3, 50)
 _PROBE_ROWS = (100, 300)  # from which the error is estimated
 _SQUARE_COPIES = 12  # of an m × m matrix, at the peak of a fit
-_LEAST_BATCH = 512  # rows, that make it worth adding to the summary
-_SHAPING = (
+_LEAST_BATCH = 512  # rows needed to make an update of the summary worthwhile
+_FIXED_SETTINGS = (
     "kernel",
     "gamma",
     "degree",
@@ -45,7 +45,7 @@ _SHAPING = (
 
 
 class RowSummary(NamedTuple):
-    """What is kept of the rows themselves."""
+    """Column statistics and a sample of the input rows."""
 
     columns: ColumnStatistics
     sample: Sample
@@ -54,10 +54,10 @@ class RowSummary(NamedTuple):
     def of(cls, source: Source, size: int, first: int) -> "RowSummary":
         known = source.n_rows if source.random_access else 0
 
-        def survey(block: Block) -> RowSummary:
+        def summarize(block: Block) -> RowSummary:
             return cls(unweighted_statistics(block), Sample.of(block, size, first, known))
 
-        return source.reduce(survey, cls.merge, min_rows=64)
+        return source.reduce(summarize, cls.merge, min_rows=64)
 
     def merge(self, other: "RowSummary") -> "RowSummary":
         return RowSummary(self.columns.merge(other.columns), self.sample.merge(other.sample))
@@ -72,9 +72,9 @@ class LandmarkSummary(NamedTuple):
 
 
 class LandmarkStream(NamedTuple):
-    """Rows wait until there are enough to choose landmarks from, and after that for a full batch.
+    """Buffers rows until there are enough to choose landmarks, and then until a batch is full.
 
-    A stream never changes: adding rows gives a new one, so a failure loses nothing.
+    A stream is immutable: adding rows returns a new one, so a failure loses nothing.
     """
 
     settings: KernelSettings
@@ -100,8 +100,8 @@ class LandmarkStream(NamedTuple):
         return bool(self.waiting or self.summary)
 
     def configured(self, settings: KernelSettings) -> "LandmarkStream":
-        """The stream under other settings, which may change only how it is read."""
-        for name in (*_SHAPING, *["kernel_params"] * callable(settings.kernel)):
+        """The stream with new settings, which may only change how the summary is solved."""
+        for name in (*_FIXED_SETTINGS, *["kernel_params"] * callable(settings.kernel)):
             if not _is_same(getattr(settings, name), getattr(self.settings, name)):
                 raise ValueError(
                     f"{name} has changed since the first rows were added. Set it back to "
@@ -114,7 +114,7 @@ class LandmarkStream(NamedTuple):
         source, drops = source.prepare(), self.settings.missing == "drop"
         if not source.random_access:
             return self.flushed(drop_incomplete(source) if drops else source)
-        if drops:  # however many: a batch is too little to judge the stream by
+        if drops:  # no limit on dropped rows: one batch says too little about the stream
             if (complete := complete_matrix(source.as_matrix())[1]) is None:
                 return self
             source = complete
@@ -122,15 +122,15 @@ class LandmarkStream(NamedTuple):
         if source.n_rows >= enough:
             return self.flushed(source)
         block = source.as_matrix().block(slice(0, source.n_rows))
-        self._require_absorbable(block)
+        self._validate_buffered(block)
         waiting = (*self.waiting, to_local(block.values).copy())
         stream = self._replace(waiting=waiting, n_waiting=self.n_waiting + source.n_rows)
         return stream.flushed() if stream.n_waiting >= enough else stream
 
-    @np.errstate(all="ignore")  # overflow and NaN are looked for where their cause can be named
+    @np.errstate(all="ignore")  # overflow and NaN are checked where their cause can be reported
     @translate_gpu_oom
     def flushed(self, *sources: Source) -> "LandmarkStream":
-        """With the waiting rows and these in the summary. The first rows decide the landmarks."""
+        """Summarize the buffered rows and `sources`. The first rows determine the landmarks."""
         if not all(source.rereadable for source in sources):
             raise ValueError(
                 "Landmarks need two passes, and these rows come only once. Save them to a file, "
@@ -141,10 +141,10 @@ class LandmarkStream(NamedTuple):
             sources = (MatrixSource(rows, self.precision, self.names), *sources)
         if not sources:
             return self
-        before, survey = self.summary, self._summarize_rows(sources)
-        landmarks = self._choose(survey) if before is None else before.map
+        before, row_summary = self.summary, self._summarize_rows(sources)
+        landmarks = self._choose(row_summary) if before is None else before.map
         if not self.settings.fit_inverse_transform:
-            survey = survey._replace(sample=survey.sample.thinned(self._probe_size))
+            row_summary = row_summary._replace(sample=row_summary.sample.thinned(self._probe_size))
 
         def tallied(source: Source) -> Tally:
             basis = landmarks.basis(source.prototype)
@@ -155,7 +155,7 @@ class LandmarkStream(NamedTuple):
         if before is not None:
             tally = before.tally.merge(tally)
         return self._replace(
-            waiting=(), n_waiting=0, summary=LandmarkSummary(survey, landmarks, tally)
+            waiting=(), n_waiting=0, summary=LandmarkSummary(row_summary, landmarks, tally)
         )
 
     @translate_gpu_oom
@@ -173,7 +173,7 @@ class LandmarkStream(NamedTuple):
         probe = sample.thinned(self._probe_size).rows
         with quiet_blas(size > 64):
             signs = _signs(landmarks, pairs.vectors, mean)
-            estimate = None  # a model file has no sample, which new rows then fill again
+            estimate = None  # a model file has no sample, until new rows refill it
             if probe.shape[0] == min(n_rows, self._probe_size, sample.size):
                 estimate = min(landmarks.shortfall(probe, pairs, mean, n_rows), missed)
         who = "1 landmark misses" if size == 1 else f"{size:,} landmarks miss"
@@ -198,13 +198,13 @@ class LandmarkStream(NamedTuple):
         )
         return complete_model(model, self.settings, sample.rows)
 
-    def _require_absorbable(self, block: Block) -> None:
-        """Rows that wait must not fail later, when it is too late to refuse them."""
+    def _validate_buffered(self, block: Block) -> None:
+        """Validate rows before buffering them, while they can still be rejected."""
         statistics = unweighted_statistics(block)
         require_squarable(block)
         if self.summary is not None:
             kernel = self.summary.map.kernel
-        elif self.settings.scale or self._follows_median:  # these rows will have a part in that
+        elif self.settings.scale or self._follows_median:  # the kernel is not known yet
             return
         else:
             kernel = self.settings.kernel_for(block.values, statistics)
@@ -225,26 +225,28 @@ class LandmarkStream(NamedTuple):
         return int(min(max(_SAMPLE_CELLS // (count + width), least), most))
 
     def _summarize_rows(self, sources: tuple[Source, ...]) -> RowSummary:
-        """Of the rows so far and those of `sources`."""
-        survey = None if self.summary is None else self.summary.rows
-        if survey is None:
+        """Summarize the rows so far together with those of `sources`."""
+        row_summary = None if self.summary is None else self.summary.rows
+        if row_summary is None:
             count = min(self.settings.n_landmarks or 0, sum(source.n_rows for source in sources))
             require_memory(8 * _SQUARE_COPIES * count**2, f"{count:,} landmarks", "Use fewer.")
-        size = self._sample_size(sources[-1]) if survey is None else survey.sample.size
+        size = self._sample_size(sources[-1]) if row_summary is None else row_summary.sample.size
         for source in sources:
-            more = RowSummary.of(source, size, self.seed + (survey.columns.n_rows if survey else 0))
-            survey = survey.merge(more) if survey else more
-        assert survey is not None
-        return survey
+            more = RowSummary.of(
+                source, size, self.seed + (row_summary.columns.n_rows if row_summary else 0)
+            )
+            row_summary = row_summary.merge(more) if row_summary else more
+        assert row_summary is not None
+        return row_summary
 
-    def _choose(self, survey: RowSummary) -> LandmarkMap:
-        rows, count = survey.sample.rows, self.settings.n_landmarks or 0
-        kernel = self.settings.kernel_for(rows, survey.columns)
+    def _choose(self, row_summary: RowSummary) -> LandmarkMap:
+        rows, count = row_summary.sample.rows, self.settings.n_landmarks or 0
+        kernel = self.settings.kernel_for(rows, row_summary.columns)
         points = kernel.prepare_training(rows)
         counts = np.ones(points.size)
         if points.size > count:
-            places, counts = choose_pivots(kernel, points, count, self.seed)
-            rows = rows[places]
+            indices, counts = choose_pivots(kernel, points, count, self.seed)
+            rows = rows[indices]
         del points
         with quiet_blas(rows.shape[0] <= 1100):
             return LandmarkMap.of(kernel, rows, counts)
@@ -266,13 +268,13 @@ def _leading_pairs(
         return Eigenpairs(np.empty(0), np.empty((0, len(standardizer.scale))))
     try:
         return kept_pairs(spectrum.pairs, settings, spectrum.max_rank, trace, noise)
-    except StalledError:  # it went after weak pairs that the rounding of the kernel has drowned
+    except StalledError:  # it tried to resolve eigenpairs below the kernel's rounding noise
         pairs, noise = eigh(moments.scatter), noise + moments.rounding.sum()
         return kept_pairs(lambda _: pairs, settings, spectrum.max_rank, trace, noise)
 
 
 def _signs(landmarks: LandmarkMap, directions: Floats, mean: Floats) -> Floats:
-    """As the exact fit has them: by the scores, but for the linear kernel by the coefficients."""
+    """The exact fit's sign convention: by scores, or by coefficients for the linear kernel."""
     if landmarks.kernel.name == "linear":
         rows = landmarks.basis(directions).z
         return leading_signs((rows.T @ (landmarks.whitener @ directions.T)).T)

@@ -1,4 +1,4 @@
-"""What the user asks of a kernel fit, and the kernel that this means for some rows."""
+"""The settings of a kernel fit, and the kernel that they define for given data."""
 
 import functools
 import math
@@ -122,7 +122,7 @@ class KernelSettings(NamedTuple):
         return KERNELS[self.kernel](Frame.identity(0), 1.0, self.degree, self.coef0).definite
 
     def kernel_for(self, rows: Array, statistics: ColumnStatistics) -> Kernel:
-        """The kernel for data with these marginals, of which `rows` are all or a sample."""
+        """The kernel for data with these column statistics. `rows` is all of it or a sample."""
         divisor = max(statistics.weight - 1, 1)
         standardizer = Standardizer.of(statistics, center=True, scale=self.scale, divisor=divisor)
         kind = Custom if callable(self.kernel) else KERNELS[self.kernel]
@@ -150,7 +150,7 @@ class KernelSettings(NamedTuple):
         return not suits_dense_products(rows)
 
     def _gamma(self, rows: Array, scale: Floats) -> float:
-        """For "median": 1 over the median distance of unequal rows, as the exponent has it."""
+        """ "median" is the median heuristic: 1 over the median nonzero distance in the exponent."""
         if not isinstance(self.gamma, str) or not is_in(self.kernel, DISTANCE_POWERS):
             return float(self.gamma) if _is_number(self.gamma) else 1 / len(scale)  # type: ignore[arg-type]
         count = int(np.clip(math.sqrt(2 * _MEDIAN_WORK / entries_per_row(rows)), *_MEDIAN_ROWS))

@@ -1,4 +1,4 @@
-"""What every kind of model has."""
+"""The base class and diagnostics shared by all models."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -13,8 +13,8 @@ class Diagnostics:
     solver: str
     reason: str
     error_bound: float = 0.0
-    missing: str = ""  # what became of the missing values
-    error_estimate: float | None = None  # a realistic size for that excess, where there is one
+    missing: str = ""  # how missing values were handled
+    error_estimate: float | None = None  # a realistic estimate of that excess, if available
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Model:
         return {}
 
     def with_trace(self) -> Self:
-        """With the total variance known, if that is affordable."""
+        """The model with its total variance computed, if that is affordable."""
         return self
 
     def __getstate__(self) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def _is_model(path: Path) -> bool:
         with zipfile.ZipFile(path) as archive, archive.open(_HEADER) as header:
             text = header.read(_MOST_HEADER_BYTES).replace(b"\0", b"")  # NumPy stores UTF-32
         return b'"format": "eigenspace"' in text
-    except Exception:  # damage shows as an error of any kind, and a model starts with its header
+    except Exception:  # a damaged file can raise anything; a model starts with its header
         with path.open("rb") as file:
             start = file.read(_FIRST_NAME_OFFSET + len(_HEADER))
         return start.startswith(b"PK") and start.endswith(_HEADER.encode())
@@ -92,7 +92,7 @@ def dump_archive(file: BinaryIO, archive: Archive) -> None:
 def open_archive(path: str | os.PathLike[str], copy: BinaryIO | None = None) -> Iterator[Archive]:
     """The contents of a model file, or of a `copy` that has been fetched from `path`.
 
-    What goes wrong while they are in use counts as damage.
+    Errors raised inside the `with` block are reported as a damaged file.
     """
     with copy or Path(path).open("rb") as file:
         if file.read(2) != b"PK":
@@ -258,7 +258,7 @@ def _residual_spectrum(archive: Archive) -> ResidualSpectrum:
 
 
 def require_consistent(model: Any) -> None:
-    """Check what a model of any kind says of its columns."""
+    """Check the image shape, column names and precision of any kind of model."""
     d, names = model.n_columns, model.names
     if model.image_shape and math.prod(model.image_shape) != d:
         raise ValueError(f"images of shape {model.image_shape} do not have {d} values")

@@ -1,8 +1,8 @@
 """A linear model read as a Gaussian (probabilistic PCA; Tipping and Bishop, 1999).
 
 In standardized units its covariance is W diag(λ) Wᵀ + σ²(I − WWᵀ), where σ² is the noise variance.
-Where that is singular, the Gaussian lives on a subspace: the precision is the pseudo-inverse, and
-rows off the subspace are impossible.
+If it is singular, the Gaussian is confined to a subspace: the precision is the pseudo-inverse, and
+rows off the subspace have zero density.
 """
 
 import numpy as np
@@ -33,7 +33,7 @@ def log_likelihood(model: LinearModel, block: Block) -> Array:
         model.standardizer.variances,
         np.ones(model.n_columns),
     )
-    if not noise:  # then residuals only tell whether a row is off, in each column's own units
+    if not noise:  # residuals then only detect rows off the subspace, relative to each column
         weights = np.maximum(sizes, sizes[sizes > 0].min(initial=1)) ** -0.5
     model = model.without_nulls
     scores, residuals = model.split(block, weights)

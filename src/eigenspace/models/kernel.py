@@ -22,11 +22,11 @@ class KernelModel(Model):
     kernel: Kernel
     rows: Array  # all training rows, or the landmarks
     coefficients: Floats  # a column for each component
-    explicit: bool  # whether they apply to the prepared row itself, and not to its kernel values
+    explicit: bool  # whether they multiply the prepared row instead of its kernel values
     bias: Floats
     eigenvalues: Floats  # of the centred kernel matrix
     eigenvectors: Floats | None  # n × k; landmark models have none
-    trace: float | None  # the sum of all positive eigenvalues, if the fit came to know it
+    trace: float | None  # the sum of all positive eigenvalues, if the fit computed it
     mean: Floats
     n_rows: int
     alpha: float
@@ -35,7 +35,7 @@ class KernelModel(Model):
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None
     learned_decoder: Decoder | None = None
-    counts: Floats | None = None  # of the sampled rows that each landmark stands for
+    counts: Floats | None = None  # number of sampled rows that each landmark represents
 
     @property
     def n_components(self) -> int:
@@ -66,7 +66,7 @@ class KernelModel(Model):
         return self.kernel.frame.scale
 
     def with_trace(self) -> "KernelModel":
-        """With the trace known, if that can be. It may take far longer than the fit did."""
+        """The model with its trace computed, if feasible. This may take far longer than the fit."""
         if self.trace is not None or not can_solve_whole(self.n_rows):
             return self
         matrix = KernelMatrix(self.kernel, self._basis(self.bias)[0])
@@ -74,7 +74,7 @@ class KernelModel(Model):
 
     @cached_property
     def decoder(self) -> Decoder:
-        """If the fit learned none, it is learned from the rows that the model holds."""
+        """The pre-image decoder. If the fit learned none, it is learned from the stored rows."""
         return self.learned_decoder or self.learn_decoder()
 
     def learn_decoder(self, rows: Array = None) -> Decoder:
@@ -100,7 +100,7 @@ class KernelModel(Model):
         )
 
     def encode(self, block: Block, precision: Precision = "float64") -> Array:
-        """The scores of a block, in float64 whatever `precision` would do."""
+        """The scores of a block, always in float64, whatever the `precision`."""
         with np.errstate(all="ignore"):
             if self.explicit:
                 z = self.kernel.prepare(block).z
@@ -111,12 +111,12 @@ class KernelModel(Model):
         return like(block.values, finite_result(scores, block))
 
     def decode(self, block: Block) -> Array:
-        """The rows, in float64, that a block of scores stands for."""
+        """The pre-images of a block of scores, in float64."""
         return self.decoding(block)
 
     @property
     def decoding(self) -> Callable[[Block], Array]:
-        """`decode`, with all learned that it needs, so that threads do not each set about it."""
+        """`decode`, with the decoder learned up front so that threads do not each learn it."""
         if isinstance(self.kernel, Precomputed):
             raise ValueError("A precomputed kernel has no rows to decode to.")
         is_linear = self.kernel.name == "linear" or not self.n_components
@@ -129,7 +129,7 @@ class KernelModel(Model):
 
     @cached_property
     def _linear_decoder(self) -> LinearDecoder:
-        """The linear kernel needs nothing learned: its components are directions among the rows."""
+        """The linear kernel needs no regression: its components are directions in input space."""
         directions = self.coefficients
         if not self.explicit:
             z = self.kernel.frame.apply(self.kernel.frame.in_form(self.rows))

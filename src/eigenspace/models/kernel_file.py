@@ -66,7 +66,7 @@ def pack_rows(name: str, rows: Array) -> dict[str, Any]:
 
 
 def unpack_model(archive: Archive) -> LinearModel | KernelModel:
-    """The model of whichever kind the archive holds."""
+    """The linear or kernel model in the archive."""
     return (unpack_kernel if archive.header["estimator"] == ESTIMATOR else unpack_linear)(archive)
 
 
@@ -118,7 +118,7 @@ def unpack_rows(archive: Archive, name: str, shape: tuple[int, int]) -> Array:
 
         parts = tuple(archive.arrays[f"{name}_{part}"] for part in _CSR_PARTS)
         rows = csr_array(parts, shape=shape)
-        rows.check_format()  # SciPy's products trust the indices
+        rows.check_format()  # SciPy's products do not check the indices
         cells = rows.data
     if rows.shape != shape or cells.dtype.kind not in "biuf" or not np.isfinite(cells).all():
         raise ValueError(f"its rows are not a finite matrix of shape {shape}")

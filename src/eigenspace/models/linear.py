@@ -44,15 +44,15 @@ class _Encoder(NamedTuple):
     matrix: Array
     bias: Array
     precision: Precision
-    reach: Array  # scores beyond these are of rows too far out for float32
+    reach: Array  # rows with larger scores are too far out for float32
     least_reach: float
 
 
 class Imputation(NamedTuple):
-    """What keeps imputed values from counting as evidence. All is in standardized units."""
+    """Statistics that keep imputed values from counting as observed, in standardized units."""
 
-    eigenvalues: Floats  # the leading ones of the table with column means for its missing values
-    variances: Floats  # of the columns of that table
+    eigenvalues: Floats  # leading eigenvalues of the mean-imputed data
+    variances: Floats  # column variances of the mean-imputed data
     correlations: Floats  # d × k, of each column's observed values with the scores
 
     def truncated(self, count: int) -> "Imputation":
@@ -73,7 +73,7 @@ class LinearModel(Model):
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
     residual_spectrum: ResidualSpectrum | None = None  # if the solver got it at little cost
-    fractional_weights: WeightMoments | None = None  # None for frequencies
+    fractional_weights: WeightMoments | None = None  # None for frequency weights
     imputation: Imputation | None = None
 
     @property
@@ -86,7 +86,7 @@ class LinearModel(Model):
 
     @property
     def sample_size(self) -> float:
-        """How many independent rows the model rests on: the n of the rules and the limits."""
+        """The effective sample size: the n in the rank selection rules and control limits."""
         return effective_size(self.n_rows, self.weight, self.fractional_weights)
 
     @property
@@ -107,7 +107,7 @@ class LinearModel(Model):
 
     @property
     def n_residual(self) -> int:
-        """The dimensions beyond the components, without the columns that were set aside."""
+        """The dimension of the residual space, not counting ignored columns."""
         return self.n_columns - len(self.ignored) - self.n_components
 
     @property
@@ -116,7 +116,7 @@ class LinearModel(Model):
 
     @property
     def known_variances(self) -> Floats:
-        """Those of the components, and any dropped ones that the solver found too."""
+        """The components' variances, then any dropped eigenvalues that the solver also found."""
         values = (
             self.residual_spectrum.after(self.variances).values
             if self.residual_spectrum
@@ -135,7 +135,7 @@ class LinearModel(Model):
 
     @cached_property
     def leaves_rows_sparse(self) -> bool:
-        """Whether no column of sparse rows has to be shifted, which would fill it."""
+        """Whether sparse rows need no shift, which would make the shifted columns dense."""
         origin = self.standardizer.shift("float64", sparse=True).origin
         return origin is None or not origin.any()
 
@@ -146,7 +146,7 @@ class LinearModel(Model):
 
     @property
     def without_nulls(self) -> "LinearModel":
-        """Under it, a step along a direction that never varied is a residual."""
+        """The model without null components, so variation along them counts as residual."""
         if self.variances.all():
             return self
         if "without_nulls" not in self.derived:
@@ -166,9 +166,9 @@ class LinearModel(Model):
 
     @np.errstate(invalid="ignore", over="ignore")
     def encode(self, block: Block, precision: Precision) -> Array:
-        """The scores of a block. `precision` is the least that the caller needs."""
+        """The scores of a block. `precision` is the minimum that the caller needs."""
         values = block.values
-        if type(values) is np.ndarray and len(values) == 1:  # too little to prepare for
+        if type(values) is np.ndarray and len(values) == 1:  # one row is not worth an encoder
             return finite_result(self._encode_row(values), block)
         key = (precision, is_sparse(values), place_of(values))
         if key not in self.derived:
@@ -182,13 +182,13 @@ class LinearModel(Model):
         return scores if within_reach else self.encode(block, "float64")
 
     def decode(self, block: Block, precision: Precision = "float64") -> Array:
-        """The rows that a block of scores stands for."""
+        """The rows reconstructed from a block of scores."""
         if precision == "float32" and not self._suits_float32:
             precision = "float64"
         scores = finite_result(shifted(dense(block.values), None, precision), block)
         if (key := ("decoder", precision, place_of(scores))) not in self.derived:
             self.derived[key] = aligned_rows(like(scores, self._decoder(), precision))
-        # The mean comes in with the product, as one more direction whose score is 1.
+        # The product also adds the mean, as an extra direction whose score is 1.
         unit = ones_like(scores, scores.shape[0], precision)[:, None]
         scores = namespace(scores).concat([scores, unit], axis=1)
         return tall_dot(scores, self.derived[key])
@@ -222,7 +222,7 @@ class LinearModel(Model):
         return to_host(scores), row_squares(z)
 
     def _split_sparse(self, values: Array, weights: Floats) -> tuple[Floats, Floats]:
-        """Expands the square, and makes dense only the rows where that cancels."""
+        """Expands the squared norm, and densifies only the rows where that causes cancellation."""
         origin, remainder = self.standardizer.shift("float64", sparse=True)
         z, centre = (
             shifted(values, origin, "float64") / self.standardizer.scale,
@@ -251,7 +251,7 @@ class LinearModel(Model):
         )
 
     def _encoder(self, precision: Precision, rows: Array) -> _Encoder:
-        """The cheapest way to score that rounding allows: float32 and no shift, if it can be."""
+        """The cheapest encoder that is accurate enough: float32 and no shift, if possible."""
         standardizer, sparse = self.standardizer, is_sparse(rows)
         matrix = self.components * self.inverse_deviations[:, None]  # the only copy of the model
         squares = np.square(matrix, out=matrix)
@@ -273,8 +273,8 @@ class LinearModel(Model):
         if self.whiten:
             matrix *= self.inverse_deviations
         bias = remainder @ matrix
-        deviations = np.where(self.variances > 0, 1 if self.whiten else self.variances**0.5, np.inf)
-        reach = 10 * SCORE_CANCELLATION["float32"] / worst * deviations
+        stds = np.where(self.variances > 0, 1 if self.whiten else self.variances**0.5, np.inf)
+        reach = 10 * SCORE_CANCELLATION["float32"] / worst * stds
         least_reach = float(reach.min(initial=np.inf))
         matrix, bias, reach = (like(rows, part, precision) for part in (matrix, bias, reach))
         if origin is not None and on_gpu(rows):
@@ -283,7 +283,7 @@ class LinearModel(Model):
 
 
 def finite_result(result: Array, block: Block) -> Array:
-    """A NaN or an infinity in the rows spreads to the result, which is smaller to search."""
+    """Check for NaN and infinity in the result: they propagate to it, and it is smaller."""
     if 0 in result.shape:
         block.require_finite()
     elif not all_finite(result):

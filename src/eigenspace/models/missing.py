@@ -1,7 +1,7 @@
 """Rows with missing values, under a fitted model.
 
-A gap takes the value that the shrunken reconstruction ẑ = Wᵀ diag((λ − σ²)/λ) W z gives back
-unchanged. That is its expectation under probabilistic PCA, given the rest of its row.
+Missing values are imputed with the fixed point of the reconstruction ẑ = Wᵀ diag((λ − σ²)/λ) W z.
+That is their conditional expectation under probabilistic PCA, given the rest of the row.
 """
 
 from collections.abc import Callable
@@ -17,14 +17,14 @@ from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.missing import blanked, find_missing, zero_filled
 from eigenspace.sources.source import Block
 
-_LEAST_NOISE = 1e-12  # as a share of the first variance: without any, a fill need not be unique
+_LEAST_NOISE = 1e-12  # fraction of the first variance; at 0, imputed values may not be unique
 _EXACT = 1e-12
 
 
 def with_missing_policy(
     function: Callable[[Block], Array], model: Model, missing: str
 ) -> Callable[[Block], Array]:
-    """`function` of complete rows, extended to the others as `missing` says."""
+    """Extend a `function` of complete rows to incomplete ones, by the `missing` policy."""
     if missing == "impute":
         linear = imputer(model)
         return lambda block: function(_filled(linear, blanked(block, linear.ignored)))
@@ -43,11 +43,11 @@ def imputer(model: Model) -> LinearModel:
 
 
 def nan_for_incomplete(function: Callable[[Block], Array]) -> Callable[[Block], Array]:
-    """`function`, giving a row of NaN for each row that has a gap."""
+    """`function`, giving a row of NaN for each row that has a missing value."""
 
     def apply(block: Block) -> Array:
-        gaps, incomplete = find_missing(block)
-        if not gaps.n_incomplete:
+        found, incomplete = find_missing(block)
+        if not found.n_incomplete:
             return function(block)
         result = function(zero_filled(block))
         return like(result, np.where(incomplete[:, None], np.nan, to_host(result)))
@@ -56,7 +56,7 @@ def nan_for_incomplete(function: Callable[[Block], Array]) -> Callable[[Block], 
 
 
 def completed(model: LinearModel, block: Block) -> Block:
-    """The block with its gaps filled, except in the columns of which the model knows nothing."""
+    """The block with its missing values imputed, except in the model's ignored columns."""
     filled = _filled(model, blanked(block, model.ignored))
     if not model.ignored:
         return filled
@@ -66,8 +66,8 @@ def completed(model: LinearModel, block: Block) -> Block:
 
 
 def _filled(model: LinearModel, block: Block) -> Block:
-    gaps, incomplete = find_missing(block)
-    if not gaps.n_incomplete:
+    found, incomplete = find_missing(block)
+    if not found.n_incomplete:
         return block
     if "shrunken" not in model.derived:
         model.derived["shrunken"] = shrunken_basis(model, noise_level(model))
@@ -88,7 +88,7 @@ def refill(
     basis: Floats,
     accuracy: float,
 ) -> float:
-    """Improve the guesses in the `missing` cells in place. Gives the squared change of z."""
+    """Update the imputed `missing` cells in place. Returns the squared change of z."""
     mask = missing.astype(np.float64)
     z = rows - standardizer.origin
     z -= standardizer.offset
@@ -136,7 +136,7 @@ def shrunken_basis(model: LinearModel, noise: float) -> Floats:
 def _conjugate_gradients(
     operator: Callable[[Floats], Floats], targets: Floats, accuracy: float
 ) -> Floats:
-    """Solves a positive definite system of its own for each row, all at once."""
+    """Solve a separate positive definite system for each row, vectorized over the rows."""
     solutions, residuals, directions = np.zeros_like(targets), targets.copy(), targets.copy()
     sizes = np.vecdot(residuals, residuals)
     enough = accuracy**2 * sizes

@@ -1,4 +1,4 @@
-"""How the variance that a model drops is spread, which is what the limit of its SPE rests on."""
+"""The spectrum of the variance that a model drops, which sets the SPE (Q statistic) limit."""
 
 from typing import NamedTuple
 
@@ -31,7 +31,7 @@ class ResidualSpectrum(NamedTuple):
     norm3: float = 0.0
 
     @classmethod
-    @blas_threads(1)  # waking the others would cost more than these products
+    @blas_threads(1)  # waking more threads would cost more than these products
     def of_matrix(
         cls, matrix: Array, kept: Eigenpairs, precision: Precision, n_sampled: int = 0
     ) -> "ResidualSpectrum":
@@ -50,7 +50,7 @@ class ResidualSpectrum(NamedTuple):
             part *= -1 / unit
             return part
 
-        # ‖r‖² by subtraction costs no product, but may cancel or leave the range of floats.
+        # ‖r‖² by subtraction costs no product, but may cancel, overflow or underflow.
         with np.errstate(all="ignore"):
             whole = row_squares(matrix) / unit / unit
             squares = np.maximum(whole - row_squares(loads / unit), 0)
@@ -61,25 +61,25 @@ class ResidualSpectrum(NamedTuple):
             squares = np.concatenate([row_squares(rest(matrix[t, :], loads[t, :])) for t in tiles])
         if not 0 < (total := squares.sum()) < np.inf:
             return cls(np.zeros(0))
-        places, weights = np.arange(size), np.ones(size)
+        indices, weights = np.arange(size), np.ones(size)
         if n_sampled < size:
             step = total / n_sampled
-            places = np.searchsorted(np.cumsum(squares), step * np.arange(0.5, n_sampled))
-            weights = step / squares[places]
-        rows = rest(take(matrix, places), take(loads, places))
+            indices = np.searchsorted(np.cumsum(squares), step * np.arange(0.5, n_sampled))
+            weights = step / squares[indices]
+        rows = rest(take(matrix, indices), take(loads, indices))
         cubes = weights @ to_host(namespace(rows).vecdot(rest(rows @ matrix, rows @ loads), rows))
         return cls(np.zeros(0), unit * float(total) ** 0.5, unit * float(np.cbrt(abs(cubes))))
 
     @classmethod
     def of_density(cls, values: Floats, counts: Floats) -> "ResidualSpectrum":
-        """Of a spectrum that has about `counts` eigenvalues around each of the `values`."""
+        """From a spectral density: about `counts` eigenvalues near each of the `values`."""
         unit = values.max(initial=0) or 1.0
         values = np.maximum(values, 0) / unit
         norms = unit * np.sqrt(counts @ values**2), unit * np.cbrt(counts @ values**3)
         return cls(np.zeros(0), *map(float, norms))
 
     def norms(self) -> tuple[float, float]:
-        """(Σ λ²)^½ and (Σ λ³)^⅓ over all of it. The sums themselves could overflow."""
+        """(Σ λ²)^½ and (Σ λ³)^⅓ over all dropped eigenvalues. The plain sums could overflow."""
         unit = max(self.values.max(initial=0), self.norm2) or 1.0
         values = np.maximum(self.values, 0) / unit
         squares = (values**2).sum() + (self.norm2 / unit) ** 2

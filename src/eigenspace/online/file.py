@@ -31,7 +31,7 @@ def pack_stream(stream: Stream, **more_parameters: object) -> Archive:
 
 
 def pack_unsolved(stream: Stream) -> Archive:
-    """A stream as it is, for a pickle. It may have too few rows to be solved."""
+    """A stream in its current state, for a pickle. It may have too few rows to be solved."""
     stream = stream.flushed_copy()
     if model := stream.current_model:
         archive = pack_linear(model, "IncrementalPCA", {})

@@ -36,7 +36,9 @@ def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> S
     source = prepared(source.materialize() if options.half_life else source, settings)
     whole = bool(options.half_life) and not are_fractional(source.weights)
     fit_rows = functools.partial(fit, frequencies=whole)
-    source, batch, forgetting = _aged(source, settings._replace(missing="error"), options)
+    source, batch, forgetting = _with_decay_weights(
+        source, settings._replace(missing="error"), options
+    )
     if isinstance(summary, Moments):
         model, spectrum, _ = fit_rows(source, batch, resumable=True)
         if isinstance(spectrum, CovarianceSpectrum):
@@ -51,7 +53,7 @@ def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> S
 
 
 def stream_after(result: Fit, settings: Settings) -> Stream | None:
-    """The stream that goes on from a resumable fit, if that left a summary."""
+    """The stream that continues a resumable fit, if the fit kept a summary."""
     model, spectrum, n_dropped = result
     if not isinstance(spectrum, CovarianceSpectrum) or model.n_columns > WIDEST_EXACT:
         return None
@@ -74,10 +76,10 @@ def _stream(
     return stream
 
 
-def _aged(
+def _with_decay_weights(
     source: Source, settings: Settings, options: StreamSettings
 ) -> tuple[Source, Settings, Forgetting | None]:
-    """Forgetting as a weighted batch fit."""
+    """Express exponential forgetting as row weights for a batch fit."""
     if options.half_life is None or not source.random_access:
         return source, settings, None
     forgetting, weights = Forgetting(options.half_life).weigh(source.n_rows, source.weights)

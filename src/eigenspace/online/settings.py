@@ -1,4 +1,4 @@
-"""What shapes the summary of a stream, and so cannot change once it has begun."""
+"""Settings that determine a stream's summary, and so cannot change once it has rows."""
 
 import math
 from numbers import Real
@@ -12,8 +12,8 @@ from eigenspace.sources.source import WIDEST_EXACT
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
 
-_GUARDS = 64  # directions kept beyond those asked for, at least
-_OPEN_RANK = 256  # kept at least when the number of components is not given
+_OVERSAMPLING = 64  # minimum number of directions kept beyond those requested
+_DEFAULT_RANK = 256  # minimum rank when the number of components is not given
 
 
 class StreamSettings(NamedTuple):
@@ -31,13 +31,17 @@ class StreamSettings(NamedTuple):
     def empty_summary(
         self, settings: Settings, n_columns: int, prototype: Array, n_rows: int = 0
     ) -> Moments | LowRank:
-        """If all components are wanted, there is room for those of the `n_rows` at hand."""
+        """If all components are wanted, the rank covers the `n_rows` that are in memory."""
         if self.max_rank is None and n_columns <= WIDEST_EXACT:
             summary: Moments | LowRank = Moments.empty(prototype, n_columns)
         else:
             count = settings.fixed_count
-            guarded = max(_OPEN_RANK, n_rows) if count is None else count + max(_GUARDS, count // 2)
-            rank = min(self.max_rank or guarded, n_columns)
+            padded = (
+                max(_DEFAULT_RANK, n_rows)
+                if count is None
+                else count + max(_OVERSAMPLING, count // 2)
+            )
+            rank = min(self.max_rank or padded, n_columns)
             summary = LowRank.empty(prototype, n_columns, rank, bool(settings.scale))
             require_memory(
                 8 * n_columns * 3 * (rank + summary.batch_rows),

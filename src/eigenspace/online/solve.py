@@ -1,4 +1,4 @@
-"""The spectrum of a summary, whose rows are gone."""
+"""Solve a summary for its spectrum, without access to the rows."""
 
 import dataclasses
 import math
@@ -30,13 +30,13 @@ from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
 
-_FOLLOWED_FROM = 128  # columns. With fewer, solving afresh is as quick.
+_WARM_START_FROM = 128  # columns. With fewer, solving from scratch is as fast.
 _COUPLING = 0.02  # measured on noise, spiked and power-law spectra, at ranks from 4 to 256
 _NOTABLE_ERROR = 0.01
 
 
 class KnownSpectrum(Spectrum):
-    """Leading pairs that are at hand: orthogonal rows, each as long as the root of its eigenvalue.
+    """Precomputed leading eigenpairs, as orthogonal rows of norm √λ.
 
     Their columns have yet to be multiplied by the `factors`, if there are any.
     """
@@ -85,11 +85,11 @@ def low_rank_spectrum(summary: LowRank, standardizer: Standardizer) -> Spectrum:
 
 
 def with_error_estimate(model: LinearModel, spectrum: Spectrum) -> LinearModel:
-    """The model of a low-rank stream, with a realistic size for the error of its last variance λ.
+    """The model of a low-rank stream, with a realistic error estimate for its last variance λ.
 
-    Later rows turn a kept direction towards the dropped ones, which costs it about Σ λⱼ² / (nλ)
-    over their variances (second-order perturbation). Two heuristics stand for that sum, and the
-    smaller counts: one from the bound, which frequent reads inflate, and one from the lost trace.
+    Later rows rotate a kept direction towards the dropped ones, which costs it about Σ λⱼ² / (nλ)
+    over their variances (second-order perturbation). Two heuristics estimate that sum, and the
+    smaller is used: one from the bound, which frequent solves inflate, one from the lost trace.
     """
     if not (spectrum.error_bound and model.rank):
         return model
@@ -120,7 +120,7 @@ def error_warning(model: LinearModel) -> str:
 
 
 def summary_residual(summary: Moments | LowRank, model: LinearModel) -> ResidualSpectrum:
-    """What a low-rank summary has lost counts as lying in few directions, which widens limits."""
+    """The residual spectrum. Truncated variance is assumed concentrated, which widens limits."""
     standardizer = model.standardizer
     if isinstance(summary, Moments):
         scatter = to_host(summary.scatter if standardizer.centered else summary.about_zero()[0])
@@ -141,15 +141,15 @@ def summary_residual(summary: Moments | LowRank, model: LinearModel) -> Residual
 
 
 class WarmStart(NamedTuple):
-    """What one read of exact moments leaves to the next: leading vectors, and some to spare.
+    """Leading eigenvectors, plus some extra, that start the next solve of an exact summary.
 
     Rows only add variance, so the sum of the eigenvalues beyond these vectors cannot fall below
-    `tail`, but for forgetting and new scales.
+    `residual_spectrum`, except through forgetting or a change of scale.
     """
 
     vectors: Array
     residual_spectrum: float
-    factors: Floats  # from raw scatter to covariance, when the tail was measured
+    factors: Floats  # from raw scatter to covariance, when the residual was measured
 
     def decayed(self, decay: float) -> "WarmStart":
         return self._replace(residual_spectrum=self.residual_spectrum * decay)
@@ -158,15 +158,15 @@ class WarmStart(NamedTuple):
 def exact_spectrum(
     moments: Moments, standardizer: Standardizer, count: int | None, warm_start: WarmStart | None
 ) -> tuple[Spectrum, WarmStart | None]:
-    """With a `count`, more reads are expected soon: this one uses a trail, and leaves one."""
+    """With a `count`, more solves are expected soon, so this uses and returns a warm start."""
     size = len(standardizer.scale)
     spare = (count or 0) * 2 + 16
-    if not count or not standardizer.centered or size < max(_FOLLOWED_FROM, 4 * spare):
+    if not count or not standardizer.centered or size < max(_WARM_START_FROM, 4 * spare):
         return CovarianceSpectrum(moments, standardizer, None), None
     if (
         warm_start
         and warm_start.vectors.shape[0] == spare
-        and (found := _followed(moments, standardizer, count, warm_start))
+        and (found := _warm_started(moments, standardizer, count, warm_start))
     ):
         return found
     spectrum = CovarianceSpectrum(moments, standardizer, None)
@@ -178,7 +178,7 @@ def exact_spectrum(
     return spectrum, WarmStart(vectors, spectrum.total - values.sum(), _factors(standardizer))
 
 
-def _followed(
+def _warm_started(
     moments: Moments, standardizer: Standardizer, count: int, warm_start: WarmStart
 ) -> tuple[Spectrum, WarmStart] | None:
     factors = _factors(standardizer)
@@ -193,11 +193,11 @@ def _followed(
         return None
     # An eigenvalue that was missed would add at least `margin` to the sum of the leading ones.
     known = warm_start.factors > 0
-    least_tail = (
+    least_residual = (
         warm_start.residual_spectrum * np.min(factors[known] / warm_start.factors[known]) ** 2
     )
     margin = pairs.values[count - 1] - pairs.values[-1]
-    if standardizer.variances.sum() - pairs.values.sum() - least_tail >= margin:
+    if standardizer.variances.sum() - pairs.values.sum() - least_residual >= margin:
         return None
     rows = pairs.vectors * like(pairs.vectors, np.sqrt(pairs.values)[:, None])
     spectrum = KnownSpectrum(moments.statistics, standardizer, rows)

@@ -36,7 +36,7 @@ from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sums import require_squarable
 
 _WIDE, _MOST_FEW = 256, 512  # columns and rows, for a stream to be solved in the dual form
-_LITTLE = 0.01  # the share of new weight under which more reads are expected to follow
+_SMALL_UPDATE = 0.01  # below this fraction of new weight, more solves are expected soon
 
 
 class NothingSeenError(ValueError, AttributeError):
@@ -49,19 +49,19 @@ class Columns(NamedTuple):
     image_shape: tuple[int, ...] | None = None
 
     def difference(self, other: "Columns") -> str:
-        """In words, or empty if rows of the two can be merged."""
+        """A description of the mismatch, or an empty string if the two can be merged."""
         if self.n_columns != other.n_columns:
             return f"one has {self.n_columns:,} columns and the other {other.n_columns:,}"
         names, others = comparable(self.names, other.names), comparable(other.names, self.names)
         pairs = zip(names or (), others or (), strict=False)
-        for place, (mine, theirs) in enumerate(pairs):
+        for index, (mine, theirs) in enumerate(pairs):
             if mine != theirs:
-                return f"column {place} is {mine!r} in one and {theirs!r} in the other"
+                return f"column {index} is {mine!r} in one and {theirs!r} in the other"
         return ""
 
 
 class StreamState(NamedTuple):
-    """All rows but the buffered ones. It is replaced whole, so a failure leaves it as it was."""
+    """The state of all unbuffered rows. It is immutable, so a failure leaves it unchanged."""
 
     summary: Moments | LowRank
     forgetting: Forgetting
@@ -77,7 +77,7 @@ class StreamState(NamedTuple):
         return StreamState(updated, forgetting, warm_start)
 
     def merge(self, other: "StreamState", *, later: bool) -> "StreamState":
-        """Both pasts, which end now unless `other` comes `later`."""
+        """Merge two states. They count as concurrent, unless `other` comes `later`."""
         summary, forgetting, warm_start = self._followed_by(other.forgetting, later)
         return StreamState(summary.merge(other.summary), forgetting, warm_start)  # type: ignore[arg-type]
 
@@ -112,19 +112,19 @@ class StreamState(NamedTuple):
 
 
 def with_fractional(summary: Moments | LowRank, fractional: bool) -> Moments | LowRank:
-    """Decayed weights look fractional, but only those that the caller gave decide."""
+    """Decayed weights look fractional, so the flag comes from the caller's weights only."""
     return summary._replace(statistics=summary.statistics._replace(fractional=fractional))
 
 
 class Stream:
-    """One thread may read it while another adds to it."""
+    """Buffered rows, their summary and a cached model. One thread may read while another adds."""
 
     signs_of: Floats | None = None  # the components last read, in a pickle that has no model
-    # A column is set aside until it has a value. Then, as in a batch fit, the rows before it are
-    # incomplete. That must not wipe out a fitted or loaded model, so its columns stay aside.
+    # A column is ignored until it has a value. Then, as in a batch fit, the rows before it are
+    # incomplete. That must not erase a fitted or loaded model, so its columns stay ignored.
     ignored: Indices = ()
     ignored_for_good: Indices = ()
-    has_warned = False  # of its error, which is said once
+    has_warned = False  # the approximation warning is issued only once
 
     def __init__(
         self,
@@ -137,7 +137,7 @@ class Stream:
     ):
         self.settings, self.options, self.columns = settings, options, columns
         self.precision = precision
-        self.n_incomplete = 0  # rows dropped for their gaps
+        self.n_incomplete = 0  # rows dropped for missing values
         self._state = state
         self._buffer: list[tuple[Array, Floats | None]] = []
         self._n_buffered = 0
@@ -152,7 +152,7 @@ class Stream:
     def for_source(
         cls, source: Source, settings: Settings, options: StreamSettings, n_rows: int = 0
     ) -> "Stream":
-        """An empty stream with the columns of `source`, of which `n_rows` are at hand."""
+        """An empty stream with the columns of `source`, of which `n_rows` are in memory."""
         summary = options.empty_summary(settings, source.n_columns, source.prototype, n_rows)
         columns = Columns(source.n_columns, source.names, source.image_shape)
         state = StreamState(summary, Forgetting(options.half_life))
@@ -160,10 +160,10 @@ class Stream:
 
     @translate_gpu_oom
     def flushed(self) -> StreamState:
-        """Every row so far, once the buffered ones are summarized too."""
+        """Add the buffered rows to the summary, and return the state."""
         with self._lock:
             if self._buffer:
-                block = _joined(self._buffer)
+                block = _concatenated(self._buffer)
                 self._state, self._buffer, self._n_buffered = self._state.updated(block), [], 0
             return self._state
 
@@ -174,11 +174,11 @@ class Stream:
             return self._state.forgetting.seen + float(sum(buffered))
 
     def keep_ignoring(self) -> None:
-        """The columns that have been empty so far stay aside, whatever comes."""
+        """Permanently ignore the columns that have been empty so far."""
         self.ignored_for_good = self.ignored
 
     def configured(self, settings: Settings, options: StreamSettings) -> "Stream":
-        """A copy that is read in another way. What shaped the summary cannot change."""
+        """A copy with new settings. Those that determine the summary cannot change."""
         options.require_able_to_continue(self.options, settings, self._state.summary)
         stream = self.copy()
         stream.settings, stream._is_current = settings, False
@@ -191,13 +191,13 @@ class Stream:
         return stream
 
     def snapshot(self) -> "Stream":
-        """A copy whose model and summary are of the same rows. It counts as a read of this one."""
+        """A copy whose model and summary cover the same rows. It also solves this stream."""
         with self._lock:
             self.model()
             return self.copy()
 
     def add(self, source: Source) -> None:
-        """Learn from all rows of `source`, or from none if any is bad."""
+        """Add all rows of `source`, or none if any is invalid."""
         with self._lock:
             before = vars(self).copy()
             n_entries = len(self._buffer)
@@ -214,7 +214,7 @@ class Stream:
 
     @translate_gpu_oom
     def add_block(self, block: Block) -> None:
-        """Learn from rows that the caller is free to overwrite afterwards."""
+        """Add rows. The caller may overwrite them afterwards."""
         if self.ignored_for_good:
             block = blanked(block, self.ignored_for_good)
         if self.settings.missing == "drop":
@@ -227,37 +227,37 @@ class Stream:
             )
         require_squarable(block)
         with self._lock:
-            self._follow(block.values, "the new rows")
+            self._match_device(block.values, "the new rows")
             if self.ignored:
-                self._set_aside(self.ignored_for_good)
+                self._set_ignored(self.ignored_for_good)
             self._is_current = False
-            self._take(block.values, block.weights)
+            self._buffer_rows(block.values, block.weights)
 
     def _add_complete_rows(self, block: Block) -> None:
-        gaps, complete = complete_rows(block)
+        found, complete = complete_rows(block)
         with self._lock:
             ignored = self.ignored_for_good
             if complete is None:
-                ignored = _union(ignored, self._still_empty(gaps.empty))
+                ignored = _union(ignored, self._still_empty(found.empty))
             if complete is None and len(ignored) < self.columns.n_columns:
-                gaps, complete = complete_rows(blanked(block, ignored))
+                found, complete = complete_rows(blanked(block, ignored))
             if complete is not None:
                 require_squarable(complete)
-                self._follow(complete.values, "the new rows")
-            self._set_aside(ignored)
-            self.n_incomplete += gaps.n_incomplete
+                self._match_device(complete.values, "the new rows")
+            self._set_ignored(ignored)
+            self.n_incomplete += found.n_incomplete
             if complete is not None:
                 self._is_current = False
-                self._take(complete.values, complete.weights)
+                self._buffer_rows(complete.values, complete.weights)
 
     def _still_empty(self, columns: Indices) -> Indices:
-        """Those of the `columns` that have had no value here either."""
+        """The subset of `columns` that has also had no value in this stream."""
         if self._n_buffered or self.n_incomplete or self._state.summary.statistics.n_rows:
             return tuple(sorted(set(columns) & set(self.ignored)))
         return columns
 
-    def _set_aside(self, ignored: Indices) -> None:
-        """Just these columns. The rows so far are dropped if they lack any other."""
+    def _set_ignored(self, ignored: Indices) -> None:
+        """Ignore exactly these columns. Earlier rows are dropped if they lack any other column."""
         if ignored == self.ignored:
             return
         summary, forgetting, _ = self.flushed()
@@ -272,17 +272,17 @@ class Stream:
 
     @translate_gpu_oom
     def merge(self, other: "Stream", *, later: bool = False) -> None:
-        """Learn the rows of `other`. Both streams end now, unless `other` comes `later`."""
+        """Add the rows of `other`. The streams count as concurrent, unless it comes `later`."""
         self._require_mergeable(other)
         other = other.copy()
         with self._lock:
             for_good = _union(self.ignored_for_good, other.ignored_for_good)
             empty = self._still_empty(other._still_empty(_union(self.ignored, other.ignored)))
-            other._set_aside(ignored := _union(for_good, empty))
+            other._set_ignored(ignored := _union(for_good, empty))
             theirs = other.flushed()
             if on_gpu(theirs.summary.matrix):
-                self._follow(theirs.summary.matrix, "the other")
-            self._set_aside(ignored)
+                self._match_device(theirs.summary.matrix, "the other")
+            self._set_ignored(ignored)
             self.ignored_for_good = for_good
             theirs = theirs.moved(self._state.summary.matrix)
             self._state, self._is_current = self.flushed().merge(theirs, later=later), False
@@ -309,7 +309,7 @@ class Stream:
         return stream
 
     def flushed_copy(self) -> "Stream":
-        """A copy without buffered rows. This stream is flushed too, so that both go on alike."""
+        """A copy without buffered rows. This stream is flushed too, so that both stay identical."""
         with self._lock:
             self.flushed()
             return self.copy()
@@ -320,8 +320,8 @@ class Stream:
             return None
         return self.signs_of if self._model is None else self._model.components
 
-    def _follow(self, rows: Array, name: str) -> None:
-        """A summary on the host, such as a loaded one, moves to wherever the next rows are."""
+    def _match_device(self, rows: Array, name: str) -> None:
+        """A summary on the host, such as a loaded one, moves to the device of the next rows."""
         matrix = self._state.summary.matrix
         if type(rows) is type(matrix) is np.ndarray or place_of(rows) == place_of(matrix):
             return
@@ -329,18 +329,18 @@ class Stream:
             require_same_device("the model", matrix, name, rows)
         self._state = self.flushed().moved(rows)
 
-    def _take(self, values: Array, weights: Floats | None) -> None:
-        """Fill the buffer and empty it, as often as need be. Whole loads go past it."""
+    def _buffer_rows(self, values: Array, weights: Floats | None) -> None:
+        """Buffer the rows, flushing whenever the buffer fills. Full batches bypass it."""
         summary, start, n_rows = self._state.summary, 0, values.shape[0]
         capacity = summary.batch_rows
         while start < n_rows:
             stop = min(n_rows, start + capacity - self._n_buffered)
-            is_load = stop - start == capacity
-            if is_load and (isinstance(summary, Moments) or n_rows - stop < capacity / 2):
+            is_full_batch = stop - start == capacity
+            if is_full_batch and (isinstance(summary, Moments) or n_rows - stop < capacity / 2):
                 stop = n_rows
             part = values if stop - start == n_rows else rows_of(values, slice(start, stop))
             frequencies = None if weights is None else weights[start:stop].copy()
-            if is_load:
+            if is_full_batch:
                 self._state = self._state.updated(Block(part, frequencies))
             else:
                 self._buffer.append((owned(part), frequencies))
@@ -364,7 +364,9 @@ class Stream:
             if settings.n_components is None:
                 spectrum.most_components = min(spectrum.most_components, summary.rank)
         else:
-            soon = forgetting.seen - self._seen_when_read <= _LITTLE * summary.statistics.weight
+            soon = (
+                forgetting.seen - self._seen_when_read <= _SMALL_UPDATE * summary.statistics.weight
+            )
             count = settings.fixed_count if soon else None
             spectrum, warm_start = exact_spectrum(summary, standardizer, count, warm_start)
             self._state = StreamState(summary, forgetting, warm_start)
@@ -390,13 +392,13 @@ class Stream:
         return with_error_estimate(model, spectrum)
 
     def _few_rows(self) -> StreamState | None:
-        """While they are all in the buffer, a few wide rows need no d × d matrix to be exact."""
+        """An exact dual-form state for a few wide rows, all still buffered: no d × d matrix."""
         (summary, forgetting, _), size = self._state, self.columns.n_columns
         is_untouched = isinstance(summary, Moments) and not forgetting.seen and size >= _WIDE
         if not (is_untouched and 0 < self._n_buffered <= min(size // 2, _MOST_FEW)):
             return None
         whole = LowRank.empty(summary.matrix, size, self._n_buffered, self.settings.scale)
-        return StreamState(whole, forgetting).updated(_joined(self._buffer))
+        return StreamState(whole, forgetting).updated(_concatenated(self._buffer))
 
     def _require_mergeable(self, other: "Stream") -> None:
         if difference := self.columns.difference(other.columns):
@@ -427,7 +429,7 @@ def _union(first: Indices, second: Indices) -> Indices:
     return tuple(sorted({*first, *second}))
 
 
-def _joined(buffer: list[tuple[Array, Floats | None]]) -> Block:
+def _concatenated(buffer: list[tuple[Array, Floats | None]]) -> Block:
     values = stack([rows for rows, _ in buffer])
     if all(frequencies is None for _, frequencies in buffer):
         return Block(values)
