@@ -111,7 +111,7 @@ WORKLOADS = {
     "Parquet, tenfold": ("t.parquet", parquet(10), None),
     "wide CSV, 100 × 20,000": ("t.csv", csv(100, 20_000), PLAIN_CSV),
     "CSV, 50,000 × 500": ("t.csv", csv(50_000, 500), PLAIN_CSV),
-    "European CSV with text and gaps, 500,000 × 30": (
+    "European CSV with text and missing values, 500,000 × 30": (
         "t.csv",
         european_csv,
         CSV.format(", sep=';', decimal=','"),

@@ -227,7 +227,7 @@ def refuse_the_impossible(source: Source, settings: KernelSettings, doubt: int =
         )
         raise whole_error(source.n_rows, "Finding so many components", advice)
     if settings.fixed_count is None and not settings.is_definite:
-        purpose = "A share of the variance of a kernel that may be indefinite"
+        purpose = "A fraction of the variance of a kernel that may be indefinite"
         raise whole_error(source.n_rows, purpose, f"Pass a count as {parameter('n_components')}.")
 
 

@@ -144,15 +144,15 @@ class WarmStart(NamedTuple):
     """Leading eigenvectors, plus some extra, that start the next solve of an exact summary.
 
     Rows only add variance, so the sum of the eigenvalues beyond these vectors cannot fall below
-    `residual_spectrum`, except through forgetting or a change of scale.
+    `residual_variance`, except through forgetting or a change of scale.
     """
 
     vectors: Array
-    residual_spectrum: float
+    residual_variance: float
     factors: Floats  # from raw scatter to covariance, when the residual was measured
 
     def decayed(self, decay: float) -> "WarmStart":
-        return self._replace(residual_spectrum=self.residual_spectrum * decay)
+        return self._replace(residual_variance=self.residual_variance * decay)
 
 
 def exact_spectrum(
@@ -194,7 +194,7 @@ def _warm_started(
     # An eigenvalue that was missed would add at least `margin` to the sum of the leading ones.
     known = warm_start.factors > 0
     least_residual = (
-        warm_start.residual_spectrum * np.min(factors[known] / warm_start.factors[known]) ** 2
+        warm_start.residual_variance * np.min(factors[known] / warm_start.factors[known]) ** 2
     )
     margin = pairs.values[count - 1] - pairs.values[-1]
     if standardizer.variances.sum() - pairs.values.sum() - least_residual >= margin:

@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.backend.devices import on_gpu, translate_gpu_oom
-from eigenspace.backend.memory import memory_for
+from eigenspace.backend.devices import translate_gpu_oom
 from eigenspace.eigen.lanczos import StalledError
 from eigenspace.models.linear import LinearModel
-from eigenspace.parameters import argument
 from eigenspace.pca.build import build_model, require_room_for
 from eigenspace.pca.covariance import covariance_spectrum
 from eigenspace.pca.dual import DualSpectrum
@@ -19,16 +17,12 @@ from eigenspace.pca.impute import (
     without_missing,
 )
 from eigenspace.pca.lanczos import LanczosSpectrum
-from eigenspace.pca.plan import NARROW, Plan, Problem, plan
+from eigenspace.pca.plan import AUTOMATIC, Plan, choose_solver, plan_for
 from eigenspace.pca.rank import require_count
-from eigenspace.pca.settings import SOLVERS, Settings
+from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.pca.svd import SvdSpectrum
-from eigenspace.sources.source import WIDEST_EXACT, Source
-
-_AUTOMATIC: tuple[str, ...] = ("covariance", "dual", "krylov")
-_FOR_NARROW = Plan("covariance", "few columns: the covariance matrix is the cheapest to form")
-_FOR_RESUMING = Plan("covariance", "its covariance matrix lets the model be updated")
+from eigenspace.sources.source import Source
 
 
 class Fit(NamedTuple):
@@ -48,19 +42,7 @@ def fit(
     """
     _require_feasible(source, settings)
     source = prepared(source, settings)
-    solver = SOLVERS[settings.svd_solver]
-    if solver != "auto":
-        chosen = plan_for(source, settings, (solver,))
-        chosen = chosen._replace(
-            reason=f"{argument('svd_solver', settings.svd_solver)} asks for it"
-        )
-    elif source.n_columns <= NARROW:
-        chosen = _FOR_NARROW
-    elif resumable and source.n_columns <= min(source.n_rows, WIDEST_EXACT):
-        chosen = _FOR_RESUMING
-    else:
-        chosen = plan_for(source, settings, _AUTOMATIC)
-    remaining = _AUTOMATIC
+    chosen, remaining = choose_solver(source, settings, resumable=resumable), AUTOMATIC
     while True:
         try:
             return _run(source, settings, chosen, resumable, frequencies)
@@ -73,25 +55,6 @@ def fit(
 def prepared(source: Source, settings: Settings) -> Source:
     """The rows that a fit works on: prepared for reading, and without missing values."""
     return without_missing(source.prepare(), settings, lambda *inner: fit(*inner).model)
-
-
-def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Plan:
-    """The solver that a fit would start with. No data is read."""
-    n, d = source.n_rows, source.n_columns
-    problem = Problem(
-        n_rows=n,
-        n_columns=d,
-        n_components=min(n, d) if settings.n_components in (None, "mle") else settings.fixed_count,
-        single=source.precision == "float32",
-        n_stored=source.n_stored,
-        random_access=source.random_access,
-        rereadable=source.rereadable,
-        gpu=on_gpu(source.prototype),
-        vectors_per_pass=source.vectors_per_pass,
-        small_integers=source.small_integers,
-        threaded=source.threaded or not source.random_access,
-    )
-    return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
 
 
 def _require_feasible(source: Source, settings: Settings) -> None:

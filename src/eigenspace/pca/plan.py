@@ -1,14 +1,19 @@
-"""Choose the solver from the shape of the problem alone."""
+"""The planner: the one place that chooses a PCA solver. It reads no data."""
 
 import math
 from typing import NamedTuple
 
+from eigenspace.backend.devices import on_gpu
+from eigenspace.backend.memory import memory_for
 from eigenspace.backend.products import DENSE_ENOUGH
 from eigenspace.backend.tuning import CPU, GPU, Machine, usual_steps
 from eigenspace.parameters import argument, parameter
+from eigenspace.pca.settings import SOLVERS, Settings
+from eigenspace.sources.source import WIDEST_EXACT, Source
 
 _SPARSE_PRODUCT = 4e-9  # seconds per product of two nonzero entries
 _SQUARE_COPIES = 7  # copies of its square matrix that a direct solver holds at its peak
+AUTOMATIC: tuple[str, ...] = ("covariance", "dual", "krylov")
 NARROW = 64  # columns up to which the covariance solver is always fastest for tall data
 
 
@@ -37,6 +42,49 @@ class Plan(NamedTuple):
     budget: float = math.inf  # the Krylov steps after which a direct solver would have been faster
     on_rows: bool = False  # whether Krylov iterates on ZZᵀ
     step_seconds: float = 0
+
+
+_FOR_NARROW = Plan("covariance", "few columns: the covariance matrix is the cheapest to form")
+_FOR_RESUMING = Plan("covariance", "its covariance matrix lets the model be updated")
+
+
+def choose_solver(source: Source, settings: Settings, *, resumable: bool) -> Plan:
+    """The solver that a fit starts with."""
+    n, d, asked = source.n_rows, source.n_columns, SOLVERS[settings.svd_solver]
+    if asked != "auto":
+        solver, reason = asked, "it was asked for"
+    elif source.vectors_per_pass and d <= WIDEST_EXACT:  # on a cluster, the fewest passes win
+        solver = "covariance"
+        reason = f"the covariance matrix of {d:,} columns is small enough to merge"
+    elif source.vectors_per_pass:
+        solver = "krylov"
+        reason = f"{n:,} rows × {d:,} columns are too wide for a covariance matrix"
+    elif d <= NARROW:
+        return _FOR_NARROW
+    elif resumable and d <= min(n, WIDEST_EXACT):
+        return _FOR_RESUMING
+    else:
+        return plan_for(source, settings, AUTOMATIC)
+    return plan_for(source, settings, (solver,))._replace(reason=reason)
+
+
+def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Plan:
+    """The fastest of the `allowed` solvers for `source`."""
+    n, d = source.n_rows, source.n_columns
+    problem = Problem(
+        n_rows=n,
+        n_columns=d,
+        n_components=min(n, d) if settings.n_components in (None, "mle") else settings.fixed_count,
+        single=source.precision == "float32",
+        n_stored=source.n_stored,
+        random_access=source.random_access,
+        rereadable=source.rereadable,
+        gpu=on_gpu(source.prototype),
+        vectors_per_pass=source.vectors_per_pass,
+        small_integers=source.small_integers,
+        threaded=source.threaded or not source.random_access,
+    )
+    return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
 
 
 def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
