@@ -16,7 +16,7 @@ from kernel_reference import (
 )
 from numpy.testing import assert_allclose
 
-from eigenspace import KernelPCA, load, read
+from eigenspace import IncrementalPCA, KernelPCA, load, read
 from eigenspace.io import dataset, files
 
 
@@ -259,3 +259,8 @@ def test_a_large_row_or_column_does_not_hide_the_others(kernel, m, rtol):
     exact, ours = (KernelPCA(3, kernel=kernel, n_landmarks=size).fit(X) for size in (None, m))
     np.testing.assert_allclose(ours.eigenvalues_, exact.eigenvalues_, rtol=rtol)
     assert len(ours.landmarks_) >= (20 if kernel == "poly" else 3)
+
+
+def test_it_is_not_merged_into_a_linear_model():
+    with pytest.raises(TypeError, match="cannot be merged"):
+        IncrementalPCA(2).merge(KernelPCA(2, n_landmarks=5).fit(cloud(50)))

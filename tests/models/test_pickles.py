@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from reference import assert_contract, planted
 from sklearn.pipeline import Pipeline
 
-from eigenspace import PCA, IncrementalPCA, KernelPCA, migrate
+from eigenspace import PCA, IncrementalPCA, KernelPCA, load, migrate
 
 X = planted(700, 6) + 3
 KEPT = Path(__file__).parents[1] / "kept"
@@ -100,3 +100,17 @@ def test_an_old_pipeline_from_joblib():
     assert isinstance(pipeline, Pipeline)
     pca = restored(pipeline[-1])
     assert_allclose(pca.components_, migrate(KEPT / "pca-v1.pkl").components_)
+
+
+class Subclass(PCA):
+    def __init__(self, n_components=2, extra=1):
+        super().__init__(n_components)
+        self.extra = extra
+
+
+def test_a_subclass_with_parameters_of_its_own(tmp_path):
+    fitted = Subclass(extra=5).fit(X)
+    assert restored(fitted).extra == 5
+    fitted.save(tmp_path / "model.npz")
+    for model in (restored(fitted), load(tmp_path / "model.npz")):
+        assert_contract(model, X)

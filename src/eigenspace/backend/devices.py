@@ -156,8 +156,8 @@ def open_gpu(name: object) -> Any:
         import torch
     except ImportError:
         raise ValueError(
-            f"device={str(name)!r} needs PyTorch. Install eigenspace with the extra [gpu], or "
-            "leave the device out."
+            f"{argument('device', str(name))} needs PyTorch. Install eigenspace with the extra "
+            "[gpu], or leave the device out."
         ) from None
     try:
         device = torch.device(str(name))
@@ -165,12 +165,13 @@ def open_gpu(name: object) -> Any:
         driver = torch.get_device_module(device)
     except RuntimeError:
         raise ValueError(
-            f"device={str(name)!r} is no device. Pass 'cuda', 'cuda:1' or the like, or 'cpu'."
+            f"{argument('device', str(name))} is no device. Pass 'cuda', 'cuda:1' or the like, or "
+            "'cpu'."
         ) from None
     if (count := driver.device_count() if driver.is_available() else 0) <= (device.index or 0):
         raise ValueError(
-            f"device={str(name)!r} asks for a GPU, and PyTorch {torch.__version__} finds "
-            f"{f'only {count}' if count else 'none'}. Leave the device out to use the CPU."
+            f"{argument('device', str(name))} asks for a GPU, and PyTorch {torch.__version__} "
+            f"finds {f'only {count}' if count else 'none'}. Leave the device out to use the CPU."
         )
     return torch.empty(0, device=device)
 

@@ -168,10 +168,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         twin.__dict__.update(vars(self))
         return twin
 
-    def _stored_parameters(self) -> dict[str, Any]:
-        """The constructor arguments. A random generator is not kept, nor is the device."""
-        parameters: dict[str, Any] = self.get_params()
-        del parameters["device"]
+    def _stored_parameters(self, kind: type[BaseEstimator]) -> dict[str, Any]:
+        """The arguments of `kind`, which loads the file. A generator and a device are not kept."""
+        parameters = {n: getattr(self, n) for n in kind._get_param_names() if n != "device"}
         if not isinstance(parameters.get("random_state"), int | np.integer | None):
             parameters["random_state"] = None
         return parameters

@@ -105,7 +105,8 @@ class IncrementalPCA(LinearEstimator):
 
         It is an `IncrementalPCA`, or a `PCA` that was loaded with the summary of its rows.
         """
-        if not isinstance(other, IncrementalPCA) and getattr(other, "_stream", None) is None:
+        has_summary = isinstance(other, LinearEstimator) and other._stream is not None
+        if not (has_summary or isinstance(other, IncrementalPCA)):
             raise TypeError(
                 f"These models cannot be merged: a {type(other).__name__} keeps no summary of its "
                 "rows. Fit both as IncrementalPCA."

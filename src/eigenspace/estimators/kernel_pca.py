@@ -209,7 +209,8 @@ class KernelPCA(Estimator):
         if stream is None and self._model is not None:
             raise ValueError(
                 "This model cannot be updated: it was fitted without landmarks, or loaded from a "
-                "file without their summary. Start a new one."
+                "file without their summary. The command saves none, nor does a model with "
+                "fit_inverse_transform=True. Start a new one, and pickle it to resume it."
             )
         if stream is None:
             (source := as_source(X)).check()
@@ -264,7 +265,8 @@ class KernelPCA(Estimator):
                 "A model with a callable kernel cannot be saved, as a model file holds no code. "
                 "Use a named kernel or kernel='precomputed', or pickle the estimator."
             )
-        parameters = self._stored_parameters() | {"kernel_params": None}  # only callables take any
+        parameters = self._stored_parameters(KernelPCA)
+        parameters["kernel_params"] = None  # only callables take any
         stream = self._stream and without_other_rows(self._stream)
         return _with_stream(pack_kernel(model, parameters), stream)
 

@@ -128,7 +128,7 @@ class PCA(LinearEstimator):
         return source
 
     def _pack(self) -> Archive:
-        archive = pack_linear(self._require_model(), "PCA", self._stored_parameters())
+        archive = pack_linear(self._require_model(), "PCA", self._stored_parameters(PCA))
         return with_stream(archive, self._stream) if self._stream else archive
 
     def _unpack(self, archive: Archive) -> None:

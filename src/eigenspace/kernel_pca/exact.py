@@ -73,7 +73,7 @@ class KernelSpectrum:
         if self._complete or self._solved.size >= count:
             return self._solved
         if self._solver == "dense":
-            return self.solve_whole(count, "eigen_solver='dense' asks for it")
+            return self.solve_whole(count, "it was asked for")
         affordable = count <= MOST_ITERATED or can_solve_whole(size)
         pays = affordable and self._machine.iterating_pays(size, count)
         if not pays and (self._solver == "auto" or count > min(MOST_ITERATED, size / 4)):

@@ -412,7 +412,8 @@ class Stream:
                 raise _unmergeable(f"one has {name}={first} and the other {name}={second}")
         if type(self._state.summary) is not type(other._state.summary):
             raise _unmergeable(
-                f"one is exact and the other low-rank. Give both the same {parameter('max_rank')}"
+                "one is exact and the other low-rank. Build both with the same "
+                f"{parameter('max_rank')}, or both without it"
             )
         kept, count = other._state.summary, self.settings.fixed_count or 0
         if isinstance(kept, LowRank) and kept.rank < count:

@@ -95,8 +95,9 @@ def _laid_out(content: bytes, name: str, options: ReadOptions) -> Head:
         records, _ = split_records(uncommented(text, separator), separator, 1, strict=False)
         return Head(content, separator, find_layout(records, Spelling(options.na), options.header))
     except NoTableError:
+        below = f" below {argument('header', options.header)}" * bool(options.header)
         raise (NoTableError if "\n" in text.strip() else OnlyHeaderError)(
-            f"{name} has no rows of numbers. If it should, pass its {argument('separator')} "
+            f"{name} has no rows of numbers{below}. If it should, pass its {argument('separator')} "
             f"(which was taken to be {separator!r}) or its {argument('encoding')} explicitly."
         ) from None
     except ValueError as error:
