@@ -209,7 +209,7 @@ def main():
     print(f"reading: {bandwidth / 1e9:.0f} GB/s\n")
     print_header(
         "Workload",
-        "Route",
+        "Solver",
         "eigenspace: time, error, memory",
         "Share of the ceiling",
         "Fastest accurate peer",

@@ -143,7 +143,7 @@ def landmarks():
 
 def large():
     """One run each, as nothing is left to warm up."""
-    print_header("Large fit, RBF, k=10", "Time", "Memory beyond the data", "Route")
+    print_header("Large fit, RBF, k=10", "Time", "Memory beyond the data", "Solver")
     X = data.synthetic(1_000_000, 32)
     fits = {
         "1,000,000 × 32, 1,000 landmarks": (X, {"n_landmarks": 1000}),

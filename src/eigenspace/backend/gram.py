@@ -35,7 +35,6 @@ _BATCH_ROWS = 256
 _LEAST_IN_PLACE = 100  # columns
 _PANEL_BYTES = 192  # three vector registers
 _MOST_IN_PANELS = 160  # columns
-_LEAST_ALIGNED = 64  # columns from which a cache-line-aligned copy is worth making
 _IN_PLACE_BYTES = 2560  # per column of a tile, so that the tile stays in cache
 _FLOAT32_ROWS = 8192  # rows accumulated in float32; about twice as many when in place
 # Sums of up to 66,000 products fit in 32 bits. A power of two would cause cache set conflicts.
@@ -101,10 +100,6 @@ class GramSum:
         self.height = height
         self._total: Array = None
 
-    def placed(self, tile: Array) -> Array:
-        """The tile, or a copy of it that is quicker to multiply."""
-        return tile
-
     def add(self, tile: Array) -> None:
         self._include(gram(tile))
 
@@ -139,7 +134,7 @@ def gram_sum(rows: Array, precision: Precision) -> GramSum:
 
 
 class _InPlaceSum(GramSum):
-    """Accumulates with SYRK in place. There is no per-tile overhead, so tiles can be short."""
+    """Accumulates with SYRK in place. Tiles can be short, which saves up to half the memory."""
 
     def __init__(self, size: int, precision: Precision):
         low = _IN_PLACE_BYTES // np.dtype(precision).itemsize
@@ -179,16 +174,7 @@ class _PanelSum(GramSum):
         self._stacks = aligned_empty(count * length, precision).reshape(count, length)
         self._parts = self._unpacked(self._stacks)
         self._packed = np.zeros(length)
-        self._size, self._precision, self._buffer = size, precision, np.empty(0)
-
-    def placed(self, tile: Array) -> Array:
-        if self._size < _LEAST_ALIGNED or tile.strides[0] % 64 or not tile.ctypes.data % 64:
-            return tile
-        if not self._buffer.size:
-            self._buffer = aligned_empty(self.height * self._size, self._precision)
-        copy = self._buffer[: tile.size].reshape(tile.shape)
-        copy[:] = tile
-        return copy
+        self._size, self._precision = size, precision
 
     def add(self, tile: Array) -> None:
         count, rest = divmod(len(tile), self._batch)

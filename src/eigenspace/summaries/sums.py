@@ -182,7 +182,7 @@ def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Su
     first, total = None, gram_sum(values, precision)
     cut = dense_tiles if is_sparse(values) and suits_dense_products(values) else tiles
     for rows, tile in cut(values, origin, precision, total.height):
-        tile, roots = _weighted(block, rows, total.placed(tile), precision)
+        tile, roots = _weighted(block, rows, tile, precision)
         sums = weighted_sum(roots, tile)  # first, as it streams the tile into the cache
         total.add(tile)
         first = like(sums, sums) if first is None else first + sums
