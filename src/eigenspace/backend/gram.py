@@ -134,7 +134,7 @@ def gram_sum(rows: Array, precision: Precision) -> GramSum:
 
 
 class _InPlaceSum(GramSum):
-    """Accumulates with SYRK in place. Tiles can be short, which saves up to half the memory."""
+    """Accumulates with SYRK in place. Tiles can be short, which saves memory and some time."""
 
     def __init__(self, size: int, precision: Precision):
         low = _IN_PLACE_BYTES // np.dtype(precision).itemsize

@@ -136,7 +136,7 @@ class IncrementalPCA(LinearEstimator):
         stream = self._require_stream()
         statistics = stream.flushed().summary.statistics
         variances = statistics.squares / (statistics.weight or 1)
-        return self._like_the_data(variances.astype(stream.precision))
+        return self._like_the_data(variances.astype(stream.schema.precision))
 
     @property
     def batch_size_(self) -> int:
@@ -189,7 +189,7 @@ class IncrementalPCA(LinearEstimator):
 
     def _require_model(self) -> LinearModel:
         model = (stream := self._require_stream()).model()
-        may_warn = stream.columns.n_columns > WIDEST_EXACT and not stream.has_warned
+        may_warn = stream.schema.n_columns > WIDEST_EXACT and not stream.has_warned
         if may_warn and (text := error_warning(model)):  # narrower ones truncate only on request
             stream.has_warned = True
             warnings.warn(
@@ -200,7 +200,7 @@ class IncrementalPCA(LinearEstimator):
         return model
 
     def _columns(self) -> Any:
-        return self._require_stream().columns
+        return self._require_stream().schema
 
     def _truncate(self, count: int) -> None:
         self._stream = self._require_stream().truncated(count)

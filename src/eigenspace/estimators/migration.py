@@ -16,23 +16,27 @@ from eigenspace.models.preimage import Decoder
 from eigenspace.models.residual_spectrum import ResidualSpectrum
 from eigenspace.online.settings import StreamSettings
 from eigenspace.online.solve import WarmStart
-from eigenspace.online.stream import Columns, Stream, StreamState
+from eigenspace.online.stream import Stream, StreamState
 from eigenspace.pca.settings import Settings
 from eigenspace.preprocess.frame import Frame
 from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.sources.schema import Schema
 from eigenspace.summaries.columns import ColumnStatistics
 
 
-def _with_old_attributes(kind: Any, **new_names: str) -> type:
-    """A class whose pickled instances become `kind`, with their attributes renamed."""
+class _OldLinearModel(linear.LinearModel):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state["standardizer"], state["residual_spectrum"] = state.pop("units"), state.pop("tail")
+        vars(self).update(state)
+        object.__setattr__(self, "__class__", linear.LinearModel)
 
-    def restore(self: Any, state: dict[str, Any]) -> None:
-        object.__setattr__(self, "__class__", kind)
-        vars(self).update({new_names.get(name, name): value for name, value in state.items()})
-        if kind is Stream:
-            self._lock = threading.RLock()
 
-    return type(kind.__name__, (kind,), {"__setstate__": restore})
+class _OldStream(Stream):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state["schema"] = state.pop("columns")._replace(precision=state.pop("precision"))
+        state["_state"], state["_lock"] = state.pop("_past"), threading.RLock()
+        vars(self).update(state)
+        object.__setattr__(self, "__class__", Stream)
 
 
 # Named tuples are pickled by position, and have only gained fields with defaults.
@@ -43,20 +47,15 @@ _OLD_MODULES: dict[str, dict[str, Any]] = {
         "_Absorbed": LandmarkSummary,
         "_Survey": RowSummary,
     },
-    "fitting.past": {"Columns": Columns, "Past": StreamState},
+    "fitting.past": {"Columns": Schema, "Past": StreamState},
     "fitting.readout": {"Trail": WarmStart},
     "fitting.settings": {"Settings": Settings},
-    "fitting.stream": {"Stream": _with_old_attributes(Stream, _past="_state")},
+    "fitting.stream": {"Stream": _OldStream},
     "fitting.stream_settings": {"StreamSettings": StreamSettings},
     "kernels.frame": {"Frame": Frame},
     "kernels.products": vars(functions),
     "models.kernel_decoder": {"Decoder": Decoder},
-    "models.linear": vars(linear)
-    | {
-        "LinearModel": _with_old_attributes(
-            linear.LinearModel, units="standardizer", tail="residual_spectrum"
-        )
-    },
+    "models.linear": vars(linear) | {"LinearModel": _OldLinearModel},
     "models.tail": {"Tail": ResidualSpectrum},
     "summaries.marginals": {"Marginals": ColumnStatistics},
     "summaries.units": {"Units": Standardizer},

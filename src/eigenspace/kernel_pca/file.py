@@ -8,8 +8,9 @@ from eigenspace.backend.arrays import stack
 from eigenspace.kernel_pca.nystrom import LandmarkStream, LandmarkSummary, RowSummary
 from eigenspace.kernel_pca.settings import KernelSettings
 from eigenspace.kernels.landmarks import LandmarkMap, Tally
-from eigenspace.models.file import Archive, columns_fields, columns_header
+from eigenspace.models.file import Archive, schema_fields, schema_header
 from eigenspace.models.kernel_file import pack_function, pack_rows, unpack_function, unpack_rows
+from eigenspace.sources.schema import Schema
 from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.moments import Moments
 from eigenspace.summaries.sample import Sample
@@ -38,7 +39,7 @@ def pack_landmark_stream(stream: LandmarkStream) -> Archive:
     if stream.waiting:
         arrays |= pack_rows("waiting", stack(list(stream.waiting)))
     header = {
-        **columns_header(stream, stream.precision),
+        **schema_header(Schema.of(stream)),
         "settings": settings._replace(kernel_params=None, random_state=None)._asdict(),
         "seed": stream.seed,
         "n_waiting": stream.n_waiting,
@@ -57,7 +58,7 @@ def unpack_landmark_stream(archive: Archive) -> LandmarkStream:
         settings=settings.checked(),
         seed=int(header["seed"]),
         n_columns=d,
-        **columns_fields(header),
+        **schema_fields(header),
         waiting=(unpack_rows(archive, "waiting", (n_waiting, d)),) if n_waiting else (),
         n_waiting=n_waiting,
         summary=_unpack(archive.part("summary"), d) if "summary" in header else None,

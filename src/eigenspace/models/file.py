@@ -23,6 +23,7 @@ from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.labels import ColumnLabels
 from eigenspace.sources.provenance import Fingerprint, Provenance
 from eigenspace.sources.read_options import SAVED, ReadOptions
+from eigenspace.sources.schema import Schema
 from eigenspace.summaries.columns import WeightMoments
 
 _HEADER = "header.npy"
@@ -138,18 +139,18 @@ def _damage_reported(path: object) -> Iterator[None]:
         ) from error
 
 
-def columns_header(columns: Any, precision: str) -> dict[str, Any]:
+def schema_header(schema: Schema) -> dict[str, Any]:
     """The header keys that describe the columns of a model or a stream."""
     return {
-        "n_columns": columns.n_columns,
-        "columns": columns.names,
-        "columns_are_labels": isinstance(columns.names, ColumnLabels),
-        "image_shape": columns.image_shape,
-        "precision": precision,
+        "n_columns": schema.n_columns,
+        "columns": schema.names,
+        "columns_are_labels": isinstance(schema.names, ColumnLabels),
+        "image_shape": schema.image_shape,
+        "precision": schema.precision,
     }
 
 
-def columns_fields(header: Mapping[str, Any]) -> dict[str, Any]:
+def schema_fields(header: Mapping[str, Any]) -> dict[str, Any]:
     names = ColumnLabels if header.get("columns_are_labels") else tuple
     return {
         "names": None if header["columns"] is None else names(map(str, header["columns"])),
@@ -164,7 +165,7 @@ def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> 
         "estimator": estimator,
         "parameters": dict(parameters),
         "n_components": model.n_components,
-        **columns_header(model, model.precision),
+        **schema_header(Schema.of(model)),
         "n_rows": model.n_rows,
         "diagnostics": dataclasses.asdict(model.diagnostics),
     }
@@ -172,7 +173,7 @@ def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> 
 
 def common_fields(header: Mapping[str, Any]) -> dict[str, Any]:
     diagnostics = Diagnostics(**header["diagnostics"])
-    return {**columns_fields(header), "n_rows": int(header["n_rows"]), "diagnostics": diagnostics}
+    return {**schema_fields(header), "n_rows": int(header["n_rows"]), "diagnostics": diagnostics}
 
 
 def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any]) -> Archive:

@@ -5,15 +5,16 @@ from typing import Any
 from eigenspace.backend.arrays import to_host
 from eigenspace.models.file import (
     Archive,
-    columns_fields,
-    columns_header,
     pack_linear,
+    schema_fields,
+    schema_header,
     unpack_linear,
     weight_moments,
 )
 from eigenspace.online.settings import StreamSettings
-from eigenspace.online.stream import Columns, Stream, StreamState
+from eigenspace.online.stream import Stream, StreamState
 from eigenspace.pca.settings import Settings
+from eigenspace.sources.schema import Schema
 from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.forgetting import Forgetting
 from eigenspace.summaries.low_rank import LowRank
@@ -38,7 +39,7 @@ def pack_unsolved(stream: Stream) -> Archive:
     else:  # the mean of an outdated model would reveal the later rows
         statistics, signs_of = stream.flushed().summary.statistics, stream.last_components()
         header = {
-            **columns_header(stream.columns, stream.precision),
+            **schema_header(stream.schema),
             "n_rows": statistics.n_rows,
             "weight": statistics.weight,
             "fractional_weights": statistics.fractional,
@@ -76,9 +77,8 @@ def unpack_stream(archive: Archive) -> Stream:
     options = StreamSettings(own["max_rank"], own["half_life"]).checked()
     forgetting = Forgetting(options.half_life, float(own["seen"]), float(own["echo"]))
     state = StreamState(_summary(archive.part("stream"), header, settings), forgetting)
-    fields = columns_fields(header)
-    columns = Columns(header["n_columns"], fields["names"], fields["image_shape"])
-    stream = Stream(settings, options, columns, fields["precision"], state, model)
+    schema = Schema(header["n_columns"], **schema_fields(header))
+    stream = Stream(settings, options, schema, state, model)
     stream.n_incomplete = int(own["n_incomplete"])
     stream.signs_of = archive.arrays.get("last_components")
     if "set_aside" in header:

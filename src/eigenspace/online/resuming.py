@@ -10,10 +10,11 @@ from eigenspace.backend.arrays import like
 from eigenspace.backend.devices import translate_gpu_oom
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.settings import StreamSettings
-from eigenspace.online.stream import Columns, Stream, StreamState, with_fractional
+from eigenspace.online.stream import Stream, StreamState, with_fractional
 from eigenspace.pca.covariance import CovarianceSpectrum
 from eigenspace.pca.fit import Fit, fit, prepared
 from eigenspace.pca.settings import Settings
+from eigenspace.sources.schema import Schema
 from eigenspace.sources.source import WIDEST_EXACT, Source
 from eigenspace.summaries.columns import are_fractional
 from eigenspace.summaries.forgetting import Forgetting
@@ -70,8 +71,7 @@ def _stream(
     n_dropped: int,
 ) -> Stream:
     state = StreamState(summary, forgetting or Forgetting(None, model.weight, model.weight))
-    columns = Columns(model.n_columns, model.names, model.image_shape)
-    stream = Stream(settings, options, columns, model.precision, state, model)
+    stream = Stream(settings, options, Schema.of(model), state, model)
     stream.n_incomplete = n_dropped
     return stream
 

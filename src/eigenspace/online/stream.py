@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.backend.arrays import Array, Floats, Precision, owned, place_of, stack
+from eigenspace.backend.arrays import Array, Floats, owned, place_of, stack
 from eigenspace.backend.devices import on_gpu, require_same_device, translate_gpu_oom
 from eigenspace.backend.tiles import rows_of
 from eigenspace.models.linear import LinearModel
@@ -20,7 +20,6 @@ from eigenspace.parameters import argument, parameter
 from eigenspace.pca.build import build_model
 from eigenspace.pca.settings import Settings
 from eigenspace.preprocess.standardizer import Standardizer
-from eigenspace.sources.labels import comparable
 from eigenspace.sources.missing import (
     Indices,
     blanked,
@@ -28,6 +27,7 @@ from eigenspace.sources.missing import (
     copyable_blocks,
     with_ignored,
 )
+from eigenspace.sources.schema import Schema
 from eigenspace.sources.source import Block, Source
 from eigenspace.summaries.columns import are_fractional
 from eigenspace.summaries.forgetting import Forgetting
@@ -41,23 +41,6 @@ _SMALL_UPDATE = 0.01  # below this fraction of new weight, more solves are expec
 
 class NothingSeenError(ValueError, AttributeError):
     """As for an estimator that is not fitted, `hasattr` finds none of the model's attributes."""
-
-
-class Columns(NamedTuple):
-    n_columns: int
-    names: tuple[str, ...] | None
-    image_shape: tuple[int, ...] | None = None
-
-    def difference(self, other: "Columns") -> str:
-        """A description of the mismatch, or an empty string if the two can be merged."""
-        if self.n_columns != other.n_columns:
-            return f"one has {self.n_columns:,} columns and the other {other.n_columns:,}"
-        names, others = comparable(self.names, other.names), comparable(other.names, self.names)
-        pairs = zip(names or (), others or (), strict=False)
-        for index, (mine, theirs) in enumerate(pairs):
-            if mine != theirs:
-                return f"column {index} is {mine!r} in one and {theirs!r} in the other"
-        return ""
 
 
 class StreamState(NamedTuple):
@@ -130,13 +113,11 @@ class Stream:
         self,
         settings: Settings,
         options: StreamSettings,
-        columns: Columns,
-        precision: Precision,
+        schema: Schema,
         state: StreamState,
         model: LinearModel | None = None,
     ):
-        self.settings, self.options, self.columns = settings, options, columns
-        self.precision = precision
+        self.settings, self.options, self.schema = settings, options, schema
         self.n_incomplete = 0  # rows dropped for missing values
         self._state = state
         self._buffer: list[tuple[Array, Floats | None]] = []
@@ -154,9 +135,8 @@ class Stream:
     ) -> "Stream":
         """An empty stream with the columns of `source`, of which `n_rows` are in memory."""
         summary = options.empty_summary(settings, source.n_columns, source.prototype, n_rows)
-        columns = Columns(source.n_columns, source.names, source.image_shape)
         state = StreamState(summary, Forgetting(options.half_life))
-        return cls(settings, options, columns, source.precision, state)
+        return cls(settings, options, source.schema, state)
 
     @translate_gpu_oom
     def flushed(self) -> StreamState:
@@ -209,8 +189,7 @@ class Stream:
                 vars(self).update(before)
                 del self._buffer[n_entries:]
                 raise
-            if source.precision == "float64":
-                self.precision = "float64"
+            self.schema = self.schema.widened(source.precision)
 
     @translate_gpu_oom
     def add_block(self, block: Block) -> None:
@@ -239,7 +218,7 @@ class Stream:
             ignored = self.ignored_for_good
             if complete is None:
                 ignored = _union(ignored, self._still_empty(found.empty))
-            if complete is None and len(ignored) < self.columns.n_columns:
+            if complete is None and len(ignored) < self.schema.n_columns:
                 found, complete = complete_rows(blanked(block, ignored))
             if complete is not None:
                 require_squarable(complete)
@@ -265,7 +244,7 @@ class Stream:
             self.n_incomplete += summary.statistics.n_rows
             self._state = StreamState(summary.emptied(), Forgetting(forgetting.half_life))
         elif summary.statistics.n_rows:
-            kept = np.ones(self.columns.n_columns)
+            kept = np.ones(self.schema.n_columns)
             kept[list(ignored)] = 0
             self._state = StreamState(summary.blanked(kept), forgetting)
         self.ignored, self._is_current = ignored, False
@@ -286,10 +265,9 @@ class Stream:
             self.ignored_for_good = for_good
             theirs = theirs.moved(self._state.summary.matrix)
             self._state, self._is_current = self.flushed().merge(theirs, later=later), False
-            self.columns = self.columns._replace(names=self.columns.names or other.columns.names)
+            self.schema = self.schema._replace(names=self.schema.names or other.schema.names)
             self.n_incomplete += other.n_incomplete
-            if other.precision == "float64":
-                self.precision = "float64"
+            self.schema = self.schema.widened(other.schema.precision)
 
     def model(self) -> LinearModel:
         with self._lock:
@@ -380,12 +358,10 @@ class Stream:
         model = build_model(
             spectrum,
             settings,
+            self.schema,
             solver=solver,
             reason=reason,
-            precision=self.precision,
-            names=self.columns.names,
-            image_shape=self.columns.image_shape,
-            missing=with_ignored(dropped, self.ignored, self.columns.names),
+            missing=with_ignored(dropped, self.ignored, self.schema.names),
             ignored=self.ignored,
             signs_of=self.last_components(),
         )
@@ -393,7 +369,7 @@ class Stream:
 
     def _few_rows(self) -> StreamState | None:
         """An exact dual-form state for a few wide rows, all still buffered: no d × d matrix."""
-        (summary, forgetting, _), size = self._state, self.columns.n_columns
+        (summary, forgetting, _), size = self._state, self.schema.n_columns
         is_untouched = isinstance(summary, Moments) and not forgetting.seen and size >= _WIDE
         if not (is_untouched and 0 < self._n_buffered <= min(size // 2, _MOST_FEW)):
             return None
@@ -401,7 +377,7 @@ class Stream:
         return StreamState(whole, forgetting).updated(_concatenated(self._buffer))
 
     def _require_mergeable(self, other: "Stream") -> None:
-        if difference := self.columns.difference(other.columns):
+        if difference := self.schema.difference(other.schema):
             raise _unmergeable(difference)
         for name, first, second in (
             ("half_life", self.options.half_life, other.options.half_life),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from eigenspace.backend.arrays import Floats, Precision, first_true, to_host, total_of
+from eigenspace.backend.arrays import Floats, first_true, to_host, total_of
 from eigenspace.backend.memory import ALWAYS_FITS, require_memory
 from eigenspace.backend.precision import LEAST_DIFFERENCE, NULL, SMALLEST_SQUARE
 from eigenspace.backend.tiles import TILE_CELLS, tile_height
@@ -15,6 +15,7 @@ from eigenspace.parameters import parameter
 from eigenspace.pca.rank import choose_count, outcome
 from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum
+from eigenspace.sources.schema import Schema
 from eigenspace.sources.source import column_label
 from eigenspace.summaries.sums import out_of_range
 
@@ -25,19 +26,17 @@ _MANY_ENTRIES = 10_000
 def build_model(
     spectrum: Spectrum,
     settings: Settings,
+    schema: Schema,
     *,
     solver: str,
     reason: str,
-    precision: Precision,
-    names: tuple[str, ...] | None,
-    image_shape: tuple[int, ...] | None = None,
     missing: str = "",
     signs_of: Floats | None = None,
     ignored: tuple[int, ...] = (),
     imputation: Imputation | None = None,
 ) -> LinearModel:
     """If `signs_of` is given, the components' signs are aligned with its rows."""
-    standardizer = spectrum.standardizer
+    standardizer, (n_columns, names, image_shape, precision) = spectrum.standardizer, schema
     if settings.scale or spectrum.total < SMALLEST_SQUARE["float64"]:
         squares = spectrum.statistics.squares
         if (
@@ -45,7 +44,6 @@ def build_model(
         ) is not None:
             raise out_of_range(column_label(column, names), "small")
     count = choose_count(spectrum, settings.n_components, precision, len(ignored), imputation)
-    n_columns = len(standardizer.scale)
     require_room_for(count, n_columns)
     dropped = spectrum.total
     if wanted := min(count, spectrum.max_rank):

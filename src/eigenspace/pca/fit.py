@@ -91,11 +91,9 @@ def _run(
     model = build_model(
         spectrum,
         settings,
+        source.schema,
         solver=chosen.solver,
         reason=chosen.reason,
-        precision=source.precision,
-        names=source.names,
-        image_shape=source.image_shape,
         missing=source.missing_note,
         ignored=ignored_columns(source),
         imputation=imputation_of(source),

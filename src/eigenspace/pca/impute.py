@@ -85,7 +85,7 @@ def without_missing(source: Source, settings: Settings, fit: Fitter) -> Source:
         )
     else:
         result = ReducedMatrix(source.matrix, source.precision, source.names, source.weights)
-    result.image_shape, result.ignored = source.image_shape, ignored
+    result.schema, result.ignored = source.schema, ignored
     result.missing_note = with_ignored(result.missing_note, ignored, source.names)
     return result
 

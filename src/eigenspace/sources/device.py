@@ -74,9 +74,7 @@ class _Uploaded(Source):
 
     def __init__(self, source: Source, prototype: Array):
         self._source, self._prototype = source, prototype
-        self.n_rows, self.n_columns, self.names = source.n_rows, source.n_columns, source.names
-        self.precision, self.rereadable = source.precision, source.rereadable
-        self.image_shape = source.image_shape
+        self.schema, self.n_rows, self.rereadable = source.schema, source.n_rows, source.rereadable
 
     @property
     def prototype(self) -> Array:
@@ -110,10 +108,9 @@ class _Uploaded(Source):
     @translate_gpu_oom
     def materialize(self) -> Source:
         rows = self._source.materialize()
-        assert isinstance(rows, MatrixSource)
         matrix = stack([block.values for block in _Uploaded(rows, self._prototype).blocks()])
         whole = MatrixSource(matrix, rows.precision, rows.names, rows.weights)
-        whole.image_shape = rows.image_shape
+        whole.schema = rows.schema
         return whole
 
     @translate_gpu_oom

@@ -209,7 +209,7 @@ def drop_incomplete(source: Source, ignored: Indices = (), *, skip_empty: bool =
         complete = complete_matrix(blanked_matrix(source, counts.empty))[1]
     assert complete is not None
     result = ReducedMatrix(complete.matrix, source.precision, source.names, complete.weights)
-    result.image_shape, result.ignored = source.image_shape, counts.empty
+    result.schema, result.ignored = source.schema, counts.empty
     result.missing_note, result.n_dropped = note, counts.n_dropped
     return result
 
@@ -234,7 +234,7 @@ def complete_matrix(source: MatrixSource) -> tuple[MissingCounts, MatrixSource |
     kept = np.flatnonzero(~incomplete)
     weights = None if source.weights is None else source.weights[kept]
     complete = MatrixSource(_rows_at(source.matrix, kept), source.precision, source.names, weights)
-    complete.image_shape = source.image_shape
+    complete.schema = source.schema
     return counts, complete
 
 
@@ -249,9 +249,8 @@ class _CompleteRows(Source, Reduced):
 
     def __init__(self, source: Source, blank: Indices, skip_empty: bool):
         self._source, self._blank, self._skip_empty = source, blank, skip_empty
-        self.n_rows, self.n_columns, self.names = source.n_rows, source.n_columns, source.names
-        self.precision, self.n_stored = source.precision, source.n_stored
-        self.rereadable, self.image_shape = source.rereadable, source.image_shape
+        self.schema, self.rereadable = source.schema, source.rereadable
+        self.n_rows, self.n_stored = source.n_rows, source.n_stored
 
     @property
     def prototype(self) -> Array:

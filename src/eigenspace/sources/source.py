@@ -20,6 +20,7 @@ from eigenspace.backend.tiles import rows_of, runs, tile_height
 from eigenspace.parameters import argument
 from eigenspace.sources.provenance import NO_PROVENANCE, Provenance
 from eigenspace.sources.read_options import ReadOptions
+from eigenspace.sources.schema import Schema
 
 if TYPE_CHECKING:
     import polars as pl
@@ -117,6 +118,14 @@ class Source(ABC):
 
         `min_rows` requests blocks of at least that many rows, for when summaries are large.
         """
+
+    @property
+    def schema(self) -> Schema:
+        return Schema.of(self)
+
+    @schema.setter
+    def schema(self, schema: Schema) -> None:
+        self.n_columns, self.names, self.image_shape, self.precision = schema
 
     @property
     def threaded(self) -> bool:

@@ -16,7 +16,8 @@ from pyspark.sql.streaming.query import StreamingQuery
 
 from eigenspace.online.file import pack_stream, unpack_stream
 from eigenspace.online.settings import StreamSettings
-from eigenspace.online.stream import Columns, Stream, StreamState
+from eigenspace.online.stream import Stream, StreamState
+from eigenspace.sources.schema import Schema
 from eigenspace.spark.model import PCAModel, with_scores
 from eigenspace.spark.params import PCAParams, in_spark_terms, param
 from eigenspace.spark.rows import SCORED
@@ -133,7 +134,7 @@ class _Learner:
     def _learned(
         self, batch: DataFrame, batch_id: int, last: Record, stream: Stream | None
     ) -> tuple[Record, Stream | None]:
-        width, names, _ = stream.columns if stream else Columns(0, None)
+        width, names, *_ = stream.schema if stream else Schema(0)
         request = self._params._request().ordered_as(names)
         source = FrameSource(*request.rows(batch, width), self._n_tasks)
         new = self._stream_of(source)
@@ -156,7 +157,7 @@ class _Learner:
         if summary is None or not (weight := summary.statistics.weight):
             return None
         state = StreamState(summary, Forgetting(self._options.half_life, weight, weight))
-        return Stream(self._settings, self._options, empty.columns, source.precision, state)
+        return Stream(self._settings, self._options, source.schema, state)
 
     def _scored(self, batch: DataFrame, record: Record) -> DataFrame:
         if record.archive is None:
