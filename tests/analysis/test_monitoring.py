@@ -202,7 +202,7 @@ def test_wide_rows_get_rough_limits():
 
 def test_an_unknown_limit_says_what_to_pass():
     pca = PCA(8).fit(gaussian(10, FALLING))
-    with pytest.raises(ValueError, match="normal=rows"):
+    with pytest.raises(ValueError, match="normal= with"):
         pca.limits()
     limits = pca.limits(normal=gaussian(5000, FALLING, 1))
     np.testing.assert_allclose(rates(pca, gaussian(20_000, FALLING, 2), limits), 0.01, rtol=0.4)
