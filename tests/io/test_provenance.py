@@ -300,3 +300,16 @@ def test_any_split_with_repeats_and_kills_equals_one_fit(seed):
     assert Path("m.npz").exists()
     run("update", "m.npz", *rng.permutation(names))
     assert_model_of(X)
+
+
+def test_a_code_that_merged_models_dispute_is_decided_again(tmp_path):
+    paths = [tmp_path / f"{number}.csv" for number in range(3)]
+    for seed, path in enumerate(paths):
+        X = np.random.default_rng(seed).normal(10, 1, (200, 3)).round(3)
+        X[5:9, 1] = -999
+        np.savetxt(path, X, "%g", ",", header="a,b,c", comments="")
+    first = IncrementalPCA(2, missing="drop").fit(read(paths[0], na=-999))
+    first.merge(IncrementalPCA(2, missing="drop").fit(read(paths[1], not_na=-999)))
+    with pytest.raises(ValueError, match="not_na="):
+        first.partial_fit(read(paths[2]))
+    assert first.partial_fit(read(paths[2], na=-999)).n_samples_seen_ == 592

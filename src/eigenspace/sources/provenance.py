@@ -65,7 +65,14 @@ class Provenance(NamedTuple):
 
     def merge(self, other: "Provenance") -> "Provenance":
         learned = Learned(self.learned + other.learned)
-        return Provenance(self.reading.with_saved(other.reading), tuple(learned))
+        mine, theirs = self.reading, other.reading
+        # A value that is missing for one model and real for the other must be decided again.
+        disputed = {*mine.na} & {*theirs.not_na} | {*mine.not_na} & {*theirs.na}
+        reading = mine.with_saved(theirs)
+        na, not_na = (
+            [w for w in words if w not in disputed] for words in (reading.na, reading.not_na)
+        )
+        return Provenance(reading._replace(na=na or (), not_na=not_na or ()), tuple(learned))
 
     def n_shared_files(self, other: "Provenance") -> int:
         """The number of files for which one model's rows include all of the other's."""
