@@ -302,14 +302,27 @@ def test_any_split_with_repeats_and_kills_equals_one_fit(seed):
     assert_model_of(X)
 
 
-def test_a_code_that_merged_models_dispute_is_decided_again(tmp_path):
+@pytest.fixture
+def coded(tmp_path):
+    """Three files of 200 rows, of which 4 have the code -999."""
     paths = [tmp_path / f"{number}.csv" for number in range(3)]
     for seed, path in enumerate(paths):
         X = np.random.default_rng(seed).normal(10, 1, (200, 3)).round(3)
         X[5:9, 1] = -999
         np.savetxt(path, X, "%g", ",", header="a,b,c", comments="")
-    first = IncrementalPCA(2, missing="drop").fit(read(paths[0], na=-999))
-    first.merge(IncrementalPCA(2, missing="drop").fit(read(paths[1], not_na=-999)))
+    return paths
+
+
+def test_a_code_that_merged_models_dispute_is_decided_again(coded):
+    first = IncrementalPCA(2, missing="drop").fit(read(coded[0], na=-999))
+    first.merge(IncrementalPCA(2, missing="drop").fit(read(coded[1], not_na=-999)))
     with pytest.raises(ValueError, match="not_na="):
-        first.partial_fit(read(paths[2]))
-    assert first.partial_fit(read(paths[2], na=-999)).n_samples_seen_ == 592
+        first.partial_fit(read(coded[2]))
+    assert first.partial_fit(read(coded[2], na=-999)).n_samples_seen_ == 592
+
+
+def test_an_update_does_not_replace_a_saved_code(tmp_path, coded):
+    model = tmp_path / "model.npz"
+    run("update", model, coded[0], "--na", -999, "--missing", "drop")
+    run("update", model, coded[1], "--not-na", -999)
+    assert facts("update", model, coded[2])["n_rows"] == 196 + 200 + 196

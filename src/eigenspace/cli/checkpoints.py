@@ -150,7 +150,7 @@ class Learner:
             )
         outdated = self._learned - set(own.learned)
         kept = tuple(fingerprint for fingerprint in stored.learned if fingerprint not in outdated)
-        return Provenance(stored.reading, kept).merge(added._replace(reading=own.reading))
+        return stored.followed_by(Provenance(own.reading, kept).merge(added))
 
     def _merged_into_file(self) -> tuple[Stream, Provenance]:
         try:

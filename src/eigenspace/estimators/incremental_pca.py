@@ -95,8 +95,7 @@ class IncrementalPCA(LinearEstimator):
         else:
             files = source.tracking(self._provenance, skip=True)
             self._stream = files.retrying(lambda: self._with_rows(files))
-            reading = self._provenance.reading.with_saved(files.provenance.reading)
-            self._provenance = files.provenance._replace(reading=reading)
+            self._provenance = self._provenance.followed_by(files.provenance)
         self._remember_library(X)
         return self
 

@@ -219,7 +219,8 @@ class KernelPCA(Estimator):
             (source := self._matching_source(X)).check()
         stream = stream.configured(settings).added(on_device(source.prepare(), self.device))
         self._stream, self._model = stream, None
-        self._provenance = self._provenance.merge(source.provenance)
+        if not source.random_access:
+            self._provenance = self._provenance.followed_by(source.provenance)
         self._remember_library(X)
         return self
 

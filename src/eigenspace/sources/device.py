@@ -102,7 +102,7 @@ class _Uploaded(Source):
         rows = self._source.prepare()
         source, (n, d) = _Uploaded(rows, self._prototype), (rows.n_rows, rows.n_columns)
         fits = 8 * n * d <= _GPU_MEMORY_FRACTION * gpu_memory(self._prototype)
-        is_worth_holding = isinstance(rows, MatrixSource) and fits and n < _TALL * d
+        is_worth_holding = rows.random_access and fits and n < _TALL * d
         return source.materialize() if is_worth_holding else source
 
     @translate_gpu_oom

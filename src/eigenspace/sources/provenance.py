@@ -74,6 +74,10 @@ class Provenance(NamedTuple):
         )
         return Provenance(reading._replace(na=na or (), not_na=not_na or ()), tuple(learned))
 
+    def followed_by(self, update: "Provenance") -> "Provenance":
+        """After an update. Its options add to the saved ones, but do not replace them."""
+        return update._replace(reading=self.reading.with_saved(update.reading))
+
     def n_shared_files(self, other: "Provenance") -> int:
         """The number of files for which one model's rows include all of the other's."""
         mine = Learned(self.learned)
