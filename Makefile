@@ -16,7 +16,8 @@ test-all: test
 	$(BIN)/pytest $(SLOW)
 
 test-devices: $(VENV)/.group-test $(VENV)/.group-devices
-	$(BIN)/pytest tests/devices
+	CUDA_VISIBLE_DEVICES= $(BIN)/pytest tests/devices -m "not cuda"
+	$(BIN)/pytest tests/devices -m cuda
 
 lint: $(VENV)/.group-lint $(VENV)/.group-test $(VENV)/.extra-spark
 	$(BIN)/ruff check .

@@ -91,7 +91,8 @@ class Pretend(torch.Tensor):
         return return_and_correct_aliasing(operation, args, kwargs, result)
 
 
-_setup_privateuseone_for_python_backend("pretend", _Driver())
+if not torch.cuda.is_available():  # PyTorch allows one kind of accelerator in a process
+    _setup_privateuseone_for_python_backend("pretend", _Driver())
 
 
 @torch.library.impl("aten::empty.memory_format", "PrivateUse1")
