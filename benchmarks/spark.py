@@ -1,4 +1,4 @@
-"""Fits on Spark against MLlib, and the streaming learner against the delivery of its rows.
+"""Fits on Spark against MLlib, and the streaming updater against the delivery of its rows.
 
     python -m benchmarks.spark [PART...]
 

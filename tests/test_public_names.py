@@ -23,7 +23,7 @@ CLASSES = {
     "PCA": OF_ALL + OF_LINEAR + "n_samples_ partial_fit",
     "IncrementalPCA": OF_ALL + OF_LINEAR + "batch_size_ merge n_samples_seen_ partial_fit var_",
     "KernelPCA": OF_ALL + "X_fit_ X_transformed_fit_ dual_coef_ eigenvalues_ eigenvectors_ gamma_ "
-    "landmarks_ n_samples_ partial_fit",
+    "landmarks_ n_samples_ partial_fit merge",
 }
 
 

@@ -12,7 +12,7 @@ from command import WINE, invoke, refusal, run
 from reference import box, planted, shared
 
 from eigenspace import PCA, IncrementalPCA, KernelPCA, read
-from eigenspace.analysis import survey
+from eigenspace.analysis import row_statistics
 from eigenspace.analysis.columns import near_ties, varimax
 
 
@@ -76,7 +76,7 @@ def test_unknown_variances_give_bounds_on_the_information_ratio():
 
 
 def test_labels_rest_on_all_rows_however_they_are_cut(monkeypatch):
-    monkeypatch.setattr(survey, "_BATCH_CELLS", 16 * 700)
+    monkeypatch.setattr(row_statistics, "_BATCH_CELLS", 16 * 700)
     rng, X = np.random.default_rng(1), mixed(9000, 5)
     X[[17, 8001]] += [[0, 0, 0, 0, 40], [0, 0, 0, 60, 0]]
     group = np.where(X[:, 0] > 1, "high", rng.choice(["a", "b"], len(X)))

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from reference import assert_contract, planted, reference
 
 from eigenspace import PCA, IncrementalPCA, load
-from eigenspace.cli.checkpoints import Learner
+from eigenspace.cli.checkpoints import Updater
 from eigenspace.io import streams as pipes
 
 TABLE = pd.DataFrame(planted(300, 80) + 1e6).add_prefix("x")
@@ -249,13 +249,13 @@ def test_a_row_that_a_pipe_refuses_is_not_learned(last):
 
 
 def test_a_signal_among_files_saves_the_rows_that_were_read(monkeypatch):
-    add = Learner.add
+    add = Updater.add
 
-    def interrupted(learner, block):
+    def interrupted(updater, block):
         signal.raise_signal(signal.SIGTERM)
-        add(learner, block)
+        add(updater, block)
 
-    monkeypatch.setattr(Learner, "add", interrupted)
+    monkeypatch.setattr(Updater, "add", interrupted)
     result = invoke("update", "m.npz", "0.csv", "1.csv", "2.csv", "-k", 3)
     assert result.exit_code == 128 + signal.SIGTERM
     n_rows = load("m.npz").n_samples_seen_

@@ -19,7 +19,7 @@ from reference import assert_contract, planted, reference
 from test_roles import any_size, in_scratch, written  # noqa: F401
 
 from eigenspace import PCA, IncrementalPCA, load, read
-from eigenspace.cli.checkpoints import Learner
+from eigenspace.cli.checkpoints import Updater
 from eigenspace.sources import provenance
 
 X = (planted(600, 4) + 10).round(6)
@@ -252,14 +252,14 @@ def test_a_monitor_judges_known_rows_but_does_not_learn_them():
 
 def test_two_commands_do_not_add_one_file_twice(monkeypatch):
     run("update", "m.npz", written(TABLE[:100], "a.csv"))
-    add = Learner.add
+    add = Updater.add
 
-    def overtaken(learner, block):
+    def overtaken(updater, block):
         subprocess.run([sys.executable, "-m", "eigenspace", "update", "m.npz", "t.csv"], check=True)
-        add(learner, block)
+        add(updater, block)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Learner, "add", overtaken)
+        patch.setattr(Updater, "add", overtaken)
         assert "Run this one again" in refusal("update", "m.npz", written(TABLE[100:]))
     run("update", "m.npz", "t.csv")
     assert_model_of(X)

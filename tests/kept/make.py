@@ -63,8 +63,8 @@ def write_with_spark(scratch):
         for path in unwritten("spark-stream"):
             counter = session.readStream.format("rate-micro-batch").load(rowsPerBatch=20)
             rows = counter.selectExpr("array(sin(value), cos(2 * value), sqrt(value)) AS x")
-            learner = spark.StreamingPCA(k=2, inputCol="x", outputCol="y")
-            learner.start(rows, path, trigger={"once": True}).awaitTermination()
+            updater = spark.StreamingPCA(k=2, inputCol="x", outputCol="y")
+            updater.start(rows, path, trigger={"once": True}).awaitTermination()
     for checksum in HERE.glob("spark-*/**/.*.crc"):
         checksum.unlink()
 

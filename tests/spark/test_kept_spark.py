@@ -36,6 +36,6 @@ def test_a_stream_resumes(spark, tmp_path):
     assert_same(PCAModel.load(path), PCA(2).fit(X[:20]))
     counter = spark.readStream.format("rate-micro-batch").load(rowsPerBatch=20)
     rows = counter.selectExpr("array(sin(value), cos(2 * value), sqrt(value)) AS x")
-    learner = StreamingPCA(k=2, inputCol="x", outputCol="y")
-    learner.start(rows, path, trigger={"once": True}).awaitTermination()
+    updater = StreamingPCA(k=2, inputCol="x", outputCol="y")
+    updater.start(rows, path, trigger={"once": True}).awaitTermination()
     assert_same(PCAModel.load(path), PCA(2).fit(X))

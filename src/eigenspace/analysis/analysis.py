@@ -7,12 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from eigenspace.analysis.advice import Advice, advise, eigenvalues
-from eigenspace.analysis.columns import AnyModel, column_names, is_scaled, near_ties, settings_of
+from eigenspace.analysis.columns import column_names, near_ties, settings_of
 from eigenspace.analysis.limits import knows_residual
 from eigenspace.analysis.outliers import Outliers, find_outliers
+from eigenspace.analysis.row_statistics import RowMeasurer, RowStatistics
 from eigenspace.analysis.rows import Rows
-from eigenspace.analysis.survey import Gauge, Survey
 from eigenspace.backend.arrays import Floats
+from eigenspace.models.base import Model
 from eigenspace.models.linear import LinearModel
 from eigenspace.parameters import invalid
 from eigenspace.pca.fit import fit
@@ -29,14 +30,14 @@ class Analysis:
 
     def __init__(
         self,
-        model: AnyModel,
+        model: Model,
         rows: Rows | None = None,
         count: int | None = None,
         spectrum: Spectrum | None = None,
     ):
-        if rows is not None and isinstance(model, LinearModel) and not model.n_components:
+        if rows is not None and model.linear and not model.n_components:
             count = min(FEWEST_SHOWN, model.n_rows, model.n_columns)  # a rule found only noise
-            refit = fit(rows.source, settings_of(model, count, rows.missing))
+            refit = fit(rows.source, settings_of(model.linear, count, rows.missing))
             model, spectrum, count = refit.model, refit.spectrum, None
         self.model = model.with_trace()
         self.rank = int(np.count_nonzero(model.variances))
@@ -48,9 +49,9 @@ class Analysis:
         self._rows, self._spectrum = rows, spectrum
 
     def require_linear(self) -> LinearModel:
-        if not isinstance(self.model, LinearModel):
+        if self.model.linear is None:
             raise ValueError("This needs a linear model: a kernel model has no loadings or limits.")
-        return self.model
+        return self.model.linear
 
     linear = cached_property(require_linear)
 
@@ -60,11 +61,11 @@ class Analysis:
 
     @property
     def is_scaled(self) -> bool:
-        return is_scaled(self.model)
+        return self.model.scaled
 
     @property
     def is_linear(self) -> bool:
-        return isinstance(self.model, LinearModel)
+        return self.model.linear is not None
 
     @property
     def has_rows(self) -> bool:
@@ -129,8 +130,7 @@ class Analysis:
     @cached_property
     def ties(self) -> list[range]:
         """The 0-based ranges of components with nearly equal eigenvalues."""
-        n = self.linear.sample_size if self.is_linear else self.model.n_rows
-        return near_ties(self.values, n)
+        return near_ties(self.values, self.model.sample_size)
 
     @cached_property
     def explained(self) -> LinearModel:
@@ -138,29 +138,32 @@ class Analysis:
         return self.linear.truncated(self.kept)
 
     @cached_property
-    def gauge(self) -> Gauge:
+    def measurer(self) -> RowMeasurer:
         if not self.is_linear:
-            return Gauge(self.model.truncated(self.shown), self.shown, None, self.rows.missing)
+            return RowMeasurer(
+                self.model.truncated(self.shown), self.shown, None, self.rows.missing
+            )
         plain = dataclasses.replace(self.linear.truncated(max(self.kept, self.shown)), whiten=False)
-        return Gauge(plain, self.shown, self.explained, self.rows.missing)
+        return RowMeasurer(plain, self.shown, self.explained, self.rows.missing)
 
     @cached_property
-    def survey(self) -> Survey:
-        return Survey(self.gauge, self.rows)
+    def row_statistics(self) -> RowStatistics:
+        return RowStatistics(self.measurer, self.rows)
 
     @cached_property
     def is_of_fitted_rows(self) -> bool:
         """Whether these look like the training rows: the same count and the same PC1 variance."""
-        model, survey = self.model, self.survey
-        if survey.n_rows != model.n_rows:
+        model, row_statistics = self.model, self.row_statistics
+        if row_statistics.n_rows != model.n_rows:
             return False
-        divisor = self.linear.standardizer.divisor if self.is_linear else max(model.n_rows - 1, 1)
-        close = np.isclose(survey.squares[0] / divisor, model.variances[0], rtol=1e-3, atol=0)
+        close = np.isclose(
+            row_statistics.squares[0] / model.divisor, model.variances[0], rtol=1e-3, atol=0
+        )
         return bool(close or model.diagnostics.error_bound or self.rows.missing == "impute")
 
     @cached_property
     def unusual(self) -> Outliers:
-        return find_outliers(self.explained, self.survey, fitted=self.is_of_fitted_rows)
+        return find_outliers(self.explained, self.row_statistics, fitted=self.is_of_fitted_rows)
 
     @cached_property
     def information(self) -> tuple[Floats, Floats]:

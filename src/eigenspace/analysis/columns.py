@@ -1,18 +1,14 @@
 """Column results that need only the model: names, correlations, near ties and varimax."""
 
-from typing import TypeAlias
-
 import numpy as np
 
 from eigenspace.backend.arrays import Floats
-from eigenspace.models.kernel import KernelModel
+from eigenspace.models.base import Model
 from eigenspace.models.linear import LinearModel
 from eigenspace.pca.build import leading_signs
-from eigenspace.pca.rules import SWAMPING_SHARE
+from eigenspace.pca.rules import DOMINANT_FRACTION
 from eigenspace.pca.settings import Settings
-from eigenspace.sources.read_options import name_by_place
-
-AnyModel: TypeAlias = LinearModel | KernelModel
+from eigenspace.sources.read_options import default_name
 
 _LOOSE_ANGLE = 15  # degrees
 _CLOSE = 0.01  # relative eigenvalue gap below which the accuracy of a direction is not guaranteed
@@ -23,31 +19,25 @@ def component_names(count: int) -> list[str]:
     return [f"PC{number}" for number in range(1, count + 1)]
 
 
-def column_names(model: AnyModel) -> list[str]:
+def column_names(model: Model) -> list[str]:
     """Unnamed columns are named by their index."""
-    return list(model.names or map(name_by_place, range(model.n_columns)))
-
-
-def is_scaled(model: AnyModel) -> bool:
-    return bool((model.scale != 1).any())
+    return list(model.names or map(default_name, range(model.n_columns)))
 
 
 def settings_of(model: LinearModel, count: int, missing: str, solver: str = "auto") -> Settings:
     """Settings for a refit with the same centring, scaling and ddof as `model`."""
     ddof = model.weight - model.standardizer.divisor
-    return Settings(
-        count, model.standardizer.centered, is_scaled(model), False, ddof, solver, missing
-    )
+    return Settings(count, model.standardizer.centered, model.scaled, False, ddof, solver, missing)
 
 
-def swamping_column(model: LinearModel) -> tuple[int, float] | None:
+def dominant_column(model: LinearModel) -> tuple[int, float] | None:
     """The index and variance fraction of the column that dominates the total variance, if any."""
     variances = model.standardizer.variances
     largest = int(variances.argmax())
     fraction = float(variances[largest] / (variances.sum() or 1))
     return (
         (largest, fraction)
-        if np.count_nonzero(variances) > 1 and fraction >= SWAMPING_SHARE
+        if np.count_nonzero(variances) > 1 and fraction >= DOMINANT_FRACTION
         else None
     )
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from eigenspace.backend.arrays import Array, Floats, like, ones, to_host
 from eigenspace.backend.tiles import dense
-from eigenspace.models.linear import LinearModel, finite_result
+from eigenspace.models.base import finite_result
+from eigenspace.models.linear import LinearModel
 from eigenspace.sources.source import Block
 
 Statistic = Literal["t2", "spe"]
@@ -19,7 +20,7 @@ def t2_and_spe(model: LinearModel, block: Block) -> Floats:
     scores, spe = model.split(block, ones(model.n_columns))
     if model.n_components == model.n_columns:
         spe = np.zeros_like(spe)
-    scores = scores * model.inverse_deviations
+    scores = scores * model.inverse_stds
     return np.column_stack([np.vecdot(scores, scores), spe])
 
 
@@ -52,7 +53,7 @@ def shares(model: LinearModel, block: Block, statistic: Statistic) -> Floats:
     )
     scores = z @ model.components.T
     if statistic == "t2":
-        parts = (scores * model.inverse_deviations) @ model.components
+        parts = (scores * model.inverse_stds) @ model.components
     else:
         parts = (z - scores @ model.components) * (model.n_components < model.n_columns)
     parts *= parts

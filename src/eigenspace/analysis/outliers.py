@@ -7,7 +7,7 @@ import numpy as np
 
 from eigenspace.analysis.limits import Limits, theoretical_limits, training_limits
 from eigenspace.analysis.monitoring import shares
-from eigenspace.analysis.survey import NOTABLE, SPE, T2, Picked, Survey
+from eigenspace.analysis.row_statistics import NOTABLE, SPE, T2, Picked, RowStatistics
 from eigenspace.backend.arrays import Floats
 from eigenspace.backend.tiles import TILE_CELLS, runs
 from eigenspace.models.linear import LinearModel
@@ -36,21 +36,21 @@ class Outliers(NamedTuple):
         return _excess(measures[:, T2:], self.limits, self.has_residual)
 
 
-def find_outliers(model: LinearModel, survey: Survey, *, fitted: bool) -> Outliers:
+def find_outliers(model: LinearModel, row_statistics: RowStatistics, *, fitted: bool) -> Outliers:
     """`fitted` says whether the surveyed rows are the training rows."""
-    step = 1 + survey.n_rows // _ENOUGH_FOR_A_LIMIT
-    limits = training_limits(model, survey.distances[::step, SPE], LEVEL)
+    step = 1 + row_statistics.n_rows // _ENOUGH_FOR_A_LIMIT
+    limits = training_limits(model, row_statistics.distances[::step, SPE], LEVEL)
     if not fitted:
         with suppress(ValueError):  # too few training rows to set limits for new rows
             limits = theoretical_limits(model, LEVEL)
     has_residual = bool(model.dropped_variance) or (not fitted and limits.spe > 0)
     counts = np.zeros(3, dtype=int)
-    for rows in runs(survey.n_rows, TILE_CELLS):
-        beyond = _excess(survey.distances[rows], limits, has_residual) > 1
+    for rows in runs(row_statistics.n_rows, TILE_CELLS):
+        beyond = _excess(row_statistics.distances[rows], limits, has_residual) > 1
         counts += [*beyond.sum(axis=0), beyond.any(axis=1).sum()]
-    excess = _excess(survey.notable.measures[:, T2:], limits, has_residual)
+    excess = _excess(row_statistics.notable.measures[:, T2:], limits, has_residual)
     order = np.argsort(-excess.max(axis=1), kind="stable")[: min(counts[2], NOTABLE)]
-    farthest = survey.notable.at(order)
+    farthest = row_statistics.notable.at(order)
     block, is_far = Block(farthest.values), excess[order, :1] > excess[order, 1:]
     contributions = np.where(is_far, shares(model, block, "t2"), shares(model, block, "spe"))
     n_far, n_off, n_beyond = counts.tolist()

@@ -11,8 +11,8 @@ import polars as pl
 from eigenspace.analysis import columns
 from eigenspace.analysis.analysis import Analysis
 from eigenspace.analysis.columns import component_names
+from eigenspace.analysis.row_statistics import LENGTH, T2, Picked
 from eigenspace.analysis.supplements import Supplement, as_text
-from eigenspace.analysis.survey import LENGTH, T2, Picked
 from eigenspace.analysis.table import Table
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.writing import write_table
@@ -104,7 +104,7 @@ class Tables:
         if analysis.is_linear or not self._correlates_columns:
             values = columns.correlations(analysis.linear.truncated(self._width))
         else:
-            values = analysis.survey.column_correlations.result()
+            values = analysis.row_statistics.column_correlations.result()
         word = "Correlations" if analysis.is_centered else "Cosines"
         return self._of_columns(f"{word} of the columns with the components", values)
 
@@ -186,14 +186,14 @@ class Tables:
         analysis = self._analysis
         if name != "scores":
             analysis.require_linear()
-        for block, labels, measures in analysis.gauge.batches(analysis.rows):
+        for block, labels, measures in analysis.measurer.batches(analysis.rows):
             values = measures[:, T2:] if name == "distances" else measures[:, :LENGTH]
             if name == "row_cos2":
                 lengths = measures[:, [LENGTH]]
                 values = values**2 / np.where(lengths > 0, lengths, np.nan)
             elif name == "row_contributions":
                 weights = 1 if block.weights is None else block.weights[:, None]
-                values = 100 * weights * values**2 / analysis.survey.squares
+                values = 100 * weights * values**2 / analysis.row_statistics.squares
             yield self._names_of(block.start + np.arange(len(values)), labels), values
 
     def row_names(self, rows: Picked) -> list[str]:
@@ -204,11 +204,11 @@ class Tables:
     @cached_property
     def naming(self) -> str | None:
         """The label that names the rows: an id, or else text that seldom repeats."""
-        rows, survey = self._analysis.rows, self._analysis.survey
-        labels = survey.drawn.labels
+        rows, row_statistics = self._analysis.rows, self._analysis.row_statistics
+        labels = row_statistics.drawn.labels
         distinct = (
             name
-            for name, label in survey.supplements.items()
+            for name, label in row_statistics.supplements.items()
             if not label.is_numeric and label.texts(labels[name]).n_unique() > 0.8 * len(labels)
         )
         return (
@@ -219,17 +219,17 @@ class Tables:
 
     @cached_property
     def numeric_labels(self) -> list[Supplement]:
-        labels = self._analysis.survey.supplements.values()
+        labels = self._analysis.row_statistics.supplements.values()
         return [label for label in labels if label.is_numeric and not label.is_empty]
 
     @cached_property
     def category_labels(self) -> list[Supplement]:
         """The labels with at least two categories and, on average, at least two rows in each."""
-        survey = self._analysis.survey
+        row_statistics = self._analysis.row_statistics
         return [
             label
-            for label in survey.supplements.values()
-            if label.is_categorical and 1 < len(label.weights) <= survey.n_rows / 2
+            for label in row_statistics.supplements.values()
+            if label.is_categorical and 1 < len(label.weights) <= row_statistics.n_rows / 2
         ]
 
     @property
@@ -238,7 +238,7 @@ class Tables:
 
     @property
     def _correlates_columns(self) -> bool:
-        return self._analysis.survey.column_correlations.has_rows
+        return self._analysis.row_statistics.column_correlations.has_rows
 
     def _names_of(self, numbers: np.ndarray, labels: pl.DataFrame) -> pl.Series:
         counted = "row " + pl.Series(numbers + self._analysis.rows.first_number).cast(pl.String)

@@ -62,14 +62,18 @@ def _sharable(values: Array) -> Array:
     return values if is_plain else values.copy()
 
 
-def place_of(x: Array) -> tuple[Any, str]:
+def library_and_device(x: Array) -> tuple[Any, str]:
     """The library and the device of products with `x`."""
     return namespace(x), device_of(x)
 
 
 def moved(reference: Array, values: Array) -> Array:
     """`like`, for values that may belong to a third library."""
-    return values if place_of(values) == place_of(reference) else like(reference, to_host(values))
+    return (
+        values
+        if library_and_device(values) == library_and_device(reference)
+        else like(reference, to_host(values))
+    )
 
 
 def empty_like(reference: Array, shape: tuple[int, ...], precision: Precision = "float64") -> Array:

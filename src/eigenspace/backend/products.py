@@ -13,7 +13,7 @@ from eigenspace.backend.arrays import Array, is_by_columns, is_sparse, like, nam
 from eigenspace.backend.devices import is_foreign, rounds_float32
 from eigenspace.backend.openblas import UNPACKED_TERMS, multiplies_unpacked
 from eigenspace.backend.threads import map_reduce, split, thread_budget
-from eigenspace.backend.tiles import TILE_CELLS, heightened, runs, tile_height
+from eigenspace.backend.tiles import TILE_CELLS, height_on_device, runs, tile_height
 
 DENSE_ENOUGH = 0.04  # the density above which BLAS beats a sparse product
 _SHORT_RUN = 128  # terms
@@ -73,7 +73,7 @@ def subtract_outer(matrix: Array, left: Array, right: Array) -> None:
     if type(matrix) is not np.ndarray:
         left, right = like(matrix, left), like(matrix, right)
     height = (TILE_CELLS >> 3) // matrix.shape[1] or 1
-    if matrix.shape[0] <= height or matrix.shape[0] <= (height := heightened(matrix, height)):
+    if matrix.shape[0] <= height or matrix.shape[0] <= (height := height_on_device(matrix, height)):
         matrix -= left[:, None] * right
         return
     for rows in runs(matrix.shape[0], height):

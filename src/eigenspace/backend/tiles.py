@@ -29,7 +29,7 @@ def tile_height(n_columns: int, at_least: int = 16) -> int:
     return max(at_least, TILE_CELLS // (n_columns or 1))
 
 
-def heightened(rows: Array, height: int) -> int:
+def height_on_device(rows: Array, height: int) -> int:
     """`height`, which suits a CPU cache, or a larger height if `rows` are on a GPU."""
     return max(height, GPU_TILE_CELLS // (rows.shape[1] or 1)) if on_gpu(rows) else height
 
@@ -74,7 +74,7 @@ def tiles(
     values: Array, origin: Floats | None, precision: Precision, height: int
 ) -> Iterator[tuple[slice, Array]]:
     """Yield each slice of `height` rows with its `shifted` tile, which the next overwrites."""
-    if values.shape[0] <= height or values.shape[0] <= (height := heightened(values, height)):
+    if values.shape[0] <= height or values.shape[0] <= (height := height_on_device(values, height)):
         yield slice(0, values.shape[0]), shifted(values, origin, precision)
         return
     if type(values) is np.ndarray and origin is None and _suits_blas(values, precision):

@@ -1,6 +1,6 @@
 """Checkpointed updates of a model file that other processes may be updating too.
 
-A `Learner` summarizes only the rows read since its last checkpoint. At the next one it locks the
+A `Updater` summarizes only the rows read since its last checkpoint. At the next one it locks the
 file, reads it again and merges those rows in, so that no process overwrites another's update.
 """
 
@@ -30,7 +30,7 @@ from eigenspace.sources.provenance import Provenance
 from eigenspace.sources.source import Block
 
 
-class Learner:
+class Updater:
     """Adds rows of `source` to the model at `path`, and saves it every `every` seconds."""
 
     def __init__(

@@ -10,8 +10,8 @@ from typer import BadParameter, Option
 from eigenspace.cli.console import progress
 
 if TYPE_CHECKING:
-    from eigenspace.analysis.columns import AnyModel
     from eigenspace.io.files import Files
+    from eigenspace.models.base import Model
     from eigenspace.pca.spectrum import Spectrum
 
 
@@ -69,7 +69,7 @@ class Explanation(NamedTuple):
 
     def give(
         self,
-        model: "AnyModel",
+        model: "Model",
         source: "Files | None",
         missing: str,
         *,

@@ -41,12 +41,12 @@ def fit(
     landmarks: kernels.Landmarks = None,
 ) -> None:
     """Find the principal components of a table."""
-    from eigenspace.analysis.columns import AnyModel
     from eigenspace.cli.model_file import save_fit
     from eigenspace.cli.outputs import check_model_name
     from eigenspace.cli.results import write_scores
     from eigenspace.cli.summary import note_omissions, print_summary
     from eigenspace.io.writing import table_format
+    from eigenspace.models.base import Model
     from eigenspace.pca.fit import fit as fit_model
     from eigenspace.pca.settings import Settings
     from eigenspace.pca.spectrum import Spectrum
@@ -68,7 +68,7 @@ def fit(
     if output and not nonlinear:
         source = source.tracking(NO_PROVENANCE, skip=False)
 
-    def fit_and_save() -> tuple[AnyModel, Spectrum | None]:
+    def fit_and_save() -> tuple[Model, Spectrum | None]:
         rows = on_device(source, device)
         if nonlinear:
             return kernels.fit_and_save(rows, nonlinear, output, source.provenance.reading), None

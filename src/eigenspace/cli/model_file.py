@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eigenspace.analysis.columns import AnyModel
+from eigenspace.models.base import Model
 from eigenspace.models.file import (
     open_archive,
     pack_linear,
@@ -11,7 +11,7 @@ from eigenspace.models.file import (
     with_provenance,
     write_archive,
 )
-from eigenspace.models.kernel_file import unpack_model
+from eigenspace.models.registry import unpack_model
 from eigenspace.online.file import pack_stream, unpack_stream, with_stream
 from eigenspace.online.resuming import stream_after
 from eigenspace.online.stream import Stream
@@ -21,9 +21,9 @@ from eigenspace.sources.provenance import Provenance
 
 
 class Saved(NamedTuple):
-    model: AnyModel
+    model: Model
     parameters: dict[str, Any]  # of the estimator that `eigenspace.load` would give
-    can_learn: bool
+    updatable: bool
     provenance: Provenance
 
     @property
@@ -42,14 +42,14 @@ def open_model(path: Path, count: int | None = None) -> Saved:
     """The model in a file, cut to its first `count` components."""
     with open_archive(path) as archive:
         model, parameters = unpack_model(archive), dict(archive.header["parameters"])
-        can_learn, provenance = "stream" in archive.header, unpack_provenance(archive)
+        updatable, provenance = "stream" in archive.header, unpack_provenance(archive)
     if count is not None and count > model.n_components:
         raise ValueError(
             f"-k {count} is more than the {model.n_components} components in {path}. "
             "For more, fit again."
         )
     model = model if count is None else model.truncated(count)
-    return Saved(model, parameters, can_learn, provenance)
+    return Saved(model, parameters, updatable, provenance)
 
 
 def save_fit(path: Path, result: Fit, settings: Settings, provenance: Provenance) -> None:

@@ -53,12 +53,11 @@ def monitor(
     from eigenspace.analysis.calibration import Calibration
     from eigenspace.analysis.limits import checked_level
     from eigenspace.analysis.verdicts import Monitor
-    from eigenspace.cli.checkpoints import Learner, stopping_on_signals
+    from eigenspace.cli.checkpoints import Updater, stopping_on_signals
     from eigenspace.cli.model_file import open_model, open_stream
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.verdicts import write_verdicts
     from eigenspace.io.writing import table_format
-    from eigenspace.models.linear import LinearModel
 
     if output:
         table_format(output)
@@ -66,7 +65,7 @@ def monitor(
     if calibrate == "-" and "-" in data:
         raise BadParameter("the rows to judge take standard input.", param_hint="--calibrate")
     saved = open_model(model_file, count)
-    if not isinstance(model := saved.model, LinearModel):
+    if (model := saved.model.linear) is None:
         raise ValueError(
             f"{model_file} is a kernel model, and T² and SPE need a linear one. "
             "Fit one without --kernel."
@@ -74,7 +73,7 @@ def monitor(
     normal = open_data_for(saved, [calibrate], reading) if calibrate else None
     if normal:
         normal.check()
-    stored = open_stream(model_file)[0] if learn or (saved.can_learn and not normal) else None
+    stored = open_stream(model_file)[0] if learn or (saved.updatable and not normal) else None
     stream = stored and stored.truncated(model.n_components)
     if stream:  # only complete rows update it
         stream.settings = stream.settings._replace(missing="error")
@@ -87,9 +86,9 @@ def monitor(
         if source.rereadable:  # fingerprinting the rows of a pipe would delay their verdicts
             source.check()
             source = source.tracking(saved.provenance, skip=False)
-        learner = Learner(source, stored.settings, stored.options, model_file, every, again=again)
-        with learner.running():
-            write_verdicts(watcher, source, output, alarms_only, learner, learn_alarms)
+        updater = Updater(source, stored.settings, stored.options, model_file, every, again=again)
+        with updater.running():
+            write_verdicts(watcher, source, output, alarms_only, updater, learn_alarms)
         return
     with stopping_on_signals(source) as signals:
         write_verdicts(watcher, source, output, alarms_only)

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from eigenspace.analysis.columns import AnyModel, column_names, component_names
+from eigenspace.analysis.columns import column_names, component_names
 from eigenspace.backend.arrays import Array, to_host
 from eigenspace.backend.tiles import runs
 from eigenspace.cli.console import note, progress
 from eigenspace.io.files import Files
 from eigenspace.io.writing import Result, write_table
+from eigenspace.models.base import Model
 from eigenspace.models.missing import completed, imputer, with_missing_policy
 from eigenspace.sources.device import through_device
 from eigenspace.sources.source import Block
@@ -19,7 +20,7 @@ _RESULT_CELLS = 1 << 21
 
 
 def write_scores(
-    model: AnyModel, source: Files, missing: str, path: Path | None, device: str | None
+    model: Model, source: Files, missing: str, path: Path | None, device: str | None
 ) -> None:
     if not model.n_components:
         raise ValueError("The model has no components, so there are no scores. Give -k a count.")
@@ -32,7 +33,7 @@ def write_scores(
 
 def write_rows(
     function: Callable[[Block], Array],
-    model: AnyModel,
+    model: Model,
     source: Files,
     path: Path | None,
     depth: int | None,
@@ -53,13 +54,13 @@ def write_rows(
         write_images(path, results, model.image_shape, depth)
 
 
-def rebuilder(model: AnyModel, missing: str) -> Callable[[Block], Array]:
+def rebuilder(model: Model, missing: str) -> Callable[[Block], Array]:
     return with_missing_policy(
         lambda b: model.decode(Block(model.encode(b, "float64"))), model, missing
     )
 
 
-def filler(model: AnyModel) -> Callable[[Block], Array]:
+def filler(model: Model) -> Callable[[Block], Array]:
     linear = imputer(model)
     return lambda block: to_host(completed(linear, block).values)
 

@@ -11,16 +11,14 @@ import numpy as np
 from rich.cells import cell_len
 
 from eigenspace.analysis.columns import (
-    AnyModel,
     column_names,
     component_names,
-    is_scaled,
-    swamping_column,
+    dominant_column,
 )
 from eigenspace.analysis.table import plain
 from eigenspace.cli.console import note, printable
 from eigenspace.cli.reading import shortened
-from eigenspace.models.kernel import KernelModel
+from eigenspace.models.base import Model
 from eigenspace.models.linear import LinearModel
 
 _MOST_COMPONENTS = 20
@@ -30,7 +28,7 @@ _ONLY_NOISE = "No component stands out from noise. To keep some anyway, give -k 
 
 
 def print_summary(
-    model: AnyModel,
+    model: Model,
     *,
     as_json: bool,
     set_aside: Mapping[str, str] | None = None,
@@ -47,12 +45,12 @@ def print_summary(
     if model.image_shape:
         height, width, *channels = model.image_shape
         shape += f" ({' × '.join(map(str, [width, height, *channels]))} images)"
-    print(printable(f"{shape}, {', '.join(_steps(model))}"))
+    print(printable(f"{shape}, {', '.join(model.steps)}"))
     for line in [*_omissions(model, set_aside or {}), *shortened(notes)]:
         print(printable(line))
     print("", _variance_table(model) if model.n_components else _ONLY_NOISE, "", sep="\n")
-    if model.n_components and model.image_shape is None and isinstance(model, LinearModel):
-        print(_direction_table(model, shutil.get_terminal_size().columns), "", sep="\n")
+    if model.n_components and model.image_shape is None and model.linear:
+        print(_direction_table(model.linear, shutil.get_terminal_size().columns), "", sep="\n")
     print(f"Solver: {model.diagnostics.solver} ({model.diagnostics.reason})")
     if model.diagnostics.error_bound:
         print(_error_bound_note(model))
@@ -60,13 +58,13 @@ def print_summary(
         print(printable(advice))
 
 
-def note_omissions(model: AnyModel, set_aside: Mapping[str, str]) -> None:
+def note_omissions(model: Model, set_aside: Mapping[str, str]) -> None:
     """Report omitted rows and columns on standard error, when no summary is printed."""
     for line in _omissions(model, set_aside):
         note(line)
 
 
-def _omissions(model: AnyModel, set_aside: Mapping[str, str]) -> Iterator[str]:
+def _omissions(model: Model, set_aside: Mapping[str, str]) -> Iterator[str]:
     if set_aside:
         named = [f"{name} ({reason})" for name, reason in set_aside.items()]
         more = f" and {len(named) - _MOST_COLUMNS:,} more" * (len(named) > _MOST_COLUMNS)
@@ -75,28 +73,15 @@ def _omissions(model: AnyModel, set_aside: Mapping[str, str]) -> Iterator[str]:
         yield model.diagnostics.missing
 
 
-def _steps(model: AnyModel) -> list[str]:
-    scaled = ["scaled"] * is_scaled(model)
-    if isinstance(model, LinearModel):
-        centred = "centred" if model.standardizer.centered else "not centred"
-        return [centred, *scaled, *["whitened"] * model.whiten]
-    parameters = (f"{name} {value:.6g}" for name, value in model.kernel.parameters.items())
-    return [*scaled, f"{model.kernel.name} kernel", *parameters]
-
-
-def _error_bound_note(model: AnyModel) -> str:
-    """Describe the error bound. A kernel model's is in eigenvalue units, so it is rescaled."""
-    divisor = max(model.n_rows - 1, 1) if isinstance(model, KernelModel) else 1
-    bound, estimate = model.diagnostics.error_bound / divisor, model.diagnostics.error_estimate
-    likely = (
-        "often by far less" if estimate is None else f"likely by about {estimate / divisor:.1g}"
-    )
+def _error_bound_note(model: Model) -> str:
+    bound, estimate = model.variance_errors
+    likely = "often by far less" if estimate is None else f"likely by about {estimate:.1g}"
     return f"Each variance is low by at most {bound:.3g}, and {likely}."
 
 
-def _facts(model: AnyModel) -> dict[str, Any]:
+def _facts(model: Model) -> dict[str, Any]:
     ratios = model.known_ratios
-    facts = {
+    return {
         "n_rows": model.n_rows,
         "columns": column_names(model),
         "n_components": model.n_components,
@@ -107,15 +92,7 @@ def _facts(model: AnyModel) -> dict[str, Any]:
         "image_shape": model.image_shape,
         "diagnostics": dataclasses.asdict(model.diagnostics),
         "advice": _scaling_advice(model) or (None if model.n_components else _ONLY_NOISE),
-    }
-    if isinstance(model, LinearModel):
-        own = {"components": model.components.tolist(), "noise_variance": model.noise_variance}
-        return facts | own
-    return facts | {
-        "kernel": model.kernel.name,
-        **model.kernel.parameters,
-        "eigenvalues": model.eigenvalues.tolist(),
-        "n_landmarks": model.rows.shape[0] if model.eigenvectors is None else None,
+        **model.details(),
     }
 
 
@@ -129,8 +106,8 @@ def _table(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(cells).rstrip() for cells in lines)
 
 
-def _variance_table(model: AnyModel) -> str:
-    rows = [["Component", "Variance", "Deviation", "Share", "Cumulative"]]
+def _variance_table(model: Model) -> str:
+    rows = [["Component", "Variance", "Std. dev.", "Fraction", "Cumulative"]]
     count, ratios = model.n_components, model.known_ratios
     for i, name in enumerate(component_names(count)):
         if i < _MOST_COMPONENTS - 1 or i == count - 1:
@@ -156,8 +133,8 @@ def _direction_table(model: LinearModel, width: int) -> str:
     return _table(rows)
 
 
-def _scaling_advice(model: AnyModel) -> str | None:
-    if isinstance(model, KernelModel) or not (found := swamping_column(model)):
+def _scaling_advice(model: Model) -> str | None:
+    if not (found := model.linear and dominant_column(model.linear)):
         return None
     column, fraction = found
     return (

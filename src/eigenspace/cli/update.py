@@ -61,7 +61,7 @@ def update(
     ] = None,
 ) -> None:
     """Update a model with more rows, from files or from a pipe that may never end."""
-    from eigenspace.cli.checkpoints import Learner
+    from eigenspace.cli.checkpoints import Updater
     from eigenspace.cli.console import progress
     from eigenspace.cli.model_file import Saved, open_stream
     from eigenspace.cli.outputs import check_outputs
@@ -94,13 +94,13 @@ def update(
     check_outputs(source.paths, model_file)
     source, ignored = source.tracking(earlier, skip=True), stored.model().ignored if stored else ()
 
-    def learn() -> Learner:
-        learner = Learner(source, settings, shape, model_file, every, again=again)
-        with learner.running(), source.sharing_cores(), progress(source, "Learning"):
+    def learn() -> Updater:
+        updater = Updater(source, settings, shape, model_file, every, again=again)
+        with updater.running(), source.sharing_cores(), progress(source, "Learning"):
             for block in source.blocks():
                 for rows in on_device(source.in_memory(block), device).blocks():
-                    learner.add(blanked(rows, ignored))
-        return learner
+                    updater.add(blanked(rows, ignored))
+        return updater
 
     model = source.retrying(learn).model()
     print_summary(model, as_json=as_json, set_aside=source.set_aside, notes=source.notes)

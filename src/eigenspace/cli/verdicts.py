@@ -11,7 +11,7 @@ from eigenspace.analysis.columns import column_names
 from eigenspace.analysis.verdicts import Monitor, Verdicts
 from eigenspace.backend.arrays import Floats
 from eigenspace.backend.tiles import runs, tile_height
-from eigenspace.cli.checkpoints import Learner
+from eigenspace.cli.checkpoints import Updater
 from eigenspace.cli.console import note, progress
 from eigenspace.io.files import Files
 from eigenspace.io.reader import labelled
@@ -28,7 +28,7 @@ def write_verdicts(
     source: Files,
     path: Path | None,
     alarms_only: bool,
-    learner: Learner | None = None,
+    updater: Updater | None = None,
     from_alarms: bool = False,
 ) -> None:
     """The limits and the final counts go to standard error."""
@@ -37,7 +37,7 @@ def write_verdicts(
     names, tally = pl.Series(column_names(monitor.model)), Counter[str]()
 
     def results() -> Iterator[Result]:
-        for verdicts, labels in _judged(monitor, source, learner, from_alarms):
+        for verdicts, labels in _judged(monitor, source, updater, from_alarms):
             words = _words(verdicts, names)
             tally.update(dict(words["verdict"].value_counts().iter_rows()))
             words = labelled(labels, words)
@@ -54,11 +54,11 @@ def write_verdicts(
 
 
 def _judged(
-    monitor: Monitor, source: Files, learner: Learner | None, from_alarms: bool
+    monitor: Monitor, source: Files, updater: Updater | None, from_alarms: bool
 ) -> Iterator[tuple[Verdicts, pl.DataFrame]]:
     for block, labels in source.batches():
         for run in runs(block.values.shape[0], 8 * tile_height(source.n_columns, at_least=1)):
-            if learner is None or source.is_repeating:
+            if updater is None or source.is_repeating:
                 yield monitor.judge(block.cut(run)), labels[run]
                 continue
             for verdicts, accepted in monitor.judge_and_learn(
@@ -66,7 +66,7 @@ def _judged(
             ):
                 rows = verdicts.block.rows
                 yield verdicts, labels[rows.start - block.start : rows.stop - block.start]
-                learner.add(accepted, up_to=rows.stop)
+                updater.add(accepted, up_to=rows.stop)
 
 
 def _words(verdicts: Verdicts, names: pl.Series) -> pl.DataFrame:

@@ -30,7 +30,7 @@ from eigenspace.backend.threads import quiet_blas
 from eigenspace.backend.tiles import aligned_rows
 from eigenspace.backend.tuning import CPU, GPU, LEAST_SINGLE, VERY_FEW, Machine, reducing_pays
 from eigenspace.eigen.basis import project_out
-from eigenspace.eigen.eigenpairs import Eigenpairs, joined
+from eigenspace.eigen.eigenpairs import Eigenpairs, sorted_pairs
 from eigenspace.eigen.lanczos import Krylov, StalledError
 
 _WORK_ROWS = 64
@@ -197,7 +197,7 @@ def _deflate(matrix: Array, rest: Eigenpairs, count: int) -> Eigenpairs:
         if done.size and (sizes <= noise).all():
             settled[:] = True
         cleaned = Eigenpairs(np.where(rest.values > noise, rest.values, 0), rest.vectors)
-        done = joined(done, cleaned.where(settled))
+        done = sorted_pairs(done, cleaned.where(settled))
         if settled.all():
             return done
         if np.count_nonzero(done.values) >= count:
@@ -237,11 +237,11 @@ def singular_pairs(rows: Array, strong: int) -> Eigenpairs:
         directions *= like(rows, 1 / np.sqrt(values)[:, None])
         levels.append(Eigenpairs(values, directions))
         if strong == rows.shape[0]:
-            return joined(*levels)
-        rows = project_out(rows[strong:, :], joined(*levels).vectors)
+            return sorted_pairs(*levels)
+        rows = project_out(rows[strong:, :], sorted_pairs(*levels).vectors)
         values, rotation = eigh(rows @ rows.T)
         if values[0] < np.finfo(float).tiny:
-            return joined(*levels)
+            return sorted_pairs(*levels)
         rows, strong = rotation @ rows, count_resolved(values)
 
 

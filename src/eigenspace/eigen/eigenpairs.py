@@ -50,7 +50,7 @@ class Eigenpairs(NamedTuple):
         return to_host((self.vectors * self.vectors) @ like(self.vectors, diagonal))
 
 
-def joined(*parts: Eigenpairs) -> Eigenpairs:
+def sorted_pairs(*parts: Eigenpairs) -> Eigenpairs:
     """The pairs of all parts, in descending order."""
     values = np.concatenate([part.values for part in parts])
     vectors = stack([part.vectors for part in parts])

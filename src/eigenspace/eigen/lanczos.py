@@ -24,7 +24,7 @@ from eigenspace.backend.precision import RESOLVED, Tolerance
 from eigenspace.backend.products import mixed, overlaps
 from eigenspace.backend.tuning import check_seconds
 from eigenspace.eigen.basis import fixed_generator, normalized, orthonormalized, project_out
-from eigenspace.eigen.eigenpairs import Eigenpairs, joined
+from eigenspace.eigen.eigenpairs import Eigenpairs, sorted_pairs
 
 Operator: TypeAlias = Callable[[Array], Array]
 _SAFETY = 0.3
@@ -170,7 +170,9 @@ class Krylov:
             if self.definite:  # else a power step would amplify the negative directions
                 self._purify()
             pairs, complete = self._round(count - self.found.size, lowest / self.trace)
-            self.found = joined(self.found, Eigenpairs(pairs.values * self.trace, pairs.vectors))
+            self.found = sorted_pairs(
+                self.found, Eigenpairs(pairs.values * self.trace, pairs.vectors)
+            )
             if not pairs.size or (complete and floor is None):
                 break
         return self.found
@@ -217,7 +219,7 @@ class Krylov:
         known = self.found.vectors
         matrix = self._deflated(like(known, np.eye(known.shape[1])))
         values, columns = namespace(known).linalg.eigh(matrix)
-        pairs = joined(Eigenpairs(to_host(values), project_out(columns.T, known)))
+        pairs = sorted_pairs(Eigenpairs(to_host(values), project_out(columns.T, known)))
         return pairs.where(pairs.values > max(floor, self.resolved * pairs.values[0]))
 
     def _converge(self, lanczos: Lanczos, count: int, floor: float) -> tuple[Ritz, int]:

@@ -1,6 +1,7 @@
 """The base estimator: scikit-learn's API around an immutable model."""
 
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,6 +12,7 @@ from sklearn.utils.validation import validate_data
 
 from eigenspace.backend.arrays import Array, empty_like, like
 from eigenspace.backend.devices import is_foreign, translate_gpu_oom
+from eigenspace.models.base import Model
 from eigenspace.models.file import (
     Archive,
     parse_header,
@@ -48,21 +50,21 @@ class Fitted:
         if estimator is None:
             return self
         model = estimator._require_model()
-        cache = model.derived
-        if self._name not in cache:
-            value = self._read(model)
-            if isinstance(value, np.ndarray) and value.dtype.char == "d":
-                value = value.view() if model.precision == "float64" else value.astype(np.float32)
-                value.setflags(write=False)
-            cache[self._name] = value
-        return estimator._like_the_data(cache[self._name])
+        return estimator._like_the_data(model.cached(self._name, lambda: self._value_of(model)))
+
+    def _value_of(self, model: Model) -> Any:
+        value = self._read(model)
+        if isinstance(value, np.ndarray) and value.dtype.char == "d":
+            value = value.view() if model.precision == "float64" else value.astype(np.float32)
+            value.setflags(write=False)
+        return value
 
     def __set__(self, estimator: Any, value: Any) -> None:
         raise AttributeError(f"{self._name} is read-only. Work on a copy of it, or fit again.")
 
 
 class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
-    """A model has `n_components`, `n_columns`, `names`, `precision` and `diagnostics`."""
+    """What all estimators share: checks of new data, saving, pickling and the report."""
 
     n_components: Any
     missing: str
@@ -174,6 +176,14 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if not isinstance(parameters.get("random_state"), int | np.integer | None):
             parameters["random_state"] = None
         return parameters
+
+    def _merged_provenance(self, other: "Estimator") -> Provenance:
+        if n_shared := self._provenance.n_shared_files(other._provenance):
+            warnings.warn(
+                f"The models share {n_shared:,} of their files, whose rows now count twice.",
+                stacklevel=3,
+            )
+        return self._provenance.merge(other._provenance)
 
     def _require_model(self) -> Any:
         if self._model is None:

@@ -112,17 +112,13 @@ class IncrementalPCA(LinearEstimator):
             )
         if other._stream is None:
             return self
-        if n_shared := self._provenance.n_shared_files(other._provenance):
-            warnings.warn(
-                f"The models share {n_shared:,} of their files, whose rows now count twice.",
-                stacklevel=2,
-            )
+        provenance = self._merged_provenance(other)
         if self._stream is None:
             stream, self._prototype = self._as_set(other._stream.copy()), other._prototype
         else:
             stream = self._as_set(self._stream)
             stream.merge(other._stream)
-        self._stream, self._provenance = stream, self._provenance.merge(other._provenance)
+        self._stream, self._provenance = stream, provenance
         return self
 
     @property

@@ -44,7 +44,9 @@ def _is_exact(model: KernelModel) -> bool:
 
 def _has_landmarks(estimator: "KernelPCA") -> bool:
     if estimator.n_landmarks is None:
-        raise AttributeError("partial_fit needs n_landmarks: an exact fit takes all rows at once.")
+        raise AttributeError(
+            "partial_fit and merge need n_landmarks: an exact fit takes all rows at once."
+        )
     return True
 
 
@@ -205,13 +207,7 @@ class KernelPCA(Estimator):
     @available_if(_has_landmarks)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add one row or many. The first rows decide the landmarks, the scales and the median."""
-        settings, stream = self._settings(), self._stream
-        if stream is None and self._model is not None:
-            raise ValueError(
-                "This model cannot be updated: it was fitted without landmarks, or loaded from a "
-                "file without their summary. The command saves none, nor does a model with "
-                "fit_inverse_transform=True. Start a new one, and pickle it to resume it."
-            )
+        settings, stream = self._settings(), self._resumable_stream()
         if stream is None:
             (source := as_source(X)).check()
             stream = LandmarkStream.start(source, settings)
@@ -222,6 +218,24 @@ class KernelPCA(Estimator):
         if not source.random_access:
             self._provenance = self._provenance.followed_by(source.provenance)
         self._remember_library(X)
+        return self
+
+    @available_if(_has_landmarks)  # type: ignore[untyped-decorator]
+    def merge(self, other: "KernelPCA") -> Self:
+        """Add the rows that `other` has seen, in place. `other` is unchanged."""
+        if not isinstance(other, KernelPCA):
+            raise TypeError(f"A KernelPCA cannot be merged with a {type(other).__name__}.")
+        settings, mine, theirs = (
+            self._settings(),
+            self._resumable_stream(),
+            other._resumable_stream(),
+        )
+        if theirs is None:
+            return self
+        stream = (mine or LandmarkStream.start(theirs, settings)).configured(settings).merge(theirs)
+        self._provenance = self._merged_provenance(other)
+        self._stream, self._model = stream, None
+        self._prototype = self._prototype if mine else other._prototype
         return self
 
     def transform(self, X: Any) -> Array:
@@ -239,6 +253,16 @@ class KernelPCA(Estimator):
 
     def _settings(self) -> KernelSettings:
         return KernelSettings(*[getattr(self, name) for name in KernelSettings._fields]).checked()
+
+    def _resumable_stream(self) -> LandmarkStream | None:
+        """None before the first rows."""
+        if self._stream is None and self._model is not None:
+            raise ValueError(
+                "This model cannot be updated: it was fitted without landmarks, or loaded from a "
+                "file without their summary. The command saves none, nor does a model with "
+                "fit_inverse_transform=True. Start a new one, and pickle it to resume it."
+            )
+        return self._stream
 
     def _fit(self, X: Any) -> Source:
         settings, given = self._settings(), as_source(X)

@@ -2,15 +2,10 @@
 
 import os
 
+import eigenspace
 from eigenspace.estimators.base import Estimator
-from eigenspace.estimators.incremental_pca import IncrementalPCA
-from eigenspace.estimators.kernel_pca import KernelPCA
-from eigenspace.estimators.pca import PCA
 from eigenspace.models.file import Archive, open_archive
-
-_ESTIMATORS: dict[str, type[Estimator]] = {
-    kind.__name__: kind for kind in (PCA, IncrementalPCA, KernelPCA)
-}
+from eigenspace.models.registry import UNPACKERS
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:
@@ -20,6 +15,8 @@ def load(path: str | os.PathLike[str]) -> Estimator:
 
 
 def estimator_of(archive: Archive) -> Estimator:
-    estimator = _ESTIMATORS[archive.header["estimator"]](**archive.header["parameters"])
+    if (name := archive.header["estimator"]) not in UNPACKERS:
+        raise ValueError(f"it names the unknown estimator {name!r}")
+    estimator: Estimator = getattr(eigenspace, name)(**archive.header["parameters"])
     estimator._restore(archive)
     return estimator

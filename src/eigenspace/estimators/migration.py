@@ -10,7 +10,7 @@ import joblib
 
 from eigenspace.kernel_pca.nystrom import LandmarkStream, LandmarkSummary, RowSummary
 from eigenspace.kernel_pca.settings import KernelSettings
-from eigenspace.kernels import functions
+from eigenspace.kernels import functions, landmarks
 from eigenspace.models import linear
 from eigenspace.models.preimage import Decoder
 from eigenspace.models.residual_spectrum import ResidualSpectrum
@@ -53,6 +53,7 @@ _OLD_MODULES: dict[str, dict[str, Any]] = {
     "fitting.stream": {"Stream": _OldStream},
     "fitting.stream_settings": {"StreamSettings": StreamSettings},
     "kernels.frame": {"Frame": Frame},
+    "kernels.landmarks": vars(landmarks) | {"Tally": landmarks.FeatureMoments},
     "kernels.products": vars(functions),
     "models.kernel_decoder": {"Decoder": Decoder},
     "models.linear": vars(linear) | {"LinearModel": _OldLinearModel},
@@ -70,12 +71,14 @@ def migrate(path: str | os.PathLike[str]) -> Any:
     """
     # joblib has no hook for finding classes, so the old modules exist while it reads.
     with _lock:
-        for name, classes in _OLD_MODULES.items():
-            module = sys.modules[f"eigenspace.{name}"] = ModuleType(f"eigenspace.{name}")
-            vars(module).update(classes)
+        names = [f"eigenspace.{name}" for name in _OLD_MODULES]
+        current = {name: sys.modules[name] for name in names if name in sys.modules}
+        for name, classes in zip(names, _OLD_MODULES.values(), strict=True):
+            sys.modules[name] = ModuleType(name)
+            vars(sys.modules[name]).update(classes)
         try:
             return joblib.load(path)
         finally:
-            for name in _OLD_MODULES:
-                del sys.modules[f"eigenspace.{name}"]
-            sys.modules[linear.__name__] = linear
+            for name in names:
+                del sys.modules[name]
+            sys.modules.update(current)

@@ -6,16 +6,16 @@ import sys
 from typing import Any
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.columns import AnyModel
 from eigenspace.analysis.rows import Rows
 from eigenspace.backend.devices import translate_gpu_oom
+from eigenspace.models.base import Model
 from eigenspace.parameters import invalid
 from eigenspace.pca.settings import is_count
 
 
 @translate_gpu_oom
 def analysis_of(
-    model: AnyModel, rows: Rows | None, count: int | None, image_shape: tuple[int, ...] | None
+    model: Model, rows: Rows | None, count: int | None, image_shape: tuple[int, ...] | None
 ) -> Analysis:
     if image_shape is not None:
         shape = tuple(image_shape)
@@ -26,7 +26,7 @@ def analysis_of(
         model = dataclasses.replace(model, image_shape=shape)
     analysis = Analysis(model, rows, count)
     if rows is not None:
-        _ = analysis.survey  # compute now, before the caller can modify the rows
+        _ = analysis.row_statistics  # compute now, before the caller can modify the rows
     return analysis
 
 

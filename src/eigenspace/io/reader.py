@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from eigenspace.backend.arrays import Array
 from eigenspace.backend.tiles import rows_of
-from eigenspace.sources.read_options import name_by_place
+from eigenspace.sources.read_options import default_name
 
 PART_CELLS = 1 << 20
 # Reasons to exclude a column from the analysis. Padding has neither a name nor values.
@@ -109,7 +109,7 @@ class Reader(ABC):
         return np.dtype(np.float64)
 
     def column_name(self, column: int) -> str:
-        return name_by_place(column) if self.names is None else self.names[column]
+        return default_name(column) if self.names is None else self.names[column]
 
     def counting_rows(self, first: int) -> Callable[[int], str]:
         return lambda row: f"{self.name}, row {first + row}"
@@ -119,7 +119,7 @@ def distinct_names(names: Iterable[str | None]) -> tuple[str, ...]:
     """Make names unique: an unnamed column is named by position, and a second `x` becomes `x_2`."""
     found: dict[str, int] = {}
     for column, given in enumerate(names):
-        name = base = given or name_by_place(column)
+        name = base = given or default_name(column)
         while name in found:
             found[base] += 1
             name = f"{base}_{found[base]}"

@@ -7,7 +7,7 @@ import numpy as np
 from eigenspace.backend.arrays import stack
 from eigenspace.kernel_pca.nystrom import LandmarkStream, LandmarkSummary, RowSummary
 from eigenspace.kernel_pca.settings import KernelSettings
-from eigenspace.kernels.landmarks import LandmarkMap, Tally
+from eigenspace.kernels.landmarks import FeatureMoments, LandmarkMap
 from eigenspace.models.file import Archive, schema_fields, schema_header
 from eigenspace.models.kernel_file import pack_function, pack_rows, unpack_function, unpack_rows
 from eigenspace.sources.schema import Schema
@@ -66,7 +66,7 @@ def unpack_landmark_stream(archive: Archive) -> LandmarkStream:
 
 
 def _pack(summary: LandmarkSummary) -> Archive:
-    (columns, sample), mapping, (moments, trace) = summary
+    (columns, sample), mapping, (moments, trace, depth) = summary
     function = pack_function(mapping.kernel, mapping.landmarks)
     columns, moments = columns.anonymized(), moments.anonymized()
     header = {
@@ -74,6 +74,7 @@ def _pack(summary: LandmarkSummary) -> Archive:
         "n_rows": columns.n_rows,
         "sample_size": sample.size,
         "trace": trace,
+        "depth": depth,
         "postponed": mapping.postponed,
         "noise": mapping.noise,
         "jitter": mapping.jitter,
@@ -116,5 +117,5 @@ def _unpack(archive: Archive, d: int) -> LandmarkSummary:
     return LandmarkSummary(
         RowSummary(statistics("column", d), Sample(int(header["sample_size"]), keys, rows)),
         mapping,
-        Tally(moments, float(header["trace"])),
+        FeatureMoments(moments, float(header["trace"]), int(header["depth"])),
     )

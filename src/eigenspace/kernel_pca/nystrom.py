@@ -14,14 +14,17 @@ from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import StalledError
 from eigenspace.kernel_pca.build import complete_model, kept_pairs, unweighted_statistics
 from eigenspace.kernel_pca.settings import DISTANCE_POWERS, KernelSettings
-from eigenspace.kernels.landmarks import LandmarkMap, Tally, choose_pivots
+from eigenspace.kernels.base import Kernel
+from eigenspace.kernels.landmarks import FeatureMoments, LandmarkMap, choose_pivots
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.kernel import KernelModel
+from eigenspace.parameters import parameter
 from eigenspace.pca.build import leading_signs
 from eigenspace.pca.covariance import CovarianceSpectrum
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.missing import complete_matrix, drop_incomplete
+from eigenspace.sources.schema import Schema, unmergeable
 from eigenspace.sources.source import Block, Source
 from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.moments import Moments
@@ -68,7 +71,7 @@ class LandmarkSummary(NamedTuple):
 
     rows: RowSummary
     map: LandmarkMap
-    tally: Tally
+    summed: FeatureMoments
 
 
 class LandmarkStream(NamedTuple):
@@ -88,7 +91,7 @@ class LandmarkStream(NamedTuple):
     summary: LandmarkSummary | None = None
 
     @classmethod
-    def start(cls, source: Source, settings: KernelSettings) -> "LandmarkStream":
+    def start(cls, source: "Source | LandmarkStream", settings: KernelSettings) -> "LandmarkStream":
         """An empty stream, for rows like those of `source`."""
         state = settings.random_state
         seed = int(np.random.default_rng(0 if state is None else state).integers(1 << 62))
@@ -101,12 +104,11 @@ class LandmarkStream(NamedTuple):
 
     def configured(self, settings: KernelSettings) -> "LandmarkStream":
         """The stream with new settings, which may only change how the summary is solved."""
-        for name in (*_FIXED_SETTINGS, *["kernel_params"] * callable(settings.kernel)):
-            if not _is_same(getattr(settings, name), getattr(self.settings, name)):
-                raise ValueError(
-                    f"{name} has changed since the first rows were added. Set it back to "
-                    f"{getattr(self.settings, name)!r}, or start anew with fit."
-                )
+        if name := self._changed_setting(settings):
+            raise ValueError(
+                f"{name} has changed since the first rows were added. Set it back to "
+                f"{getattr(self.settings, name)!r}, or start anew with fit."
+            )
         return self._replace(settings=settings)
 
     @translate_gpu_oom
@@ -142,30 +144,52 @@ class LandmarkStream(NamedTuple):
         if not sources:
             return self
         before, row_summary = self.summary, self._summarize_rows(sources)
-        landmarks = self._choose(row_summary) if before is None else before.map
+        if before is None:
+            sample = row_summary.sample.rows
+            kernel = self.settings.kernel_for(sample, row_summary.columns)
+            landmarks = self._choose(kernel, sample, np.ones(sample.shape[0]))
+        else:
+            landmarks = before.map
         if not self.settings.fit_inverse_transform:
             row_summary = row_summary._replace(sample=row_summary.sample.thinned(self._probe_size))
 
-        def tallied(source: Source) -> Tally:
+        def summarize(source: Source) -> FeatureMoments:
             basis = landmarks.basis(source.prototype)
-            tally = source.reduce(lambda b: landmarks.tally(b, basis), Tally.merge, 4 * basis.size)
-            return tally._replace(moments=tally.moments.moved(landmarks.origin))
+            summed = source.reduce(
+                lambda b: landmarks.summarize(b, basis), FeatureMoments.merge, 4 * basis.size
+            )
+            return summed._replace(moments=summed.moments.moved(landmarks.origin))
 
-        tally = functools.reduce(Tally.merge, map(tallied, sources))
+        summed = functools.reduce(FeatureMoments.merge, map(summarize, sources))
         if before is not None:
-            tally = before.tally.merge(tally)
+            summed = before.summed.merge(summed)
         return self._replace(
-            waiting=(), n_waiting=0, summary=LandmarkSummary(row_summary, landmarks, tally)
+            waiting=(), n_waiting=0, summary=LandmarkSummary(row_summary, landmarks, summed)
         )
+
+    def merge(self, other: "LandmarkStream") -> "LandmarkStream":
+        """The stream of the rows of both. Its landmarks are chosen among theirs."""
+        if difference := Schema.of(self).difference(Schema.of(other)):
+            raise unmergeable(difference)
+        if name := self._changed_setting(other.settings):
+            raise unmergeable(f"they differ in {name}")
+        first, second = (other, self) if self.summary is None else (self, other)
+        precision = Schema.of(self).widened(other.precision).precision
+        merged = first._replace(settings=self.settings, precision=precision)
+        if first.summary and second.summary:
+            merged = merged._replace(summary=self._merged(first.summary, second.summary))
+        if not second.waiting:
+            return merged
+        return merged.added(MatrixSource(stack(list(second.waiting)), precision, self.names))
 
     @translate_gpu_oom
     def model(self, note: str = "") -> KernelModel:
         summary = self.flushed().summary
         assert summary is not None
-        (columns, sample), landmarks, tally = summary
+        (columns, sample), landmarks, summed = summary
         size, n_rows = landmarks.landmarks.shape[0], columns.n_rows
         with quiet_blas(size <= 600):
-            moments, missed = landmarks.features(tally)
+            moments, missed = landmarks.features(summed)
         mean, trace = moments.statistics.mean, float(moments.statistics.squares.sum()) + missed
         pairs = _leading_pairs(moments, self.settings, trace, landmarks.noise * n_rows)
         coefficients = landmarks.whitener @ pairs.vectors.T
@@ -173,8 +197,8 @@ class LandmarkStream(NamedTuple):
         probe = sample.thinned(self._probe_size).rows
         with quiet_blas(size > 64):
             signs = _signs(landmarks, pairs.vectors, mean)
-            estimate = None  # a model file has no sample, until new rows refill it
-            if probe.shape[0] == min(n_rows, self._probe_size, sample.size):
+            estimate = None  # a sample says nothing of merges, and a model file has none
+            if summed.depth == 1 and probe.shape[0] == min(n_rows, self._probe_size, sample.size):
                 estimate = min(landmarks.shortfall(probe, pairs, mean, n_rows), missed)
         who = "1 landmark misses" if size == 1 else f"{size:,} landmarks miss"
         reason = f"{who} {missed / (trace or 1):.2%} of the variance"
@@ -192,11 +216,32 @@ class LandmarkStream(NamedTuple):
             alpha=float(self.settings.alpha),
             precision=self.precision,
             names=self.names,
-            diagnostics=Diagnostics("landmarks", reason, missed, note, estimate),
+            diagnostics=Diagnostics(
+                "landmarks", reason, _error_bound(pairs, missed, summed.depth), note, estimate
+            ),
             image_shape=self.image_shape,
             counts=landmarks.counts,
         )
         return complete_model(model, self.settings, sample.rows)
+
+    def _changed_setting(self, settings: KernelSettings) -> str | None:
+        """The first of the settings that shape the summary in which `settings` differs."""
+        for name in (*_FIXED_SETTINGS, *["kernel_params"] * callable(settings.kernel)):
+            if not _is_same(getattr(settings, name), getattr(self.settings, name)):
+                return name
+        return None
+
+    def _merged(self, one: LandmarkSummary, other: LandmarkSummary) -> LandmarkSummary:
+        if not _is_same_function(one.map.kernel, other.map.kernel):
+            raise unmergeable(
+                "the first rows of each gave it a different kernel. Scale and centre the columns "
+                f"beforehand, and pass a number as {parameter('gamma')}"
+            )
+        rows = stack([one.map.landmarks, other.map.landmarks])
+        counts = np.concatenate([one.map.counts, other.map.counts])
+        onto = self._choose(one.map.kernel, rows, counts)._replace(postponed=False)
+        first, second = (part.map.projected(part.summed, onto) for part in (one, other))
+        return LandmarkSummary(one.rows.merge(other.rows), onto, first.merge(second))
 
     def _validate_buffered(self, block: Block) -> None:
         """Validate rows before buffering them, while they can still be rejected."""
@@ -239,13 +284,11 @@ class LandmarkStream(NamedTuple):
         assert row_summary is not None
         return row_summary
 
-    def _choose(self, row_summary: RowSummary) -> LandmarkMap:
-        rows, count = row_summary.sample.rows, self.settings.n_landmarks or 0
-        kernel = self.settings.kernel_for(rows, row_summary.columns)
-        points = kernel.prepare_training(rows)
-        counts = np.ones(points.size)
+    def _choose(self, kernel: Kernel, rows: Array, counts: Floats) -> LandmarkMap:
+        """Landmarks among `rows`, each of which represents `counts` sampled rows."""
+        points, count = kernel.prepare_training(rows), self.settings.n_landmarks or 0
         if points.size > count:
-            indices, counts = choose_pivots(kernel, points, count, self.seed)
+            indices, counts = choose_pivots(kernel, points, counts, count, self.seed)
             rows = rows[indices]
         del points
         with quiet_blas(rows.shape[0] <= 1100):
@@ -256,6 +299,27 @@ def _is_same(left: Any, right: Any) -> bool:
     if isinstance(left, dict) and isinstance(right, dict):
         return left.keys() == right.keys() and all(_is_same(left[n], right[n]) for n in left)
     return left is right or np.array_equal(left, right)
+
+
+def _is_same_function(one: Kernel, other: Kernel) -> bool:
+    """Kernels of the same settings can still differ in what they took from their rows."""
+    uses_distances = one.name in DISTANCE_POWERS
+    return (
+        one.parameters == other.parameters
+        and np.array_equal(one.frame.scale, other.frame.scale)
+        and (uses_distances or np.array_equal(one.frame.origin, other.frame.origin))
+    )
+
+
+def _error_bound(pairs: Eigenpairs, missed: float, depth: int) -> float:
+    """One projection lowers an eigenvalue by at most the trace that it misses.
+
+    After several, the features are within √(depth × missed) of the true ones in the Frobenius norm,
+    and by Weyl's inequality so is each singular value.
+    """
+    if depth == 1:
+        return missed
+    return float(depth * missed + 2 * np.sqrt(depth * missed * pairs.values.max(initial=0)))
 
 
 def _leading_pairs(

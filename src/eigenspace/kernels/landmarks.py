@@ -56,11 +56,11 @@ def indefinite_error(name: str) -> ValueError:
 
 
 def choose_pivots(
-    kernel: Kernel, points: Points, count: int, seed: int
+    kernel: Kernel, points: Points, weights: Floats, count: int, seed: int
 ) -> tuple[NDArray[np.intp], Floats]:
     """The sorted indices of `count` pivots, or of fewer if those span the other points.
 
-    Also returns, for each pivot, the number of points nearest to it in feature space.
+    Also returns, for each pivot, the total weight of the points nearest to it in feature space.
     """
     rng = np.random.default_rng(seed)
     residuals, coarseness = kernel.summable_diagonal(points), kernel.coarseness(points)
@@ -108,7 +108,7 @@ def choose_pivots(
             if accepted:
                 extend(proposed[accepted], np.linalg.inv(triangle))
     indices = np.unique(np.array(pivots or [0], dtype=np.intp))
-    return indices, np.maximum(np.bincount(nearest, minlength=points.size)[indices], 1.0)
+    return indices, np.maximum(np.bincount(nearest, weights, points.size)[indices], 1.0)
 
 
 def _accept(matrix: Floats, thresholds: Floats, most: int) -> tuple[list[int], Floats]:
@@ -127,14 +127,16 @@ def _accept(matrix: Floats, thresholds: Floats, most: int) -> tuple[list[int], F
     return accepted, np.tril(rows[: len(accepted), accepted].T)
 
 
-class Tally(NamedTuple):
+class FeatureMoments(NamedTuple):
     """The summary of the rows passed through a Nyström map."""
 
     moments: Moments
     trace: float  # Σ k(x, x)
+    depth: int = 1  # the most sets of landmarks that any row has been projected on, in turn
 
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(self.moments.merge(other.moments), self.trace + other.trace)
+    def merge(self, other: "FeatureMoments") -> "FeatureMoments":
+        moments, depth = self.moments.merge(other.moments), max(self.depth, other.depth)
+        return FeatureMoments(moments, self.trace + other.trace, depth)
 
 
 class LandmarkMap(NamedTuple):
@@ -174,8 +176,10 @@ class LandmarkMap(NamedTuple):
             kernel, landmarks, counts, whitener, origin, postponed, noise / points.size, jitter
         )
 
-    def tally(self, block: Block, basis: Points) -> Tally:
-        return over_chunks(self.kernel, basis, block, lambda b: self._tally(b, basis), Tally.merge)
+    def summarize(self, block: Block, basis: Points) -> FeatureMoments:
+        return over_chunks(
+            self.kernel, basis, block, lambda b: self._summarize(b, basis), FeatureMoments.merge
+        )
 
     def basis(self, reference: Array) -> Points:
         return prepared_like(self.kernel, self.landmarks, reference)
@@ -186,6 +190,22 @@ class LandmarkMap(NamedTuple):
 
         scores = solve_triangular(self.whitener.T, directions.T, lower=True, check_finite=False).T
         return np.asarray(scores - (directions @ self._origin_features)[:, None])
+
+    def projected(self, summed: FeatureMoments, onto: "LandmarkMap") -> FeatureMoments:
+        """The moments of the same rows' features, projected on other landmarks."""
+        moments, _ = self.features(summed)
+        others = self.kernel.prepare(Block(onto.landmarks))
+        between = self.kernel.between(self.basis(self.origin), others)
+        rotation = self.whitener.T @ (between + self.kernel.constant) @ onto.whitener
+        scatter = rotation.T @ moments.scatter @ rotation
+        mean = (moments.statistics.mean + self._origin_features) @ rotation - onto._origin_features
+        statistics = moments.statistics._replace(
+            origin=mean, offset=0 * mean, squares=np.maximum(scatter.diagonal(), 0)
+        )
+        rounding = moments.rounding @ rotation**2 + PRODUCT_ROUNDING["float64"] * statistics.squares
+        return FeatureMoments(
+            Moments(statistics, scatter, rounding), summed.trace, summed.depth + 1
+        )
 
     def shortfall(self, sample: Array, pairs: Eigenpairs, mean: Floats, n_rows: int) -> float:
         """Estimate, from a sample of the rows, the worst underestimate of any eigenvalue.
@@ -211,7 +231,7 @@ class LandmarkMap(NamedTuple):
     def _origin_features(self) -> Floats:
         return np.asarray((self.origin + self.kernel.constant) @ self.whitener)
 
-    def _tally(self, block: Block, basis: Points) -> Tally:
+    def _summarize(self, block: Block, basis: Points) -> FeatureMoments:
         kernel, xp, size = self.kernel, namespace(basis.z), basis.size
         origin, whitener = like(basis.z, self.origin), like(basis.z, self.whitener)
         height = tile_side(origin, _GRAM_ROWS)
@@ -230,11 +250,11 @@ class LandmarkMap(NamedTuple):
             products += gram(features)
         kernel.require_finite(diagonal(products).sum())
         sums = Sums(np.zeros(size), first, diagonal(products).copy(), products)
-        return Tally(Moments.from_sums(block, sums), trace)
+        return FeatureMoments(Moments.from_sums(block, sums), trace)
 
-    def features(self, tally: Tally) -> tuple[Moments, float]:
+    def features(self, summed: FeatureMoments) -> tuple[Moments, float]:
         """The moments of f(x) minus the origin's features, and the trace of K that f misses."""
-        (statistics, scatter, rounding), whitener = tally.moments, self.whitener
+        (statistics, scatter, rounding), whitener = summed.moments, self.whitener
         mean = statistics.mean
         if self.postponed:
             moved = like(scatter, whitener)
@@ -243,9 +263,9 @@ class LandmarkMap(NamedTuple):
         squares = np.maximum(diagonal(scatter), 0)
         statistics = ColumnStatistics(statistics.n_rows, statistics.weight, mean, 0 * mean, squares)
         centre = mean + self._origin_features
-        missed = tally.trace - squares.sum() - statistics.weight * (centre @ centre)
-        slack = rounding.sum() + PRODUCT_ROUNDING["float64"] * tally.trace
-        if missed < -1e-6 * abs(tally.trace):
+        missed = summed.trace - squares.sum() - statistics.weight * (centre @ centre)
+        slack = rounding.sum() + PRODUCT_ROUNDING["float64"] * summed.trace
+        if missed < -1e-6 * abs(summed.trace):
             raise indefinite_error(self.kernel.name)
         return Moments(statistics, scatter, rounding), float(max(missed, 0) + slack)
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.atomic import atomic_write
-from eigenspace.models.base import Diagnostics
+from eigenspace.models.base import Diagnostics, Model
 from eigenspace.models.linear import Imputation, LinearModel
 from eigenspace.models.residual_spectrum import ResidualSpectrum
 from eigenspace.preprocess.standardizer import Standardizer
@@ -159,7 +159,7 @@ def schema_fields(header: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def common_header(model: Any, estimator: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
+def common_header(model: Model, estimator: str, parameters: Mapping[str, Any]) -> dict[str, Any]:
     """The header keys of a model of any kind."""
     return {
         "estimator": estimator,
@@ -258,7 +258,7 @@ def _residual_spectrum(archive: Archive) -> ResidualSpectrum:
     return ResidualSpectrum(values, float(norm2), float(norm3))
 
 
-def require_consistent(model: Any) -> None:
+def require_consistent(model: Model) -> None:
     """Check the image shape, column names and precision of any kind of model."""
     d, names = model.n_columns, model.names
     if model.image_shape and math.prod(model.image_shape) != d:

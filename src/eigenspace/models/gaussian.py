@@ -21,9 +21,7 @@ def covariance(model: LinearModel) -> Floats:
 
 def precision(model: LinearModel) -> Floats:
     noise = model.noise_variance
-    return _matrix(
-        model, model.inverse_deviations**2, noise and 1 / noise, 1 / model.standardizer.scale
-    )
+    return _matrix(model, model.inverse_stds**2, noise and 1 / noise, 1 / model.standardizer.scale)
 
 
 def log_likelihood(model: LinearModel, block: Block) -> Array:
@@ -37,7 +35,7 @@ def log_likelihood(model: LinearModel, block: Block) -> Array:
         weights = np.maximum(sizes, sizes[sizes > 0].min(initial=1)) ** -0.5
     model = model.without_nulls
     scores, residuals = model.split(block, weights)
-    distances = ((scores * model.inverse_deviations) ** 2).sum(axis=1)
+    distances = ((scores * model.inverse_stds) ** 2).sum(axis=1)
     log_volume = np.log(2 * np.pi * model.variances).sum()
     log_volume += 2 * np.log(model.standardizer.scale).sum()
     if noise:

@@ -4,15 +4,15 @@ import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
-from eigenspace.backend.arrays import Array, Floats, Precision, like, place_of, to_host
+from eigenspace.backend.arrays import Array, Floats, Precision, library_and_device, like, to_host
 from eigenspace.kernels.base import Kernel, Points, expand, prepared_like
 from eigenspace.kernels.functions import Precomputed
 from eigenspace.kernels.matrix import KernelMatrix, can_solve_whole, whole_error
-from eigenspace.models.base import Diagnostics, Model
-from eigenspace.models.linear import finite_result
+from eigenspace.models.base import Model, finite_result
 from eigenspace.models.preimage import Decoder, LinearDecoder
 from eigenspace.sources.source import Block
 
@@ -28,18 +28,9 @@ class KernelModel(Model):
     eigenvectors: Floats | None  # n × k; landmark models have none
     trace: float | None  # the sum of all positive eigenvalues, if the fit computed it
     mean: Floats
-    n_rows: int
     alpha: float
-    precision: Precision  # of the training data
-    names: tuple[str, ...] | None
-    diagnostics: Diagnostics
-    image_shape: tuple[int, ...] | None = None
     learned_decoder: Decoder | None = None
     counts: Floats | None = None  # number of sampled rows that each landmark represents
-
-    @property
-    def n_components(self) -> int:
-        return len(self.eigenvalues)
 
     @property
     def n_columns(self) -> int:
@@ -47,7 +38,37 @@ class KernelModel(Model):
 
     @property
     def variances(self) -> Floats:
-        return self.eigenvalues / max(self.n_rows - 1, 1)
+        return self.eigenvalues / self.divisor
+
+    @property
+    def divisor(self) -> float:
+        return max(self.n_rows - 1, 1)
+
+    @property
+    def variance_errors(self) -> tuple[float, float | None]:
+        bound, estimate = super().variance_errors  # these are of eigenvalues
+        return bound / self.divisor, estimate and estimate / self.divisor
+
+    @property
+    def takes_features(self) -> bool:
+        return not isinstance(self.kernel, Precomputed)
+
+    @property
+    def n_landmarks(self) -> int | None:
+        return self.rows.shape[0] if self.eigenvectors is None else None
+
+    @property
+    def steps(self) -> list[str]:
+        parameters = (f"{name} {value:.6g}" for name, value in self.kernel.parameters.items())
+        return [*["scaled"] * self.scaled, f"{self.kernel.name} kernel", *parameters]
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "kernel": self.kernel.name,
+            **self.kernel.parameters,
+            "eigenvalues": self.eigenvalues.tolist(),
+            "n_landmarks": self.n_landmarks,
+        }
 
     @cached_property
     def ratios(self) -> Floats:
@@ -65,7 +86,7 @@ class KernelModel(Model):
     def scale(self) -> Floats:
         return self.kernel.frame.scale
 
-    def with_trace(self) -> "KernelModel":
+    def with_trace(self) -> Self:
         """The model with its trace computed, if feasible. This may take far longer than the fit."""
         if self.trace is not None or not can_solve_whole(self.n_rows):
             return self
@@ -87,7 +108,7 @@ class KernelModel(Model):
         rows = self.rows if rows is None else rows
         return Decoder.learn(scores, rows, centres, self.counts, self.mean, self.alpha)
 
-    def truncated(self, count: int) -> "KernelModel":
+    def truncated(self, count: int) -> Self:
         if count == self.n_components:
             return self
         return dataclasses.replace(
@@ -117,7 +138,7 @@ class KernelModel(Model):
     @property
     def decoding(self) -> Callable[[Block], Array]:
         """`decode`, with the decoder learned up front so that threads do not each learn it."""
-        if isinstance(self.kernel, Precomputed):
+        if not self.takes_features:
             raise ValueError("A precomputed kernel has no rows to decode to.")
         is_linear = self.kernel.name == "linear" or not self.n_components
         decoder = self._linear_decoder if is_linear else self.decoder
@@ -138,8 +159,9 @@ class KernelModel(Model):
 
     def _basis(self, reference: Array) -> tuple[Points, Array]:
         """The rows and the coefficients, ready for blocks like `reference`."""
-        key = place_of(reference)
-        if key not in self.derived:
+
+        def prepare() -> tuple[Points, Array]:
             basis = prepared_like(self.kernel, self.rows, reference)
-            self.derived[key] = basis, like(basis.z, self.coefficients)
-        return self.derived[key]  # type: ignore[no-any-return]
+            return basis, like(basis.z, self.coefficients)
+
+        return self.cached(library_and_device(reference), prepare)

@@ -14,14 +14,11 @@ from eigenspace.models.file import (
     common_fields,
     common_header,
     require_consistent,
-    unpack_linear,
 )
 from eigenspace.models.kernel import KernelModel
-from eigenspace.models.linear import LinearModel
 from eigenspace.models.preimage import Decoder
 from eigenspace.preprocess.frame import Frame
 
-ESTIMATOR = "KernelPCA"
 _CSR_PARTS = ("data", "indices", "indptr")
 _FRAME_PARTS = ("origin", "scale", "remainder")
 
@@ -30,7 +27,7 @@ def pack_kernel(model: KernelModel, parameters: Mapping[str, Any]) -> Archive:
     """A model, with the constructor arguments of the estimator that loads it."""
     function, decoder = pack_function(model.kernel, model.rows), model.learned_decoder
     header = {
-        **common_header(model, ESTIMATOR, parameters),
+        **common_header(model, "KernelPCA", parameters),
         **function.header,
         "explicit": model.explicit,
         "trace": model.trace,
@@ -63,11 +60,6 @@ def pack_rows(name: str, rows: Array) -> dict[str, Any]:
     if is_sparse(rows):
         return {f"{name}_{part}": getattr(rows, part) for part in _CSR_PARTS}
     return {name: rows}
-
-
-def unpack_model(archive: Archive) -> LinearModel | KernelModel:
-    """The linear or kernel model in the archive."""
-    return (unpack_kernel if archive.header["estimator"] == ESTIMATOR else unpack_linear)(archive)
 
 
 def unpack_kernel(archive: Archive) -> KernelModel:

@@ -3,7 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,13 +11,12 @@ from eigenspace.backend.arrays import (
     Array,
     Floats,
     Precision,
-    all_finite,
     is_sparse,
+    library_and_device,
     like,
     magnitude,
     namespace,
     ones_like,
-    place_of,
     row_squares,
     to_host,
 )
@@ -32,7 +31,7 @@ from eigenspace.backend.tiles import (
     subtract_from_rows,
     tile_height,
 )
-from eigenspace.models.base import Diagnostics, Model
+from eigenspace.models.base import Model, finite_result
 from eigenspace.models.residual_spectrum import ResidualSpectrum
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.source import Block
@@ -65,20 +64,15 @@ class LinearModel(Model):
     variances: Floats
     dropped_variance: float
     standardizer: Standardizer
-    n_rows: int
     weight: float
     whiten: bool
-    precision: Precision  # of the training data
-    names: tuple[str, ...] | None
-    diagnostics: Diagnostics
-    image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
     residual_spectrum: ResidualSpectrum | None = None  # if the solver got it at little cost
     fractional_weights: WeightMoments | None = None  # None for frequency weights
     imputation: Imputation | None = None
 
     @property
-    def n_components(self) -> int:
-        return len(self.variances)
+    def linear(self) -> Self:
+        return self
 
     @property
     def n_columns(self) -> int:
@@ -86,7 +80,6 @@ class LinearModel(Model):
 
     @property
     def sample_size(self) -> float:
-        """The effective sample size: the n in the rank selection rules and control limits."""
         return effective_size(self.n_rows, self.weight, self.fractional_weights)
 
     @property
@@ -98,8 +91,16 @@ class LinearModel(Model):
         return self.variances / (self.variances.sum() + self.dropped_variance or 1)
 
     @property
-    def known_ratios(self) -> Floats | None:
-        return self.ratios
+    def divisor(self) -> float:
+        return self.standardizer.divisor
+
+    @property
+    def steps(self) -> list[str]:
+        centred = "centred" if self.standardizer.centered else "not centred"
+        return [centred, *["scaled"] * self.scaled, *["whitened"] * self.whiten]
+
+    def details(self) -> dict[str, Any]:
+        return {"components": self.components.tolist(), "noise_variance": self.noise_variance}
 
     @property
     def scale(self) -> Floats:
@@ -129,7 +130,7 @@ class LinearModel(Model):
         return self.components.T * np.sqrt(self.variances)
 
     @cached_property
-    def inverse_deviations(self) -> Floats:
+    def inverse_stds(self) -> Floats:
         """1/√λ, with 0 for a null direction."""
         return 1 / np.sqrt(np.where(self.variances > 0, self.variances, np.inf))
 
@@ -149,11 +150,9 @@ class LinearModel(Model):
         """The model without null components, so variation along them counts as residual."""
         if self.variances.all():
             return self
-        if "without_nulls" not in self.derived:
-            self.derived["without_nulls"] = self.truncated(self.rank)
-        return self.derived["without_nulls"]  # type: ignore[no-any-return]
+        return self.cached("without_nulls", lambda: self.truncated(self.rank))
 
-    def truncated(self, count: int) -> "LinearModel":
+    def truncated(self, count: int) -> Self:
         return dataclasses.replace(
             self,
             components=self.components[:count].copy(),
@@ -166,14 +165,13 @@ class LinearModel(Model):
 
     @np.errstate(invalid="ignore", over="ignore")
     def encode(self, block: Block, precision: Precision) -> Array:
-        """The scores of a block. `precision` is the minimum that the caller needs."""
         values = block.values
         if type(values) is np.ndarray and len(values) == 1:  # one row is not worth an encoder
             return finite_result(self._encode_row(values), block)
-        key = (precision, is_sparse(values), place_of(values))
-        if key not in self.derived:
-            self.derived[key] = self._encoder(precision, values)
-        origin, matrix, bias, precision, reach, least_reach = self.derived[key]
+        origin, matrix, bias, precision, reach, least_reach = self.cached(
+            (precision, is_sparse(values), library_and_device(values)),
+            lambda: self._encoder(precision, values),
+        )
         scores = tall_dot(shifted(values, origin, precision), matrix)
         subtract_from_rows(scores, bias)
         if precision == "float64" or not self.n_components:
@@ -182,16 +180,17 @@ class LinearModel(Model):
         return scores if within_reach else self.encode(block, "float64")
 
     def decode(self, block: Block, precision: Precision = "float64") -> Array:
-        """The rows reconstructed from a block of scores."""
         if precision == "float32" and not self._suits_float32:
             precision = "float64"
         scores = finite_result(shifted(dense(block.values), None, precision), block)
-        if (key := ("decoder", precision, place_of(scores))) not in self.derived:
-            self.derived[key] = aligned_rows(like(scores, self._decoder(), precision))
+        decoder = self.cached(
+            ("decoder", precision, library_and_device(scores)),
+            lambda: aligned_rows(like(scores, self._decoder(), precision)),
+        )
         # The product also adds the mean, as an extra direction whose score is 1.
         unit = ones_like(scores, scores.shape[0], precision)[:, None]
         scores = namespace(scores).concat([scores, unit], axis=1)
-        return tall_dot(scores, self.derived[key])
+        return tall_dot(scores, decoder)
 
     def split(self, block: Block, weights: Floats) -> tuple[Floats, Floats]:
         """Unwhitened scores t, and Σⱼ (weightsⱼ rⱼ)² over the standardized residual r = z − Wt."""
@@ -208,7 +207,7 @@ class LinearModel(Model):
         standardizer = self.standardizer
         z = (to_host(row[0]) - standardizer.origin - standardizer.offset) / standardizer.scale
         scores: Floats = np.dot(self.components, z)[None, :]
-        return scores * self.inverse_deviations if self.whiten else scores
+        return scores * self.inverse_stds if self.whiten else scores
 
     def _split_dense(self, values: Array, weights: Floats) -> tuple[Floats, Floats]:
         origin, remainder = self.standardizer.shift("float64")
@@ -253,7 +252,7 @@ class LinearModel(Model):
     def _encoder(self, precision: Precision, rows: Array) -> _Encoder:
         """The cheapest encoder that is accurate enough: float32 and no shift, if possible."""
         standardizer, sparse = self.standardizer, is_sparse(rows)
-        matrix = self.components * self.inverse_deviations[:, None]  # the only copy of the model
+        matrix = self.components * self.inverse_stds[:, None]  # the only copy of the model
         squares = np.square(matrix, out=matrix)
 
         def cancellation(sizes: Floats) -> float:
@@ -271,7 +270,7 @@ class LinearModel(Model):
         matrix = matrix.reshape(self.n_columns, self.n_components)
         np.divide(self.components.T, standardizer.scale[:, None], out=matrix)
         if self.whiten:
-            matrix *= self.inverse_deviations
+            matrix *= self.inverse_stds
         bias = remainder @ matrix
         stds = np.where(self.variances > 0, 1 if self.whiten else self.variances**0.5, np.inf)
         reach = 10 * SCORE_CANCELLATION["float32"] / worst * stds
@@ -280,16 +279,3 @@ class LinearModel(Model):
         if origin is not None and on_gpu(rows):
             origin = like(rows, origin, precision)
         return _Encoder(origin, aligned_rows(matrix), bias, precision, reach, least_reach)
-
-
-def finite_result(result: Array, block: Block) -> Array:
-    """Check for NaN and infinity in the result: they propagate to it, and it is smaller."""
-    if 0 in result.shape:
-        block.require_finite()
-    elif not all_finite(result):
-        block.require_finite()
-        raise ValueError(
-            "Some values are so far from the model's data that their results overflow. "
-            "Check the units of the columns."
-        )
-    return result

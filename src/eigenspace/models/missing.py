@@ -35,11 +35,11 @@ def with_missing_policy(
 
 
 def imputer(model: Model) -> LinearModel:
-    if not isinstance(model, LinearModel):
+    if model.linear is None:
         raise ValueError(
             "A kernel model cannot fill missing values. Fit one without a kernel for that."
         )
-    return model
+    return model.linear
 
 
 def nan_for_incomplete(function: Callable[[Block], Array]) -> Callable[[Block], Array]:
@@ -69,14 +69,13 @@ def _filled(model: LinearModel, block: Block) -> Block:
     found, incomplete = find_missing(block)
     if not found.n_incomplete:
         return block
-    if "shrunken" not in model.derived:
-        model.derived["shrunken"] = shrunken_basis(model, noise_level(model))
+    basis = model.cached("shrunken", lambda: shrunken_basis(model, noise_level(model)))
     values, rows = np.array(to_host(dense(block.values))), np.flatnonzero(incomplete)
     for run in runs(len(rows), tile_height(model.n_columns)):
         tile = values[rows[run]]
         missing = np.isnan(tile)
         tile = np.where(missing, model.standardizer.mean, tile)
-        refill(tile, missing, model.standardizer, model.derived["shrunken"], _EXACT)
+        refill(tile, missing, model.standardizer, basis, _EXACT)
         values[rows[run]] = tile
     return block._replace(values=values if is_sparse(block.values) else like(block.values, values))
 
@@ -129,7 +128,7 @@ def least_noise(model: LinearModel) -> float:
 
 def shrunken_basis(model: LinearModel, noise: float) -> Floats:
     """B, with ẑ = BᵀBz."""
-    gains = np.sqrt(np.maximum(model.variances - noise, 0)) * model.inverse_deviations
+    gains = np.sqrt(np.maximum(model.variances - noise, 0)) * model.inverse_stds
     return np.asarray((model.components * gains[:, None])[gains > 0])
 
 

@@ -17,7 +17,7 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.precision import LEAST_DIFFERENCE
 from eigenspace.backend.threads import blas_threads
-from eigenspace.backend.tiles import heightened, runs, tile_height
+from eigenspace.backend.tiles import height_on_device, runs, tile_height
 from eigenspace.eigen.eigenpairs import Eigenpairs
 
 _FEWEST_SAMPLED = 32  # rows of a matrix
@@ -57,7 +57,7 @@ class ResidualSpectrum(NamedTuple):
         if not (
             LEAST_DIFFERENCE[precision] * whole.sum() < squares.sum() < np.inf and unit > 1e-100
         ):
-            tiles = runs(size, heightened(matrix, tile_height(size)))
+            tiles = runs(size, height_on_device(matrix, tile_height(size)))
             squares = np.concatenate([row_squares(rest(matrix[t, :], loads[t, :])) for t in tiles])
         if not 0 < (total := squares.sum()) < np.inf:
             return cls(np.zeros(0))

@@ -45,7 +45,7 @@ def pack_unsolved(stream: Stream) -> Archive:
             "fractional_weights": statistics.fractional,
         }
         archive = Archive(header, {} if signs_of is None else {"last_components": signs_of})
-    archive.header["set_aside"] = stream.ignored, stream.ignored_for_good
+    archive.header["set_aside"] = stream.ignored, stream.always_ignored
     return with_stream(archive, stream)
 
 
@@ -82,7 +82,7 @@ def unpack_stream(archive: Archive) -> Stream:
     stream.n_incomplete = int(own["n_incomplete"])
     stream.signs_of = archive.arrays.get("last_components")
     if "set_aside" in header:
-        stream.ignored, stream.ignored_for_good = map(tuple, header["set_aside"])
+        stream.ignored, stream.always_ignored = map(tuple, header["set_aside"])
     return stream
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eigenspace.backend.arrays import Array, Floats, owned, place_of, stack
+from eigenspace.backend.arrays import Array, Floats, library_and_device, owned, stack
 from eigenspace.backend.devices import on_gpu, require_same_device, translate_gpu_oom
 from eigenspace.backend.tiles import rows_of
 from eigenspace.models.linear import LinearModel
@@ -27,7 +27,7 @@ from eigenspace.sources.missing import (
     copyable_blocks,
     with_ignored,
 )
-from eigenspace.sources.schema import Schema
+from eigenspace.sources.schema import Schema, unmergeable
 from eigenspace.sources.source import Block, Source
 from eigenspace.summaries.columns import are_fractional
 from eigenspace.summaries.forgetting import Forgetting
@@ -106,7 +106,7 @@ class Stream:
     # A column is ignored until it has a value. Then, as in a batch fit, the rows before it are
     # incomplete. That must not erase a fitted or loaded model, so its columns stay ignored.
     ignored: Indices = ()
-    ignored_for_good: Indices = ()
+    always_ignored: Indices = ()
     has_warned = False  # the approximation warning is issued only once
 
     def __init__(
@@ -126,7 +126,7 @@ class Stream:
         self._seen_when_read = state.forgetting.seen
         self._lock = threading.RLock()
         if model is not None:
-            self.ignored = self.ignored_for_good = model.ignored
+            self.ignored = self.always_ignored = model.ignored
 
     @classmethod
     @translate_gpu_oom
@@ -155,7 +155,7 @@ class Stream:
 
     def keep_ignoring(self) -> None:
         """Permanently ignore the columns that have been empty so far."""
-        self.ignored_for_good = self.ignored
+        self.always_ignored = self.ignored
 
     def configured(self, settings: Settings, options: StreamSettings) -> "Stream":
         """A copy with new settings. Those that determine the summary cannot change."""
@@ -194,8 +194,8 @@ class Stream:
     @translate_gpu_oom
     def add_block(self, block: Block) -> None:
         """Add rows. The caller may overwrite them afterwards."""
-        if self.ignored_for_good:
-            block = blanked(block, self.ignored_for_good)
+        if self.always_ignored:
+            block = blanked(block, self.always_ignored)
         if self.settings.missing == "drop":
             self._add_complete_rows(block)
             return
@@ -208,14 +208,14 @@ class Stream:
         with self._lock:
             self._match_device(block.values, "the new rows")
             if self.ignored:
-                self._set_ignored(self.ignored_for_good)
+                self._set_ignored(self.always_ignored)
             self._is_current = False
             self._buffer_rows(block.values, block.weights)
 
     def _add_complete_rows(self, block: Block) -> None:
         found, complete = complete_rows(block)
         with self._lock:
-            ignored = self.ignored_for_good
+            ignored = self.always_ignored
             if complete is None:
                 ignored = _union(ignored, self._still_empty(found.empty))
             if complete is None and len(ignored) < self.schema.n_columns:
@@ -255,14 +255,14 @@ class Stream:
         self._require_mergeable(other)
         other = other.copy()
         with self._lock:
-            for_good = _union(self.ignored_for_good, other.ignored_for_good)
+            always = _union(self.always_ignored, other.always_ignored)
             empty = self._still_empty(other._still_empty(_union(self.ignored, other.ignored)))
-            other._set_ignored(ignored := _union(for_good, empty))
+            other._set_ignored(ignored := _union(always, empty))
             theirs = other.flushed()
             if on_gpu(theirs.summary.matrix):
                 self._match_device(theirs.summary.matrix, "the other")
             self._set_ignored(ignored)
-            self.ignored_for_good = for_good
+            self.always_ignored = always
             theirs = theirs.moved(self._state.summary.matrix)
             self._state, self._is_current = self.flushed().merge(theirs, later=later), False
             self.schema = self.schema._replace(names=self.schema.names or other.schema.names)
@@ -301,7 +301,9 @@ class Stream:
     def _match_device(self, rows: Array, name: str) -> None:
         """A summary on the host, such as a loaded one, moves to the device of the next rows."""
         matrix = self._state.summary.matrix
-        if type(rows) is type(matrix) is np.ndarray or place_of(rows) == place_of(matrix):
+        if type(rows) is type(matrix) is np.ndarray or library_and_device(
+            rows
+        ) == library_and_device(matrix):
             return
         if on_gpu(matrix):
             require_same_device("the model", matrix, name, rows)
@@ -378,28 +380,24 @@ class Stream:
 
     def _require_mergeable(self, other: "Stream") -> None:
         if difference := self.schema.difference(other.schema):
-            raise _unmergeable(difference)
+            raise unmergeable(difference)
         for name, first, second in (
             ("half_life", self.options.half_life, other.options.half_life),
             ("scale", self.settings.scale, other.settings.scale),
             ("center", self.settings.center, other.settings.center),
         ):
             if first != second:
-                raise _unmergeable(f"one has {name}={first} and the other {name}={second}")
+                raise unmergeable(f"one has {name}={first} and the other {name}={second}")
         if type(self._state.summary) is not type(other._state.summary):
-            raise _unmergeable(
+            raise unmergeable(
                 "one is exact and the other low-rank. Build both with the same "
                 f"{parameter('max_rank')}, or both without it"
             )
         kept, count = other._state.summary, self.settings.fixed_count or 0
         if isinstance(kept, LowRank) and kept.rank < count:
-            raise _unmergeable(
+            raise unmergeable(
                 f"one reports {count} components and the other keeps only {kept.rank}"
             )
-
-
-def _unmergeable(reason: str) -> ValueError:
-    return ValueError(f"These models cannot be merged: {reason}.")
 
 
 def _union(first: Indices, second: Indices) -> Indices:

@@ -5,7 +5,7 @@ import numpy as np
 from eigenspace.backend.arrays import Floats, Precision, largest, like, take
 from eigenspace.backend.precision import NULL, TOLERANCES
 from eigenspace.eigen.dense import Eigensystem
-from eigenspace.eigen.eigenpairs import Eigenpairs, joined
+from eigenspace.eigen.eigenpairs import Eigenpairs, sorted_pairs
 from eigenspace.models.residual_spectrum import ResidualSpectrum
 from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum
@@ -95,7 +95,7 @@ class CovarianceSpectrum(Spectrum):
         pairs = self._system.leading(self.n_varying)
         values, noise = pairs.values, pairs.along(self._rounding)
         if self._source is None:
-            return joined(Eigenpairs(np.where(values > noise, values, 0), pairs.vectors))
+            return sorted_pairs(Eigenpairs(np.where(values > noise, values, 0), pairs.vectors))
         tolerance = TOLERANCES[self._precision]
         least_kept = values[:count][values[:count] > 0][-1]
         doubtful = noise > tolerance.value * np.maximum(values, least_kept)
@@ -125,7 +125,7 @@ class CovarianceSpectrum(Spectrum):
         z = Standardized(source, self.standardizer, careful=True)
         within = Eigensystem(z.covariance_within(self._widened(weak).vectors)).leading(weak.size)
         refined = Eigenpairs(within.values, within.vectors @ weak.vectors)
-        return joined(pairs.part(0, start), refined, pairs.part(stop, pairs.size))
+        return sorted_pairs(pairs.part(0, start), refined, pairs.part(stop, pairs.size))
 
     def _widened(self, pairs: Eigenpairs) -> Eigenpairs:
         """The pairs with a coefficient of 0 for each constant column."""

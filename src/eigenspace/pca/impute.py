@@ -167,7 +167,7 @@ def _observed_correlations(model: LinearModel, source: ImputedMatrix) -> Floats:
     for rows in runs(source.n_rows, tile_height(model.n_columns, at_least=256)):
         block = source.block(rows)
         z = (block.values - standardizer.origin - standardizer.offset) / standardizer.scale
-        scores = z @ (model.components.T * model.inverse_deviations)
+        scores = z @ (model.components.T * model.inverse_stds)
         weights = ~source.missing[rows].T * (1.0 if block.weights is None else block.weights)
         weighted = weights * z.T
         w += weights.sum(axis=1, keepdims=True)

@@ -23,7 +23,7 @@ _APART = 0.25  # at 1, a column's eigenvalue merges into the bulk
 _NEWTON_STEPS = 25
 WHOLE = 1000  # eigenvalues up to which the full spectrum is cheap
 TIE = 1e-9
-SWAMPING_SHARE = 0.8  # the fraction of the variance at which one column dominates
+DOMINANT_FRACTION = 0.8  # the fraction of the variance at which one column dominates
 _MOST_DOMINANT = 4
 
 
@@ -178,7 +178,7 @@ def parallel(scree: Scree, values: Floats) -> Floats:
     """
     thresholds = chance_values(scree.variances, scree.freedom)[: len(values)]
     variances = np.sort(scree.variances)[::-1]
-    dominant = variances >= SWAMPING_SHARE * np.cumsum(variances[::-1])[::-1]
+    dominant = variances >= DOMINANT_FRACTION * np.cumsum(variances[::-1])[::-1]
     count = int(np.argmin(dominant[: _MOST_DOMINANT + 1]))
     if count < len(values) and count_above(values[count:], thresholds[count:]):
         thresholds[:count] = thresholds[count]

@@ -196,6 +196,6 @@ def _paint_rows(
         raise invalid("color_by", color_by, f"one of {titles}")
     colouring = cloud.colourings[0 if color_by is None else titles.index(color_by)]
     ax = Painter(_axes(ax), chart, plane, cloud.names, colouring, ellipses).paint()
-    if len(cloud.names) < (n_rows := report.analysis.survey.n_rows):
+    if len(cloud.names) < (n_rows := report.analysis.row_statistics.n_rows):
         ax.set_title(f"{len(cloud.names):,} of {n_rows:,} rows", loc="right", size="small")
     return ax

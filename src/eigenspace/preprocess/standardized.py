@@ -33,7 +33,7 @@ from eigenspace.backend.products import (
 from eigenspace.backend.tiles import (
     aligned_rows,
     dense,
-    heightened,
+    height_on_device,
     runs,
     scale_rows,
     shifted,
@@ -110,7 +110,7 @@ class Standardized:
     ) -> Iterator[tuple[slice, Array]]:
         """A slab of whole columns as shifted tiles, each with its column slice in the source."""
         origin = self.shift.origin
-        width = slab.shape[1] if is_sparse(slab) else heightened(slab.T, width)
+        width = slab.shape[1] if is_sparse(slab) else height_on_device(slab.T, width)
         for run in runs(slab.shape[1], width):
             span = slice(columns.start + run.start, columns.start + run.stop)
             part = slab if is_sparse(slab) else slab[:, run]
@@ -125,7 +125,9 @@ class Standardized:
         self, columns: slice, slab: Array, weights: Floats | None
     ) -> Iterator[tuple[slice, Array]]:
         """The columns of Z as explicit dense tiles, each with its column slice in the source."""
-        width = heightened(slab.T, tile_height(slab.shape[0], at_least=min(slab.shape[0], 1024)))
+        width = height_on_device(
+            slab.T, tile_height(slab.shape[0], at_least=min(slab.shape[0], 1024))
+        )
         slab = slab.tocsc() if is_sparse(slab) else slab
         for run in runs(slab.shape[1], width):
             span = slice(columns.start + run.start, columns.start + run.stop)

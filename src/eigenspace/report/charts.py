@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.survey import SPE, T2
+from eigenspace.analysis.row_statistics import SPE, T2
 from eigenspace.analysis.table import plain
 from eigenspace.analysis.tables import Tables
 from eigenspace.backend.arrays import Floats
@@ -63,7 +63,7 @@ def scree(analysis: Analysis) -> Chart:
             line = Line(at, _THRESHOLD_COLOURS[opinion.rule], "dashed", opinion.title)
             marks += [line] * bool(len(at))
             caption = "A rule keeps the components until the first that fails to clear its line."
-    title = "Share of the variance (%)" if analysis.total else "Variance"
+    title = "Explained variance (%)" if analysis.total else "Variance"
     height = Axis(f"{title}, log scale", "log") if is_log else Axis(title, "size")
     return Chart("Scree plot", caption, (Axis("Component", "count"), height), tuple(marks))
 
@@ -93,7 +93,7 @@ def cumulative(analysis: Analysis) -> Chart:
 
 
 def scores(analysis: Analysis) -> Chart:
-    drawn, named = analysis.survey.drawn, _named_rows(analysis)
+    drawn, named = analysis.row_statistics.drawn, _named_rows(analysis)
     caption = "Rows that lie close together are alike in these components."
     if analysis.shown > 1:
         dots = Dots(drawn.scores, named, outlined=True)
@@ -106,7 +106,7 @@ def scores(analysis: Analysis) -> Chart:
 def biplot(analysis: Analysis) -> Chart:
     """The arrows are the columns' unit vectors, projected like the rows and scaled alike."""
     _require_plane(analysis)
-    at = analysis.survey.drawn.scores
+    at = analysis.row_statistics.drawn.scores
     arrows = analysis.linear.components[: analysis.shown].T
     radius = np.quantile(np.hypot(*at[:, :2].T), 0.98)
     tips = arrows * radius / np.hypot(*arrows[:, :2].T).max()
@@ -177,7 +177,7 @@ def mean_curve(analysis: Analysis, along: Abscissa) -> Chart:
 
 def outlier_map(analysis: Analysis) -> Chart:
     """Plots square roots, or a few extreme rows would squeeze the others into a corner."""
-    unusual, drawn = analysis.unusual, analysis.survey.drawn
+    unusual, drawn = analysis.unusual, analysis.row_statistics.drawn
     named = tuple(np.searchsorted(drawn.numbers, unusual.rows.numbers).tolist())
     limits, far = unusual.limits, Axis("Score distance, √T²", "size")
     t2_limit = limits.t2**0.5, f"{limits.level:.0%} limit of T²"
@@ -210,7 +210,7 @@ def _component_axes(analysis: Analysis) -> tuple[Axis, ...]:
 
 
 def _row_numbers(analysis: Analysis) -> Floats:
-    return (analysis.survey.drawn.numbers + analysis.rows.first_number).astype(np.float64)
+    return (analysis.row_statistics.drawn.numbers + analysis.rows.first_number).astype(np.float64)
 
 
 def _require_plane(analysis: Analysis) -> None:
@@ -227,7 +227,7 @@ def _loadings(analysis: Analysis, component: int) -> Floats:
 
 def _named_rows(analysis: Analysis) -> tuple[int, ...]:
     """The rows to label: all if they are few, outermost first, else the extremes of PC1 and PC2."""
-    at = analysis.survey.drawn.scores
+    at = analysis.row_statistics.drawn.scores
     if len(at) <= _MOST_NAMED:
         return tuple(np.argsort(-np.linalg.norm(at[:, :2], axis=1), kind="stable").tolist())
     ends = np.column_stack([at.argmax(axis=0), at.argmin(axis=0)])[:2]

@@ -17,7 +17,7 @@ _CHI2_95 = -2 * np.log(0.05)  # the 95% quantile of χ² with 2 degrees of freed
 
 def cloud_of(analysis: Analysis, tables: Tables) -> Cloud:
     """Colourings are ordered: labels with few categories, numeric labels, then the other labels."""
-    drawn, categories = analysis.survey.drawn, tables.category_labels
+    drawn, categories = analysis.row_statistics.drawn, tables.category_labels
     few = [label for label in categories if len(label.weights) <= len(PALETTE)]
     labels = list(dict.fromkeys([*few, *tables.numeric_labels, *categories]))[:_MOST_COLOURINGS]
     colourings = [
@@ -34,7 +34,7 @@ def cloud_of(analysis: Analysis, tables: Tables) -> Cloud:
 
 
 def _by_category(analysis: Analysis, label: Supplement) -> Colouring:
-    drawn, names, means = analysis.survey.drawn, label.categories, label.means
+    drawn, names, means = analysis.row_statistics.drawn, label.categories, label.means
     cells = label.texts(drawn.labels[label.name])
     is_sampled = np.isin(np.arange(len(cells)), drawn.sampled())
     is_whole = len(names) <= len(PALETTE)

@@ -7,11 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.columns import swamping_column
+from eigenspace.analysis.columns import dominant_column
 from eigenspace.analysis.supplements import Supplement
 from eigenspace.analysis.table import plain
 from eigenspace.analysis.tables import Tables
-from eigenspace.models.kernel import KernelModel
 from eigenspace.report.charts import component_title, percent
 from eigenspace.report.curves import abscissa
 
@@ -85,35 +84,38 @@ def _listed(items: Sequence[str], total: int | None = None) -> str:
 
 
 def _is_swamped(analysis: Analysis) -> bool:
-    return analysis.is_linear and swamping_column(analysis.linear) is not None
+    return analysis.is_linear and dominant_column(analysis.linear) is not None
 
 
 def _data(analysis: Analysis) -> Iterator[str]:
-    model, survey, names = analysis.model, analysis.survey, analysis.column_names
+    model, row_statistics, names = analysis.model, analysis.row_statistics, analysis.column_names
     shape = f"{counted(model.n_rows, 'row')} and {counted(model.n_columns, 'column')}"
     if model.image_shape:
         height, width = model.image_shape[:2]
         shape = f"{counted(model.n_rows, 'image')} of {width} × {height} pixels"
-    if isinstance(model, KernelModel):
-        scaled = ", scaled to unit variance," * analysis.is_scaled
-        parameters = ", ".join(f"{k} {value:.4g}" for k, value in model.kernel.parameters.items())
-        kernel = f"{plain(model.kernel.name)} kernel" + f" ({parameters})" * bool(parameters)
-        landmarks = f" through {model.rows.shape[0]:,} landmarks" * (model.eigenvectors is None)
+    if model.linear is None:
+        details = model.details()
+        parameters = ", ".join(
+            f"{k} {details[k]:.4g}" for k in ("gamma", "degree", "coef0") if k in details
+        )
+        kernel = f"{plain(details['kernel'])} kernel" + f" ({parameters})" * bool(parameters)
+        scaled, count = ", scaled to unit variance," * model.scaled, details["n_landmarks"]
+        landmarks = f" through {count:,} landmarks" if count else ""
         yield f"The model was fitted on {shape}{scaled} with the {kernel}{landmarks}."
     else:
-        standardizer = model.standardizer
+        standardizer = model.linear.standardizer
         centring = "centred" if standardizer.centered else "not centred"
         link = "and" if standardizer.centered == analysis.is_scaled else "but"
         scaling = "scaled so that each column counts alike" if analysis.is_scaled else "not scaled"
         yield f"The model was fitted on {shape}, {centring} {link} {scaling}."
-        if survey.is_weighted:
-            yield f"Rows count by their weights, {survey.weight:,.6g} in all."
-        if survey.is_weighted and model.sample_size != model.weight:
+        if row_statistics.is_weighted:
+            yield f"Rows count by their weights, {row_statistics.weight:,.6g} in all."
+        if row_statistics.is_weighted and model.sample_size != model.linear.weight:
             yield (
                 "The rules, ties and limits use their effective sample size, "
                 f"{model.sample_size:,.0f}."
             )
-        elif survey.is_weighted and model.weight > 2 * model.n_rows:
+        elif row_statistics.is_weighted and model.linear.weight > 2 * model.n_rows:
             yield (
                 "The rules, ties and limits take that for the number of rows. If the weights are "
                 "not frequencies, scale them to a mean of 1."
@@ -127,14 +129,16 @@ def _data(analysis: Analysis) -> Iterator[str]:
     yield plain(model.diagnostics.missing, 1000)
     if not analysis.is_of_fitted_rows:
         yield "The rows on this page are other ones, or are weighted otherwise."
-    is_told = model.diagnostics.missing and analysis.is_of_fitted_rows and not survey.is_weighted
-    if (n_left := survey.n_read - survey.n_rows) and not is_told:
+    is_told = (
+        model.diagnostics.missing and analysis.is_of_fitted_rows and not row_statistics.is_weighted
+    )
+    if (n_left := row_statistics.n_read - row_statistics.n_rows) and not is_told:
         yield f"It leaves out {counted(n_left, 'row')} for missing values or a weight of 0."
     if aside := analysis.rows.set_aside:
         reasons = [f"{named(name)} ({why})" for name, why in list(aside.items())[:_MOST_LISTED]]
         yield f"Not analysed: {_listed(reasons, len(aside))}."
     yield from (plain(note, 300) for note in analysis.rows.notes[:_MOST_LISTED])
-    if analysis.is_linear and (swamping := swamping_column(analysis.linear)):
+    if analysis.is_linear and (swamping := dominant_column(analysis.linear)):
         yield (
             f"Take care: {named(names[swamping[0]])} alone holds {percent(swamping[1])} of the "
             "variance. If the columns have different units, scale them, or make that one a label."
@@ -166,8 +170,8 @@ def _how_many(analysis: Analysis) -> Iterator[str]:
 
 def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
     yield from _drivers(analysis, tables, i)
-    survey = analysis.survey
-    n = survey.n_rows
+    row_statistics = analysis.row_statistics
+    n = row_statistics.n_rows
     notable = [
         label
         for label in tables.category_labels
@@ -186,11 +190,11 @@ def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
     ]
     if correlated:
         yield f"Outside the fit, it is correlated with {_listed(correlated, len(correlated))}."
-    scores, names = survey.drawn.scores[:, i], tables.row_names(survey.drawn)
+    scores, names = row_statistics.drawn.scores[:, i], tables.row_names(row_statistics.drawn)
     if tables.naming:
         high, low = named(names[scores.argmax()]), named(names[scores.argmin()])
         yield f"{high} scores highest and {low} lowest."
-    by_row = survey.drawn.weights * scores**2 / (survey.squares[i] or 1)
+    by_row = row_statistics.drawn.weights * scores**2 / (row_statistics.squares[i] or 1)
     if n >= 20 and by_row.max() > _DOMINANT_ROW:
         yield f"Take care: {named(names[by_row.argmax()])} alone supplies {by_row.max():.0%} of it."
 
@@ -257,7 +261,7 @@ def _ties(analysis: Analysis) -> Iterator[str]:
 
 def _later_components(analysis: Analysis, tables: Tables) -> Iterator[str]:
     """Report labels that correlate best with a later component than those described."""
-    first, n = min(analysis.kept, _MOST_COMPONENTS), analysis.survey.n_rows
+    first, n = min(analysis.kept, _MOST_COMPONENTS), analysis.row_statistics.n_rows
     for label in tables.numeric_labels[:_MOST_LISTED]:
         sizes = np.nan_to_num(np.abs(label.correlations))
         if (i := int(sizes.argmax())) >= first and _is_correlated(label, tables, i, n):
@@ -274,7 +278,7 @@ def _is_correlated(label: Supplement, tables: Tables, i: int, n_rows: int) -> bo
 
 
 def _unusual(analysis: Analysis, tables: Tables) -> Iterator[str]:
-    unusual, n = analysis.unusual, analysis.survey.n_rows
+    unusual, n = analysis.unusual, analysis.row_statistics.n_rows
     level, expected = f"{unusual.limits.level:.0%}", n * unusual.chance
     if not unusual.n_beyond:
         yield f"No row lies beyond the {level} limits."

@@ -5,8 +5,6 @@ import numpy as np
 from eigenspace.analysis.analysis import Analysis
 from eigenspace.analysis.table import plain
 from eigenspace.backend.arrays import Floats
-from eigenspace.models.kernel import KernelModel
-from eigenspace.models.linear import LinearModel
 from eigenspace.report.marks import GREY, INK, ORANGE, PALE, Axis, Chart, Dots, Line, Mark
 
 _MOST_ERRORS = 200
@@ -14,14 +12,12 @@ _REACH = 2  # standard deviations to either side
 
 
 def has_geometry(analysis: Analysis) -> bool:
-    model = analysis.model
-    is_kernel_matrix = isinstance(model, KernelModel) and model.kernel.name == "precomputed"
-    return model.n_columns in (2, 3) and not is_kernel_matrix
+    return analysis.model.n_columns in (2, 3) and analysis.model.takes_features
 
 
 def geometry(analysis: Analysis) -> Chart:
     """Drawn in the model's scaled units, because only there are the projections orthogonal."""
-    model, drawn = analysis.model, analysis.survey.drawn
+    model, drawn = analysis.model, analysis.row_statistics.drawn
     if not has_geometry(analysis):
         raise ValueError(f"This figure needs 2 or 3 columns, and there are {model.n_columns:,}.")
     is_scaled, is_flat = analysis.is_scaled, model.n_columns == 2
@@ -30,20 +26,22 @@ def geometry(analysis: Analysis) -> Chart:
     names = [plain(name, 40) for name in analysis.column_names]
     marks: list[Mark] = [] if is_flat else _floor_and_axes(z, names)
     caption = "The rows in their own columns. A kernel's components are curved, so none is drawn."
-    if isinstance(model, LinearModel):
+    if linear := model.linear:
         count = min(analysis.kept, model.n_columns - 1)
         onto = "PC1" if count == 1 else "the plane of PC1 and PC2"
         few = z[drawn.sampled(_MOST_ERRORS)]
-        projected = few @ model.components[:count].T @ model.components[:count]
+        projected = few @ linear.components[:count].T @ linear.components[:count]
         marks.append(Line(centre + _segments(few, projected), ORANGE, "hair", "projection error"))
-        axes = _REACH * model.loadings.T[: analysis.rank]
+        axes = _REACH * linear.loadings.T[: analysis.rank]
         if count == 2:
             corners = 1.2 * np.array([[1, 1], [1, -1], [-1, -1], [-1, 1], [1, 1]]) @ axes[:2]
             marks.append(Line(corners, GREY, "dashed", onto))
         marks.append(Dots(centre + z))
         for number, axis in enumerate(axes, 1):
             marks.append(Line(centre + np.array([-axis, axis]), INK, end=f"PC{number}"))
-        some = f"{len(few)} of the rows" if len(few) < analysis.survey.n_rows else "each row"
+        some = (
+            f"{len(few)} of the rows" if len(few) < analysis.row_statistics.n_rows else "each row"
+        )
         caption = (
             f"Each axis spans {_REACH} standard deviations to either side. Thin lines project "
             f"{some} onto {onto}, which makes the sum of their squares over all rows as small as "

@@ -36,7 +36,7 @@ def variance_grid(analysis: Analysis, tables: Tables) -> Grid:
     indices = sorted({*range(first), kept - 1, min(kept, count - 1), count - 1})
     formatters: dict[str, Callable[[int], str]] = {
         "Variance": lambda i: _sized(table.values[i, 0]),
-        "Share": lambda i: _percentage(table.values[i, 1]),
+        "Fraction": lambda i: _percentage(table.values[i, 1]),
         "Cumulative": lambda i: _percentage(table.values[i, 2]),
     }
     is_tied = table["near_tie"] > 0

@@ -40,7 +40,7 @@ def eigen_images(analysis: Analysis) -> Gallery:
 
 
 def reconstructions(analysis: Analysis) -> Gallery:
-    model, shape, notable = analysis.linear, _shape(analysis), analysis.survey.notable
+    model, shape, notable = analysis.linear, _shape(analysis), analysis.row_statistics.notable
     originals = notable.values[notable.examples()]
     most = min(analysis.rank, max(analysis.kept, model.n_columns // 4))
     counts = np.unique(np.geomspace(1, most, _ACROSS - 1).round().astype(int)).tolist()

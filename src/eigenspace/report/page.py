@@ -14,7 +14,7 @@ import numpy as np
 from PIL import Image
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.survey import SAMPLE
+from eigenspace.analysis.row_statistics import SAMPLE
 from eigenspace.analysis.table import plain
 from eigenspace.analysis.tables import Tables
 from eigenspace.report import charts, grids, images
@@ -114,18 +114,18 @@ def _sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
 
 
 def _sampling(analysis: Analysis) -> str:
-    survey = analysis.survey
-    if (n_drawn := len(survey.drawn.numbers)) == survey.n_rows:
+    row_statistics = analysis.row_statistics
+    if (n_drawn := len(row_statistics.drawn.numbers)) == row_statistics.n_rows:
         return ""
     extreme = f", and {n_drawn - SAMPLE:,} of the most extreme ones" * (n_drawn > SAMPLE)
     return (
-        f"The plots draw an even sample of {SAMPLE:,} of the {survey.n_rows:,} rows{extreme}. "
-        "Counts, means and findings rest on all rows."
+        f"The plots draw an even sample of {SAMPLE:,} of the {row_statistics.n_rows:,} "
+        f"rows{extreme}. Counts, means and findings rest on all rows."
     )
 
 
 def _tiles(analysis: Analysis) -> Iterator[tuple[str, str]]:
-    yield f"{analysis.survey.n_rows:,}", "rows"
+    yield f"{analysis.row_statistics.n_rows:,}", "rows"
     yield f"{analysis.model.n_columns:,}", "columns"
     if not analysis.n_meaningful:
         yield "0", "components above noise"

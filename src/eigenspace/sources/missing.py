@@ -21,7 +21,7 @@ from eigenspace.backend.tiles import runs
 from eigenspace.parameters import argument
 from eigenspace.sources.frames import Table
 from eigenspace.sources.matrix import MatrixSource
-from eigenspace.sources.read_options import name_by_place
+from eigenspace.sources.read_options import default_name
 from eigenspace.sources.source import Block, Source, Summary
 
 _MOST_COPIED = 1 << 22  # cells
@@ -84,7 +84,7 @@ def listed_columns(
     columns: Sequence[int], names: Sequence[str] | None, counts: Array = None
 ) -> str:
     shown = ", ".join(
-        repr(names[c] if names else name_by_place(c))
+        repr(names[c] if names else default_name(c))
         + ("" if counts is None else f" ({counts[c]:,})")
         for c in columns[:_MOST_LISTED]
     )

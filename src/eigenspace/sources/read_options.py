@@ -79,5 +79,5 @@ SAVED = (
 )
 
 
-def name_by_place(column: int) -> str:
+def default_name(column: int) -> str:
     return f"column_{column + 1}"

@@ -32,3 +32,7 @@ class Schema(NamedTuple):
             if mine != theirs:
                 return f"column {index} is {mine!r} in one and {theirs!r} in the other"
         return ""
+
+
+def unmergeable(reason: str) -> ValueError:
+    return ValueError(f"These models cannot be merged: {reason}.")

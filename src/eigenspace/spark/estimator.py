@@ -66,5 +66,5 @@ class PCA(Saveable, Estimator[PCAModel]):
         if isinstance(settings.n_components, str) and not fitted.n_components:
             warnings.warn(f"No component was kept ({fitted.diagnostics.reason}).", stacklevel=2)
         archive = pack_linear(fitted, "PCA", settings._asdict())
-        model = PCAModel(archive, source.passes, source.tally.n_skipped)
+        model = PCAModel(archive, source.passes, source.counts.n_skipped)
         return self._copyValues(model._resetUid(self.uid))

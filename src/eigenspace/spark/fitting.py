@@ -9,7 +9,7 @@ from eigenspace.pca.settings import SOLVERS, Settings
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import WIDEST_EXACT, Block, Source
 from eigenspace.spark.source import FrameSource
-from eigenspace.spark.tasks import joined
+from eigenspace.spark.tasks import concatenated
 from eigenspace.summaries.columns import ColumnStatistics
 
 _MESSAGE_CELLS = 1 << 23  # 64 MiB, half of Spark Connect's message limit
@@ -56,7 +56,7 @@ def _collected_if_few(source: FrameSource) -> Source:
     """The first pass over wide rows, whose statistics the fit reuses."""
     statistics, blocks = source.reduce(FirstPass.of, FirstPass.merge, source.vectors_per_pass)
     if blocks:
-        block = joined(blocks)
+        block = concatenated(blocks)
         return MatrixSource(block.values, source.precision, source.names, block.weights)
     source.known[ColumnStatistics.of] = statistics
     return source

@@ -13,8 +13,7 @@ from pyspark.sql.pandas.functions import arrow_udf
 
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.file import Archive, open_archive
-from eigenspace.models.kernel_file import unpack_model
-from eigenspace.models.linear import LinearModel
+from eigenspace.models.registry import unpack_model
 from eigenspace.spark.params import PCAParams
 from eigenspace.spark.rows import SCORED, scored
 from eigenspace.spark.saving import Saveable
@@ -64,7 +63,7 @@ class PCAModel(Saveable, Model):
 
     @property
     def pc(self) -> DenseMatrix:
-        if not isinstance(model := self._model, LinearModel):
+        if (model := self._model.linear) is None:
             raise ValueError("A kernel model has no pc: its components are not directions.")
         return DenseMatrix(model.n_columns, model.n_components, model.components.flatten())
 
@@ -90,7 +89,7 @@ class PCAModel(Saveable, Model):
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         model, request, with_errors = self._model, self._request(), bool(self._given("errorCol"))
-        if with_errors and not isinstance(model, LinearModel):
+        if with_errors and model.linear is None:
             raise ValueError("A kernel model gives no reconstruction error here. Unset errorCol.")
         features, layout = request.ordered_as(model.names).select(dataset, model.n_columns)
         layout = layout._replace(ignored=model.ignored)

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from eigenspace.sources.source import Block, Source, Summary
 from eigenspace.spark.rows import Layout
-from eigenspace.spark.tasks import SCHEMA, Pass, Pile, Reader, Tally, selected_columns
+from eigenspace.spark.tasks import SCHEMA, Counts, Partial, Pass, Reader, selected_columns
 
 _BATCH_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch"
 _BATCH_BYTES = 1 << 20  # small enough to stay in the CPU cache
@@ -27,7 +27,7 @@ _MIN_FAN_IN = 8  # consecutive tasks share a reducer, so that a small job uses o
 class FrameSource(Source):
     """Blocks have no row offset, and are merged in a deterministic order that is not row order.
 
-    `n_rows`, `n_stored` and `tally` are known after the first pass.
+    `n_rows`, `n_stored` and `counts` are known after the first pass.
     """
 
     def __init__(
@@ -38,7 +38,7 @@ class FrameSource(Source):
         self._frame, self._read, self.layout = frame, read, layout
         self.n_rows = self.n_columns = layout.width
         self.names, self.precision = layout.names, layout.precision
-        self.passes, self.tally = 0, Tally()
+        self.passes, self.counts = 0, Counts()
         self.known: dict[Any, Any] = {}  # cached results, keyed by their `summarize` function
 
     def reduce(
@@ -50,7 +50,7 @@ class FrameSource(Source):
         if summarize in self.known:
             return self.known[summarize]  # type: ignore[no-any-return]
         if (summary := self.reduce_any(summarize, merge, min_rows)) is None:
-            skipped = f" All {self.tally.n_skipped:,} were skipped." * bool(self.tally.n_skipped)
+            skipped = f" All {self.counts.n_skipped:,} were skipped." * bool(self.counts.n_skipped)
             raise ValueError(f"The data has no valid rows: 0 samples.{skipped} Pass some.")
         return summary
 
@@ -63,37 +63,41 @@ class FrameSource(Source):
         """Like `reduce`, but returns None if there is no valid row."""
         work = Pass(self.layout, summarize, merge, min_rows)
         direct = min(_MOST_DIRECT, _DRIVER_BYTES // max(1, work.summary_bytes))
-        pile = self._run(work, (), direct) if 0 < self.n_tasks <= direct else None
-        if pile is None or pile.tally.n_tasks > direct:
+        partial = self._run(work, (), direct) if 0 < self.n_tasks <= direct else None
+        if partial is None or partial.counts.n_tasks > direct:
             *inner, last = _LEVELS if direct >= _LEVELS[-1] else _LEVELS_FOR_LARGE
-            pile = self._run(work, (last,) if 0 < self.n_tasks <= _MIN_FAN_IN else (*inner, last))
-        self._record(pile.tally)
-        return next(iter(pile.summaries), None)
+            partial = self._run(
+                work, (last,) if 0 < self.n_tasks <= _MIN_FAN_IN else (*inner, last)
+            )
+        self._record(partial.counts)
+        return next(iter(partial.summaries), None)
 
-    def _run(self, work: Pass, levels: tuple[int, ...], most_tasks: float = math.inf) -> Pile:
+    def _run(self, work: Pass, levels: tuple[int, ...], most_tasks: float = math.inf) -> Partial:
         first = functools.partial(work.over_rows, self._read, most_tasks)
-        piles = self._frame.mapInArrow(first, SCHEMA)
+        partials = self._frame.mapInArrow(first, SCHEMA)
         for count in levels:
-            piles = piles.repartitionById(count, F.expr(f"int(task div {_MIN_FAN_IN})"))
-            piles = piles.sortWithinPartitions("task", "piece").mapInArrow(work.over_piles, SCHEMA)
+            partials = partials.repartitionById(count, F.expr(f"int(task div {_MIN_FAN_IN})"))
+            partials = partials.sortWithinPartitions("task", "piece").mapInArrow(
+                work.over_partials, SCHEMA
+            )
         if work.summary_bytes > _DRIVER_BYTES:  # the JVM copies a task's result several times
-            piles = piles.repartitionById(_RESULT_PARTS, F.col("piece"))
+            partials = partials.repartitionById(_RESULT_PARTS, F.col("piece"))
         with _small_batches(self._frame.sparkSession), _plain_errors():
-            rows = piles.collect()
+            rows = partials.collect()
         return work.result(sorted(rows, key=lambda row: row[:2]))
 
-    def _record(self, tally: Tally) -> None:
-        if self.passes and tally.n_rows != self.n_rows:
+    def _record(self, counts: Counts) -> None:
+        if self.passes and counts.n_rows != self.n_rows:
             raise ValueError(
-                f"The data had {self.n_rows:,} rows in one pass and {tally.n_rows:,} in the next. "
+                f"The data had {self.n_rows:,} rows in one pass and {counts.n_rows:,} in the next. "
                 "This fit reads it more than once, so cache() or checkpoint() the DataFrame."
             )
-        self.passes, self.tally, self.n_rows = self.passes + 1, tally, tally.n_rows
-        self.n_tasks = tally.n_tasks
-        self.n_stored = tally.n_cells if tally.n_sparse else None
-        if tally.n_skipped:
-            total = tally.n_rows + tally.n_skipped
-            self.missing_note = f"{tally.n_skipped:,} of {total:,} rows were invalid, and skipped."
+        self.passes, self.counts, self.n_rows = self.passes + 1, counts, counts.n_rows
+        self.n_tasks = counts.n_tasks
+        self.n_stored = counts.n_cells if counts.n_sparse else None
+        if counts.n_skipped:
+            total = counts.n_rows + counts.n_skipped
+            self.missing_note = f"{counts.n_skipped:,} of {total:,} rows were invalid, and skipped."
 
     def __getstate__(self) -> dict[str, Any]:
         """Drop driver-only state: closures that a solver sends to workers may capture `self`."""

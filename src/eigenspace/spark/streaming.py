@@ -73,9 +73,9 @@ class StreamingPCA(PCAParams):
         self._request().require_columns(stream)
         if sink:
             self._require_free_outputs(stream)
-        learner = _Learner(self.copy(), path, checkpoint, sink)
-        learner.resumed(stream.sparkSession)
-        writer = stream.writeStream.foreachBatch(learner)
+        updater = _Learner(self.copy(), path, checkpoint, sink)
+        updater.resumed(stream.sparkSession)
+        writer = stream.writeStream.foreachBatch(updater)
         if trigger:
             writer = writer.trigger(**trigger)
         return writer.start(checkpointLocation=checkpoint, queryName=queryName)
@@ -141,7 +141,7 @@ class _Learner:
         self._n_tasks = source.n_tasks
         if stream and new:
             stream.merge(new, later=True)
-        stream, skipped = stream or new, last.note["skippedRows"] + source.tally.n_skipped
+        stream, skipped = stream or new, last.note["skippedRows"] + source.counts.n_skipped
         note = self._params._note(batch.sparkSession, PCAModel)
         note |= {"query": last.note["query"], "passes": 1, "skippedRows": skipped}
         if stream:

@@ -32,7 +32,7 @@ Batches = Iterator[Any]
 Reader = Callable[[Batches], Iterator[tuple[Any, Any]]]  # yields (features, weights)
 
 
-class Tally(NamedTuple):
+class Counts(NamedTuple):
     """The counts from one pass."""
 
     n_rows: int = 0  # valid ones
@@ -41,15 +41,15 @@ class Tally(NamedTuple):
     n_sparse: int = 0  # blocks
     n_tasks: int = 0
 
-    def merge(self, other: "Tally") -> "Tally":
-        return Tally(*map(sum, zip(self, other, strict=True)))
+    def merge(self, other: "Counts") -> "Counts":
+        return Counts(*map(sum, zip(self, other, strict=True)))
 
 
 @dataclass
-class Pile:
+class Partial:
     """A partial result: a summary, and buffered rows that are still too few to summarize."""
 
-    tally: Tally = field(default_factory=Tally)
+    counts: Counts = field(default_factory=Counts)
     summaries: list[Any] = field(default_factory=list)  # at most one
     waiting: list[Block] = field(default_factory=list)
 
@@ -68,54 +68,54 @@ class Pass(NamedTuple):
     def over_rows(self, read: Reader, most_tasks: float, batches: Batches) -> Batches:
         """The map task. A task numbered `most_tasks` or higher only reports that it exists."""
         is_wanted = _task_id() < most_tasks
-        piles = (self._pile_of(*columns) for columns in read(batches) if is_wanted)
-        return self._task(itertools.chain([Pile(Tally(n_tasks=1))], piles))
+        partials = (self._partial_of(*columns) for columns in read(batches) if is_wanted)
+        return self._task(itertools.chain([Partial(Counts(n_tasks=1))], partials))
 
-    def over_piles(self, batches: Batches) -> Batches:
+    def over_partials(self, batches: Batches) -> Batches:
         rows = (row for batch in batches for row in zip(*batch.to_pydict().values(), strict=True))
         return self._task(_unpacked(rows))
 
-    def result(self, rows: Iterable[Any]) -> Pile:
+    def result(self, rows: Iterable[Any]) -> Partial:
         """On the driver: merge the last tasks' output, and summarize any remaining rows."""
-        pile = self._merged(_unpacked(rows))
-        self._flush(pile)
-        return pile
+        partial = self._merged(_unpacked(rows))
+        self._flush(partial)
+        return partial
 
     @np.errstate(all="ignore")  # as in a local fit, overflow is checked where it can be reported
-    def _task(self, piles: Iterable[Pile]) -> Batches:
+    def _task(self, partials: Iterable[Partial]) -> Batches:
         _freeze_gc()
-        pile = self._merged(piles)
-        if pile.summaries or _FEW * _cells(pile.waiting) > self.min_rows * self.layout.width:
-            self._flush(pile)
-        return _packed(pile)
+        partial = self._merged(partials)
+        if partial.summaries or _FEW * _cells(partial.waiting) > self.min_rows * self.layout.width:
+            self._flush(partial)
+        return _packed(partial)
 
-    def _pile_of(self, features: Any, weights: Any) -> Pile:
+    def _partial_of(self, features: Any, weights: Any) -> Partial:
         block, valid = self.layout.block(features, weights)
         if block is None:
-            return Pile(Tally(n_skipped=len(valid)))
+            return Partial(Counts(n_skipped=len(valid)))
         n_rows, sparse = block.values.shape[0], is_sparse(block.values)
-        return Pile(Tally(n_rows, len(valid) - n_rows, _cells([block]), sparse), [], [block])
+        return Partial(Counts(n_rows, len(valid) - n_rows, _cells([block]), sparse), [], [block])
 
-    def _merged(self, piles: Iterable[Pile]) -> Pile:
+    def _merged(self, partials: Iterable[Partial]) -> Partial:
         """Blocks are sized by stored values, as sparse rows have full-size summaries too."""
-        merged, enough = Pile(), np.clip(self.summary_bytes // 8, _FEWEST_CELLS, _MOST_CELLS)
-        for pile in piles:
-            merged.tally = merged.tally.merge(pile.tally)
-            merged.waiting += pile.waiting
-            for summary in pile.summaries:
+        merged, enough = Partial(), np.clip(self.summary_bytes // 8, _FEWEST_CELLS, _MOST_CELLS)
+        for partial in partials:
+            merged.counts = merged.counts.merge(partial.counts)
+            merged.waiting += partial.waiting
+            for summary in partial.summaries:
                 self._absorb(merged, summary)
             n_waiting = sum(block.values.shape[0] for block in merged.waiting)
             if _cells(merged.waiting) >= enough or n_waiting >= _MOST_ROWS:
                 self._flush(merged)
         return merged
 
-    def _flush(self, pile: Pile) -> None:
-        if pile.waiting:
-            block, pile.waiting = joined(pile.waiting), []
-            self._absorb(pile, self.summarize(block))
+    def _flush(self, partial: Partial) -> None:
+        if partial.waiting:
+            block, partial.waiting = concatenated(partial.waiting), []
+            self._absorb(partial, self.summarize(block))
 
-    def _absorb(self, pile: Pile, summary: Any) -> None:
-        pile.summaries = [functools.reduce(self.merge, [*pile.summaries, summary])]
+    def _absorb(self, partial: Partial, summary: Any) -> None:
+        partial.summaries = [functools.reduce(self.merge, [*partial.summaries, summary])]
 
 
 def selected_columns(batches: Batches) -> Iterator[tuple[Any, Any]]:
@@ -140,7 +140,7 @@ def summarizer(
     return summarize, LowRank.merge, empty.batch_rows
 
 
-def joined(blocks: list[Block]) -> Block:
+def concatenated(blocks: list[Block]) -> Block:
     weights = [block.weights for block in blocks if block.weights is not None]
     values = stack([block.values for block in blocks])
     return blocks[0]._replace(values=values, weights=np.concatenate(weights) if weights else None)
@@ -150,16 +150,16 @@ def _cells(blocks: list[Block]) -> int:
     return sum(block.values.size for block in blocks)  # stored entries, for a sparse block
 
 
-def _packed(pile: Pile) -> Batches:
+def _packed(partial: Partial) -> Batches:
     """Pickle in pieces. Like its code, pickles stay within one job, and are never stored."""
-    content = memoryview(pickle.dumps(pile, protocol=5))
+    content = memoryview(pickle.dumps(partial, protocol=5))
     schema = pa.schema({"task": pa.int32(), "piece": pa.int32(), "content": pa.binary()})
     for piece, start in enumerate(range(0, len(content), _PIECE_BYTES)):
         cell = content[start : start + _PIECE_BYTES]
         yield pa.record_batch([[_task_id()], [piece], [cell]], schema=schema)
 
 
-def _unpacked(rows: Iterable[Any]) -> Iterator[Pile]:
+def _unpacked(rows: Iterable[Any]) -> Iterator[Partial]:
     for _, pieces in itertools.groupby(rows, key=lambda row: row[0]):
         yield pickle.loads(b"".join(content for *_, content in pieces))
 

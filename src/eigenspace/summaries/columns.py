@@ -103,12 +103,12 @@ class ColumnStatistics(NamedTuple):
         return self._replace(origin=mean, offset=(self.origin - mean) + self.offset)
 
     def merge(self, other: "ColumnStatistics") -> "ColumnStatistics":
-        return self.joined(other)[0]
+        return self.merge_with_correction(other)[0]
 
-    def joined(self, other: "ColumnStatistics") -> tuple["ColumnStatistics", Floats]:
+    def merge_with_correction(self, other: "ColumnStatistics") -> tuple["ColumnStatistics", Floats]:
         """Chan's merge, and g = ±√(n₁n₂/n) (μ₂ − μ₁): the merge adds ggᵀ to the two scatters."""
         if other.weight > self.weight:
-            return other.joined(self)
+            return other.merge_with_correction(self)
         weight = self.weight + other.weight
         fraction = other.weight / (weight or 1)
         step = (other.origin - self.origin) + (other.offset - self.offset)
@@ -129,14 +129,14 @@ class ColumnStatistics(NamedTuple):
         pivot = to_host(values[0 if block.weights is None else int(block.weights.argmax()), :])
         zero = np.zeros(len(pivot))
         if values.shape[0] == 1 or not weight:
-            merged, correction = self.joined(
+            merged, correction = self.merge_with_correction(
                 ColumnStatistics(n_rows, weight, pivot, zero, zero, unequal, fractional)
             )
             return merged, like(values, correction[None, :])
         weights = ones(values.shape[0]) if block.weights is None else block.weights
         rows = values - like(values, pivot)
         offset = to_host(like(rows, weights / weight) @ rows)
-        merged, correction = self.joined(
+        merged, correction = self.merge_with_correction(
             ColumnStatistics(n_rows, weight, pivot, offset, zero, unequal, fractional)
         )
         rows += like(rows, correction / math.sqrt(weight) - offset)

@@ -43,7 +43,7 @@ class LowRank(NamedTuple):
             return self._absorb(statistics, triangular_factor(rows) if is_tall else rows, self.lost)
 
     def merge(self, other: "LowRank") -> "LowRank":
-        statistics, correction = self.statistics.joined(other.statistics)
+        statistics, correction = self.statistics.merge_with_correction(other.statistics)
         rows = stack([other.factor, like(self.factor, correction[None, :])])
         return self._absorb(statistics, rows, self.lost + other.lost)
 

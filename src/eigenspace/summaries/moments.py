@@ -67,7 +67,7 @@ class Moments(NamedTuple):
         return self._grown(statistics, scatter, row_squares(rows.T) * PRODUCT_ROUNDING["float64"])
 
     def merge(self, other: "Moments") -> "Moments":
-        statistics, correction = self.statistics.joined(other.statistics)
+        statistics, correction = self.statistics.merge_with_correction(other.statistics)
         scatter = self.scatter + other.scatter
         subtract_outer(scatter, -correction, correction)
         return self._grown(

@@ -8,14 +8,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eigenspace.analysis.columns import AnyModel
 from eigenspace.analysis.monitoring import t2_and_spe
 from eigenspace.analysis.rows import Rows
 from eigenspace.analysis.supplements import Correlations, Supplement
 from eigenspace.backend.arrays import Array, Floats, is_sparse, take, to_host
 from eigenspace.backend.threads import map_reduce, split, thread_budget
 from eigenspace.backend.tiles import runs, tile_height
-from eigenspace.models.kernel import KernelModel
+from eigenspace.models.base import Model
 from eigenspace.models.linear import LinearModel
 from eigenspace.models.missing import with_missing_policy
 from eigenspace.sources.scratch import stacked
@@ -33,10 +32,10 @@ LENGTH, T2, SPE = -3, -2, -1  # column indices of the measures that follow the s
 
 
 @dataclass(frozen=True, eq=False)
-class Gauge:
+class RowMeasurer:
     """Computes each row's measures: `shown` scores, ‖z‖², and T² and SPE under `explained`."""
 
-    model: AnyModel  # not whitened, and truncated to the components needed
+    model: Model  # not whitened, and truncated to the components needed
     shown: int
     explained: LinearModel | None  # if None, ‖z‖², T² and SPE are 0
     missing: str
@@ -57,7 +56,7 @@ class Gauge:
 
     def _measure_all(self, block: Block) -> Floats:
         measure = self._with_missing_policy(self._measure)
-        if isinstance(self.model, KernelModel):  # it does its own tiling and threading
+        if self.model.linear is None:  # a kernel does its own tiling and threading
             return to_host(measure(block))
         n_rows, workers = block.values.shape[0], thread_budget()
         if is_sparse(block.values):  # few tiles: each has a fixed cost in the size of the model
@@ -116,20 +115,20 @@ class Picked(NamedTuple):
         return np.union1d(*(_smallest(-self.measures[:, which], count) for which in (T2, SPE)))
 
 
-class Survey:
+class RowStatistics:
     """The results of the pass. Skips rows of weight 0 and rows with unimputed missing values."""
 
-    def __init__(self, gauge: Gauge, rows: Rows):
+    def __init__(self, measurer: RowMeasurer, rows: Rows):
         self.n_read = self.n_rows = 0
         self.weight = 0.0
         self.is_weighted = False
-        self.squares = np.zeros(gauge.shown)  # Σ w t²
+        self.squares = np.zeros(measurer.shown)  # Σ w t²
         self.supplements: dict[str, Supplement] = {}
         self.column_correlations = Correlations()  # for a kernel model, which has no loadings
-        self._gauge, self._rows = gauge, rows
+        self._measurer, self._rows = measurer, rows
         self._picked: dict[str, Picked] = {}
         # The limits may depend on all rows, so every row's T² and SPE go to scratch storage.
-        parts = (self._add(*batch) for batch in gauge.batches(rows))
+        parts = (self._add(*batch) for batch in measurer.batches(rows))
         self.distances: Floats = stacked(parts, np.dtype(np.float64))
         if not self.n_rows:
             raise ValueError(
@@ -159,11 +158,11 @@ class Survey:
         self.squares += weights @ scores**2
         for cells in batch.labels:
             if not self._rows.identifies(cells.name):
-                new = Supplement(cells.name, self._gauge.shown, self._rows.spelling)
+                new = Supplement(cells.name, self._measurer.shown, self._rows.spelling)
                 self.supplements.setdefault(cells.name, new).add(cells, scores, weights)
-        model = self._gauge.model
+        model = self._measurer.model
         is_small = model.n_columns <= _WIDEST_CORRELATED and not is_sparse(block.values)
-        if isinstance(model, KernelModel) and model.kernel.name != "precomputed" and is_small:
+        if model.linear is None and model.takes_features and is_small:
             for run in runs(len(weights), tile_height(model.n_columns)):
                 values = to_host(take(block.values, batch.numbers[run] - block.start))
                 self.column_correlations.add(values, scores[run], weights[run])
@@ -179,7 +178,7 @@ class Survey:
         picked = batch.at(choose(batch))
         if block is not None:
             values = take(block.values, picked.numbers - block.start)
-            picked = picked._replace(values=self._gauge.complete(Block(values)))
+            picked = picked._replace(values=self._measurer.complete(Block(values)))
         if earlier := self._picked.get(purpose):
             both = earlier.followed_by(picked)
             picked = both.at(choose(both))

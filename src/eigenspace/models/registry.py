@@ -1,0 +1,17 @@
+"""The estimators that a model file can name, and how the model of each is unpacked."""
+
+from collections.abc import Callable
+
+from eigenspace.models.base import Model
+from eigenspace.models.file import Archive, unpack_linear
+from eigenspace.models.kernel_file import unpack_kernel
+
+UNPACKERS: dict[str, Callable[[Archive], Model]] = {
+    "PCA": unpack_linear,
+    "IncrementalPCA": unpack_linear,
+    "KernelPCA": unpack_kernel,
+}
+
+
+def unpack_model(archive: Archive) -> Model:
+    return UNPACKERS[archive.header["estimator"]](archive)
