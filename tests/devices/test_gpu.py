@@ -22,7 +22,7 @@ pretend = HOMES["torch-pretend"]()
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr("eigenspace.sources.device._BLOCK_CELLS", 20_000)
+    monkeypatch.setattr("eigenspace.sources.device.UPLOAD_CELLS", 20_000)
     monkeypatch.setattr("eigenspace.backend.tiles.GPU_TILE_CELLS", 20_000)
 
 

@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 
 from eigenspace.backend.arrays import Array, Floats, like, ones, to_host
-from eigenspace.backend.tiles import dense
 from eigenspace.models.base import finite_result
 from eigenspace.models.linear import LinearModel
 from eigenspace.sources.source import Block
@@ -45,12 +44,8 @@ def shares(model: LinearModel, block: Block, statistic: Statistic) -> Floats:
     Contributions are the squared entries of a vector whose squared norm is the statistic: the
     residual for SPE, and W Λ^(−½) Wᵀz for T².
     """
-    model, standardizer = model.without_nulls, model.standardizer
-    z = finite_result(
-        (to_host(dense(block.values)) - standardizer.origin - standardizer.offset)
-        / standardizer.scale,
-        block,
-    )
+    model = model.without_nulls
+    z = finite_result(model.standardizer.apply(to_host(block.values)), block)
     scores = z @ model.components.T
     if statistic == "t2":
         parts = (scores * model.inverse_stds) @ model.components

@@ -52,7 +52,7 @@ class Verdicts(NamedTuple):
 
     @property
     def alarms(self) -> Flags:
-        return np.logical_or(*self.over.T)  # type: ignore[no-any-return]
+        return np.logical_or(*self.over.T)
 
     def suspects(self, count: int) -> tuple[NDArray[np.intp], Floats]:
         """For each alarm, the `count` columns that contribute most, and their contributions.

@@ -6,15 +6,18 @@ Vectors that control decisions (means, scales, eigenvalues) are NumPy float64.
 
 import functools
 import sys
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from eigenspace.backend.devices import device_of, download
 
-Array: TypeAlias = Any
-"""A matrix of any array library. Data rows may also be a SciPy CSR array."""
+Array: TypeAlias = NDArray[Any]
+"""A matrix of any array library, checked as NumPy's. Data rows may also be `Sparse`."""
+
+Sparse: TypeAlias = Any
+"""A SciPy CSR or CSC array. SciPy has no annotations."""
 
 Floats: TypeAlias = NDArray[np.float64]
 Precision: TypeAlias = Literal["float32", "float64"]
@@ -25,7 +28,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 _FLOAT64 = DTYPES["float64"]
 
 
-def is_sparse(x: object) -> bool:
+def is_sparse(x: object) -> TypeGuard[Sparse]:
     if type(x) is np.ndarray:
         return False
     # A sparse matrix can exist only if SciPy is already imported, and importing it is slow.

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from eigenspace.backend.arrays import (
     Array,
     Floats,
+    Sparse,
     is_sparse,
     like,
     namespace,
@@ -46,7 +47,7 @@ def manhattan(left: Array, right: Array) -> Array:
     return like(left, cdist(to_host(left), to_host(right), "cityblock"))
 
 
-def _sparse_manhattan(left: Array, right: Array) -> Floats:
+def _sparse_manhattan(left: Sparse, right: Sparse) -> Floats:
     """Σ|x| + Σ|y|, minus the overcount in columns where both rows are nonzero."""
     height, width = left.shape[0], right.shape[0]
     distances = abs(left).sum(axis=1)[:, None] + abs(right).sum(axis=1)

@@ -4,6 +4,7 @@ Integers that fit in a byte (pixels, genotypes, ratings) are multiplied exactly,
 as fast as floats. BLAS has no routine for them.
 """
 
+from functools import reduce
 from operator import iadd
 
 import numpy as np
@@ -60,7 +61,7 @@ def gram(tile: Array) -> Array:
             return dense(tile.T @ tile)
         tile = tile.tocsr()
         parts = (row_view(tile, rows) for rows in runs(n_rows, gram_height(n_columns)))
-        return sum(gram(dense(part)) for part in parts)
+        return reduce(iadd, (gram(dense(part)) for part in parts))
     elif min(n_rows, n_columns) >= 2 * _FOREIGN_PANEL:
         return _foreign_triangle(tile)
     return dot(tile.T, tile)
@@ -98,12 +99,13 @@ class GramSum:
 
     def __init__(self, height: int):
         self.height = height
-        self._total: Array = None
+        self._total: Array | None = None
 
     def add(self, tile: Array) -> None:
         self._include(gram(tile))
 
     def result(self) -> Array:
+        assert self._total is not None
         return self._total
 
     def _include(self, product: Array) -> None:
@@ -151,7 +153,7 @@ class _InPlaceSum(GramSum):
 
     def result(self) -> Array:
         self._include(self._upper)
-        return mirrored(self._total)
+        return mirrored(super().result())
 
 
 class _PanelSum(GramSum):
@@ -190,7 +192,7 @@ class _PanelSum(GramSum):
         for panel, part in zip(self._panels, self._unpacked(self._packed), strict=True):
             upper[panel] = part
         self._include(upper)
-        return mirrored(self._total)
+        return mirrored(super().result())
 
     def _unpacked(self, packed: Array) -> list[Array]:
         """Views of the panels, which are stored consecutively along the last axis."""
@@ -242,6 +244,6 @@ def _byte_type(rows: Array) -> str | None:
 
 
 @np.errstate(invalid="ignore")
-def _narrowed(rows: Array, byte: str) -> Array:
+def _narrowed(rows: Array, byte: str) -> Array | None:
     narrowed = rows.astype(byte, copy=False)
     return narrowed if rows.itemsize == 1 or (narrowed == rows).all() else None

@@ -24,14 +24,14 @@ def memory_limit() -> int:
     return min(limit for limit in limits if limit > 0)
 
 
-def memory_for(n_bytes: float, beside: Array = None) -> int:
+def memory_for(n_bytes: float, beside: Array | None = None) -> int:
     """The limit to compare `n_bytes` with. For small sizes, the system is not queried."""
     if n_bytes <= ALWAYS_FITS:
         return ALWAYS_FITS
     return gpu_memory(beside) if on_gpu(beside) else memory_limit()
 
 
-def require_memory(n_bytes: float, what: str, advice: str, beside: Array = None) -> None:
+def require_memory(n_bytes: float, what: str, advice: str, beside: Array | None = None) -> None:
     """Raise if `n_bytes` exceeds the memory of the device holding `beside`, or of the host."""
     if n_bytes > (limit := memory_for(n_bytes, beside)):
         raise MemoryError(

@@ -28,6 +28,22 @@ SHIFTLESS_VARIANCES = {"float64": 50.0, "float32": 2.0}
 # In a score: terms of at most this many times its standard deviation.
 SCORE_CANCELLATION = {"float64": 2000.0, "float32": 200.0}
 
+# Float32 sums of repeated values
+
+ONE_SIDED = 5e-5  # 3 × the error of a float32 sum of equal terms: column errors add up
+ALIKE = 2e-4  # terms closer than this fraction of their mean round alike in a running sum
+
+# Cancellation in float64
+
+NEAR_ZERO = 1000.0  # a column with a smaller mean² / variance needs no shift
+NEAR_ZERO_STRICT = 16.0  # likewise, with its rounding kept below `NULL`
+KERNEL_NEAR_ZERO = 16.0  # likewise for ‖median‖² over the squared spread of the rows
+DISTANCE_CANCELLATION = 512.0  # the limit on γ‖z‖², the size of a squared distance's terms
+NYSTROM_AMPLIFICATION = 2e4  # the most that whitening may amplify the moments' rounding
+SOLVER_ROUNDING = 1e-15  # the error of a dense eigensolver, relative to the largest eigenvalue
+AS_MEASURED = 1e-12  # the relative error up to which an eigenvalue is not computed again
+EXPLAINED = 1e-20  # a column with less than this fraction of its variance left counts as zero
+
 # Iteration
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from eigenspace.backend.arrays import Array, is_by_columns, is_sparse, like, namespace
 from eigenspace.backend.devices import is_foreign, rounds_float32
 from eigenspace.backend.openblas import UNPACKED_TERMS, multiplies_unpacked
-from eigenspace.backend.threads import map_reduce, split, thread_budget
+from eigenspace.backend.threads import Result, map_reduce, split, thread_budget
 from eigenspace.backend.tiles import TILE_CELLS, height_on_device, runs, tile_height
 
 DENSE_ENOUGH = 0.04  # the density above which BLAS beats a sparse product
@@ -62,8 +62,8 @@ def is_long(rows: Array) -> bool:
 
 
 def over_slabs(
-    rows: Array, function: Callable[[slice], Array], merge: Callable[..., Array]
-) -> Array:
+    rows: Array, function: Callable[[slice], Result], merge: Callable[[Result, Result], Result]
+) -> Result:
     slabs = split(rows.shape[1], min(thread_budget(), rows.size >> 19))
     return map_reduce(function, slabs, merge, len(slabs))
 
@@ -186,7 +186,7 @@ def _takes_panels(n_vectors: int) -> bool:
     return 0 < n_vectors <= _MOST_VECTORS and multiplies_unpacked()
 
 
-def _panels(tile: Array, n_vectors: int) -> Array:
+def _panels(tile: Array, n_vectors: int) -> Array | None:
     """All but the last few columns as a stack of views, or None if that would not help."""
     if type(tile) is not np.ndarray or not _takes_panels(n_vectors):
         return None

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from eigenspace.backend.arrays import Array, Floats
+from eigenspace.backend.arrays import Floats, Sparse
 
 _FREQUENT = 0.035  # the density above which a column is faster to multiply with BLAS
 _LEAST_FREQUENT = 4  # rows
 _MOST_FREQUENT = 1024  # columns
 
 
-def row_view(matrix: Array, rows: slice) -> Array:
+def row_view(matrix: Sparse, rows: slice) -> Sparse:
     """Rows of a CSR array, as a view of its data."""
     if rows.stop - rows.start == matrix.shape[0]:
         return matrix
@@ -25,7 +25,7 @@ def row_view(matrix: Array, rows: slice) -> Array:
     return type(matrix)((data, indices, pointers - pointers[0]), shape=shape)
 
 
-def without_narrow_duplicates(matrix: Array) -> Array:
+def without_narrow_duplicates(matrix: Sparse) -> Sparse:
     """A CSR or CSC array, or a copy in which the duplicate entries of a narrow type are summed.
 
     Bools and small integers saturate or wrap in `toarray()`, and would not once they are float64.
@@ -37,7 +37,7 @@ def without_narrow_duplicates(matrix: Array) -> Array:
     return matrix
 
 
-def shift_sparse(matrix: Array, origin: Floats | None) -> Array:
+def shift_sparse(matrix: Sparse, origin: Floats | None) -> Sparse:
     """`matrix - origin` in float64, for CSR or CSC. Columns where `origin` is not zero fill in."""
     kind = type(matrix)
     if matrix.dtype != np.float64:
@@ -48,7 +48,7 @@ def shift_sparse(matrix: Array, origin: Floats | None) -> Array:
     return matrix - kind(np.ones((matrix.shape[0], 1))) @ kind(origin[None, :])
 
 
-def sparse_multiplier(rows: Array) -> Callable[[Array], Floats]:
+def sparse_multiplier(rows: Sparse) -> Callable[[Sparse], Floats]:
     """others ↦ rows othersᵀ, dense, for CSR arrays without duplicate entries.
 
     As with word counts, a few frequent columns often account for nearly all of the work.
@@ -65,14 +65,14 @@ def sparse_multiplier(rows: Array) -> Callable[[Array], Floats]:
     rare.eliminate_zeros()
     transposed = rare.T.tocsr()
 
-    def frequent_part(matrix: Array) -> Floats:
+    def frequent_part(matrix: Sparse) -> Floats:
         parts = (matrix.data, slots[matrix.indices], matrix.indptr)
         narrow = type(matrix)(parts, shape=(matrix.shape[0], len(frequent) + 1))
         return np.asarray(narrow.toarray()[:, :-1])
 
     own = frequent_part(rows)
 
-    def multiply(others: Array) -> Floats:
+    def multiply(others: Sparse) -> Floats:
         product: Floats = (others @ transposed).toarray()
         if len(frequent):
             product += frequent_part(others) @ own.T

@@ -10,6 +10,7 @@ from eigenspace.backend.arrays import (
     Array,
     Floats,
     Precision,
+    Sparse,
     is_by_columns,
     is_sparse,
     like,
@@ -43,7 +44,9 @@ def rows_of(values: Array, rows: slice) -> Array:
     return row_view(values, rows) if is_sparse(values) else values[rows, :]
 
 
-def shifted(values: Array, origin: Floats | None, precision: Precision, out: Array = None) -> Array:
+def shifted(
+    values: Array, origin: Floats | None, precision: Precision, out: Array | None = None
+) -> Array:
     """`values - origin` in `precision`, which must represent `origin` exactly.
 
     Sparse rows stay sparse and come out in float64. The result may be `values` itself or the buffer
@@ -90,7 +93,7 @@ def tiles(
 
 
 def dense_tiles(
-    values: Array, origin: Floats | None, precision: Precision, height: int
+    values: Sparse, origin: Floats | None, precision: Precision, height: int
 ) -> Iterator[tuple[slice, Array]]:
     """`tiles` of sparse rows, made dense."""
     for rows in runs(values.shape[0], height):
@@ -128,8 +131,8 @@ def aligned_rows(matrix: Array) -> Array:
 
 
 def _aligned_like(values: Array, precision: Precision) -> Array:
-    order = "F" if is_by_columns(values) else "C"
-    return aligned_empty(values.size, precision).reshape(values.shape, order=order)
+    cells = aligned_empty(values.size, precision)
+    return cells.reshape(values.shape, order="F" if is_by_columns(values) else "C")
 
 
 def _suits_blas(values: Array, precision: Precision) -> bool:

@@ -1,9 +1,57 @@
-"""The cost model: rough seconds on a two-core CPU or a data-centre GPU. Only ratios matter."""
+"""The sizes and costs that decide speed and never the result, each with its reason.
+
+Costs are rough seconds on a two-core CPU or a data-centre GPU. Only their ratios matter. The sizes
+that belong to one product stand beside it in this folder.
+"""
 
 from typing import NamedTuple
 
+# Blocks of a matrix in memory
+
+VIEW_CELLS = 1 << 25  # a view is free, and is split only to keep Ctrl-C responsive
+COPY_CELLS = 1 << 21  # a block that may be a copy, as from a table or a sparse matrix
+GPU_VIEW_CELLS = 1 << 28  # each block makes the GPU wait for the host
+UPLOAD_CELLS = 1 << 24  # enough to fill the bus, with two blocks in pinned memory
+MIN_COLUMNAR_ROWS = 128  # per block, if each column is fetched separately
+WIDE_TABLE = 500  # columns from which converting a table costs as much as a pass
+CSC_VECTORS = 32  # above this, threads over rows repay a conversion from CSC to CSR
+
+# Threads
+
+CELLS_PER_THREAD = 1 << 19  # less work does not repay waking a thread
+CELLS_PER_ENTRY = 4  # a sparse entry costs as much as this many dense cells
+TERMS_PER_CELL = 20  # and a cell as much as this many terms of a product
+CELLS_OF_ALL_THREADS = 1 << 27  # bounds the memory of their blocks together
+SMALL_MODEL = 1 << 16  # cells; up to this size BLAS may run the product on one thread
+
+# Summaries
+
+UNSAMPLED_ROWS = 256  # up to here, a pilot sample costs more than shifting every row
+FOLDED_COLUMNS = 16  # shorter rows are concatenated to fill a SIMD register
+FOLDED_ROWS = 20_000  # from which that repays its second product
+DIRECT_UPDATE_ROWS = 32  # up to here, adding to the scatter beats a summary and a merge
+WARM_START_FROM = 128  # columns; with fewer, solving from scratch is as fast
+
+# Eigensolvers
+
 VERY_FEW = 16  # bisection is fastest for at most 1/VERY_FEW of the eigenpairs
 LEAST_SINGLE = 400  # the size from which float32 is worth the risk of a second solve
+SOON_SOLVED = 600  # the size up to which a few eigenpairs take half as long as all
+NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
+QUICKER_ON_HOST = 160  # the size up to which launch latency dominates a GPU eigensolver
+SAMPLED_START_ROWS = 20_000  # from which a start from a sample saves more than it costs
+NARROW = 64  # columns up to which the covariance solver is always fastest for tall data
+SPARSE_PRODUCT = 4e-9  # seconds per product of two nonzero entries
+
+# Kernels
+
+TILE_SIDE = 352  # a square tile stays in cache, and BLAS multiplies it by 8 vectors unpacked
+GPU_TILE_SIDE = 4096  # large enough to amortize a kernel launch
+KERNEL_WORK_PER_THREAD = 2e7  # multiply-adds; an `exp` costs about 50
+UNTILED_KERNEL_ROWS = 1100  # up to here, the loop over tiles costs more than the products
+WIDEST_AUGMENTED = 1024  # columns up to which two more are cheaper than two additions
+ROWS_PER_STEP = 12  # a dense solve costs one Krylov step for this many rows
+LANDMARK_BATCH = 512  # rows that make an update of the summary worthwhile
 
 
 class Machine(NamedTuple):

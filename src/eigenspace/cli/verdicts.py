@@ -34,12 +34,12 @@ def write_verdicts(
     """The limits and the final counts go to standard error."""
     t2, spe, level, method = monitor.limits
     note(f"Limits at {level * 100:g}%: T² {t2:.5g}, SPE {spe:.5g} ({method}).")
-    names, tally = pl.Series(column_names(monitor.model)), Counter[str]()
+    names, counts = pl.Series(column_names(monitor.model)), Counter[str]()
 
     def results() -> Iterator[Result]:
         for verdicts, labels in _judged(monitor, source, updater, from_alarms):
             words = _words(verdicts, names)
-            tally.update(dict(words["verdict"].value_counts().iter_rows()))
+            counts.update(dict(words["verdict"].value_counts().iter_rows()))
             words = labelled(labels, words)
             numbers = np.insert(verdicts.values, [1, 2], verdicts.limits[:2], axis=1)
             numbers[verdicts.incomplete & ~verdicts.alarms, ::2] = np.nan  # biased low
@@ -48,9 +48,11 @@ def write_verdicts(
 
     with progress(source, "Judging", shown=path is not None):
         write_table(path, _NUMBERS, results())
-    fraction = tally["alarm"] / max(tally.total(), 1)
-    unsure = f", and {tally['incomplete']:,} more with missing values" * bool(tally["incomplete"])
-    note(f"Of {tally.total():,} rows, {tally['alarm']:,} raised an alarm ({fraction:.1%}){unsure}.")
+    fraction = counts["alarm"] / max(counts.total(), 1)
+    unsure = f", and {counts['incomplete']:,} more with missing values" * bool(counts["incomplete"])
+    note(
+        f"Of {counts.total():,} rows, {counts['alarm']:,} raised an alarm ({fraction:.1%}){unsure}."
+    )
 
 
 def _judged(

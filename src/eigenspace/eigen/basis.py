@@ -51,4 +51,4 @@ def triangular_factor(rows: Array) -> Array:
     if rows.shape[0] <= rows.shape[1]:
         return rows
     xp = namespace(rows)
-    return np.linalg.qr(rows, mode="r") if xp is np else xp.linalg.qr(rows)[1]
+    return xp.linalg.qr(rows, mode="r") if xp is np else xp.linalg.qr(rows)[1]

@@ -28,7 +28,17 @@ from eigenspace.backend.precision import NULL, RESOLVED, TIGHT
 from eigenspace.backend.products import mixed, tall_dot
 from eigenspace.backend.threads import quiet_blas
 from eigenspace.backend.tiles import aligned_rows
-from eigenspace.backend.tuning import CPU, GPU, LEAST_SINGLE, VERY_FEW, Machine, reducing_pays
+from eigenspace.backend.tuning import (
+    CPU,
+    GPU,
+    LEAST_SINGLE,
+    NEVER_THREADED,
+    QUICKER_ON_HOST,
+    SOON_SOLVED,
+    VERY_FEW,
+    Machine,
+    reducing_pays,
+)
 from eigenspace.eigen.basis import project_out
 from eigenspace.eigen.eigenpairs import Eigenpairs, sorted_pairs
 from eigenspace.eigen.lanczos import Krylov, StalledError
@@ -81,15 +91,12 @@ class Tridiagonal:
         return values, columns
 
 
-_SOON_SOLVED = 600  # the size up to which a few eigenpairs take half as long as all
 _MOST_CORRECTIONS = 30
-_NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
-_QUICKER_ON_HOST = 160  # the size up to which launch latency dominates a GPU eigensolver
 
 
 def eigh(matrix: Array) -> Eigenpairs:
     xp = namespace(matrix)
-    if xp is not np and matrix.shape[0] <= _QUICKER_ON_HOST and on_gpu(matrix):
+    if xp is not np and matrix.shape[0] <= QUICKER_ON_HOST and on_gpu(matrix):
         values, vectors = eigh(to_host(matrix))
         return Eigenpairs(values, like(matrix, vectors))
     values, columns = xp.linalg.eigh(matrix)
@@ -120,18 +127,16 @@ class Eigensystem:
 
     def worth_solving(self, fraction: float) -> int:
         """How many eigenpairs to try for `fraction` of the trace. Too few means solving twice."""
-        if self.size <= _SOON_SOLVED:
+        if self.size <= SOON_SOLVED:
             return self.size // 3 + 1
         return int(fraction**2 * self.participation_ratio)
 
     def roughly(self, count: int) -> Eigenpairs:
         """The `count` leading pairs, or all, with errors relative to the largest eigenvalue."""
         if self._all is None and (self._few is None or self._few.size < count):
-            small = (
-                _NEVER_THREADED < self.size <= (1100 if 2 * count <= self.size else _SOON_SOLVED)
-            )
+            small = NEVER_THREADED < self.size <= (1100 if 2 * count <= self.size else SOON_SOLVED)
             with quiet_blas(small and type(self.matrix) is np.ndarray):
-                self._few = self._only_leading(count) if self.size > _NEVER_THREADED else None
+                self._few = self._only_leading(count) if self.size > NEVER_THREADED else None
                 self._all = None if self._few else eigh(self.matrix)
         return self._all or self._few  # type: ignore[return-value]
 

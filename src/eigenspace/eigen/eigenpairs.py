@@ -5,10 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenspace.backend.arrays import Array, Floats, like, stack, take, to_host
-from eigenspace.backend.precision import PRODUCT_ROUNDING
-
-_ONE_SIDED = 5e-5  # 3 × the error of a float32 sum of equal terms: column errors add up
-_ALIKE = 2e-4  # terms closer than this fraction of their mean round alike in a running sum
+from eigenspace.backend.precision import ALIKE, ONE_SIDED, PRODUCT_ROUNDING
 
 
 def float32_rounding(samples: Floats, mean_squares: Floats) -> Floats:
@@ -18,8 +15,8 @@ def float32_rounding(samples: Floats, mean_squares: Floats) -> Floats:
     coarsely quantized values, are all rounded in the same direction.
     """
     terms = np.sort(np.square(samples, order="C"), axis=1)
-    repeats = (np.diff(terms, axis=1) <= _ALIKE * mean_squares[:, None]) & (terms[:, :-1] > 0)
-    return np.asarray(PRODUCT_ROUNDING["float32"] + _ONE_SIDED * repeats.mean(axis=1))
+    repeats = (np.diff(terms, axis=1) <= ALIKE * mean_squares[:, None]) & (terms[:, :-1] > 0)
+    return np.asarray(PRODUCT_ROUNDING["float32"] + ONE_SIDED * repeats.mean(axis=1))
 
 
 class Eigenpairs(NamedTuple):

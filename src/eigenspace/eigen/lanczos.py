@@ -155,7 +155,7 @@ class Krylov:
     resolved: float = RESOLVED["float64"]
     definite: bool = True  # whether A is known to be positive semidefinite
     # Fewer than `width` rows near the leading eigenvectors. They must carry `GUESS_NOISE`.
-    guess: Array = None
+    guess: Array | None = None
     steps: int = 0
     spectral_density: tuple[Floats, Floats] = _NO_DENSITY  # of the eigenvalues beyond those found
     _n_pure: int = 0

@@ -71,7 +71,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     device: Any
     _model: Any = None
     _stream: Any = None  # the online state, if the model can be updated
-    _prototype: Array = None  # an empty array like the training data, if that was not NumPy's
+    _prototype: Array | None = (
+        None  # an empty array like the training data, if that was not NumPy's
+    )
     _provenance: Provenance = NO_PROVENANCE
 
     n_components_ = Fitted(lambda model: model.n_components)
@@ -192,7 +194,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _not_fitted(self) -> Exception:
         name = type(self).__name__
-        return NotFittedError(f"This {name} instance is not fitted yet. Call 'fit' first.")  # type: ignore[no-any-return]
+        return NotFittedError(f"This {name} instance is not fitted yet. Call 'fit' first.")
 
     def _columns(self) -> Any:
         """The model or stream that has the `n_columns` and `names` of the training data."""

@@ -175,7 +175,7 @@ class ArrowReader(Reader):
                     f"values, and the rows before it have {width}. Correct or remove it."
                 )
         elements = lists.drop_nulls().explode().cast(_polars_type(dtype))
-        present = elements.to_numpy().reshape(-1, width) if len(elements) >= width else 0
+        present: Any = elements.to_numpy().reshape(-1, width) if len(elements) >= width else 0
         if not lists.has_nulls():
             return present
         values = np.full((len(lists), width), np.nan, dtype)

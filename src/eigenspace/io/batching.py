@@ -45,7 +45,7 @@ def joined(blocks: Iterable[Block], dtype: np.dtype | None = None) -> Block:
 
     def values() -> Iterator[Array]:
         for block in blocks:
-            seen.append(block._replace(values=None))
+            seen.append(block._replace(values=np.empty(0)))
             yield block.values
 
     matrix, first = stacked(values(), dtype), seen[0]

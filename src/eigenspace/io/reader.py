@@ -46,7 +46,7 @@ class Part(NamedTuple):
     labels: pl.DataFrame  # may be empty if no labels were selected
     place: Callable[[int], str]  # a row's location in the file, for messages
     words: Words = NO_WORDS  # the non-numeric cells among the values
-    written: Array = None  # the values before missing-value codes became NaN, if they differ
+    written: Array | None = None  # the values before missing-value codes became NaN, if they differ
 
     @property
     def n_rows(self) -> int:

@@ -52,7 +52,7 @@ def kept_pairs(
 
 
 def complete_model(
-    model: KernelModel, settings: KernelSettings, sample: Array = None
+    model: KernelModel, settings: KernelSettings, sample: Array | None = None
 ) -> KernelModel:
     """Pad with null components to the requested count, and learn a decoder if requested."""
     count = 0 if settings.remove_zero_eig else min(settings.fixed_count or 0, model.n_rows)

@@ -18,7 +18,7 @@ from eigenspace.backend.devices import on_gpu
 from eigenspace.backend.memory import require_memory
 from eigenspace.backend.precision import KERNEL_TOLERANCES
 from eigenspace.backend.threads import quiet_blas
-from eigenspace.backend.tuning import CPU, GPU, reducing_pays
+from eigenspace.backend.tuning import CPU, GPU, ROWS_PER_STEP, reducing_pays
 from eigenspace.eigen.dense import Tridiagonal, eigh
 from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import Krylov, StalledError
@@ -43,7 +43,6 @@ from eigenspace.summaries.columns import ColumnStatistics
 
 MOST_ITERATED = 1000  # components
 _MOST_STEPS = 600
-_ROWS_PER_STEP = 12  # a dense solve costs as much as one Krylov step per this many rows
 MOST_ROWS = 100_000
 
 
@@ -123,7 +122,7 @@ class KernelSpectrum:
     def _step(self, vectors: Array) -> Array:
         """Limits steps by count, not forecast: a narrow kernel looks flat, yet converges fast."""
         size, steps = self._matrix.size, self._krylov.steps if self._krylov else 0
-        if steps > (size / _ROWS_PER_STEP if can_solve_whole(size) else _MOST_STEPS):
+        if steps > (size / ROWS_PER_STEP if can_solve_whole(size) else _MOST_STEPS):
             raise StalledError(f"the spectrum is too flat: no convergence in {steps} Krylov steps")
         return self._matrix.times(vectors)
 

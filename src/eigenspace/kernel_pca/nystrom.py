@@ -9,6 +9,7 @@ from eigenspace.backend.arrays import Array, Floats, Precision, stack, to_local
 from eigenspace.backend.devices import translate_gpu_oom
 from eigenspace.backend.memory import require_memory
 from eigenspace.backend.threads import quiet_blas
+from eigenspace.backend.tuning import LANDMARK_BATCH
 from eigenspace.eigen.dense import eigh
 from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import StalledError
@@ -35,7 +36,6 @@ _SAMPLE_CELLS = 1 << 22  # of the sample and its Cholesky factor
 _SAMPLE_PER_LANDMARK = (3, 50)
 _PROBE_ROWS = (100, 300)  # from which the error is estimated
 _SQUARE_COPIES = 12  # of an m × m matrix, at the peak of a fit
-_LEAST_BATCH = 512  # rows needed to make an update of the summary worthwhile
 _FIXED_SETTINGS = (
     "kernel",
     "gamma",
@@ -120,7 +120,7 @@ class LandmarkStream(NamedTuple):
             if (complete := complete_matrix(source.as_matrix())[1]) is None:
                 return self
             source = complete
-        enough = self._sample_size(source) if self.summary is None else _LEAST_BATCH
+        enough = self._sample_size(source) if self.summary is None else LANDMARK_BATCH
         if source.n_rows >= enough:
             return self.flushed(source)
         block = source.as_matrix().block(slice(0, source.n_rows))

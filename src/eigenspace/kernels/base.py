@@ -4,6 +4,8 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import iadd
 from typing import ClassVar, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -15,22 +17,20 @@ from eigenspace.backend.precision import SMALLEST_SQUARE
 from eigenspace.backend.products import dot
 from eigenspace.backend.threads import cancellable, map_reduce, spare_threads, split
 from eigenspace.backend.tiles import rows_of, runs
+from eigenspace.backend.tuning import GPU_TILE_SIDE, KERNEL_WORK_PER_THREAD, TILE_SIDE
 from eigenspace.parameters import argument
 from eigenspace.preprocess.frame import Frame
 from eigenspace.sources.source import Block
 
-TILE_SIDE = 352  # a square tile stays in cache, and BLAS multiplies it by 8 vectors unpacked
-_GPU_TILE_SIDE = 4096
 EPSILON = float(np.finfo(np.float64).eps)
 _HEADROOM = 1e12  # overflow margin for sums over all the rows of a stream
-_WORK_PER_THREAD = 2e7  # multiply-adds; an `exp` costs about 50
 _LEAST_CHUNK = 64  # rows
 
 Result = TypeVar("Result")
 
 
 def tile_side(beside: Array, on_host: int = TILE_SIDE) -> int:
-    return _GPU_TILE_SIDE if on_gpu(beside) else on_host
+    return GPU_TILE_SIDE if on_gpu(beside) else on_host
 
 
 class Points(NamedTuple):
@@ -55,7 +55,7 @@ class Points(NamedTuple):
         return Points(take(self.raw, indices), take(self.z, indices), self.squares[indices])
 
 
-Tiler: TypeAlias = Callable[[Points, Array], Array]
+Tiler: TypeAlias = Callable[[Points, Array | None], Array]
 """(columns, out) ↦ a tile, which may be written to the NumPy buffer `out` unless that is None."""
 
 
@@ -165,7 +165,7 @@ def over_chunks(
     """Reduce a block on the spare threads. A source splits by size and ignores kernel cost."""
     n_rows = block.values.shape[0]
     work = n_rows * basis.size * (entries_per_row(basis.z) + 50)
-    workers = min(int(work / _WORK_PER_THREAD), n_rows // _LEAST_CHUNK)
+    workers = min(int(work / KERNEL_WORK_PER_THREAD), n_rows // _LEAST_CHUNK)
     if workers < 2 or namespace(basis.z) is not np or not kernel.threadable:
         return summarize(block)
     chunks = [block.cut(rows) for rows in split(n_rows, min(workers, spare_threads()))]
@@ -178,10 +178,8 @@ def expand(kernel: Kernel, basis: Points, coefficients: Array, block: Block) -> 
 
     def of_panel(panel: Block) -> Array:
         points = kernel.prepare(panel)
-        tiler, total = kernel.against(points), 0.0
-        for columns in runs(basis.size, side**2 // points.size):
-            total += dot(tiler(basis.part(columns), None), coefficients[columns, :])
-        return total
+        tiler, spans = kernel.against(points), runs(basis.size, side**2 // points.size)
+        return reduce(iadd, (dot(tiler(basis.part(s), None), coefficients[s, :]) for s in spans))
 
     def of_chunk(chunk: Block) -> list[Array]:
         return [of_panel(panel) for panel in panels(chunk, side)]

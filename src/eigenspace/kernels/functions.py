@@ -23,19 +23,18 @@ from eigenspace.backend.arrays import (
     to_local,
 )
 from eigenspace.backend.distances import manhattan, paired_distances
-from eigenspace.backend.precision import KERNEL_ASYMMETRY
+from eigenspace.backend.precision import DISTANCE_CANCELLATION, KERNEL_ASYMMETRY
 from eigenspace.backend.sparse import sparse_multiplier
 from eigenspace.backend.threads import cancellable, map_reduce, thread_budget
 from eigenspace.backend.tiles import runs, scale_rows, shifted
+from eigenspace.backend.tuning import WIDEST_AUGMENTED
 from eigenspace.kernels.base import EPSILON, Kernel, Points, Tiler, tile_side
 from eigenspace.summaries.sample import evenly_spread
 
-_WIDEST_FOLDED = 1024
-_AFFORDABLE_CANCELLATION = 512.0  # the limit on γ‖z‖², the size of a squared distance's terms
 _PARTNERS = 4
 
 
-def _multiplier(rows: Array) -> Callable[[Array, Array], Array]:
+def _multiplier(rows: Array) -> Callable[[Array, Array | None], Array]:
     """(columns, out) ↦ rows columnsᵀ, dense."""
     if is_sparse(rows):
         multiply = sparse_multiplier(rows)
@@ -83,7 +82,7 @@ class _OfProduct(Kernel):
 
     @property
     def _folded(self) -> bool:
-        return not self.frame.sparse and len(self.frame.scale) <= _WIDEST_FOLDED
+        return not self.frame.sparse and len(self.frame.scale) <= WIDEST_AUGMENTED
 
     def _terms(self, z: Array, squares: Floats) -> Floats:
         return self.frame.remainder_terms(z) + self.coef0 / (2 * self.gamma)
@@ -113,7 +112,7 @@ class _OfProduct(Kernel):
             return lambda columns, out: self._shaped(multiply(columns.z, out), rows, columns)
         multiply, terms = _multiplier(rows.z), self._terms(rows.z, rows.squares)
 
-        def tiler(columns: Points, out: Array) -> Array:
+        def tiler(columns: Points, out: Array | None) -> Array:
             tile = multiply(columns.z, out)
             tile += like(tile, terms[:, None])
             tile += like(tile, self._terms(columns.z, columns.squares))
@@ -179,14 +178,14 @@ class Gaussian(_OfProduct):
         return -squares / 2
 
     def _shaped(self, tile: Array, rows: Points, columns: Points) -> Array:
-        if self.gamma * rows.squares.max() > _AFFORDABLE_CANCELLATION:
+        if self.gamma * rows.squares.max() > DISTANCE_CANCELLATION:
             tile = like(tile, self._remeasured(to_host(tile), rows, columns))
         return in_place("expm1", tile)
 
     def _remeasured(self, exponents: Floats, rows: Points, columns: Points) -> Floats:
         """‖x‖² + ‖y‖² − 2x·y cancels for close rows far from the origin. Recompute from x − y."""
-        sizes = np.maximum(self.gamma * rows.squares / _AFFORDABLE_CANCELLATION, 1)
-        doubt = 4 * _AFFORDABLE_CANCELLATION * EPSILON * math.sqrt(len(self.frame.scale)) * sizes
+        sizes = np.maximum(self.gamma * rows.squares / DISTANCE_CANCELLATION, 1)
+        doubt = 4 * DISTANCE_CANCELLATION * EPSILON * math.sqrt(len(self.frame.scale)) * sizes
         close = np.where(sizes > 1, -np.log(sizes) - doubt, np.inf)
         pairs = np.divmod(np.flatnonzero(exponents > close[:, None]), columns.size)
         distances = paired_distances(rows.raw, columns.raw, pairs, self.frame.scale, power=2)
@@ -194,7 +193,7 @@ class Gaussian(_OfProduct):
         return exponents
 
     def noise(self, points: Points, norm: float) -> float:
-        size = min(self.gamma * float(points.squares.max()), _AFFORDABLE_CANCELLATION)
+        size = min(self.gamma * float(points.squares.max()), DISTANCE_CANCELLATION)
         return super().noise(points, norm + size * math.sqrt(points.size))
 
 
@@ -213,7 +212,7 @@ class Laplacian(Kernel):
         return points._replace(z=shifted(raw, None, "float64"))  # a shift would only add error
 
     def against(self, rows: Points) -> Tiler:
-        def tiler(columns: Points, out: Array) -> Array:
+        def tiler(columns: Points, out: Array | None) -> Array:
             tile = manhattan(rows.z, columns.z)
             tile *= -self.gamma
             return in_place("expm1", tile)
@@ -294,7 +293,7 @@ class Custom(Given):
     def against(self, rows: Points) -> Tiler:
         left = self._each(rows)
 
-        def tiler(columns: Points, out: Array) -> Array:
+        def tiler(columns: Points, out: Array | None) -> Array:
             right, tile = self._each(columns), np.zeros((rows.size, columns.size))
             for i, x in enumerate(cancellable(left)):
                 first = i if columns is rows else 0
@@ -308,7 +307,7 @@ class Custom(Given):
 
     def _as_given(self, points: Points) -> Array:
         (x,) = self._each(points.part(slice(0, 1)))
-        value = self.function(x, x)
+        value: Any = self.function(x, x)
         return value if hasattr(value, "dtype") else np.asarray(value)
 
     def _asymmetry(self, points: Points) -> tuple[float, tuple[int, int], float]:

@@ -22,12 +22,12 @@ from eigenspace.backend.arrays import (
     to_host,
 )
 from eigenspace.backend.gram import gram
-from eigenspace.backend.precision import NULL, PRODUCT_ROUNDING
+from eigenspace.backend.precision import NULL, NYSTROM_AMPLIFICATION, PRODUCT_ROUNDING
 from eigenspace.backend.products import dot
 from eigenspace.backend.threads import map_reduce, quiet_blas, split, thread_budget
+from eigenspace.backend.tuning import TILE_SIDE
 from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.kernels.base import (
-    TILE_SIDE,
     Kernel,
     Points,
     over_chunks,
@@ -43,7 +43,6 @@ from eigenspace.summaries.sums import Sums
 
 _PROPOSALS = 128
 _INDEFINITE = -1e-6  # a residual below this fraction of the diagonal is not rounding error
-_AFFORDABLE_AMPLIFICATION = 2e4  # the most that W may amplify the moments' rounding error
 _GRAM_ROWS = 1024
 _PANEL_ROWS = 256
 
@@ -171,7 +170,7 @@ class LandmarkMap(NamedTuple):
         except np.linalg.LinAlgError:
             raise indefinite_error(kernel.name) from None
         amplified = np.einsum("i,ij,ij->", variances, whitener, whitener)
-        postponed = bool(amplified <= _AFFORDABLE_AMPLIFICATION * spread)
+        postponed = bool(amplified <= NYSTROM_AMPLIFICATION * spread)
         return cls(
             kernel, landmarks, counts, whitener, origin, postponed, noise / points.size, jitter
         )

@@ -24,10 +24,10 @@ from eigenspace.backend.memory import memory_for, memory_limit
 from eigenspace.backend.products import dot, tall_dot
 from eigenspace.backend.threads import cancellable, map_reduce, split, thread_budget
 from eigenspace.backend.tiles import aligned_empty, aligned_rows, runs
-from eigenspace.kernels.base import TILE_SIDE, Kernel, Points, tile_side
+from eigenspace.backend.tuning import TILE_SIDE, UNTILED_KERNEL_ROWS
+from eigenspace.kernels.base import Kernel, Points, tile_side
 
 MOST_ROWS_WHOLE = 20_000
-_MOST_ROWS_HELD = 1100
 _MEMORY_FRACTION = 1 / 3
 _WHOLE_COPIES = 5  # copies of the matrix that a dense eigensolver holds at its peak
 _TILES_PER_THREAD = 3
@@ -72,7 +72,7 @@ class KernelMatrix:
     @property
     def is_small(self) -> bool:
         """Whether the overhead of tiling would exceed the cost of the products."""
-        return self.size <= _MOST_ROWS_HELD and self._xp is np
+        return self.size <= UNTILED_KERNEL_ROWS and self._xp is np
 
     @cached_property
     def _held(self) -> Array:
@@ -123,7 +123,9 @@ class KernelMatrix:
     def positive_sum(self, eigenvalues: Floats) -> float:
         return float(eigenvalues[eigenvalues > self.noise].sum())
 
-    def _allocate_cache(self, indices: list[tuple[int, int]]) -> dict[tuple[int, int], Array]:
+    def _allocate_cache(
+        self, indices: list[tuple[int, int]]
+    ) -> dict[tuple[int, int], Array | None]:
         """A buffer for each cached tile. These are spread evenly to balance the threads' work."""
         side = max(panel.size for panel in self._panels)
         cells = -(-side * side // 8) * 8  # whole cache lines
@@ -150,7 +152,7 @@ class KernelMatrix:
             tiler = None
             for index in cancellable(indices):
                 tile = kept = self._kept.get(index)
-                if kept is None or not self._filled:
+                if tile is None or not self._filled:
                     tiler = tiler or self.kernel.against(self._panels[i])
                     tile = tiler(self._panels[index[1]], kept)
                     if kept is None and index in self._kept:

@@ -98,7 +98,7 @@ class KernelModel(Model):
         """The pre-image decoder. If the fit learned none, it is learned from the stored rows."""
         return self.learned_decoder or self.learn_decoder()
 
-    def learn_decoder(self, rows: Array = None) -> Decoder:
+    def learn_decoder(self, rows: Array | None = None) -> Decoder:
         """A decoder learned from `rows`, or from the model's own."""
         if self.eigenvectors is None:
             centres = self.encode(Block(self.rows))

@@ -39,7 +39,7 @@ from eigenspace.summaries.columns import WeightMoments, effective_size
 
 
 class _Encoder(NamedTuple):
-    origin: Array  # or None
+    origin: Array | None
     matrix: Array
     bias: Array
     precision: Precision
@@ -204,8 +204,7 @@ class LinearModel(Model):
         return self.split(block, self.standardizer.scale)[1]
 
     def _encode_row(self, row: Array) -> Floats:
-        standardizer = self.standardizer
-        z = (to_host(row[0]) - standardizer.origin - standardizer.offset) / standardizer.scale
+        z = self.standardizer.apply(to_host(row[0]))
         scores: Floats = np.dot(self.components, z)[None, :]
         return scores * self.inverse_stds if self.whiten else scores
 

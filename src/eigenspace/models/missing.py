@@ -89,9 +89,7 @@ def refill(
 ) -> float:
     """Update the imputed `missing` cells in place. Returns the squared change of z."""
     mask = missing.astype(np.float64)
-    z = rows - standardizer.origin
-    z -= standardizer.offset
-    z /= standardizer.scale
+    z = standardizer.apply(rows)
     # With M a row's mask, the step δ of its scores solves (I − BMBᵀ)δ = BM(ẑ − z).
     change = (z @ basis.T) @ basis
     change -= z

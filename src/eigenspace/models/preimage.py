@@ -78,7 +78,7 @@ class Decoder(NamedTuple):
         system.flat[:: size + 1] += 16 * EPSILON * np.linalg.norm(system)
         weights = np.asarray(np.linalg.solve(system, targets), dtype=np.float64)
         # Correct the offset so that the decoded training rows have exactly the target mean.
-        totals: Array = sum(
+        totals = sum(
             tile.T @ (row_weights[span] / decoder._support(tile @ weights[:, -1]))
             for span, tile in decoder._tiles(scores)
         )

@@ -17,6 +17,7 @@ from eigenspace.backend.arrays import (
     to_host,
 )
 from eigenspace.backend.precision import RESOLVED, TIGHT
+from eigenspace.backend.tuning import WARM_START_FROM
 from eigenspace.eigen.dense import strongest_rows
 from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.warm_start import follow
@@ -30,7 +31,6 @@ from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.low_rank import LowRank
 from eigenspace.summaries.moments import Moments
 
-_WARM_START_FROM = 128  # columns. With fewer, solving from scratch is as fast.
 _COUPLING = 0.02  # measured on noise, spiked and power-law spectra, at ranks from 4 to 256
 _NOTABLE_ERROR = 0.01
 
@@ -161,7 +161,7 @@ def exact_spectrum(
     """With a `count`, more solves are expected soon, so this uses and returns a warm start."""
     size = len(standardizer.scale)
     spare = (count or 0) * 2 + 16
-    if not count or not standardizer.centered or size < max(_WARM_START_FROM, 4 * spare):
+    if not count or not standardizer.centered or size < max(WARM_START_FROM, 4 * spare):
         return CovarianceSpectrum(moments, standardizer, None), None
     if (
         warm_start

@@ -17,7 +17,15 @@ from eigenspace.backend.arrays import (
     to_host,
 )
 from eigenspace.backend.gram import byte_products, gram, gram_sum
-from eigenspace.backend.precision import PRODUCT_ROUNDING, RESOLVED, SHIFTLESS_VARIANCES, TOLERANCES
+from eigenspace.backend.precision import (
+    AS_MEASURED,
+    EXPLAINED,
+    PRODUCT_ROUNDING,
+    RESOLVED,
+    SHIFTLESS_VARIANCES,
+    SOLVER_ROUNDING,
+    TOLERANCES,
+)
 from eigenspace.eigen.basis import orthonormalized, project_out
 from eigenspace.eigen.dense import Eigensystem, count_resolved, singular_pairs
 from eigenspace.eigen.eigenpairs import Eigenpairs
@@ -29,10 +37,6 @@ from eigenspace.preprocess.standardized import Standardized, residual_variance
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.summaries.columns import ColumnStatistics
-
-_SOLVER_ROUNDING = 1e-15
-_AS_MEASURED = 1e-12  # the relative error up to which an eigenvalue is used without recomputing it
-_EXPLAINED = 1e-20  # a column with less than this fraction of its variance left counts as zero
 
 
 class DualSpectrum(Spectrum):
@@ -58,7 +62,7 @@ class DualSpectrum(Spectrum):
         values = pairs.values[:count]
         strong = max(1, int(np.count_nonzero(values >= floor)))
         mixtures = pairs.vectors[:strong, :]
-        if max(self._rounding, _SOLVER_ROUNDING * values[0]) <= _AS_MEASURED * values[-1]:
+        if max(self._rounding, SOLVER_ROUNDING * values[0]) <= AS_MEASURED * values[-1]:
             lengths = like(mixtures, np.sqrt(self.standardizer.divisor * values)[:, None])
             return Eigenpairs(values, self._z.combination(mixtures / lengths))
         if strong < count:
@@ -100,7 +104,7 @@ class DualSpectrum(Spectrum):
             rest = tile.T - (tile.T @ mixtures.T) @ mixtures
             # The rounding residue of a column of huge scale could outweigh all the others.
             is_real = (
-                row_squares(rest) > _EXPLAINED * standardizer.divisor * standardizer.variances[span]
+                row_squares(rest) > EXPLAINED * standardizer.divisor * standardizer.variances[span]
             )
             return gram(rest * like(rest, is_real[:, None]))
 

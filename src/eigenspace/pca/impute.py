@@ -166,7 +166,7 @@ def _observed_correlations(model: LinearModel, source: ImputedMatrix) -> Floats:
     (w, x, xx), (t, tt, xt) = np.zeros((3, model.n_columns, 1)), np.zeros((3, *shape))
     for rows in runs(source.n_rows, tile_height(model.n_columns, at_least=256)):
         block = source.block(rows)
-        z = (block.values - standardizer.origin - standardizer.offset) / standardizer.scale
+        z = standardizer.apply(block.values)
         scores = z @ (model.components.T * model.inverse_stds)
         weights = ~source.missing[rows].T * (1.0 if block.weights is None else block.weights)
         weighted = weights * z.T

@@ -6,11 +6,12 @@ S is the covariance of the given rows in the model's units. On the training rows
 
 import numpy as np
 
-from eigenspace.backend.arrays import Array, like, row_squares, to_host
+from eigenspace.backend.arrays import Array, Sparse, like, row_squares, to_host
 from eigenspace.backend.devices import translate_gpu_oom
 from eigenspace.backend.memory import require_memory
 from eigenspace.backend.products import DENSE_ENOUGH
-from eigenspace.backend.tiles import dense, rows_of, runs, scale_rows, shifted
+from eigenspace.backend.sparse import row_view
+from eigenspace.backend.tiles import dense, runs, scale_rows, shifted
 from eigenspace.models.linear import LinearModel
 from eigenspace.models.missing import completed
 from eigenspace.pca.dual import row_gram
@@ -77,12 +78,16 @@ def _sparse_squared_norm(source: MatrixSource, standardizer: Standardizer) -> fl
     """‖AᵀA − mmᵀ‖², where A is the sparse part of Z and m is its remaining mean."""
     origin, remainder = standardizer.shift("float64", sparse=True)
     weights = np.ones(source.n_rows) if source.weights is None else source.weights
-    rows = shifted(source.matrix, origin, "float64").multiply(standardizer.inverse_scale)
-    rows = scale_rows(rows, np.sqrt(weights / standardizer.divisor), "float64")
+    rows: Sparse = shifted(source.matrix, origin, "float64")
+    rows = scale_rows(
+        rows.multiply(standardizer.inverse_scale),
+        np.sqrt(weights / standardizer.divisor),
+        "float64",
+    )
     mean = remainder * standardizer.inverse_scale * np.sqrt(weights.sum() / standardizer.divisor)
     columns = rows.T.tocsr()
     panels = runs(source.n_columns, max(1, (1 << 24) // source.n_columns))
-    products = sum(float(np.sum((rows_of(columns, panel) @ rows).data ** 2)) for panel in panels)
+    products = sum(float(np.sum((row_view(columns, panel) @ rows).data ** 2)) for panel in panels)
     return float(products - 2 * np.sum((rows @ mean) ** 2) + (mean @ mean) ** 2)
 
 

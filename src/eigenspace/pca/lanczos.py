@@ -6,6 +6,7 @@ from eigenspace.backend.arrays import Array, Floats, like
 from eigenspace.backend.memory import require_memory
 from eigenspace.backend.precision import GUESS_NOISE, NULL, RESOLVED, TOLERANCES
 from eigenspace.backend.threads import quiet_blas
+from eigenspace.backend.tuning import SAMPLED_START_ROWS
 from eigenspace.eigen.basis import fixed_generator, normalized
 from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import Krylov, Operator, basis_capacity
@@ -19,7 +20,6 @@ from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import Source
 from eigenspace.summaries.columns import ColumnStatistics
 
-_MANY_ROWS = 20_000
 _LEAST_STRIDE = 17
 _POWER_STEPS = 3
 
@@ -77,16 +77,16 @@ class LanczosSpectrum(Spectrum):
         self._solver = self._start(self._z.covariance_times, self._source.n_columns)
         return self._leading(count)
 
-    def _from_a_sample(self) -> Array:
+    def _from_a_sample(self) -> Array | None:
         """A starting guess by subspace iteration on a sample. Saves a pass or two for large n."""
         source = self._source
-        is_large = source.n_rows >= _MANY_ROWS and source.n_columns > self._plan.width
+        is_large = source.n_rows >= SAMPLED_START_ROWS and source.n_columns > self._plan.width
         if not (source.random_access and is_large):
             return None
         matrix = source.as_matrix().matrix
         if not (type(matrix) is np.ndarray and matrix.flags.c_contiguous):
             return None
-        every = slice(None, None, max(_LEAST_STRIDE, source.n_rows // _MANY_ROWS))
+        every = slice(None, None, max(_LEAST_STRIDE, source.n_rows // SAMPLED_START_ROWS))
         weights = None if source.weights is None else source.weights[every]
         sample = MatrixSource(matrix[every], source.precision, None, weights)
         z = Standardized(sample, self.standardizer, careful=False)

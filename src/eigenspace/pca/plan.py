@@ -6,15 +6,13 @@ from typing import NamedTuple
 from eigenspace.backend.devices import on_gpu
 from eigenspace.backend.memory import memory_for
 from eigenspace.backend.products import DENSE_ENOUGH
-from eigenspace.backend.tuning import CPU, GPU, Machine, usual_steps
+from eigenspace.backend.tuning import CPU, GPU, NARROW, SPARSE_PRODUCT, Machine, usual_steps
 from eigenspace.parameters import argument, parameter
 from eigenspace.pca.settings import SOLVERS, Settings
 from eigenspace.sources.source import WIDEST_EXACT, Source
 
-_SPARSE_PRODUCT = 4e-9  # seconds per product of two nonzero entries
 _SQUARE_COPIES = 7  # copies of its square matrix that a direct solver holds at its peak
 AUTOMATIC: tuple[str, ...] = ("covariance", "dual", "krylov")
-NARROW = 64  # columns up to which the covariance solver is always fastest for tall data
 
 
 class Problem(NamedTuple):
@@ -139,7 +137,7 @@ def _direct(problem: Problem, side: int, length: int) -> float:
     """The cost of forming and solving a Gram matrix of `side` vectors of `length` entries."""
     cells, count, machine = _cells(problem), _count(problem), problem.machine
     if cells < DENSE_ENOUGH * side * length:
-        gram = _SPARSE_PRODUCT * cells**2 / length + 10e-9 * cells
+        gram = SPARSE_PRODUCT * cells**2 / length + 10e-9 * cells
     else:
         flop = machine.flop / 6 if problem.small_integers else _flop(problem)
         gram = side * length * (side * flop + machine.cell)

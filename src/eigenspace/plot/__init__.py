@@ -154,7 +154,7 @@ def _report(model: Any, X: Any, options: dict[str, Any]) -> Report:
     if not isinstance(model, Report):
         if not hasattr(model, "report"):
             raise TypeError(f"Expected an eigenspace estimator or report, got {type(model)}.")
-        return model.report(X, **options)  # type: ignore[no-any-return]
+        return model.report(X, **options)
     if X is not None or options:
         given = "X" if X is not None else next(iter(options))
         raise TypeError(f"A report has its own rows and options. Pass {given} to `report` instead.")

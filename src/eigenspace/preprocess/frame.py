@@ -5,13 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from eigenspace.backend.arrays import Array, Floats, is_sparse, like, row_squares, take, to_host
+from eigenspace.backend.precision import KERNEL_NEAR_ZERO
 from eigenspace.backend.tiles import dense, shifted
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.summaries.sample import evenly_spread
 
 _MEDIAN_ROWS = 7
-# Rows need no shifted copy if ‖median‖² is at most this many times their squared spread.
-_NEAR_ZERO = 16.0
 
 
 class Frame(NamedTuple):
@@ -44,7 +43,7 @@ class Frame(NamedTuple):
         few = to_host(take(rows, evenly_spread(rows.shape[0], _MEDIAN_ROWS)))
         origin = np.sort(few, axis=0)[len(few) // 2].copy()
         spread = np.median(row_squares(few - origin))
-        is_near = origin @ origin <= _NEAR_ZERO * spread and not standardizer.scaled
+        is_near = origin @ origin <= KERNEL_NEAR_ZERO * spread and not standardizer.scaled
         return frame._replace(origin=np.zeros_like(origin) if is_near else origin)
 
     def in_form(self, values: Array) -> Array:
@@ -52,19 +51,19 @@ class Frame(NamedTuple):
             return dense(values)
         from scipy.sparse import csr_array
 
-        values = csr_array(values if is_sparse(values) else to_host(values))
-        if not values.has_canonical_format:
-            values = values.copy()
-            values.sum_duplicates()
-        return values
+        rows = csr_array(values if is_sparse(values) else to_host(values))
+        if not rows.has_canonical_format:
+            rows = rows.copy()
+            rows.sum_duplicates()
+        return rows
 
-    def apply(self, values: Array, out: Array = None) -> Array:
+    def apply(self, values: Array, out: Array | None = None) -> Array:
         """The float64 z of rows from `in_form`. The result may be `values` itself or `out`."""
         if (self.scale == 1).all() and not self.remainder.any():
             origin = self.origin if out is not None or self.origin.any() else None
             return shifted(values, origin, "float64", out)
         z = shifted(values, self.origin, "float64", out)
-        if self.sparse:
+        if is_sparse(z):
             return type(z)((z.data / self.scale[z.indices], z.indices, z.indptr), shape=z.shape)
         z /= like(z, self.scale)
         z -= like(z, self.remainder)

@@ -1,6 +1,7 @@
 """Products with Z = √w (X − mean) / scale, which is never formed. Vectors are rows."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
 from operator import add
 
 import numpy as np
@@ -83,7 +84,7 @@ class Standardized:
 
         def summarize(block: Block) -> Array:
             parts = self._rooted(block, score, vectors.shape[0])
-            return sum(like(part, dot(part.T, part)) for part in parts)
+            return reduce(add, (like(part, dot(part.T, part)) for part in parts))
 
         return self.source.reduce(summarize, add) / self.standardizer.divisor
 
@@ -185,16 +186,18 @@ class Standardized:
         """Σ Fᵀ(X − mean) / scale over the tiles, where `factors` gives F."""
 
         def summarize(block: Block) -> tuple[Array, Array]:
-            total: Array = None
-            sums: Array = None
+            total: Array | None = None
+            sums: Array | None = None
             for rows, tile in self._tiles(block, width):
                 part = factors(block, rows, tile)
                 product = thin_mixture(part, tile)
-                if total is None:
+                if total is None or sums is None:
                     total, sums = like(part, product), owned(part)
                 else:
                     total += product
                     sums[: part.shape[0], :] += part
+            assert total is not None
+            assert sums is not None
             return total, dot(ones_like(sums, sums.shape[0]), sums)
 
         total, sums = self.source.reduce(summarize, _add_both, min_rows=width)

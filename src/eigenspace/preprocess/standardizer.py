@@ -58,6 +58,13 @@ class Standardizer(NamedTuple):
         stds = (self.scale * np.sqrt(self.variances))[self.variances > 0]
         return bool((np.abs(np.log10(np.append(stds, self.divisor))) < 12).all())
 
+    def apply(self, rows: Floats) -> Floats:
+        """z as a new array. Products with many rows go through `Standardized`, without a copy."""
+        z = rows - self.origin
+        z -= self.offset
+        z /= self.scale
+        return z
+
     def within(self, stds: float) -> np.ndarray:
         """For each column, whether its mean is within that many standard deviations of zero."""
         return np.abs(self.mean) <= stds * self.scale * np.sqrt(self.variances)

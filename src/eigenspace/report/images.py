@@ -44,7 +44,7 @@ def reconstructions(analysis: Analysis) -> Gallery:
     originals = notable.values[notable.examples()]
     most = min(analysis.rank, max(analysis.kept, model.n_columns // 4))
     counts = np.unique(np.geomspace(1, most, _ACROSS - 1).round().astype(int)).tolist()
-    scores = (originals - model.mean) / model.standardizer.scale @ model.components[:most].T
+    scores = model.standardizer.apply(originals) @ model.components[:most].T
     fractions = np.cumsum(model.ratios)
     rows: list[tuple[Thumbnail, ...]] = []
     for original, own in zip(originals, scores, strict=True):

@@ -18,11 +18,11 @@ from eigenspace.backend.devices import (
 )
 from eigenspace.backend.threads import prefetch
 from eigenspace.backend.tiles import runs
+from eigenspace.backend.tuning import UPLOAD_CELLS
 from eigenspace.parameters import argument
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import Block, Source, Summary
 
-_BLOCK_CELLS = 1 << 24
 _TALL = 4  # rows per column above which one pass is likely to be enough
 _GPU_MEMORY_FRACTION = 1 / 4  # that a wider matrix may occupy, to be uploaded only once
 
@@ -81,7 +81,7 @@ class _Uploaded(Source):
         return self._prototype
 
     def blocks(self) -> Iterator[Block]:
-        height = max(1, _BLOCK_CELLS // self.n_columns)
+        height = max(1, UPLOAD_CELLS // self.n_columns)
         parts = (
             block.cut(rows)
             for block in self._source.blocks()
@@ -122,7 +122,7 @@ class _Uploaded(Source):
         out = rows.room_for(width)
         for block in self.blocks():
             for part in map(
-                block.cut, runs(block.values.shape[0], 1 + _BLOCK_CELLS // (width or 1))
+                block.cut, runs(block.values.shape[0], 1 + UPLOAD_CELLS // (width or 1))
             ):
                 values = download(like(part.values, function(part), result))
                 out[part.rows, :] = like(out, values, result)

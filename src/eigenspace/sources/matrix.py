@@ -5,6 +5,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from eigenspace.backend.arrays import (
     Array,
     Floats,
     Precision,
+    Sparse,
     empty_like,
     is_by_columns,
     is_sparse,
@@ -22,21 +24,21 @@ from eigenspace.backend.devices import on_gpu, translate_gpu_oom
 from eigenspace.backend.memory import memory_for, require_memory
 from eigenspace.backend.threads import map_reduce, split, thread_budget
 from eigenspace.backend.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, shifted
+from eigenspace.backend.tuning import (
+    CELLS_OF_ALL_THREADS,
+    CELLS_PER_ENTRY,
+    CELLS_PER_THREAD,
+    COPY_CELLS,
+    CSC_VECTORS,
+    GPU_VIEW_CELLS,
+    MIN_COLUMNAR_ROWS,
+    SMALL_MODEL,
+    TERMS_PER_CELL,
+    VIEW_CELLS,
+    WIDE_TABLE,
+)
 from eigenspace.sources.frames import Table
 from eigenspace.sources.source import Block, Source, Summary
-
-# Views are free, and are split only to keep Ctrl-C responsive. Other blocks may be copies.
-_VIEW_CELLS = 1 << 25
-_COPY_CELLS = 1 << 21
-_GPU_VIEW_CELLS = 1 << 28  # each block makes the GPU wait for the host
-_MIN_COLUMNAR_ROWS = 128  # per block, if each column is fetched separately
-_SMALL_MODEL = 1 << 16  # cells; up to this size BLAS may run the product on one thread
-_FEW_VECTORS = 32  # above this, threading over rows repays the conversion from CSC to CSR
-_WIDE_TABLE = 500  # columns
-_CELLS_PER_THREAD = 1 << 19
-_CELLS_PER_ENTRY = 4  # a sparse entry costs as much as this many dense cells
-_TERMS_PER_CELL = 20  # and a cell as much as this many terms of a product
-_CELLS_OF_ALL_THREADS = 1 << 27
 
 
 class MatrixSource(Source):
@@ -44,18 +46,18 @@ class MatrixSource(Source):
 
     def __init__(
         self,
-        matrix: Array,  # or a Table
+        matrix: Array | Table,
         precision: Precision,
         names: tuple[str, ...] | None = None,
         weights: Floats | None = None,
     ):
-        self.matrix: Array = matrix
+        self.matrix: Any = matrix  # dense, sparse or a table
         self.n_rows, self.n_columns = matrix.shape
         self.precision, self.names, self.weights = precision, names, weights
         if is_sparse(matrix):
-            self.n_stored = self.matrix.nnz
+            self.n_stored = matrix.nnz
         self._cells = self.n_rows * self.n_columns if self.n_stored is None else self.n_stored
-        self._work = self._cells * (1 if self.n_stored is None else _CELLS_PER_ENTRY)
+        self._work = self._cells * (1 if self.n_stored is None else CELLS_PER_ENTRY)
 
     @property
     def prototype(self) -> Array:
@@ -76,11 +78,11 @@ class MatrixSource(Source):
 
     def for_many_passes(self, *, as_floats: bool) -> "MatrixSource":
         """Convert the matrix once up front, if converting would cost as much as each pass."""
-        is_small, size = self._cells <= _COPY_CELLS, 8 * self._cells
+        is_small, size = self._cells <= COPY_CELLS, 8 * self._cells
         if self.n_stored is not None:
             pays = as_floats = True
         elif isinstance(self.matrix, Table):
-            pays, as_floats = is_small or self.n_columns > _WIDE_TABLE, as_floats and is_small
+            pays, as_floats = is_small or self.n_columns > WIDE_TABLE, as_floats and is_small
         else:
             pays = as_floats and is_small and type(self.matrix) is np.ndarray
         if not pays or 4 * size > memory_for(4 * size):
@@ -96,7 +98,7 @@ class MatrixSource(Source):
     def blocks(self) -> Iterator[Block]:
         if not isinstance(self.matrix, Table):
             return iter([self.block(slice(0, self.n_rows))])
-        return map(self.block, runs(self.n_rows, max(1, _COPY_CELLS // self.n_columns)))
+        return map(self.block, runs(self.n_rows, max(1, COPY_CELLS // self.n_columns)))
 
     def reduce(
         self,
@@ -104,7 +106,7 @@ class MatrixSource(Source):
         merge: Callable[[Summary, Summary], Summary],
         min_rows: int = 1,
     ) -> Summary:
-        if self._work < 2 * _CELLS_PER_THREAD:
+        if self._work < 2 * CELLS_PER_THREAD:
             return summarize(self.block(slice(0, self.n_rows)))
         cells = max(self._block_cells, 8 * self.n_columns)
         if type(self.matrix) is np.ndarray:  # large summaries are slow to merge
@@ -137,14 +139,14 @@ class MatrixSource(Source):
             out[rows, :] = result if xp is np else like(out, result, self.precision)
 
         # Short blocks stay in cache, but each one reads the whole model again.
-        block_cells = _COPY_CELLS if isinstance(self.matrix, Table) else TILE_CELLS
+        block_cells = COPY_CELLS if isinstance(self.matrix, Table) else TILE_CELLS
         block_cells = GPU_TILE_CELLS if on_gpu(out) else block_cells
         min_rows = min(4 * width, 4 * self.n_columns, 1024)
         if isinstance(self.matrix, Table) or is_by_columns(self.matrix):
-            min_rows = max(min_rows, _MIN_COLUMNAR_ROWS)
-        min_rows = max(1, min(min_rows, _COPY_CELLS // (self.n_columns + width)))
-        blas_is_threaded = self.n_stored is None and width * self.n_columns > _SMALL_MODEL
-        work = self._work * (1 if blas_is_threaded else 1 + width // _TERMS_PER_CELL)
+            min_rows = max(min_rows, MIN_COLUMNAR_ROWS)
+        min_rows = max(1, min(min_rows, COPY_CELLS // (self.n_columns + width)))
+        blas_is_threaded = self.n_stored is None and width * self.n_columns > SMALL_MODEL
+        work = self._work * (1 if blas_is_threaded else 1 + width // TERMS_PER_CELL)
         slices, workers = self._row_slices(block_cells * self._cells / cells, min_rows, work)
         map_reduce(fill, slices, lambda *_: None, workers)
         return out
@@ -162,8 +164,8 @@ class MatrixSource(Source):
     @property
     def _block_cells(self) -> int:
         if isinstance(self.matrix, Table) or self.n_stored is not None:
-            return _COPY_CELLS
-        return _GPU_VIEW_CELLS if on_gpu(self.matrix) else _VIEW_CELLS
+            return COPY_CELLS
+        return GPU_VIEW_CELLS if on_gpu(self.matrix) else VIEW_CELLS
 
     def _row_slices(self, cells: float, min_rows: int, work: int) -> tuple[list[slice], int]:
         most = max(1, self.n_rows // min_rows)
@@ -180,29 +182,29 @@ class MatrixSource(Source):
         return list(map(slice, cuts[:-1], cuts[1:])), workers
 
     def _is_worth_threads(self, work: int) -> bool:
-        return work >= 2 * _CELLS_PER_THREAD and namespace(self.prototype) is np
+        return work >= 2 * CELLS_PER_THREAD and namespace(self.prototype) is np
 
     def _workers(self, most: int, cells_each: int, work: int) -> int:
         if not self._is_worth_threads(work):
             return 1
-        affordable = max(2, _CELLS_OF_ALL_THREADS // cells_each)
-        return min(thread_budget(), most, affordable, work // _CELLS_PER_THREAD)
+        affordable = max(2, CELLS_OF_ALL_THREADS // cells_each)
+        return min(thread_budget(), most, affordable, work // CELLS_PER_THREAD)
 
 
 class CscSource(MatrixSource):
     """A CSC matrix. Converting it to CSR costs as much as a few products, so it is done lazily."""
 
-    def __init__(self, columns: Array, precision: Precision, weights: Floats | None):
+    def __init__(self, columns: Sparse, precision: Precision, weights: Floats | None):
         super().__init__(columns, precision, None, weights)
         self._columns = columns
         del self.matrix  # so that the cached property takes over
 
     @cached_property
-    def matrix(self) -> Array:
+    def matrix(self) -> Sparse:
         return self._columns.tocsr()
 
     def multiply(self, function: Callable[[Block], Array], width: int) -> Array:
-        if width > _FEW_VECTORS or "matrix" in vars(self):
+        if width > CSC_VECTORS or "matrix" in vars(self):
             return self.map(function, width)
         return function(Block(self._columns)).astype(self.precision, copy=False)
 

@@ -81,7 +81,7 @@ class MissingCounts(NamedTuple):
 
 
 def listed_columns(
-    columns: Sequence[int], names: Sequence[str] | None, counts: Array = None
+    columns: Sequence[int], names: Sequence[str] | None, counts: Array | None = None
 ) -> str:
     shown = ", ".join(
         repr(names[c] if names else default_name(c))
@@ -289,7 +289,7 @@ def _is_finite(cells: Array) -> bool:
     return (type(cells) is np.ndarray and cells.dtype.kind != "f") or all_finite(cells)
 
 
-def _rows_at(matrix: Array, kept: NDArray[np.intp]) -> Array:
+def _rows_at(matrix: Array | Table, kept: NDArray[np.intp]) -> Array | Table:
     """The `kept` rows. A large matrix is not copied: its rows are selected lazily."""
 
     def convert(rows: slice, columns: slice) -> Array:
@@ -301,6 +301,6 @@ def _rows_at(matrix: Array, kept: NDArray[np.intp]) -> Array:
     return _lazy_if_large(Table((len(kept), matrix.shape[1]), convert))
 
 
-def _lazy_if_large(table: Table) -> Array:
+def _lazy_if_large(table: Table) -> Array | Table:
     n_rows, n_columns = table.shape
     return table if n_rows * n_columns > _MOST_COPIED else table[0:n_rows, :]

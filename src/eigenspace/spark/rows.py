@@ -35,6 +35,7 @@ class Layout(NamedTuple):
         `features` is an Arrow array of lists or of Vectors, or a batch of scalar columns.
         """
         valid = np.ones(len(features), dtype=bool)
+        values: Array | None
         if isinstance(features, pa.RecordBatch):
             values = np.stack([_numbers(column) for column in features.columns]).T
         else:
@@ -55,7 +56,7 @@ class Layout(NamedTuple):
             frequencies = given[~bad]
         return Block(values, frequencies, names=self.names) if valid.any() else None, valid
 
-    def _unpacked(self, features: Any, valid: Flags) -> Array:
+    def _unpacked(self, features: Any, valid: Flags) -> Array | None:
         """Remove null and ragged rows first: they would shift all later rows in the reshape."""
         is_vector = pa.types.is_struct(features.type)
         sizes = _vector_sizes(features) if is_vector else _lengths(features)

@@ -48,7 +48,7 @@ class FrameSource(Source):
         min_rows: int = 1,
     ) -> Summary:
         if summarize in self.known:
-            return self.known[summarize]  # type: ignore[no-any-return]
+            return self.known[summarize]
         if (summary := self.reduce_any(summarize, merge, min_rows)) is None:
             skipped = f" All {self.counts.n_skipped:,} were skipped." * bool(self.counts.n_skipped)
             raise ValueError(f"The data has no valid rows: 0 samples.{skipped} Pass some.")

@@ -16,12 +16,12 @@ from eigenspace.backend.arrays import (
 from eigenspace.backend.gram import gram_height
 from eigenspace.backend.precision import PRODUCT_ROUNDING
 from eigenspace.backend.products import dot, subtract_outer
+from eigenspace.backend.tuning import DIRECT_UPDATE_ROWS
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import Block, Source
 from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.sums import NO_SHORTCUTS, Shortcuts, Sums, product_sums
 
-_FEW_ROWS = 32
 _ORDINARY_ORIGIN = 16  # 1 + z² for an origin about four standard deviations from the mean
 
 
@@ -58,7 +58,7 @@ class Moments(NamedTuple):
         return min(4096, gram_height(len(self.rounding)))
 
     def updated(self, block: Block) -> "Moments":
-        if block.values.shape[0] > _FEW_ROWS:
+        if block.values.shape[0] > DIRECT_UPDATE_ROWS:
             later = Moments.of_source(MatrixSource(block.values, "float64", None, block.weights))
             return self.merge(later)
         statistics, rows = self.statistics.extended(block)

@@ -25,7 +25,12 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.devices import is_foreign
 from eigenspace.backend.gram import byte_products, gram, gram_sum
-from eigenspace.backend.precision import PRODUCT_ROUNDING, SMALLEST_SQUARE
+from eigenspace.backend.precision import (
+    NEAR_ZERO,
+    NEAR_ZERO_STRICT,
+    PRODUCT_ROUNDING,
+    SMALLEST_SQUARE,
+)
 from eigenspace.backend.products import dot, subtract_outer, suits_dense_products, weighted_sum
 from eigenspace.backend.threads import quiet_blas
 from eigenspace.backend.tiles import (
@@ -36,18 +41,13 @@ from eigenspace.backend.tiles import (
     tile_height,
     tiles,
 )
+from eigenspace.backend.tuning import FOLDED_COLUMNS, FOLDED_ROWS, UNSAMPLED_ROWS
 from eigenspace.eigen.eigenpairs import float32_rounding
 from eigenspace.sources.source import Block, column_label
 
 _ROWS = 64
-_FEW_ROWS = 256
-_MANY_ROWS = 20_000
-_FOLDED = 16  # columns
-# In float64, a column needs no shift if mean² / variance is below these limits. The strict one
-# keeps the rounding error below the threshold for a null eigenvalue.
-_NEAR_ZERO = 1000.0
-_NEAR_ZERO_STRICT = 16.0
 LARGEST_VALUE = 1e150
+_NO_PRODUCTS = np.empty((0, 0))
 
 
 class PilotSample(NamedTuple):
@@ -66,7 +66,7 @@ def pilot_sample(block: Block) -> PilotSample:
     if not is_sparse(values):
         count = min(count, max(12, n_rows // 16), tile_height(values.shape[1], 12))
     rows, columns = pilot_rows(block, count), slice(None)
-    if is_sparse(values):
+    if is_sparse(rows):
         filled = np.bincount(rows.indices, minlength=values.shape[1])
         columns = np.flatnonzero(filled > 0.75 * count)  # type: ignore[assignment]
         rows = rows[:, columns] if len(columns) else np.zeros((count, 0))  # type: ignore[arg-type]
@@ -93,7 +93,7 @@ class Sums(NamedTuple):
     origin: Floats
     first: Floats  # Σ w y
     squares: Floats  # Σ w y²
-    products: Array  # Σ w y yᵀ, or None
+    products: Array  # Σ w y yᵀ, if asked for
     rounding: float | Floats = PRODUCT_ROUNDING["float64"]  # of the products, relative to `squares`
 
 
@@ -110,14 +110,14 @@ NO_SHORTCUTS = Shortcuts()
 def column_sums(block: Block) -> Sums:
     """Sums and sums of squares, in float64."""
     values = block.values
-    origin = _first_row(values) if _is_small(block) else pilot_sample(block).origin(_NEAR_ZERO)
+    origin = _first_row(values) if _is_small(block) else pilot_sample(block).origin(NEAR_ZERO)
     first, squares = np.zeros((2, values.shape[1]))
     height = values.shape[0] if is_sparse(values) else 2 * tile_height(values.shape[1], 8)
     for rows, tile in tiles(values, origin, "float64", height):
         tile, roots = _weighted(block, rows, tile, "float64")
         squares += row_squares(tile.T)
         first += to_host(dot(roots, tile))
-    return _checked(block, Sums(_or_zero(origin, first), first, squares, None))
+    return _checked(block, Sums(_or_zero(origin, first), first, squares, _NO_PRODUCTS))
 
 
 def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
@@ -134,7 +134,7 @@ def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     may_be_single = shortcuts.precision == "float32" and suits_dense_products(values)
     if may_be_single and (sums := _in_float32(block, sample)):
         return sums
-    origin = sample.origin(_NEAR_ZERO_STRICT if shortcuts.strict else _NEAR_ZERO)
+    origin = sample.origin(NEAR_ZERO_STRICT if shortcuts.strict else NEAR_ZERO)
     return _checked(block, _accumulate(block, origin, "float64"))
 
 
@@ -154,7 +154,7 @@ def _is_small(block: Block) -> bool:
     """Whether any row will do as the origin, and a pilot sample would cost more than a shift."""
     n_rows, n_columns = block.values.shape
     is_plain = block.weights is None and not is_sparse(block.values)
-    return is_plain and n_rows <= _FEW_ROWS and n_rows * n_columns < TILE_CELLS
+    return is_plain and n_rows <= UNSAMPLED_ROWS and n_rows * n_columns < TILE_CELLS
 
 
 def _first_row(values: Array) -> Floats:
@@ -186,12 +186,13 @@ def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Su
         sums = weighted_sum(roots, tile)  # first, as it streams the tile into the cache
         total.add(tile)
         first = like(sums, sums) if first is None else first + sums
+    assert first is not None
     return _summed(origin, first, total.result())
 
 
 def _suits_folding(block: Block) -> bool:
     values = block.values
-    is_thin = values.shape[0] >= _MANY_ROWS and values.shape[1] < _FOLDED // 2
+    is_thin = values.shape[0] >= FOLDED_ROWS and values.shape[1] < FOLDED_COLUMNS // 2
     return (
         is_thin
         and block.weights is None
@@ -203,7 +204,7 @@ def _suits_folding(block: Block) -> bool:
 def _folded(values: Array, origin: Floats | None, precision: Precision) -> Sums:
     """Concatenate groups of rows that are too short to fill a SIMD register."""
     size = values.shape[1]
-    count = _FOLDED // size
+    count = FOLDED_COLUMNS // size
     whole = len(values) - len(values) % count - count  # so that the rest is never empty
     origins = None if origin is None else np.tile(origin, count)
     long = _accumulate(Block(values[:whole].reshape(-1, count * size)), origins, precision)
