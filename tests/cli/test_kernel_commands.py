@@ -60,7 +60,7 @@ def test_the_summary_names_the_kernel_and_bounds_the_variances():
     arguments = ("fit", WINE, "--scale", "-k", 2, "--kernel", "rbf", "--landmarks", 20)
     text, bound = run(*arguments).stdout, facts(*arguments)["diagnostics"]["error_bound"]
     assert "178 rows, 13 columns, scaled, rbf kernel, gamma 0.0401695" in text
-    assert f"low by at most {bound / 177:.3g}" in text
+    assert f"off by at most {bound / 177:.3g}" in text
 
 
 @pytest.mark.parametrize("landmarks", [(), ("--landmarks", 5)])

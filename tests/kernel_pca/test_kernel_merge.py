@@ -90,3 +90,21 @@ def test_other_mismatches_are_named():
     with pytest.raises(TypeError, match="cannot be merged with a PCA"):
         model.merge(PCA().fit(X))
     assert not hasattr(KernelPCA(), "merge")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_buffered_rows_elsewhere_get_landmarks_and_keep_their_names(order):
+    X = np.vstack([cloud(300, 2), cloud(300, 2, seed=1) + 10])
+    make = functools.partial(KernelPCA, 3, kernel="rbf", gamma=0.05, n_landmarks=60)
+    parts = [make().fit(X[:300]), make().partial_fit(pd.DataFrame(X[300:], columns=["a", "b"]))]
+    model = KernelPCA.merge(*parts[::order])
+    assert_allclose(model.eigenvalues_, Reference("rbf", X, gamma=0.05).values[:3], rtol=1e-4)
+    assert model.feature_names_in_.tolist() == ["a", "b"]
+
+
+@pytest.mark.filterwarnings("ignore:The rbf kernel is degenerate")
+def test_a_few_scattered_rows_do_not_take_the_landmarks_of_many():
+    many, few = cloud(20_000, 4), 15 * cloud(60, 4, seed=1)
+    options = {"kernel": "rbf", "gamma": 0.05, "n_landmarks": 60}
+    together = KernelPCA(3, **options).fit(np.vstack([many, few]))
+    assert_allclose(merged([many, few], **options).eigenvalues_, together.eigenvalues_, rtol=0.01)

@@ -1,4 +1,4 @@
-"""The sizes and costs that decide speed and never the result, each with its reason.
+"""The sizes and costs that are chosen for speed, each with its reason.
 
 Costs are rough seconds on a two-core CPU or a data-centre GPU. Only their ratios matter. The sizes
 that belong to one product stand beside it in this folder.

@@ -1,6 +1,6 @@
 """Checkpointed updates of a model file that other processes may be updating too.
 
-A `Updater` summarizes only the rows read since its last checkpoint. At the next one it locks the
+An `Updater` summarizes only the rows read since its last checkpoint. At the next one it locks the
 file, reads it again and merges those rows in, so that no process overwrites another's update.
 """
 

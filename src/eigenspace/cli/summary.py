@@ -76,7 +76,7 @@ def _omissions(model: Model, set_aside: Mapping[str, str]) -> Iterator[str]:
 def _error_bound_note(model: Model) -> str:
     bound, estimate = model.variance_errors
     likely = "often by far less" if estimate is None else f"likely by about {estimate:.1g}"
-    return f"Each variance is low by at most {bound:.3g}, and {likely}."
+    return f"Each variance is off by at most {bound:.3g}, and {likely}."
 
 
 def _facts(model: Model) -> dict[str, Any]:

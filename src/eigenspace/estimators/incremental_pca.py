@@ -104,8 +104,9 @@ class IncrementalPCA(LinearEstimator):
 
         It is an `IncrementalPCA`, or a `PCA` that was loaded with the summary of its rows.
         """
-        has_summary = isinstance(other, LinearEstimator) and other._stream is not None
-        if not (has_summary or isinstance(other, IncrementalPCA)):
+        if not isinstance(other, LinearEstimator):
+            raise TypeError(f"An IncrementalPCA cannot be merged with a {type(other).__name__}.")
+        if other._stream is None and not isinstance(other, IncrementalPCA):
             raise TypeError(
                 f"These models cannot be merged: a {type(other).__name__} keeps no summary of its "
                 "rows. Fit both as IncrementalPCA."

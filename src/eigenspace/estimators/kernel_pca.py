@@ -258,8 +258,9 @@ class KernelPCA(Estimator):
         """None before the first rows."""
         if self._stream is None and self._model is not None:
             raise ValueError(
-                "This model cannot be updated: it was fitted without landmarks, or loaded from a "
-                "file without their summary. The command saves none, nor does a model with "
+                "The model cannot be updated or merged: it was fitted without landmarks, or "
+                "loaded from a file without their summary. The command saves none, nor does a "
+                "model with "
                 "fit_inverse_transform=True. Start a new one, and pickle it to resume it."
             )
         return self._stream

@@ -117,5 +117,5 @@ def _unpack(archive: Archive, d: int) -> LandmarkSummary:
     return LandmarkSummary(
         RowSummary(statistics("column", d), Sample(int(header["sample_size"]), keys, rows)),
         mapping,
-        FeatureMoments(moments, float(header["trace"]), int(header["depth"])),
+        FeatureMoments(moments, float(header["trace"]), int(header.get("depth", 1))),
     )

@@ -131,7 +131,7 @@ class LandmarkStream(NamedTuple):
 
     @np.errstate(all="ignore")  # overflow and NaN are checked where their cause can be reported
     @translate_gpu_oom
-    def flushed(self, *sources: Source) -> "LandmarkStream":
+    def flushed(self, *sources: Source, kernel: Kernel | None = None) -> "LandmarkStream":
         """Summarize the buffered rows and `sources`. The first rows determine the landmarks."""
         if not all(source.rereadable for source in sources):
             raise ValueError(
@@ -146,7 +146,7 @@ class LandmarkStream(NamedTuple):
         before, row_summary = self.summary, self._summarize_rows(sources)
         if before is None:
             sample = row_summary.sample.rows
-            kernel = self.settings.kernel_for(sample, row_summary.columns)
+            kernel = kernel or self.settings.kernel_for(sample, row_summary.columns)
             landmarks = self._choose(kernel, sample, np.ones(sample.shape[0]))
         else:
             landmarks = before.map
@@ -173,14 +173,18 @@ class LandmarkStream(NamedTuple):
             raise unmergeable(difference)
         if name := self._changed_setting(other.settings):
             raise unmergeable(f"they differ in {name}")
-        first, second = (other, self) if self.summary is None else (self, other)
-        precision = Schema.of(self).widened(other.precision).precision
-        merged = first._replace(settings=self.settings, precision=precision)
-        if first.summary and second.summary:
-            merged = merged._replace(summary=self._merged(first.summary, second.summary))
-        if not second.waiting:
+        merged = self._replace(
+            precision=Schema.of(self).widened(other.precision).precision,
+            names=self.names or other.names,
+            image_shape=self.image_shape or other.image_shape,
+            waiting=(*self.waiting, *other.waiting),
+            n_waiting=self.n_waiting + other.n_waiting,
+        )
+        if (started := self.summary or other.summary) is None:
             return merged
-        return merged.added(MatrixSource(stack(list(second.waiting)), precision, self.names))
+        parts = (stream.flushed(kernel=started.map.kernel).summary for stream in (self, other))
+        summary = functools.reduce(self._merged, filter(None, parts))
+        return merged._replace(waiting=(), n_waiting=0, summary=summary)
 
     @translate_gpu_oom
     def model(self, note: str = "") -> KernelModel:
@@ -233,12 +237,14 @@ class LandmarkStream(NamedTuple):
 
     def _merged(self, one: LandmarkSummary, other: LandmarkSummary) -> LandmarkSummary:
         if not _is_same_function(one.map.kernel, other.map.kernel):
-            raise unmergeable(
-                "the first rows of each gave it a different kernel. Scale and centre the columns "
-                f"beforehand, and pass a number as {parameter('gamma')}"
-            )
+            advice = f"Scale the columns beforehand, and pass a number as {parameter('gamma')}"
+            if self.settings.kernel == "linear":
+                advice = "For the linear kernel, use IncrementalPCA"
+            raise unmergeable(f"the first rows of each gave it a different kernel. {advice}")
         rows = stack([one.map.landmarks, other.map.landmarks])
-        counts = np.concatenate([one.map.counts, other.map.counts])
+        # Each model may have sampled a different fraction of its rows.
+        rates = [part.map.counts.sum() / part.rows.columns.n_rows for part in (one, other)]
+        counts = np.append(one.map.counts / rates[0], other.map.counts / rates[1]) * max(rates)
         onto = self._choose(one.map.kernel, rows, counts)._replace(postponed=False)
         first, second = (part.map.projected(part.summed, onto) for part in (one, other))
         return LandmarkSummary(one.rows.merge(other.rows), onto, first.merge(second))

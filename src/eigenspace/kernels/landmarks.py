@@ -95,7 +95,7 @@ def choose_pivots(
         while len(pivots) < count:
             if residuals.min() < negative and not kernel.definite:
                 raise indefinite_error(kernel.name)
-            chances = np.where(residuals > spanned, residuals, 0)
+            chances = np.where(residuals > spanned, residuals * weights, 0)
             if not chances.any():
                 break
             proposed = rng.choice(points.size, _PROPOSALS, p=chances / chances.sum())

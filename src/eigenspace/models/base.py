@@ -18,13 +18,13 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Which solver ran, and why. The true variances exceed those reported by at most the bound."""
+    """Which solver ran, and why. No reported variance is off by more than the bound."""
 
     solver: str
     reason: str
     error_bound: float = 0.0
     missing: str = ""  # how missing values were handled
-    error_estimate: float | None = None  # a realistic estimate of that excess, if available
+    error_estimate: float | None = None  # a realistic estimate of that error, if available
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
