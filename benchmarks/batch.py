@@ -143,7 +143,7 @@ def ceilings():
     return rates, cells.nbytes / best_time(partial(np.dot, cells, cells))[1]
 
 
-def share_of_ceiling(X, pca, seconds, rates, bandwidth):
+def fraction_of_ceiling(X, pca, seconds, rates, bandwidth):
     """What the route's products alone need, at the GEMM rate or the bandwidth, over the time."""
     if scipy.sparse.issparse(X):
         return "-"
@@ -185,7 +185,7 @@ def compare(title, X, k, show_all, limits):
         title,
         (pca := PCA(k).fit(X)).diagnostics_.solver,
         f"{figures(ours)}, {peak_megabytes(ours.fit):.0f} MB",
-        share_of_ceiling(X, pca, ours.seconds, *limits),
+        fraction_of_ceiling(X, pca, ours.seconds, *limits),
         f"{best.name}: {figures(best)}, {peak_megabytes(best.fit):.0f} MB",
         f"**{ratios[0]:.2f}×**",
         f"{ratios[1]:.2f}×",
@@ -211,7 +211,7 @@ def main():
         "Workload",
         "Solver",
         "eigenspace: time, error, memory",
-        "Share of the ceiling",
+        "Fraction of the ceiling",
         "Fastest accurate peer",
         "Ratio",
         "Over scikit-learn's fastest accurate solver",

@@ -33,6 +33,27 @@ def sparse_counts(n, d, entries, seed=0):
     return scipy.sparse.csr_array((rng.exponential(size=draws), cells), shape=(n, d))
 
 
+def topic_counts(n, d, entries, decay, seed=0):
+    """Log counts, as of genes in cells or of words in documents.
+
+    Each row draws half its entries from one of 40 topics, whose sizes fall as 1/i^decay. Without
+    decay there are no topics and all columns are equally common, so the spectrum is flat.
+    """
+    rng, n_topics = np.random.default_rng(seed), 40
+    popularity = rng.permutation((np.arange(d) + 30.0) ** -min(decay, 1))
+    sizes = np.arange(1.0, n_topics + 1) ** -min(decay, 1.5)
+    topics = rng.choice(n_topics, n, p=sizes / sizes.sum())
+    lengths = rng.poisson(entries / n * rng.lognormal(-0.08, 0.4 * bool(decay), n))
+    rows = np.repeat(np.arange(n, dtype=np.int32), lengths)
+    columns = np.empty_like(rows)
+    for topic in range(n_topics):
+        own = np.flatnonzero(topics[rows] == topic)
+        chances = popularity * (1 + rng.gamma(0.1, 10, d) * bool(decay))
+        columns[own] = rng.choice(d, len(own), p=chances / chances.sum())
+    counts = scipy.sparse.csr_array((rng.geometric(0.5, len(rows)), (rows, columns)), shape=(n, d))
+    return counts.log1p()
+
+
 def fashion_mnist():
     """60,000 × 784 bytes (Xiao, Rasul and Vollgraf, 2017), from Debian's dataset-fashion-mnist."""
     folder = Path(os.environ.get("FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
@@ -44,12 +65,18 @@ def reference_variances(X, k):
     """The leading variances in float64, from data centred twice, by SciPy alone."""
     n, d = X.shape
     if scipy.sparse.issparse(X):
-        X = X.astype(np.float64)
-        mean = X.mean(axis=0)
-        covariance = scipy.sparse.linalg.LinearOperator(
-            (d, d), lambda v: (X.T @ (X @ v) - n * mean * (mean @ v)) / (n - 1), dtype=float
-        )
-        return scipy.sparse.linalg.eigsh(covariance, k, tol=1e-13, return_eigenvectors=False)[::-1]
+        return sparse_reference(X, k)[0]
     Z = X - X[0].astype(np.float64)
     Z -= Z.mean(axis=0)
     return scipy.linalg.eigvalsh(Z.T @ Z if n >= d else Z @ Z.T)[::-1] / (n - 1)
+
+
+def sparse_reference(X, count):
+    """The leading variances and directions of a sparse matrix, by ARPACK in float64."""
+    X = X.astype(np.float64)
+    (n, d), mean = X.shape, X.mean(axis=0)
+    covariance = scipy.sparse.linalg.LinearOperator(
+        (d, d), lambda v: (X.T @ (X @ v) - n * mean * (mean @ v)) / (n - 1), dtype=float
+    )
+    values, vectors = scipy.sparse.linalg.eigsh(covariance, count, tol=1e-12)
+    return values[::-1], vectors.T[::-1]

@@ -3,6 +3,7 @@
 import gc
 import os
 import platform
+import statistics
 import threading
 import time
 
@@ -27,6 +28,20 @@ def best_time(function, repeats=5, patience=4.0, rest=0.2, filling=0.5):
         if time.perf_counter() > deadline:
             break
     return result, min(times)
+
+
+def cold_time(function, repeats=7, patience=0.7):
+    """The result and the median time of calls that each follow 0.1 s of idling, as a user's do.
+
+    There are at least three calls, unless one takes longer than `patience`.
+    """
+    times = []
+    while len(times) < repeats and (sum if len(times) >= 3 else max)([0, *times]) < patience:
+        time.sleep(0.1)
+        started = time.perf_counter()
+        result = function()
+        times.append(time.perf_counter() - started)
+    return result, statistics.median_low(times)
 
 
 def peak_megabytes(function):

@@ -25,7 +25,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql.types import StructType
 from scipy.sparse import csr_array
 
-from benchmarks.cases import Case, reference, share_of_contract
+from benchmarks.cases import fraction_of_contract, mixed, reference
 from benchmarks.data import reference_variances, sparse_counts, synthetic
 from benchmarks.measure import (
     best_time,
@@ -190,7 +190,7 @@ def drawn(folder, seeds=range(12)):
     """Cases that nothing was tuned to, as cached Vectors, beside MLlib from pip."""
     spark = session(NO_NATIVE)
     for seed in seeds:
-        case = Case.drawn(seed, 2e7, forms=("C", "CSR"))
+        case = mixed(seed, 2e7, forms=("C", "CSR"))
         X, weights = case.values()
         X = X.astype(np.float64)  # as in any Vector
         expected, sparse = reference(X, weights, case.scale), case.density < 1
@@ -204,7 +204,9 @@ def drawn(folder, seeds=range(12)):
         frame = cached(frame if sparse else frame.withColumn("x", array_to_vector("x")))
         pca = PCA(k=case.k, inputCol="x", scale=case.scale, weightCol="w" * case.weighted)
         model, seconds = best_time(partial(pca.fit, frame), repeats=3)
-        share = share_of_contract(model.variances.toArray(), model.pc.toArray().T, expected, False)
+        share = fraction_of_contract(
+            model.variances.toArray(), model.pc.toArray().T, expected, False
+        )
         beside = "MLlib not run"
         if not case.weighted and case.d <= 1000:  # beyond, its SVD takes minutes
             stages = [feature.StandardScaler(inputCol="x", outputCol="z")] * case.scale

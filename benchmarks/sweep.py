@@ -1,10 +1,10 @@
-"""Drawn cases beside the peers: python -m benchmarks.sweep [--seed 0] [--cases 40] [DOOR...]
+"""Drawn cases beside scikit-learn: python -m benchmarks.sweep [METHOD...] [--classes CLASS...]
 
-Each case is checked against the accuracy contract, and the status is 1 if any misses it.
+Every call follows 0.1 s of idling. Each case is checked against the accuracy contract, and
+the status is 1 if any misses it.
 """
 
 import argparse
-import itertools
 import json
 import logging
 import statistics
@@ -22,11 +22,10 @@ import sklearn.decomposition as theirs
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import batch
-from benchmarks.cases import FORMS, Case, reference, share_of_contract
-from benchmarks.measure import best_time, duration, print_header, print_machine, print_row
+from benchmarks.cases import CLASSES, FORMS, Case, fraction_of_contract, reference
+from benchmarks.measure import cold_time, duration, print_header, print_machine, print_row
 from eigenspace import PCA, IncrementalPCA, KernelPCA
 
-DENSE = ("Fortran", "strided", "pandas", "Polars")
 SCRIPT = """
 import json, sys, pandas
 from sklearn.decomposition import PCA
@@ -41,7 +40,7 @@ print(json.dumps({"explained_variance": variances.tolist()}))
 class Outcome(NamedTuple):
     case: Case
     seconds: float
-    contract: float  # the worst error, as a share of what is allowed
+    contract: float  # the worst error, as a fraction of what is allowed
     peers: dict  # name: (seconds, whether it is accurate), with the default first
     remark: str = ""
 
@@ -56,16 +55,12 @@ class Outcome(NamedTuple):
         return name, name and accurate[name] / self.seconds
 
 
-def timed(function):
-    return best_time(function, repeats=3, patience=0.5, rest=0.1, filling=0.05)
-
-
 def raced(peers, error_of):
     """Peers that refuse the case are left out."""
     results = {}
     for name, function in peers:
         try:
-            result, seconds = timed(function)
+            result, seconds = cold_time(function)
         except (RuntimeError, TypeError, ValueError):
             continue
         results[name] = seconds, error_of(result) <= batch.ACCURATE
@@ -88,57 +83,74 @@ def is_single(case):
     return case.dtype in ("float16", "float32")
 
 
-def sweep_fit(case):
+def solvers(case, X):
+    """scikit-learn's solvers, with the default first, but for those that would take minutes."""
+    (n, d), is_sparse, counted = X.shape, case.form.startswith("CS"), isinstance(case.k, int)
+    wanted = {
+        "auto": True,
+        "covariance_eigh": d <= 5000 and not (is_sparse and X.nnz**2 / n > 2e9),
+        "arpack": counted and case.k < min(n, d, 300) and not is_sparse,  # there it is the default
+        "randomized": counted and not is_sparse,
+        "full": not is_sparse and n * d * min(n, d) <= 1e10,
+    }
+    return list(filter(wanted.get, wanted))
+
+
+def sweep_fit(case, method="fit"):
     """No peer takes weights, so they fit the rows without, and count as accurate if they are so."""
     values, weights = case.values()
-    X, expected = FORMS[case.form](values), reference(values, weights, case.scale)
-    plain = reference(values, None, case.scale)[0] if case.weighted else expected[0]
+    X, count = FORMS[case.form](values), case.k if isinstance(case.k, int) else None
+    expected = reference(values, weights, case.scale, count)
+    plain = reference(values, None, case.scale, count)[0] if case.weighted else expected[0]
     plain = plain * (case.n / (case.n - 1) if case.scale else 1)
 
-    def fit(solver="auto"):
+    def fit():
+        getattr(pca := PCA(case.k, scale=case.scale), method)(X, sample_weight=weights)
+        return pca
+
+    def fit_peer(solver):
+        getattr(pca := theirs.PCA(case.k, svd_solver=solver), method)(scaled(X, case))
+        return pca.explained_variance_
+
+    pca, seconds = cold_time(fit)
+    found = pca.explained_variance_, pca.components_
+    contract = fraction_of_contract(*found, expected, is_single(case))
+    peers = ((solver, partial(fit_peer, solver)) for solver in solvers(case, X))
+    peers = raced(peers, partial(variance_error, plain))
+    return Outcome(case, seconds, contract, peers, pca.diagnostics_.solver)
+
+
+def sweep_plan(case):
+    """The peers are our own solvers, so a ratio under 1 is a wrong choice."""
+    values, weights = case.values()
+    X = FORMS[case.form](values)
+
+    def fit(solver):
         return PCA(case.k, scale=case.scale, svd_solver=solver).fit(X, sample_weight=weights)
 
-    pca, seconds = timed(fit)
-    contract = share_of_contract(
-        pca.explained_variance_, pca.components_, expected, is_single(case)
-    )
-    peers = ((name, lambda f=f: f(scaled(X, case), case.k)) for name, f in batch.peers(X, case.k))
-    return Outcome(
-        case,
-        seconds,
-        contract,
-        raced(peers, partial(variance_error, plain)),
-        _judge_the_plan(case, pca.diagnostics_.solver, seconds, fit),
-    )
-
-
-def _judge_the_plan(case, chosen, seconds, fit):
     plausible = {
-        "covariance": case.d <= min(5000, 3 * case.n),
-        "dual": case.n <= min(5000, 3 * case.d),
-        "krylov": isinstance(case.k, int) and 200 + 8 * case.k < min(case.n, case.d),
+        "covariance": case.d <= min(6000, 3 * case.n),
+        "dual": case.n <= min(6000, 3 * case.d),
+        "krylov": isinstance(case.k, int) and 100 + 4 * case.k < min(case.n, case.d),
     }
-    others = [route for route in plausible if plausible[route] and route != chosen]
-    times = {route: timed(partial(fit, route))[1] for route in others}
-    best = min(times, key=times.get, default=None)
-    if best is None or seconds < 1.2 * times[best]:
-        return chosen
-    return f"{chosen}, but {best} is {seconds / times[best]:.1f}× as fast"
+    pca, seconds = cold_time(partial(fit, "auto"))
+    chosen, has_stalled = pca.diagnostics_.solver, "fell back" in pca.diagnostics_.reason
+    others = [s for s in filter(plausible.get, plausible) if s != chosen or has_stalled]
+    peers = {"auto": (seconds, True)} | raced(((s, partial(fit, s)) for s in others), lambda _: 0)
+    return Outcome(case, seconds, 0, peers, chosen + " after a stall" * has_stalled)
 
 
 def sweep_transform(case):
     values, _ = case.values()
-    X, k = (
-        FORMS[case.form](values),
-        min(PCA(case.k).fit(values).n_components_, min(values.shape) - 1),
-    )
+    X = FORMS[case.form](values)
+    k = min(PCA(case.k).fit(X).n_components_, min(values.shape) - 1)
     pca, peer = PCA(k).fit(X), theirs.PCA(k).fit(X)
-    scores, seconds = timed(partial(pca.transform, X))
-    exact = PCA(k).fit(values.astype(float))
-    Z = values - values[0].astype(float)
-    errors = scores - (Z - Z.mean(axis=0)) @ pca.components_.T.astype(float)
-    covered = exact.explained_variance_ >= 1e-6 * exact.explained_variance_[0]
-    worst = (np.abs(errors).max(axis=0) / exact.explained_variance_**0.5)[covered].max()
+    scores, seconds = cold_time(partial(pca.transform, X))
+    components, variances = pca.components_.T.astype(float), pca.explained_variance_
+    Z = values.astype(float) if case.counts else values - values[0].astype(float)
+    errors = scores - (Z @ components - Z.mean(axis=0) @ components)
+    covered = variances >= 1e-6 * variances[0]
+    worst = (np.abs(errors).max(axis=0) / variances**0.5)[covered].max()
     peers = raced([("scikit-learn", partial(peer.transform, X))], lambda _: 0)
     return Outcome(case, seconds, worst / (1e-3 if is_single(case) else 1e-9), peers)
 
@@ -156,7 +168,7 @@ def sweep_stream(case):
             online.partial_fit(part)
         return online.explained_variance_, getattr(online, "diagnostics_", None)
 
-    (found, diagnostics), seconds = timed(partial(learn, IncrementalPCA))
+    (found, diagnostics), seconds = cold_time(partial(learn, IncrementalPCA))
     true = reference(values, None, False)[0]
     allowed = (1e-7 if is_single(case) else 1e-12) * true[0] + diagnostics.error_bound
     peers = [("scikit-learn", lambda: learn(theirs.IncrementalPCA)[0])]
@@ -178,7 +190,7 @@ def sweep_kernel(case):
         return kind(k, **options, **more).fit(X).eigenvalues_
 
     true = fit(theirs.KernelPCA, values.astype(float), eigen_solver="dense")
-    found, seconds = timed(partial(fit, KernelPCA))
+    found, seconds = cold_time(partial(fit, KernelPCA))
     peers = [(s, partial(fit, theirs.KernelPCA, eigen_solver=s)) for s in ("auto", "arpack")]
     contract = variance_error(true, found) / (1e-4 if is_single(case) else 1e-7)
     return Outcome(case, seconds, contract, raced(peers, partial(variance_error, true)), kernel)
@@ -198,18 +210,20 @@ def sweep_command(case):
         path = str(Path(folder) / f"rows.{case.form}")
         getattr(pl.DataFrame(values), f"write_{case.form}")(path)
         options = ["--json"] + ["-k", str(case.k)] * bool(case.k) + ["--scale"] * case.scale
-        found, seconds = timed(partial(variances, "-m", "eigenspace", "fit", path, *options))
+        found, seconds = cold_time(partial(variances, "-m", "eigenspace", "fit", path, *options))
         script = partial(variances, "-c", SCRIPT, path, json.dumps(case.k), str(case.scale))
         peers = raced([("pandas", script)], partial(variance_error, expected[0]))
-    return Outcome(case, seconds, share_of_contract(found, None, expected, False), peers)
+    return Outcome(case, seconds, fraction_of_contract(found, None, expected, False), peers)
 
 
-DOORS = {
-    "fit": (sweep_fit, tuple(FORMS)),
-    "transform": (sweep_transform, tuple(FORMS)),
-    "stream": (sweep_stream, DENSE),
-    "kernel": (sweep_kernel, tuple(FORMS)),
-    "command": (sweep_command, ()),
+METHODS = {
+    "fit": (sweep_fit, tuple(CLASSES)),
+    "fit_transform": (partial(sweep_fit, method="fit_transform"), ("large", "sparse", "small")),
+    "transform": (sweep_transform, tuple(CLASSES)),
+    "plan": (sweep_plan, ("large", "sparse", "small")),
+    "stream": (sweep_stream, ("small",)),
+    "kernel": (sweep_kernel, ("small",)),
+    "command": (sweep_command, ("small",)),
 }
 
 
@@ -234,35 +248,33 @@ def summarize(outcomes):
         if ratios:
             print(
                 f"\nOver {title}: geometric mean {statistics.geometric_mean(ratios):.2f}×, least "
-                f"{min(ratios):.2f}×, {sum(ratio < 1 for ratio in ratios)} of {len(ratios)} slower"
+                f"{min(ratios):.2f}×, {sum(ratio < 1 for ratio in ratios)} of {len(ratios)} "
+                f"slower, {sum(ratio < 1 / 1.2 for ratio in ratios)} by over 1.2×"
             )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("doors", nargs="*", metavar="DOOR", help=", ".join(DOORS))
-    parser.add_argument("--seed", type=int, nargs="+", default=[0], help="of the first case")
-    parser.add_argument("--cases", type=int, default=40, help="from each seed on")
-    parser.add_argument("--cells", type=float, default=1e7, help="in the largest table")
-    parser.add_argument("--least", type=float, default=0, help="cells; smaller draws are skipped")
+    parser.add_argument("methods", nargs="*", metavar="METHOD", help=", ".join(METHODS))
+    parser.add_argument("--classes", nargs="+", choices=CLASSES, help="by default, all that suit")
+    parser.add_argument("--seed", type=int, default=0, help="of the first case")
+    parser.add_argument("--cases", type=int, default=20, help="of each class")
     arguments = parser.parse_args()
-    if arguments.least > arguments.cells / 2:
-        parser.error("--least must be at most half of --cells")
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
     print_machine()
     within = True
-    for door in arguments.doors or DOORS:
-        (sweep, forms), outcomes = DOORS[door], []
-        print_header("Seed", door, "Time", "Share of contract", "Over default", "Over best", "")
-        for first in arguments.seed:
-            drawn = (Case.drawn(seed, arguments.cells, forms) for seed in itertools.count(first))
-            large = (case for case in drawn if case.n * case.d >= arguments.least)
-            for case in itertools.islice(large, arguments.cases):
-                outcomes.append(sweep(case))
-                report(outcomes[-1])
-        summarize(outcomes)
-        within &= all(outcome.contract <= 1 for outcome in outcomes)
+    for method in arguments.methods or METHODS:
+        sweep, classes = METHODS[method]
+        for name in arguments.classes or classes:
+            titles = "Time", "Fraction of contract", "Over default", "Over best", ""
+            print_header("Seed", f"{method}, {name}", *titles)
+            outcomes = []
+            for seed in range(arguments.seed, arguments.seed + arguments.cases):
+                report(outcome := sweep(CLASSES[name](seed)))
+                outcomes.append(outcome)
+            summarize(outcomes)
+            within &= all(outcome.contract <= 1 for outcome in outcomes)
     sys.exit(not within)
 
 
