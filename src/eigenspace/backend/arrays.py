@@ -85,6 +85,12 @@ def empty_like(reference: Array, shape: tuple[int, ...], precision: Precision = 
     return xp.empty(shape, dtype=getattr(xp, precision), device=reference.device)
 
 
+def aligned_empty(size: int, precision: Precision = "float64") -> Array:
+    """An empty vector that starts on a cache line."""
+    memory = np.empty(size + 16, precision)
+    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size]
+
+
 def ones_like(reference: Array, length: int, precision: Precision = "float64") -> Array:
     """A vector of ones on the device of `reference`. It may be shared: do not modify it."""
     if type(reference) is np.ndarray or (xp := namespace(reference)) is np:

@@ -13,6 +13,7 @@ from eigenspace.backend.arrays import (
     Array,
     Floats,
     Precision,
+    aligned_empty,
     is_by_columns,
     is_sparse,
     like,
@@ -28,7 +29,7 @@ from eigenspace.backend.openblas import (
 )
 from eigenspace.backend.products import dot, is_long, over_slabs, suits_dense_products
 from eigenspace.backend.sparse import row_view
-from eigenspace.backend.tiles import TILE_CELLS, aligned_empty, dense, runs, tile_height
+from eigenspace.backend.tiles import TILE_CELLS, dense, runs, tile_height
 
 _MIRRORED = 128  # columns at a time
 _FOREIGN_PANEL = 256  # columns

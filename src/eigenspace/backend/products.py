@@ -12,6 +12,7 @@ import numpy as np
 from eigenspace.backend.arrays import Array, is_by_columns, is_sparse, like, namespace
 from eigenspace.backend.devices import is_foreign, rounds_float32
 from eigenspace.backend.openblas import UNPACKED_TERMS, multiplies_unpacked
+from eigenspace.backend.sparse import sparse_dot
 from eigenspace.backend.threads import Result, map_reduce, split, thread_budget
 from eigenspace.backend.tiles import TILE_CELLS, height_on_device, runs, tile_height
 
@@ -30,7 +31,15 @@ def dot(left: Array, right: Array) -> Array:
         return np.dot(left, right)
     if is_foreign(left) and left.dtype == namespace(left).float32:
         return _foreign_float32_dot(left, right)
+    if is_sparse(left) and _are_vectors(right):
+        return sparse_dot(left, right)
+    if is_sparse(right) and _are_vectors(left):
+        return sparse_dot(right.T, left.T).T
     return left @ right
+
+
+def _are_vectors(x: Array) -> bool:
+    return type(x) is np.ndarray and x.ndim == 2 and x.dtype == np.float64
 
 
 def weighted_sum(weights: Array, rows: Array) -> Array:

@@ -11,6 +11,7 @@ from eigenspace.backend.arrays import (
     Floats,
     Precision,
     Sparse,
+    aligned_empty,
     is_by_columns,
     is_sparse,
     like,
@@ -73,6 +74,13 @@ def shifted(
     return out
 
 
+def as_factor(values: Array, origin: Floats | None, precision: Precision) -> Array:
+    """`shifted`, for use in `dot` alone, which takes sparse rows of any type."""
+    if is_sparse(values) and (origin is None or not origin.any()):
+        return values
+    return shifted(values, origin, precision)
+
+
 def tiles(
     values: Array, origin: Floats | None, precision: Precision, height: int
 ) -> Iterator[tuple[slice, Array]]:
@@ -110,12 +118,6 @@ def scale_rows(tile: Array, factors: Floats, precision: Precision) -> Array:
     if is_sparse(tile):
         return tile.multiply(factors[:, None]).tocsr()
     return tile * like(tile, factors[:, None], precision)
-
-
-def aligned_empty(size: int, precision: Precision = "float64") -> Array:
-    """An empty vector that starts on a cache line."""
-    memory = np.empty(size + 16, precision)
-    return memory[-memory.ctypes.data % 64 // memory.itemsize :][:size]
 
 
 def aligned_rows(matrix: Array) -> Array:

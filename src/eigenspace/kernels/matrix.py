@@ -12,6 +12,7 @@ import numpy as np
 from eigenspace.backend.arrays import (
     Array,
     Floats,
+    aligned_empty,
     diagonal,
     empty_like,
     like,
@@ -23,7 +24,7 @@ from eigenspace.backend.distances import entries_per_row
 from eigenspace.backend.memory import memory_for, memory_limit
 from eigenspace.backend.products import dot, tall_dot
 from eigenspace.backend.threads import cancellable, map_reduce, split, thread_budget
-from eigenspace.backend.tiles import aligned_empty, aligned_rows, runs
+from eigenspace.backend.tiles import aligned_rows, runs
 from eigenspace.backend.tuning import TILE_SIDE, UNTILED_KERNEL_ROWS
 from eigenspace.kernels.base import Kernel, Points, tile_side
 

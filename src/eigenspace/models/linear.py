@@ -25,6 +25,7 @@ from eigenspace.backend.precision import SCORE_CANCELLATION
 from eigenspace.backend.products import tall_dot
 from eigenspace.backend.tiles import (
     aligned_rows,
+    as_factor,
     dense,
     runs,
     shifted,
@@ -172,7 +173,7 @@ class LinearModel(Model):
             (precision, is_sparse(values), library_and_device(values)),
             lambda: self._encoder(precision, values),
         )
-        scores = tall_dot(shifted(values, origin, precision), matrix)
+        scores = tall_dot(as_factor(values, origin, precision), matrix)
         subtract_from_rows(scores, bias)
         if precision == "float64" or not self.n_components:
             return finite_result(scores, block)

@@ -33,8 +33,10 @@ from eigenspace.backend.products import (
 )
 from eigenspace.backend.tiles import (
     aligned_rows,
+    as_factor,
     dense,
     height_on_device,
+    rows_of,
     runs,
     scale_rows,
     shifted,
@@ -164,12 +166,12 @@ class Standardized:
 
     def _tiles(self, block: Block, width: int) -> Iterator[tuple[slice, Array]]:
         """Tiles tall enough to amortize reading `width` vectors."""
-        values = block.values
-        if is_sparse(values):
-            height = tile_height(width, at_least=4 * values.shape[1] // max(1, width) + 1) * 4
-        else:
-            height = thin_height(values, width)
-        return tiles(values, self.shift.origin, self.precision, height)
+        values, origin = block.values, self.shift.origin
+        if not is_sparse(values):
+            return tiles(values, origin, self.precision, thin_height(values, width))
+        height = tile_height(width, at_least=4 * values.shape[1] // max(1, width) + 1) * 4
+        parts = runs(values.shape[0], height)
+        return ((rows, as_factor(rows_of(values, rows), origin, "float64")) for rows in parts)
 
     def _rooted(
         self, block: Block, function: Callable[[Array], Array], width: int

@@ -22,6 +22,7 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.devices import on_gpu, translate_gpu_oom
 from eigenspace.backend.memory import memory_for, require_memory
+from eigenspace.backend.sparse import has_kernel
 from eigenspace.backend.threads import map_reduce, split, thread_budget
 from eigenspace.backend.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, shifted
 from eigenspace.backend.tuning import (
@@ -80,7 +81,7 @@ class MatrixSource(Source):
         """Convert the matrix once up front, if converting would cost as much as each pass."""
         is_small, size = self._cells <= COPY_CELLS, 8 * self._cells
         if self.n_stored is not None:
-            pays = as_floats = True
+            pays = as_floats = is_small or not (as_floats and has_kernel())
         elif isinstance(self.matrix, Table):
             pays, as_floats = is_small or self.n_columns > WIDE_TABLE, as_floats and is_small
         else:
