@@ -125,6 +125,10 @@ def to_local(x: Array) -> Array:
     return download(like(x, x, "float32" if is_single(x) else "float64"))
 
 
+def precision_of(dtype: np.dtype) -> Precision:
+    return "float32" if dtype.kind == "f" and dtype.itemsize <= 4 else "float64"
+
+
 def is_single(x: Array) -> bool:
     """Whether `x` holds floating-point numbers of 32 bits or fewer."""
     xp = namespace(x)

@@ -20,6 +20,7 @@ from eigenspace.backend.arrays import (
     namespace,
     ones,
 )
+from eigenspace.backend.fast import sparse_gram
 from eigenspace.backend.narrow_types import has_vector_code, upper_overlaps
 from eigenspace.backend.openblas import (
     UNPACKED_TERMS,
@@ -59,7 +60,7 @@ def gram(tile: Array) -> Array:
             return np.dot(tile.T, tile.copy(order="K"))  # the copy stops NumPy from using SYRK
     elif is_sparse(tile):
         if not suits_dense_products(tile):
-            return dense(tile.T @ tile)
+            return sparse_gram(tile)
         tile = tile.tocsr()
         parts = (row_view(tile, rows) for rows in runs(n_rows, gram_height(n_columns)))
         return reduce(iadd, (gram(dense(part)) for part in parts))

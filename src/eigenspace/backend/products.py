@@ -11,14 +11,14 @@ import numpy as np
 
 from eigenspace.backend.arrays import Array, is_by_columns, is_sparse, like, namespace
 from eigenspace.backend.devices import is_foreign, rounds_float32
+from eigenspace.backend.fast import sparse_dot
 from eigenspace.backend.openblas import UNPACKED_TERMS, multiplies_unpacked
-from eigenspace.backend.sparse import sparse_dot
 from eigenspace.backend.threads import Result, map_reduce, split, thread_budget
 from eigenspace.backend.tiles import TILE_CELLS, height_on_device, runs, tile_height
 
 DENSE_ENOUGH = 0.04  # the density above which BLAS beats a sparse product
 _SHORT_RUN = 128  # terms
-_FLOAT32_RUN = 4096  # terms up to which a plain float32 sum stays within its error estimate
+FLOAT32_RUN = 4096  # terms up to which a plain float32 sum stays within its error estimate
 _MOST_VECTORS = 24
 _ROWS_BY_COLUMNS = (128, 512)  # minimum and maximum tile height for column-major data
 _WIDEST_PANEL = 1024
@@ -94,12 +94,12 @@ def _foreign_float32_dot(left: Array, right: Array) -> Array:
     if rounds_float32(left):
         return like(left, like(left, left) @ like(right, right), "float32")
     length, xp = right.shape[0], namespace(left)
-    if length < 2 * _FLOAT32_RUN or left.ndim == 1:
+    if length < 2 * FLOAT32_RUN or left.ndim == 1:
         return left @ right
     # A GPU may add the terms of a sum sequentially, so split long sums into separate products.
-    count, rest = divmod(length, _FLOAT32_RUN)
-    lefts = xp.reshape(left[:, rest:], (left.shape[0], count, _FLOAT32_RUN))
-    rights = xp.reshape(right[rest:, :], (count, _FLOAT32_RUN, right.shape[1]))
+    count, rest = divmod(length, FLOAT32_RUN)
+    lefts = xp.reshape(left[:, rest:], (left.shape[0], count, FLOAT32_RUN))
+    rights = xp.reshape(right[rest:, :], (count, FLOAT32_RUN, right.shape[1]))
     total = xp.sum(xp.permute_dims(lefts, (1, 0, 2)) @ rights, axis=0)
     return total + left[:, :rest] @ right[:rest, :] if rest else total
 

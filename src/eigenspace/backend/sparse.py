@@ -1,50 +1,14 @@
-"""CSR operations for which SciPy would copy, densify or be slow."""
+"""CSR operations for which SciPy would copy or densify."""
 
-import functools
 from collections.abc import Callable
-from importlib.util import find_spec
 
 import numpy as np
 
-from eigenspace.backend.arrays import Floats, Sparse, aligned_empty
+from eigenspace.backend.arrays import Floats, Sparse
 
 _FREQUENT = 0.035  # the density above which a column is faster to multiply with BLAS
 _LEAST_FREQUENT = 4  # rows
 _MOST_FREQUENT = 1024  # columns
-_MOST_VECTORS = 256  # above this, SciPy's loop is as fast
-_LEAST_ENTRIES = 10_000  # that repay the kernel's padded copies
-_LOADING = (
-    1e8  # entries × (8 + vectors) on which SciPy loses as much time as llvmlite takes to load
-)
-_work_so_far = 0
-
-
-@functools.cache
-def has_kernel() -> bool:
-    return find_spec("llvmlite") is not None
-
-
-def sparse_dot(matrix: Sparse, vectors: Floats) -> Floats:
-    """`matrix @ vectors`. The kernel is loaded once the products so far would have repaid that."""
-    global _work_so_far
-    width, cells = vectors.shape[1], matrix.data
-    suits = matrix.format in ("csr", "csc") and cells.dtype.char in "?bBhHiIlLqQfd"
-    if not (suits and 1 < width <= _MOST_VECTORS and len(cells) >= _LEAST_ENTRIES and has_kernel()):
-        return matrix @ vectors
-    _work_so_far += len(cells) * (8 + width)
-    if _work_so_far < _LOADING or len(vectors) != matrix.shape[1]:
-        return matrix @ vectors
-    from eigenspace.backend.sparse_kernel import kernel
-
-    padded = 4 if width <= 4 else -(-width // 8) * 8
-    factor, out = (aligned_empty(n * padded).reshape(n, padded) for n in matrix.shape[::-1])
-    factor[:, :width], factor[:, width:], out[:] = vectors, 0, 0
-    index = np.promote_types(matrix.indptr.dtype, matrix.indices.dtype)
-    arrays = [np.ascontiguousarray(part, index) for part in (matrix.indptr, matrix.indices)]
-    arrays += [np.ascontiguousarray(cells, cells.dtype.char), factor, out]
-    multiply = kernel(matrix.format == "csr", arrays[2].dtype, index.itemsize, padded)
-    multiply(len(matrix.indptr) - 1, *(array.ctypes.data for array in arrays))
-    return out[:, :width]
 
 
 def row_view(matrix: Sparse, rows: slice) -> Sparse:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from eigenspace.backend.arrays import Array, empty_like, like
+from eigenspace.backend.arrays import Array, empty_like, like, precision_of
 from eigenspace.backend.devices import is_foreign, translate_gpu_oom
 from eigenspace.models.base import Model
 from eigenspace.models.file import (
@@ -23,7 +23,7 @@ from eigenspace.models.file import (
 from eigenspace.models.missing import with_missing_policy
 from eigenspace.sources.device import on_device
 from eigenspace.sources.frames import require_polars_threads
-from eigenspace.sources.inputs import as_source, precision_of
+from eigenspace.sources.inputs import as_source
 from eigenspace.sources.labels import ColumnLabels, require_same_index, require_same_labels
 from eigenspace.sources.provenance import NO_PROVENANCE, Provenance
 from eigenspace.sources.source import Block, Source

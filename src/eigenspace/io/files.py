@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from eigenspace.backend.arrays import Array, to_host
+from eigenspace.backend.arrays import Array, precision_of, to_host
 from eigenspace.backend.threads import quiet_blas
 from eigenspace.io.batching import joined, regrouped, up_to_fault
 from eigenspace.io.dataset import Dataset, MisjudgedError
@@ -24,7 +24,7 @@ from eigenspace.io.selection import merged_options, options_to_save
 from eigenspace.io.streams import Pace
 from eigenspace.io.transposed import TransposedReader
 from eigenspace.sources.frames import require_polars_threads
-from eigenspace.sources.inputs import precision_of, require_frequencies
+from eigenspace.sources.inputs import require_frequencies
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.provenance import NO_PROVENANCE, Learned, Provenance
 from eigenspace.sources.read_options import ReadOptions

@@ -1,5 +1,7 @@
 """The Krylov solver: block Lanczos on v ↦ Zᵀ(Zv), with one pass over the rows per step."""
 
+from functools import partial
+
 import numpy as np
 
 from eigenspace.backend.arrays import Array, Floats, like
@@ -37,7 +39,9 @@ class LanczosSpectrum(Spectrum):
         if self._on_rows:
             self._solver = self._start(self._row_gram_times, source.n_rows)
         else:
-            self._solver = self._start(z.covariance_times, source.n_columns)
+            self._solver = self._start(
+                partial(z.covariance_times, compiled=plan.compiled), source.n_columns
+            )
             if (settings.fixed_count or plan.width) < plan.width // 2:
                 self._solver.guess = self._from_a_sample()
 

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from eigenspace.backend import fast
 from eigenspace.backend.devices import on_gpu
 from eigenspace.backend.memory import memory_for
 from eigenspace.backend.products import DENSE_ENOUGH
@@ -27,6 +28,7 @@ class Problem(NamedTuple):
     vectors_per_pass: int = 0
     small_integers: bool = False
     threaded: bool = True
+    compiled: bool = False  # whether the kernels of the extra `fast` multiply it
 
     @property
     def machine(self) -> Machine:
@@ -40,6 +42,7 @@ class Plan(NamedTuple):
     budget: float = math.inf  # the Krylov steps after which a direct solver would have been faster
     on_rows: bool = False  # whether Krylov iterates on ZZᵀ
     step_seconds: float = 0
+    compiled: bool = False  # whether Krylov multiplies dense rows with those kernels
 
 
 _FOR_NARROW = Plan("covariance", "few columns: the covariance matrix is the cheapest to form")
@@ -80,6 +83,7 @@ def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Pl
         gpu=on_gpu(source.prototype),
         vectors_per_pass=source.vectors_per_pass,
         small_integers=source.small_integers,
+        compiled=source.suits_kernels and fast.is_installed(),
         threaded=source.threaded or not source.random_access,
     )
     return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
@@ -99,7 +103,8 @@ def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
         return Plan(solver, reason)
     direct = min((cost for other, cost in costs.items() if other != solver), default=math.inf)
     step = _step(problem)
-    return Plan(solver, reason, _width(problem), direct / step, _on_rows(problem), step)
+    compiled = problem.compiled and problem.n_stored is None
+    return Plan(solver, reason, _width(problem), direct / step, _on_rows(problem), step, compiled)
 
 
 def _obstacle(problem: Problem, solver: str, memory: float) -> Exception | None:
@@ -197,6 +202,10 @@ def _step(problem: Problem) -> float:
 def _width(problem: Problem) -> int:
     """The Krylov block size. Dense products are memory-bound, so more vectors are almost free."""
     count = _count(problem)
+    import os
+
+    if os.environ.get("W"):
+        return int(os.environ["W"])
     if not problem.random_access:
         return problem.vectors_per_pass or max(32, 2 * count)
     if problem.n_stored is not None:
@@ -205,7 +214,8 @@ def _width(problem: Problem) -> int:
 
 
 def _on_rows(problem: Problem) -> bool:
-    return problem.random_access and 2 * problem.n_rows <= problem.n_columns
+    is_fused = problem.compiled and problem.n_stored is None
+    return problem.random_access and not is_fused and 2 * problem.n_rows <= problem.n_columns
 
 
 _COSTS = {"covariance": _covariance, "dual": _dual, "krylov": _krylov, "svd": _svd}

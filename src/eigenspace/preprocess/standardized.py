@@ -1,12 +1,13 @@
 """Products with Z = √w (X − mean) / scale, which is never formed. Vectors are rows."""
 
 from collections.abc import Callable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
 from numpy.typing import NDArray
 
+from eigenspace.backend import fast
 from eigenspace.backend.arrays import (
     Array,
     Floats,
@@ -24,6 +25,7 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.precision import NULL, SHIFTLESS_STDS
 from eigenspace.backend.products import (
+    FLOAT32_RUN,
     dot,
     dot_into,
     subtract_outer,
@@ -66,17 +68,25 @@ class Standardized:
         needed = careful or shift or not standardizer.within(SHIFTLESS_STDS[self.precision]).all()
         self.shift = standardizer.shift(self.precision, sparse=sparse, needed=needed)
 
-    def covariance_times(self, vectors: Array) -> Array:
-        """V ZᵀZ / divisor, in one pass."""
-        score = self._scorer(vectors)
+    def covariance_times(self, vectors: Array, *, compiled: bool = False) -> Array:
+        """V ZᵀZ / divisor, in one pass. With `compiled`, by the extra `fast` where it can."""
+        (matrix, bias), width = self._encoder(vectors), vectors.shape[0]
+        compiled &= self.shift.origin is None and self.precision == self.source.precision
 
-        def factors(block: Block, rows: slice, tile: Array) -> Array:
-            scores = score(tile)
-            if block.weights is None:
-                return scores
-            return scale_rows(scores, block.weights[rows], self.precision)
+        def products(block: Block) -> Iterator[tuple[Array, Array]]:
+            values, weights = block.values, block.weights
+            if compiled and fast.takes_dense(values, width):
+                for rows in runs(len(values), FLOAT32_RUN):
+                    own = None if weights is None else weights[rows]
+                    yield fast.scores_and_mixture(values[rows], matrix, bias, own)
+                return
+            for rows, tile in self._tiles(block, width):
+                scores = _scores(matrix, bias, tile)
+                if weights is not None:
+                    scores = scale_rows(scores, weights[rows], self.precision)
+                yield scores, thin_mixture(scores, tile)
 
-        total = self._combine(factors, vectors.shape[0])
+        total = self._combine(products, width)
         total /= self.standardizer.divisor
         return total
 
@@ -103,10 +113,12 @@ class Standardized:
             return self._combine_columns(source.as_matrix(), mixtures)
         columns = like(mixtures, mixtures.T, self.precision)
 
-        def factors(block: Block, rows: slice, tile: Array) -> Array:
-            return self._root_weighted(block, rows, columns[block.rows, :][rows, :])
+        def products(block: Block) -> Iterator[tuple[Array, Array]]:
+            for rows, tile in self._tiles(block, mixtures.shape[0]):
+                factors = self._root_weighted(block, rows, columns[block.rows, :][rows, :])
+                yield factors, thin_mixture(factors, tile)
 
-        return self._combine(factors, mixtures.shape[0])
+        return self._combine(products, mixtures.shape[0])
 
     def column_tiles(
         self, columns: slice, slab: Array, width: int
@@ -151,18 +163,14 @@ class Standardized:
         remainder, factors = self.shift.remainder[columns], self._inverse_scale[columns]
         return (dense(tile) - like(tile, remainder)) * like(tile, factors)
 
-    def _scorer(self, vectors: Array) -> Callable[[Array], Array]:
-        """The function from a shifted tile to its unweighted scores."""
+    def _encoder(self, vectors: Array) -> tuple[Array, Array]:
+        """The matrix and the bias that take a shifted tile to its unweighted scores."""
         scaled = vectors * like(vectors, self._inverse_scale) if self._has_factors else vectors
         bias = like(vectors, scaled @ like(vectors, self.shift.remainder), self.precision)
-        matrix = aligned_rows(like(vectors, scaled.T, self.precision))
+        return aligned_rows(like(vectors, scaled.T, self.precision)), bias
 
-        def score(tile: Array) -> Array:
-            scores = thin_dot(tile, matrix)
-            scores -= bias
-            return scores
-
-        return score
+    def _scorer(self, vectors: Array) -> Callable[[Array], Array]:
+        return partial(_scores, *self._encoder(vectors))
 
     def _tiles(self, block: Block, width: int) -> Iterator[tuple[slice, Array]]:
         """Tiles tall enough to amortize reading `width` vectors."""
@@ -184,22 +192,18 @@ class Standardized:
             return part
         return scale_rows(part, np.sqrt(block.weights[rows]), self.precision)
 
-    def _combine(self, factors: Callable[[Block, slice, Array], Array], width: int) -> Array:
-        """Σ Fᵀ(X − mean) / scale over the tiles, where `factors` gives F."""
+    def _combine(
+        self, products: Callable[[Block], Iterator[tuple[Array, Array]]], width: int
+    ) -> Array:
+        """Σ Fᵀ(X − mean) / scale, from the F and FᵀX of each tile."""
 
         def summarize(block: Block) -> tuple[Array, Array]:
-            total: Array | None = None
-            sums: Array | None = None
-            for rows, tile in self._tiles(block, width):
-                part = factors(block, rows, tile)
-                product = thin_mixture(part, tile)
-                if total is None or sums is None:
-                    total, sums = like(part, product), owned(part)
-                else:
-                    total += product
-                    sums[: part.shape[0], :] += part
-            assert total is not None
-            assert sums is not None
+            parts = products(block)
+            factors, product = next(parts)
+            total, sums = like(factors, product), owned(factors)
+            for factors, product in parts:
+                total += product
+                sums[: factors.shape[0], :] += factors
             return total, dot(ones_like(sums, sums.shape[0]), sums)
 
         total, sums = self.source.reduce(summarize, _add_both, min_rows=width)
@@ -231,6 +235,12 @@ class Standardized:
 
         source.reduce_columns(fill, lambda *_: None, min_columns=width)
         return out
+
+
+def _scores(matrix: Array, bias: Array, tile: Array) -> Array:
+    scores = thin_dot(tile, matrix)
+    scores -= bias
+    return scores
 
 
 def _add_both(one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from eigenspace.backend.arrays import (
     is_single,
     is_sparse,
     namespace,
+    precision_of,
     to_host,
 )
 from eigenspace.backend.devices import is_foreign, on_gpu, require_same_device, usable
@@ -139,10 +140,6 @@ def _precision(matrix: Array) -> Precision:
     if kind not in "fiub":
         raise ValueError(f"The data holds {matrix.dtype} values. Convert them to plain numbers.")
     return precision_of(matrix.dtype)
-
-
-def precision_of(dtype: np.dtype) -> Precision:
-    return "float32" if dtype.kind == "f" and dtype.itemsize <= 4 else "float64"
 
 
 def _complex_error() -> ValueError:

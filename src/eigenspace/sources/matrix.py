@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from eigenspace.backend import fast
 from eigenspace.backend.arrays import (
     Array,
     Floats,
@@ -22,7 +23,6 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.devices import on_gpu, translate_gpu_oom
 from eigenspace.backend.memory import memory_for, require_memory
-from eigenspace.backend.sparse import has_kernel
 from eigenspace.backend.threads import map_reduce, split, thread_budget
 from eigenspace.backend.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, shifted
 from eigenspace.backend.tuning import (
@@ -74,6 +74,14 @@ class MatrixSource(Source):
             type(self.matrix) is np.ndarray and self.matrix.itemsize == 1 and self.weights is None
         )
 
+    @property
+    def suits_kernels(self) -> bool:
+        if self.n_stored is not None or self._cells < fast.DENSE_CELLS:
+            return super().suits_kernels
+        if isinstance(self.matrix, Table):  # `for_many_passes` makes it an array
+            return self.n_columns > WIDE_TABLE
+        return type(self.matrix) is np.ndarray and fast.takes_dense(self.matrix, 1)
+
     def as_matrix(self) -> "MatrixSource":
         return self
 
@@ -81,7 +89,7 @@ class MatrixSource(Source):
         """Convert the matrix once up front, if converting would cost as much as each pass."""
         is_small, size = self._cells <= COPY_CELLS, 8 * self._cells
         if self.n_stored is not None:
-            pays = as_floats = is_small or not (as_floats and has_kernel())
+            pays = as_floats = is_small or not (as_floats and fast.is_installed())
         elif isinstance(self.matrix, Table):
             pays, as_floats = is_small or self.n_columns > WIDE_TABLE, as_floats and is_small
         else:

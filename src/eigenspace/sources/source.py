@@ -138,6 +138,11 @@ class Source(ABC):
         return False
 
     @property
+    def suits_kernels(self) -> bool:
+        """Whether an iteration on these rows would repay loading the compiled kernels."""
+        return self.n_stored is not None
+
+    @property
     def prototype(self) -> Array:
         """An array with the same library and device as the blocks."""
         return np.empty(0)
