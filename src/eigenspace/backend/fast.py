@@ -109,7 +109,10 @@ def _native(matrix: Sparse) -> list[Array]:
 def _padded(vectors: Array, n_rows: int, lanes: int) -> tuple[Array, Array]:
     """The vectors, and zeros for a product of `n_rows`, aligned and in whole SIMD values."""
     length, width = vectors.shape
-    factor, out = (_zeros(n, -(-width // lanes) * lanes, vectors.dtype) for n in (length, n_rows))
+    out = _zeros(n_rows, -(-width // lanes) * lanes, vectors.dtype)
+    if out.shape[1] == width and vectors.flags.c_contiguous and not vectors.ctypes.data % 64:
+        return vectors, out
+    factor = _zeros(length, out.shape[1], vectors.dtype)
     factor[:, :width] = vectors
     return factor, out
 

@@ -28,7 +28,7 @@ from eigenspace.backend.openblas import (
     adds_in_place,
     multiplies_unpacked,
 )
-from eigenspace.backend.products import dot, is_long, over_slabs, suits_dense_products
+from eigenspace.backend.products import dot, is_long, over_slabs, suits_dense_gram
 from eigenspace.backend.sparse import row_view
 from eigenspace.backend.tiles import TILE_CELLS, dense, runs, tile_height
 
@@ -59,7 +59,7 @@ def gram(tile: Array) -> Array:
         if n_columns >= 8 and n_rows * n_columns**2 <= UNPACKED_TERMS and tile.flags.f_contiguous:
             return np.dot(tile.T, tile.copy(order="K"))  # the copy stops NumPy from using SYRK
     elif is_sparse(tile):
-        if not suits_dense_products(tile):
+        if not suits_dense_gram(tile):
             return sparse_gram(tile)
         tile = tile.tocsr()
         parts = (row_view(tile, rows) for rows in runs(n_rows, gram_height(n_columns)))
@@ -120,7 +120,7 @@ class GramSum:
 def gram_sum(rows: Array, precision: Precision) -> GramSum:
     """The fastest accumulator for tiles of `rows` in the given precision."""
     n_rows, size = rows.shape
-    if not suits_dense_products(rows):
+    if not suits_dense_gram(rows):
         return GramSum(n_rows)
     height = gram_height(size)
     height = min(height, _FLOAT32_ROWS) if precision == "float32" else height
@@ -235,7 +235,10 @@ def _byte_type(rows: Array) -> str | None:
         return None
     if rows.itemsize == 1:
         byte = "int8" if rows.dtype.kind == "i" else "uint8"
-    elif rows.shape[1] < _LEAST_CHECKED * (2.5 if rows.dtype.char in "ef" else 1):
+    elif (
+        rows.shape[1] < _LEAST_CHECKED * (2.5 if rows.dtype.char in "ef" else 1)
+        or rows.item(rows.size // 2) % 1
+    ):
         return None
     else:
         sample = rows[:: 1 + len(rows) // _SAMPLE_ROWS]

@@ -11,7 +11,7 @@ import numpy as np
 
 from eigenspace.backend.arrays import Array, is_by_columns, is_sparse, like, namespace
 from eigenspace.backend.devices import is_foreign, rounds_float32
-from eigenspace.backend.fast import sparse_dot
+from eigenspace.backend.fast import is_installed, sparse_dot
 from eigenspace.backend.openblas import UNPACKED_TERMS, multiplies_unpacked
 from eigenspace.backend.threads import Result, map_reduce, split, thread_budget
 from eigenspace.backend.tiles import TILE_CELLS, height_on_device, runs, tile_height
@@ -63,6 +63,15 @@ def dot_into(out: Array, columns: slice, left: Array, right: Array) -> None:
 
 def suits_dense_products(rows: Array) -> bool:
     return not is_sparse(rows) or rows.nnz >= DENSE_ENOUGH * rows.shape[0] * rows.shape[1]
+
+
+def gram_density() -> float:
+    """The density above which BLAS forms a Gram matrix faster than a sparse product does."""
+    return 3 * DENSE_ENOUGH if is_installed() else DENSE_ENOUGH
+
+
+def suits_dense_gram(rows: Array) -> bool:
+    return not is_sparse(rows) or rows.nnz >= gram_density() * rows.shape[0] * rows.shape[1]
 
 
 def is_long(rows: Array) -> bool:

@@ -26,7 +26,8 @@ SMALL_MODEL = 1 << 16  # cells; up to this size BLAS may run the product on one 
 
 # Summaries
 
-UNSAMPLED_ROWS = 256  # up to here, a pilot sample costs more than shifting every row
+UNSAMPLED_CELLS = 1 << 17  # up to here, a pilot sample costs more than shifting every row
+UNSAMPLED_ROWS = 256  # up to here, any row is near enough to the mean to serve as the origin
 FOLDED_COLUMNS = 16  # shorter rows are concatenated to fill a SIMD register
 FOLDED_ROWS = 20_000  # from which that repays its second product
 DIRECT_UPDATE_ROWS = 32  # up to here, adding to the scatter beats a summary and a merge
@@ -37,11 +38,18 @@ WARM_START_FROM = 128  # columns; with fewer, solving from scratch is as fast
 VERY_FEW = 16  # bisection is fastest for at most 1/VERY_FEW of the eigenpairs
 LEAST_SINGLE = 400  # the size from which float32 is worth the risk of a second solve
 SOON_SOLVED = 600  # the size up to which a few eigenpairs take half as long as all
-NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration
+NEVER_THREADED = 25  # the size up to which LAPACK uses plain QR iteration, and wakes no thread
 QUICKER_ON_HOST = 160  # the size up to which launch latency dominates a GPU eigensolver
 SAMPLED_START_ROWS = 20_000  # from which a start from a sample saves more than it costs
-NARROW = 64  # columns up to which the covariance solver is always fastest for tall data
-SPARSE_PRODUCT = 4e-9  # seconds per product of two nonzero entries
+NARROW = 192  # columns up to which the covariance solver is always fastest for tall data
+FLAT_STEPS = 2.5  # the factor on the usual number of Krylov steps, if the spectrum is flat
+
+# Sparse products, and the extra `fast`
+
+SPARSE_ENTRY = 0.075e-9  # seconds per stored entry, for each of 8 more than the number of vectors
+SPARSE_GRAM_TERM = 4e-9  # seconds per product of two stored entries
+COMPILED_GRAM_TERM = 0.28e-9  # likewise
+COMPILED_SPARSE_GAIN, COMPILED_DENSE_GAIN = 2.7, 1.7  # in a product with a few vectors
 
 # Kernels
 

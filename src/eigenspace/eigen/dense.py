@@ -185,7 +185,7 @@ class Eigensystem:
             TIGHT[self.precision],
             machine.width(count, 4 if count < 16 else 8),
             step_seconds=step,
-            budget=machine.solving(self.size, count, self._single) / step / 2,
+            budget=machine.solving(self.size, count, self._single) / step / 1.3,
         )
         pairs = solver.leading(count).part(0, count)
         return pairs if pairs.size == count else None

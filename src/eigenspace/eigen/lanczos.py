@@ -31,6 +31,7 @@ _SAFETY = 0.3
 _FORECAST_FRACTION = 0.6  # convergence accelerates, so the estimate of steps left is too high
 _BEST_GAIN = 300  # the most that one step is assumed to reduce the residuals by
 _MOST_STEPS = 20_000
+_CROWDED = 3  # eigenvalues for each Ritz value
 _NO_DENSITY = np.empty(0), np.empty(0)
 
 
@@ -54,6 +55,7 @@ class Lanczos:
 
     def __init__(self, apply: Operator, start: Array, capacity: int, rng: np.random.Generator):
         self.width: int = start.shape[0]
+        self.n_random = self.width  # the first rows of `start`; any others are a guess
         self.size = 0
         self._apply = apply
         self._rng = rng
@@ -94,14 +96,19 @@ class Lanczos:
     def vectors(self, ritz: Ritz, count: int) -> Array:
         return mixed(like(self._basis, ritz.coordinates[:count]), self._basis[: self.size, :])
 
-    def spectral_density(self, ritz: Ritz, n_random: int) -> tuple[Floats, Floats]:
+    def crowding(self, ritz: Ritz, count: int) -> float:
+        """How many eigenvalues one of the first `count` Ritz values typically represents."""
+        if self._before_restart:
+            return 1
+        return math.exp(np.log(np.maximum(self._counts(ritz)[:count], 0.01)).mean())
+
+    def spectral_density(self, ritz: Ritz) -> tuple[Floats, Floats]:
         """Ritz values, and the estimated number of eigenvalues that each represents.
 
-        This is stochastic Lanczos quadrature, from the first `n_random` rows of the starting block.
         A converged value counts as one.
         """
-        values, residuals, coordinates = self._before_restart or ritz
-        counts = row_squares(coordinates[:, :n_random]) * self._basis.shape[1] / n_random
+        values, residuals, _ = ritz = self._before_restart or ritz
+        counts = self._counts(ritz)
         is_alone = (residuals < -0.3 * np.diff(values, append=0)) & (counts < _CHANCE_COUNT)
         return values, np.where(is_alone, 1, counts)
 
@@ -111,6 +118,11 @@ class Lanczos:
         self._basis[:keep, :] = self.vectors(ritz, keep)
         self._projected[:keep, :keep] = np.diag(ritz.values[:keep])
         self.size, self._coupled_from = keep, 0
+
+    def _counts(self, ritz: Ritz) -> Floats:
+        """Stochastic Lanczos quadrature, from the random rows of the starting block."""
+        weights = row_squares(ritz.coordinates[:, : self.n_random]) / self.n_random
+        return weights * self._basis.shape[1]
 
     def _next_block(self, residual: Array, length: float) -> Array:
         """Orthonormal rows, orthogonal to the basis, whose span contains `residual`."""
@@ -205,9 +217,10 @@ class Krylov:
             n_random -= self.guess.shape[0]
             start[n_random:, :], self.guess = self.guess, None
         lanczos = Lanczos(self._deflated, start, capacity, rng)
+        lanczos.n_random = n_random
         ritz, count = self._converge(lanczos, count, floor)
         certain = _before_hidden_copies(ritz.values[:count], self.width, self.tolerance)
-        values, counts = lanczos.spectral_density(ritz, n_random)
+        values, counts = lanczos.spectral_density(ritz)
         self.spectral_density = values[certain:] * self.trace, counts[certain:]
         if certain < count:
             self.width *= 2
@@ -240,13 +253,15 @@ class Krylov:
             if excess <= 1 and not rising:
                 return ritz, wanted
             remaining = _steps_left(ritz, max(wanted, 1), width, excess, self._mean_left(ritz))
+            if (crowding := lanczos.crowding(ritz, wanted + width // 2)) > _CROWDED:
+                remaining = _steps_in_bulk(lanczos.size // width, crowding, self.tolerance)
             if remaining > self.budget or self.steps > min(2.5 * self.budget, _MOST_STEPS):
                 raise StalledError(
                     f"the spectrum is too flat: no convergence in {self.steps} Krylov steps"
                 )
             # This interval balances the cost of checks against steps wasted after convergence.
             spacing = math.sqrt(2 * self.steps * self._check_cost(lanczos.size))
-            soonest = math.log(max(excess, 1), _BEST_GAIN)
+            soonest = remaining / 3 if crowding > _CROWDED else math.log(max(excess, 1), _BEST_GAIN)
             wait = round(min(_FORECAST_FRACTION * remaining, max(spacing, soonest)))
             if lanczos.full:
                 lanczos.restart(ritz, (lanczos.size + count) // 2 - width)
@@ -301,6 +316,15 @@ def _steps_left(ritz: Ritz, count: int, width: int, excess: float, mean_left: fl
     if len(values) < 2 * count:  # too early to tell
         ratio = max(ratio, 2)
     return math.log(excess) / math.acosh(max(2 * ratio - 1, 1 + 1e-9))
+
+
+def _steps_in_bulk(steps: int, crowding: float, tolerance: Tolerance) -> float:
+    """The steps left while the wanted Ritz values each still represent many eigenvalues.
+
+    The Chebyshev estimate then takes their spacing for that of the eigenvalues, and is a third of
+    the truth. This one is fitted to runs on flat, power-law, image and count spectra, to about 25%.
+    """
+    return steps * (2.5 * math.sqrt(crowding * math.log(tolerance.angle, 1e-6)) - 1)
 
 
 def _before_hidden_copies(values: Floats, width: int, tolerance: Tolerance) -> int:

@@ -6,8 +6,22 @@ from typing import NamedTuple
 from eigenspace.backend import fast
 from eigenspace.backend.devices import on_gpu
 from eigenspace.backend.memory import memory_for
-from eigenspace.backend.products import DENSE_ENOUGH
-from eigenspace.backend.tuning import CPU, GPU, NARROW, SPARSE_PRODUCT, Machine, usual_steps
+from eigenspace.backend.products import gram_density
+from eigenspace.backend.tuning import (
+    COMPILED_DENSE_GAIN,
+    COMPILED_GRAM_TERM,
+    COMPILED_SPARSE_GAIN,
+    CPU,
+    FLAT_STEPS,
+    GPU,
+    NARROW,
+    SPARSE_ENTRY,
+    SPARSE_GRAM_TERM,
+    Machine,
+    check_seconds,
+    usual_steps,
+)
+from eigenspace.eigen.lanczos import basis_capacity
 from eigenspace.parameters import argument, parameter
 from eigenspace.pca.settings import SOLVERS, Settings
 from eigenspace.sources.source import WIDEST_EXACT, Source
@@ -29,6 +43,7 @@ class Problem(NamedTuple):
     small_integers: bool = False
     threaded: bool = True
     compiled: bool = False  # whether the kernels of the extra `fast` multiply it
+    flat: bool = False  # whether the spectrum is known to be flat
 
     @property
     def machine(self) -> Machine:
@@ -60,7 +75,7 @@ def choose_solver(source: Source, settings: Settings, *, resumable: bool) -> Pla
     elif source.vectors_per_pass:
         solver = "krylov"
         reason = f"{n:,} rows × {d:,} columns are too wide for a covariance matrix"
-    elif d <= NARROW:
+    elif d <= min(NARROW, max(n, NARROW // 3)):
         return _FOR_NARROW
     elif resumable and d <= min(n, WIDEST_EXACT):
         return _FOR_RESUMING
@@ -101,7 +116,8 @@ def plan(problem: Problem, memory: float, allowed: tuple[str, ...]) -> Plan:
     reason = f"{shape}: {_WHY[solver]}" if len(possible) > 1 else f"{shape}: no other solver fits"
     if solver != "krylov":
         return Plan(solver, reason)
-    direct = min((cost for other, cost in costs.items() if other != solver), default=math.inf)
+    flat = problem._replace(flat=True)  # as it is if Krylov stalls
+    direct = min((_COSTS[other](flat) for other in possible if other != solver), default=math.inf)
     step = _step(problem)
     compiled = problem.compiled and problem.n_stored is None
     return Plan(solver, reason, _width(problem), direct / step, _on_rows(problem), step, compiled)
@@ -134,19 +150,18 @@ def _count(problem: Problem) -> int:
     return min(problem.n_rows, problem.n_columns, problem.n_components or 100)
 
 
-def _flop(problem: Problem) -> float:
-    return problem.machine.flop / (2 if problem.single and problem.n_stored is None else 1)
-
-
 def _direct(problem: Problem, side: int, length: int) -> float:
     """The cost of forming and solving a Gram matrix of `side` vectors of `length` entries."""
     cells, count, machine = _cells(problem), _count(problem), problem.machine
-    if cells < DENSE_ENOUGH * side * length:
-        gram = SPARSE_PRODUCT * cells**2 / length + 10e-9 * cells
+    if cells >= gram_density() * side * length:
+        flop = machine.flop / (6 if problem.small_integers else 2 if problem.single else 1)
+        gram = side * length * (side * flop + machine.cell * (1 if problem.n_stored is None else 3))
+    elif problem.compiled:  # its updates miss the cache more often in a larger matrix
+        gram = (COMPILED_GRAM_TERM * (1 + side / 4000) * cells / length + 5 * machine.cell) * cells
     else:
-        flop = machine.flop / 6 if problem.small_integers else _flop(problem)
-        gram = side * length * (side * flop + machine.cell)
-    solving = min(machine.iterating(side, count), machine.solving(side, count, problem.single))
+        gram = (SPARSE_GRAM_TERM * cells / length + 25 * machine.cell) * cells
+    iterating = machine.iterating(side, count) * (FLAT_STEPS if problem.flat else 1)
+    solving = min(iterating, machine.solving(side, count, problem.single))
     return gram + 15 * side**2 * machine.cell + solving
 
 
@@ -155,13 +170,18 @@ def _covariance(problem: Problem) -> float:
 
 
 def _dual(problem: Problem) -> float:
-    lift = _product(problem, _count(problem)) + 1e-4
+    lift = _product(problem, _count(problem)) + 3 * problem.machine.step
     return _column_statistics(problem) + _direct(problem, problem.n_rows, problem.n_columns) + lift
 
 
 def _krylov(problem: Problem) -> float:
-    steps = usual_steps(_count(problem), _width(problem))
-    return _column_statistics(problem) + steps * _step(problem) * (1 if problem.n_components else 3)
+    count, width = _count(problem), _width(problem)
+    steps = usual_steps(count, width) * (1 if problem.single else 1.15)
+    if _size(problem) <= basis_capacity(count, width) + width:  # it multiplies a whole basis
+        steps = max(steps, 2 * _size(problem) / width)
+    checks = 2 * check_seconds(steps * width)
+    iterating = (steps * _step(problem) + checks) * (1 if problem.n_components else 3)
+    return _column_statistics(problem) + iterating
 
 
 def _svd(problem: Problem) -> float:
@@ -172,44 +192,49 @@ def _svd(problem: Problem) -> float:
 
 
 def _column_statistics(problem: Problem) -> float:
-    return _cells(problem) * (1.25 * problem.machine.cell if problem.n_stored is None else 6e-9)
+    return _cells(problem) * problem.machine.cell * (1.25 if problem.n_stored is None else 6)
 
 
 def _product(problem: Problem, width: int) -> float:
     """The cost of one product of the data with `width` vectors."""
-    if problem.n_stored is not None:
-        return problem.n_stored * (0.9e-9 + 0.07e-9 * width) * (1 if problem.threaded else 2)
+    machine, cells = problem.machine, _cells(problem)
     if problem.gpu:
-        return _cells(problem) * max(GPU.cell / 2, 2 * width * _flop(problem))
-    cached = problem.n_columns * width <= 80_000
-    return (
-        _cells(problem)
-        * _flop(problem)
-        * (((40 if problem.single else 24) if cached else 62) + 1.2 * width)
-    )
+        return cells * max(machine.cell / 2, 2 * width * machine.flop / (1 + problem.single))
+    if problem.n_stored is not None:
+        entry = SPARSE_ENTRY * (8 + width) / (COMPILED_SPARSE_GAIN if problem.compiled else 1)
+        cost = cells * entry + problem.n_rows * width * 2 * machine.cell
+    else:
+        is_cached = problem.n_columns * width <= 80_000 and not _on_rows(problem)
+        cost = cells * machine.flop * ((16 if is_cached else 36) + 3.2 * width)
+        cost *= (0.7 if problem.single else 1) / (COMPILED_DENSE_GAIN if problem.compiled else 1)
+    return cost * (1 if problem.threaded else 1.5)
 
 
 def _step(problem: Problem) -> float:
-    width, size = _width(problem), problem.n_rows if _on_rows(problem) else problem.n_columns
-    basis = 2 * _count(problem) + 6 * width
-    orthogonalize = size * basis * problem.machine.flop * (100 + 8 * width) + 1e-9 * basis**3 / 30
-    converting = problem.machine.cell / 2 if problem.small_integers else 0
-    reading = _cells(problem) * (converting if problem.random_access else problem.machine.fetch)
-    waits = problem.machine.step * (2 if problem.n_stored is None else 3)
+    width, machine = _width(problem), problem.machine
+    basis = _size(problem) * (2 * _count(problem) + 6 * width)
+    orthogonalize = basis * machine.flop * (130 + 10 * width)
+    converting = machine.cell / 2 if problem.small_integers else 0
+    reading = _cells(problem) * (converting if problem.random_access else machine.fetch)
+    waits = machine.step * (3 if problem.threaded else 2)
     return 2 * _product(problem, width) + orthogonalize + reading + waits
+
+
+def _size(problem: Problem) -> int:
+    """The length of a Krylov vector."""
+    return problem.n_rows if _on_rows(problem) else problem.n_columns
 
 
 def _width(problem: Problem) -> int:
     """The Krylov block size. Dense products are memory-bound, so more vectors are almost free."""
     count = _count(problem)
-    import os
-
-    if os.environ.get("W"):
-        return int(os.environ["W"])
     if not problem.random_access:
         return problem.vectors_per_pass or max(32, 2 * count)
     if problem.n_stored is not None:
         return 4 if count < 8 else 8
+    if problem.compiled:
+        is_roomy = problem.n_columns > 2 * basis_capacity(count, 16)
+        return 16 if is_roomy and (problem.single or count >= 4) else 8
     return problem.machine.width(count, 8 if count < 60 else 16)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,6 @@ from eigenspace.backend.arrays import (
     namespace,
     ones,
     ones_like,
-    owned,
     row_squares,
     stack,
     take,
@@ -32,6 +32,7 @@ from eigenspace.backend.products import (
     thin_dot,
     thin_height,
     thin_mixture,
+    weighted_sum,
 )
 from eigenspace.backend.tiles import (
     aligned_rows,
@@ -198,13 +199,15 @@ class Standardized:
         """Σ Fᵀ(X − mean) / scale, from the F and FᵀX of each tile."""
 
         def summarize(block: Block) -> tuple[Array, Array]:
-            parts = products(block)
-            factors, product = next(parts)
-            total, sums = like(factors, product), owned(factors)
-            for factors, product in parts:
-                total += product
-                sums[: factors.shape[0], :] += factors
-            return total, dot(ones_like(sums, sums.shape[0]), sums)
+            total: Any = None
+            for factors, product in products(block):
+                unit = ones_like(factors, factors.shape[0], self.precision)
+                if total is None:
+                    total, sums = like(factors, product), like(factors, weighted_sum(unit, factors))
+                else:
+                    total += product
+                    sums += weighted_sum(unit, factors)
+            return total, sums
 
         total, sums = self.source.reduce(summarize, _add_both, min_rows=width)
         if type(total) is np.ndarray:

@@ -11,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from eigenspace.backend.arrays import Array, Precision
+from eigenspace.backend.arrays import Array, Precision, precision_of
 from eigenspace.sources.labels import column_labels
 from eigenspace.sources.source import cell_label
 
 _POLARS_THREAD = re.compile(r"(polars|async-executor)-\d")
+_SMALL_FRAME = 1 << 18  # cells
 _started_in: set[int] = set()  # this process or its ancestors, if they started Polars threads
 
 
@@ -95,18 +96,22 @@ def precision_of_columns(item_sizes: set[tuple[bool, int]]) -> Precision:
 
 
 def _open_pandas(frame: Any) -> Opened:
-    labels, dtypes = frame.columns.tolist(), frame.dtypes.tolist()
-    kinds = set(dtypes)
-    if invalid := {dtype for dtype in kinds if dtype.kind not in "biufOU"}:
-        column = next(i for i, dtype in enumerate(dtypes) if dtype in invalid)
-        raise _not_numeric(labels[column], dtypes[column], next(iter(frame.iloc[:, column]), None))
-    n_named = sum(isinstance(label, str) for label in labels)
-    if 0 < n_named < len(labels):
+    labels = frame.columns.tolist()
+    are_text = {issubclass(kind, str) for kind in set(map(type, labels))}
+    if len(are_text) > 1:
         raise TypeError(
             "Some column names are strings and some are not, so they cannot be checked later. "
             "Convert them with X.columns = X.columns.astype(str)."
         )
-    names = tuple(labels) if n_named else column_labels(tuple(labels))
+    names = tuple(labels) if any(are_text) else column_labels(tuple(labels))
+    is_small = frame.size <= _SMALL_FRAME  # then converting it is quicker than listing its types
+    if is_small and (cells := frame.to_numpy()).dtype.kind in "biuf":
+        return cells, precision_of(cells.dtype), names
+    dtypes = frame.dtypes.tolist()
+    kinds = set(dtypes)
+    if invalid := {dtype for dtype in kinds if dtype.kind not in "biufOU"}:
+        column = next(i for i, dtype in enumerate(dtypes) if dtype in invalid)
+        raise _not_numeric(labels[column], dtypes[column], next(iter(frame.iloc[:, column]), None))
     precision = precision_of_columns(
         {(dtype.kind == "f", getattr(dtype, "itemsize", 8)) for dtype in kinds}
     )
@@ -114,8 +119,8 @@ def _open_pandas(frame: Any) -> Opened:
     is_plain = not has_objects and all(isinstance(dtype, np.dtype) for dtype in kinds)
     if is_plain and len(kinds) == 1:
         # `to_numpy` returns the same memory twice only if the frame is stored as one array.
-        head = frame.iloc[:1] if frame.size > 1 << 16 else None
-        if head is None or np.shares_memory(head.to_numpy(), head.to_numpy()):
+        head = frame.iloc[:1]
+        if np.shares_memory(head.to_numpy(), head.to_numpy()):
             return frame.to_numpy(), precision, names
     na_args = {} if is_plain else {"na_value": np.nan}
 

@@ -4,6 +4,7 @@ With Y = X − origin and s its column sums, the scatter is YᵀY − ssᵀ/n. T
 the origin's distance from the mean. A NaN or an infinity anywhere shows up in the squares.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -18,10 +19,13 @@ from eigenspace.backend.arrays import (
     largest,
     like,
     magnitude,
+    ones,
     ones_like,
+    owned,
     row_squares,
     take,
     to_host,
+    to_local,
 )
 from eigenspace.backend.devices import is_foreign
 from eigenspace.backend.gram import byte_products, gram, gram_sum
@@ -31,7 +35,7 @@ from eigenspace.backend.precision import (
     PRODUCT_ROUNDING,
     SMALLEST_SQUARE,
 )
-from eigenspace.backend.products import dot, subtract_outer, suits_dense_products, weighted_sum
+from eigenspace.backend.products import dot, subtract_outer, suits_dense_gram, weighted_sum
 from eigenspace.backend.threads import quiet_blas
 from eigenspace.backend.tiles import (
     TILE_CELLS,
@@ -41,7 +45,7 @@ from eigenspace.backend.tiles import (
     tile_height,
     tiles,
 )
-from eigenspace.backend.tuning import FOLDED_COLUMNS, FOLDED_ROWS, UNSAMPLED_ROWS
+from eigenspace.backend.tuning import FOLDED_COLUMNS, FOLDED_ROWS, UNSAMPLED_CELLS, UNSAMPLED_ROWS
 from eigenspace.eigen.eigenpairs import float32_rounding
 from eigenspace.sources.source import Block, column_label
 
@@ -53,6 +57,7 @@ _NO_PRODUCTS = np.empty((0, 0))
 class PilotSample(NamedTuple):
     mean: Floats  # exactly the value of a constant column
     variance: Floats
+    rows: Array  # as they are in the block
 
     def origin(self, near_zero: float) -> Floats | None:
         return None if (self.mean**2 <= near_zero * self.variance).all() else self.mean
@@ -65,28 +70,33 @@ def pilot_sample(block: Block) -> PilotSample:
     count = _ROWS
     if not is_sparse(values):
         count = min(count, max(12, n_rows // 16), tile_height(values.shape[1], 12))
-    rows, columns = pilot_rows(block, count), slice(None)
+    sampled = rows = pilot_rows(block, count)
+    columns = slice(None)
     if is_sparse(rows):
         filled = np.bincount(rows.indices, minlength=values.shape[1])
         columns = np.flatnonzero(filled > 0.75 * count)  # type: ignore[assignment]
         rows = rows[:, columns] if len(columns) else np.zeros((count, 0))  # type: ignore[arg-type]
-    deviations = np.require(to_host(rows), requirements="W")
-    first = deviations[0].copy()
-    deviations -= first
-    offset = deviations.mean(axis=0)
+    deviations = owned(to_local(rows))
+    deviations -= (first := deviations[0].copy())
+    offset = np.dot(ones(count), deviations) / count
     mean, variance = np.zeros((2, values.shape[1]))
     mean[columns] = first + offset
     variance[columns] = np.maximum(row_squares(deviations.T) / count - offset * offset, 0)
-    return PilotSample(mean, variance)
+    return PilotSample(mean, variance, sampled)
 
 
 def pilot_rows(block: Block, count: int = _ROWS) -> Array:
     """A sample at golden-ratio steps, which avoids aliasing with any period in the rows."""
-    positions = np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1)
+    positions = _golden_fractions(count)
     if block.weights is None:
         return take(block.values, (positions * block.values.shape[0]).astype(np.intp))
     totals = np.cumsum(block.weights)
     return take(block.values, np.searchsorted(totals, positions * totals[-1]))
+
+
+@functools.cache
+def _golden_fractions(count: int) -> Floats:
+    return np.sort(np.arange(1, count + 1) * 0.6180339887498949 % 1)
 
 
 class Sums(NamedTuple):
@@ -109,8 +119,9 @@ NO_SHORTCUTS = Shortcuts()
 
 def column_sums(block: Block) -> Sums:
     """Sums and sums of squares, in float64."""
-    values = block.values
-    origin = _first_row(values) if _is_small(block) else pilot_sample(block).origin(NEAR_ZERO)
+    if _is_small(block) and (sums := _about_first_row(block, with_products=False)):
+        return sums
+    values, origin = block.values, pilot_sample(block).origin(NEAR_ZERO)
     first, squares = np.zeros((2, values.shape[1]))
     height = values.shape[0] if is_sparse(values) else 2 * tile_height(values.shape[1], 8)
     for rows, tile in tiles(values, origin, "float64", height):
@@ -123,42 +134,48 @@ def column_sums(block: Block) -> Sums:
 def product_sums(block: Block, shortcuts: Shortcuts) -> Sums:
     """Sums and sums of products, accumulated in float64 whatever the precision of the tiles."""
     values = block.values
-    if _is_small(block):
-        pivot = _first_row(values)
-        tile = shifted(values, pivot, "float64")
-        first = dot(ones_like(tile, tile.shape[0]), tile)
-        return _checked(block, _summed(pivot, first, gram(tile)))
+    if _is_small(block) and (sums := _about_first_row(block, with_products=True)):
+        return sums
     if block.weights is None and (exact := byte_products(values)):
         return _about_integer_means(values.shape[0], *exact)
     sample = pilot_sample(block)
-    may_be_single = shortcuts.precision == "float32" and suits_dense_products(values)
+    may_be_single = shortcuts.precision == "float32" and suits_dense_gram(values)
     if may_be_single and (sums := _in_float32(block, sample)):
         return sums
     origin = sample.origin(NEAR_ZERO_STRICT if shortcuts.strict else NEAR_ZERO)
     return _checked(block, _accumulate(block, origin, "float64"))
 
 
+def _is_small(block: Block) -> bool:
+    """Whether a pilot sample, and the checks of float32, would cost more than they could save."""
+    n_rows, n_columns = block.values.shape
+    most = TILE_CELLS if n_rows <= UNSAMPLED_ROWS else UNSAMPLED_CELLS
+    return n_rows * n_columns < most and block.weights is None and not is_sparse(block.values)
+
+
+def _about_first_row(block: Block, *, with_products: bool) -> Sums | None:
+    """None if that row is too far from the mean. Among few rows, none can be."""
+    n_rows, origin = block.values.shape[0], to_host(block.values[0, :]).copy()
+    tile = shifted(block.values, origin, "float64")
+    first = to_host(dot(ones_like(tile, n_rows), tile))
+    if with_products:
+        sums = _checked(block, _summed(origin, first, gram(tile)))
+    else:
+        sums = _checked(block, Sums(origin, first, row_squares(tile.T), _NO_PRODUCTS))
+    most = NEAR_ZERO_STRICT / (1 + NEAR_ZERO_STRICT) * sums.squares
+    return sums if n_rows <= UNSAMPLED_ROWS or (first / n_rows * first <= most).all() else None
+
+
 def _in_float32(block: Block, sample: PilotSample) -> Sums | None:
     """None if the squares leave float32's range. Frequent zeros stay unshifted, and so exact."""
-    rows = to_host(pilot_rows(block))
-    has_zeros = np.count_nonzero(rows, axis=0) < 0.75 * len(rows)
+    rows = to_host(sample.rows if sample.rows.shape[0] == _ROWS else pilot_rows(block))
+    has_zeros = np.dot(ones(_ROWS), rows != 0) < 0.75 * _ROWS
     origin = np.where(has_zeros, 0, sample.mean).astype(np.float32).astype(np.float64)
     sums = _accumulate(block, origin, "float32")
     if not _in_range(sums, "float32", sample.variance > 0).all():
         return None
     weight = block.values.shape[0] if block.weights is None else block.weights.sum()
     return sums._replace(rounding=float32_rounding((rows - origin).T, sums.squares / (weight or 1)))
-
-
-def _is_small(block: Block) -> bool:
-    """Whether any row will do as the origin, and a pilot sample would cost more than a shift."""
-    n_rows, n_columns = block.values.shape
-    is_plain = block.weights is None and not is_sparse(block.values)
-    return is_plain and n_rows <= UNSAMPLED_ROWS and n_rows * n_columns < TILE_CELLS
-
-
-def _first_row(values: Array) -> Floats:
-    return to_host(values[0, :]).copy()
 
 
 def _summed(origin: Floats | None, first: Array, products: Array) -> Sums:
@@ -180,7 +197,7 @@ def _accumulate(block: Block, origin: Floats | None, precision: Precision) -> Su
     if _suits_folding(block):
         return _folded(values, origin, precision)
     first, total = None, gram_sum(values, precision)
-    cut = dense_tiles if is_sparse(values) and suits_dense_products(values) else tiles
+    cut = dense_tiles if is_sparse(values) and suits_dense_gram(values) else tiles
     for rows, tile in cut(values, origin, precision, total.height):
         tile, roots = _weighted(block, rows, tile, precision)
         sums = weighted_sum(roots, tile)  # first, as it streams the tile into the cache
