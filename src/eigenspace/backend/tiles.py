@@ -31,6 +31,14 @@ def tile_height(n_columns: int, at_least: int = 16) -> int:
     return max(at_least, TILE_CELLS // (n_columns or 1))
 
 
+def sparse_height(rows: Sparse) -> int:
+    """The rows that fill a tile with stored entries, and amortize a result as wide as they are."""
+    n_rows, n_columns = rows.shape
+    if rows.format != "csr":
+        return n_rows
+    return max(1, n_rows * max(TILE_CELLS, 16 * n_columns) // (rows.nnz or 1))
+
+
 def height_on_device(rows: Array, height: int) -> int:
     """`height`, which suits a CPU cache, or a larger height if `rows` are on a GPU."""
     return max(height, GPU_TILE_CELLS // (rows.shape[1] or 1)) if on_gpu(rows) else height

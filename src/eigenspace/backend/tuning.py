@@ -47,7 +47,7 @@ FLAT_STEPS = 2.5  # the factor on the usual number of Krylov steps, if the spect
 # Sparse products, and the extra `fast`
 
 SPARSE_ENTRY = 0.075e-9  # seconds per stored entry, for each of 8 more than the number of vectors
-SPARSE_GRAM_TERM = 4e-9  # seconds per product of two stored entries
+SPARSE_GRAM_TERM = 3e-9  # seconds per product of two stored entries
 COMPILED_GRAM_TERM = 0.28e-9  # likewise
 COMPILED_SPARSE_GAIN, COMPILED_DENSE_GAIN = 2.7, 1.7  # in a product with a few vectors
 

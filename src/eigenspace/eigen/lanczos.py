@@ -324,7 +324,7 @@ def _steps_in_bulk(steps: int, crowding: float, tolerance: Tolerance) -> float:
     The Chebyshev estimate then takes their spacing for that of the eigenvalues, and is a third of
     the truth. This one is fitted to runs on flat, power-law, image and count spectra, to about 25%.
     """
-    return steps * (2.5 * math.sqrt(crowding * math.log(tolerance.angle, 1e-6)) - 1)
+    return steps * (3.3 * crowding**0.4 * math.log(tolerance.angle, 1e-6) ** 0.5 - 1)
 
 
 def _before_hidden_copies(values: Floats, width: int, tolerance: Tolerance) -> int:

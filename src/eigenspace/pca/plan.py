@@ -231,7 +231,7 @@ def _width(problem: Problem) -> int:
     if not problem.random_access:
         return problem.vectors_per_pass or max(32, 2 * count)
     if problem.n_stored is not None:
-        return 4 if count < 8 else 8
+        return 4 if count < 8 else 8 if count < (48 if problem.compiled else 20) else 16
     if problem.compiled:
         is_roomy = problem.n_columns > 2 * basis_capacity(count, 16)
         return 16 if is_roomy and (problem.single or count >= 4) else 8

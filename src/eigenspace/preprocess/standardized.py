@@ -43,6 +43,7 @@ from eigenspace.backend.tiles import (
     runs,
     scale_rows,
     shifted,
+    sparse_height,
     tile_height,
     tiles,
 )
@@ -179,6 +180,8 @@ class Standardized:
         if not is_sparse(values):
             return tiles(values, origin, self.precision, thin_height(values, width))
         height = tile_height(width, at_least=4 * values.shape[1] // max(1, width) + 1) * 4
+        if values.dtype != np.float64 and not fast.is_installed():  # SciPy converts each tile
+            height = min(height, 2 * sparse_height(values))
         parts = runs(values.shape[0], height)
         return ((rows, as_factor(rows_of(values, rows), origin, "float64")) for rows in parts)
 

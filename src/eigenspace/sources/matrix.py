@@ -89,7 +89,7 @@ class MatrixSource(Source):
         """Convert the matrix once up front, if converting would cost as much as each pass."""
         is_small, size = self._cells <= COPY_CELLS, 8 * self._cells
         if self.n_stored is not None:
-            pays = as_floats = is_small or not (as_floats and fast.is_installed())
+            pays = as_floats = not as_floats  # thin products take entries of any type
         elif isinstance(self.matrix, Table):
             pays, as_floats = is_small or self.n_columns > WIDE_TABLE, as_floats and is_small
         else:

@@ -42,6 +42,7 @@ from eigenspace.backend.tiles import (
     dense_tiles,
     scale_rows,
     shifted,
+    sparse_height,
     tile_height,
     tiles,
 )
@@ -123,7 +124,7 @@ def column_sums(block: Block) -> Sums:
         return sums
     values, origin = block.values, pilot_sample(block).origin(NEAR_ZERO)
     first, squares = np.zeros((2, values.shape[1]))
-    height = values.shape[0] if is_sparse(values) else 2 * tile_height(values.shape[1], 8)
+    height = sparse_height(values) if is_sparse(values) else 2 * tile_height(values.shape[1], 8)
     for rows, tile in tiles(values, origin, "float64", height):
         tile, roots = _weighted(block, rows, tile, "float64")
         squares += row_squares(tile.T)
