@@ -15,10 +15,10 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.tiles import runs
 
-# Loading takes about 70 ms. The kernels save that much on each of these amounts of work.
-_SPARSE_TERMS = 2e8  # entries × (8 + vectors), over all products so far
+# Loading takes about 60 ms. The kernels save about that much on each of these amounts of work.
+_SPARSE_TERMS = 5e8  # entries × (8 + vectors), over all products so far
 _GRAM_TERMS = 1e7  # products of two entries, in one Gram matrix
-DENSE_CELLS = 1 << 23  # in a matrix that a solver iterates on
+DENSE_CELLS = 3e8  # cells × the expected steps of a solver
 
 _LEAST_ENTRIES = 10_000  # that repay the padded copies of a sparse product
 _MOST_SPARSE_VECTORS = 256

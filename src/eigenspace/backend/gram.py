@@ -37,7 +37,8 @@ _FOREIGN_PANEL = 256  # columns
 _BATCH_ROWS = 256
 _LEAST_IN_PLACE = 100  # columns
 _PANEL_BYTES = 192  # three vector registers
-_MOST_IN_PANELS = 160  # columns
+_MOST_IN_PANELS = {"float32": 160, "float64": 320}  # columns, up to which SYRK is slower
+_MOST_IN_COLUMN_PANELS = 48  # likewise, in column-major order
 _IN_PLACE_BYTES = 2560  # per column of a tile, so that the tile stays in cache
 _FLOAT32_ROWS = 8192  # rows accumulated in float32; about twice as many when in place
 # Sums of up to 66,000 products fit in 32 bits. A power of two would cause cache set conflicts.
@@ -128,7 +129,8 @@ def gram_sum(rows: Array, precision: Precision) -> GramSum:
         return GramSum(height)
     if is_sparse(rows) and rows.format != "csr":  # its tiles stay sparse
         return GramSum(height)
-    if not is_by_columns(rows) and 4 <= size <= _MOST_IN_PANELS and multiplies_unpacked():
+    most = _MOST_IN_COLUMN_PANELS if is_by_columns(rows) else _MOST_IN_PANELS[precision]
+    if 4 <= size <= most and multiplies_unpacked():
         return _PanelSum(min(height, n_rows + 2 * _BATCH_ROWS), size, precision)
     return (
         _InPlaceSum(size, precision)

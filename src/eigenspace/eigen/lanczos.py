@@ -31,7 +31,7 @@ _SAFETY = 0.3
 _FORECAST_FRACTION = 0.6  # convergence accelerates, so the estimate of steps left is too high
 _BEST_GAIN = 300  # the most that one step is assumed to reduce the residuals by
 _MOST_STEPS = 20_000
-_CROWDED = 3  # eigenvalues for each Ritz value
+_CROWDED, _FLAT = 3, 15  # eigenvalues for each Ritz value; likewise, after only two steps
 _NO_DENSITY = np.empty(0), np.empty(0)
 
 
@@ -143,6 +143,10 @@ class StalledError(ArithmeticError):
     """The iteration would need more products than it was allowed."""
 
 
+def too_flat(steps: int) -> StalledError:
+    return StalledError(f"the spectrum is too flat: no convergence in {steps} Krylov steps")
+
+
 def basis_capacity(count: int, width: int) -> int:
     return 3 * count + 20 * width
 
@@ -242,6 +246,8 @@ class Krylov:
         while True:
             lanczos.grow()
             wait -= 1
+            if lanczos.size == 2 * width and wait > 0 and self.budget < math.inf:
+                self._stall_if_flat(lanczos, count)
             if wait > 0 and not lanczos.full:
                 continue
             ritz = lanczos.ritz()
@@ -256,15 +262,20 @@ class Krylov:
             if (crowding := lanczos.crowding(ritz, wanted + width // 2)) > _CROWDED:
                 remaining = _steps_in_bulk(lanczos.size // width, crowding, self.tolerance)
             if remaining > self.budget or self.steps > min(2.5 * self.budget, _MOST_STEPS):
-                raise StalledError(
-                    f"the spectrum is too flat: no convergence in {self.steps} Krylov steps"
-                )
+                raise too_flat(self.steps)
             # This interval balances the cost of checks against steps wasted after convergence.
             spacing = math.sqrt(2 * self.steps * self._check_cost(lanczos.size))
             soonest = remaining / 3 if crowding > _CROWDED else math.log(max(excess, 1), _BEST_GAIN)
             wait = round(min(_FORECAST_FRACTION * remaining, max(spacing, soonest)))
             if lanczos.full:
                 lanczos.restart(ritz, (lanczos.size + count) // 2 - width)
+
+    def _stall_if_flat(self, lanczos: Lanczos, count: int) -> None:
+        """Two steps show whether even the first eigenvalues are crowded."""
+        if (crowding := lanczos.crowding(lanczos.ritz(), lanczos.width)) > _FLAT:
+            steps = _steps_in_bulk(2, crowding, self.tolerance) + 3 * count / lanczos.width
+            if steps > self.budget:
+                raise too_flat(self.steps)
 
     def _check_cost(self, size: int) -> float:
         """The cost, in steps, of a convergence check on a basis of `size` rows."""

@@ -21,7 +21,7 @@ from eigenspace.backend.threads import quiet_blas
 from eigenspace.backend.tuning import CPU, GPU, ROWS_PER_STEP, reducing_pays
 from eigenspace.eigen.dense import Tridiagonal, eigh
 from eigenspace.eigen.eigenpairs import Eigenpairs
-from eigenspace.eigen.lanczos import Krylov, StalledError
+from eigenspace.eigen.lanczos import Krylov, StalledError, too_flat
 from eigenspace.kernel_pca.build import (
     complete_model,
     kept_pairs,
@@ -123,7 +123,7 @@ class KernelSpectrum:
         """Limits steps by count, not forecast: a narrow kernel looks flat, yet converges fast."""
         size, steps = self._matrix.size, self._krylov.steps if self._krylov else 0
         if steps > (size / ROWS_PER_STEP if can_solve_whole(size) else _MOST_STEPS):
-            raise StalledError(f"the spectrum is too flat: no convergence in {steps} Krylov steps")
+            raise too_flat(steps)
         return self._matrix.times(vectors)
 
 

@@ -98,9 +98,11 @@ def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Pl
         gpu=on_gpu(source.prototype),
         vectors_per_pass=source.vectors_per_pass,
         small_integers=source.small_integers,
-        compiled=source.suits_kernels and fast.is_installed(),
         threaded=source.threaded or not source.random_access,
     )
+    is_large = n * d * usual_steps(_count(problem), 16) >= fast.DENSE_CELLS
+    if (source.n_stored or is_large) and source.suits_kernels and fast.is_installed():
+        problem = problem._replace(compiled=True)
     return plan(problem, memory_for(64 * max(n, d) ** 2, source.prototype), allowed)
 
 
@@ -231,7 +233,7 @@ def _width(problem: Problem) -> int:
     if not problem.random_access:
         return problem.vectors_per_pass or max(32, 2 * count)
     if problem.n_stored is not None:
-        return 4 if count < 8 else 8 if count < (48 if problem.compiled else 20) else 16
+        return 4 if count < 8 else 16 if count >= 48 and problem.compiled else 8
     if problem.compiled:
         is_roomy = problem.n_columns > 2 * basis_capacity(count, 16)
         return 16 if is_roomy and (problem.single or count >= 4) else 8

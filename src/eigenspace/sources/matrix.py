@@ -76,8 +76,8 @@ class MatrixSource(Source):
 
     @property
     def suits_kernels(self) -> bool:
-        if self.n_stored is not None or self._cells < fast.DENSE_CELLS:
-            return super().suits_kernels
+        if self.n_stored is not None:
+            return True
         if isinstance(self.matrix, Table):  # `for_many_passes` makes it an array
             return self.n_columns > WIDE_TABLE
         return type(self.matrix) is np.ndarray and fast.takes_dense(self.matrix, 1)

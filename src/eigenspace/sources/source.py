@@ -139,7 +139,7 @@ class Source(ABC):
 
     @property
     def suits_kernels(self) -> bool:
-        """Whether an iteration on these rows would repay loading the compiled kernels."""
+        """Whether the compiled kernels of the extra `fast` can multiply these rows."""
         return self.n_stored is not None
 
     @property
