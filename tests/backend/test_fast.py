@@ -1,5 +1,8 @@
 """The compiled kernels of the extra `fast`, against SciPy and NumPy."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -104,3 +107,15 @@ def test_sparse_fits_are_the_same_without_the_extra(monkeypatch, solver, dtype):
     assert_contract(pca, X.toarray())
     monkeypatch.setattr(fast, "_suits", lambda matrix: False)
     assert_allclose(PCA(6, svd_solver=solver).fit_transform(X), scores, atol=1e-9)
+
+
+@pytest.mark.parametrize("version", ["0.44.0", "0.50.0"])
+def test_an_old_or_broken_llvmlite_is_left_alone(tmp_path, version):
+    (tmp_path / "llvmlite.py").write_text(f"__version__ = {version!r}")
+    script = (
+        "import numpy, scipy.sparse; from eigenspace.backend import fast;"
+        "X = scipy.sparse.csr_array(numpy.ones((200, 300)));"
+        "print(fast.is_installed(), fast.sparse_gram(X).mean())"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert done.stdout.split() == [b"False" if version < "0.45" else b"True", b"200.0"]

@@ -42,3 +42,10 @@ def test_products_in_strips_are_exact_on_whole_numbers(form, dtype, n, d, k):
     rows, matrix = rng.integers(-9, 9, (n, d)), rng.integers(-9, 9, (d, k))
     product = thin.tall_dot(LAYOUTS[form](rows.astype(dtype)), matrix.astype(dtype))
     assert (product == rows @ matrix).all()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize(("order", "d"), [("F", 5), ("F", 48), ("C", 201), ("C", 320)])
+def test_gram_matrices_in_panels(order, d, dtype):
+    X = (planted(1101 + 140_000 // d, d) + 3).astype(dtype, order)
+    assert_contract(PCA(4, svd_solver="covariance").fit(X), X)

@@ -52,13 +52,13 @@ def test_checkpoints_do_not_disturb_forgetting():
 
 
 def test_a_low_rank_model_reports_its_bound():
-    assert "low by at most" in run("update", "m.npz", "0.csv", "-k", 3, "--max-rank", 10).stdout
+    assert "off by at most" in run("update", "m.npz", "0.csv", "-k", 3, "--max-rank", 10).stdout
     found = facts("update", "m.npz", "1.csv", "2.csv")
     shortfall = reference(TABLE)[0][:3] - found["explained_variance"]
     assert 0 < shortfall.min() < shortfall.max() < found["diagnostics"]["error_bound"]
 
 
-def test_models_from_every_door_merge():
+def test_models_from_every_entry_point_merge():
     run("fit", "0.csv", "-o", "a.npz")
     run("update", "b.npz", "1.csv")
     IncrementalPCA(2).partial_fit(TABLE[200:]).save("c.npz")
@@ -70,7 +70,7 @@ def test_refusals_say_why_and_change_nothing(tmp_path):
     run("update", "m.npz", "0.csv")
     run("update", "scaled.npz", "1.csv", "--scale")
     TABLE[:5].to_csv("wide.csv", index=False)
-    run("fit", "wide.csv", "-o", "wide.npz")
+    run("fit", "wide.csv", "--solver", "dual", "-o", "wide.npz")
     PCA(2).fit(TABLE).save("plain.npz")
     TABLE.drop(columns="x7").to_csv("fewer.csv", index=False)
     TABLE.mask(TABLE.iloc[-1, 3] == TABLE, np.inf).to_csv("bad.csv", index=False)

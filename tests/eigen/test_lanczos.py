@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from reference import SPECTRA
 
-from eigenspace.backend.precision import Tolerance
+from eigenspace.backend.precision import TOLERANCES, Tolerance
 from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.eigen.lanczos import Krylov, Lanczos, StalledError
 
@@ -68,3 +68,24 @@ def test_ritz_residuals_are_the_true_residuals_across_restarts():
         assert_allclose(ritz.residuals, residuals, atol=1e-13, rtol=0)
         assert_allclose(vectors @ vectors.T, np.eye(24), atol=1e-13, rtol=0)
         lanczos.restart(ritz, 8)
+
+
+def test_a_flat_spectrum_stalls_after_two_steps_and_a_falling_one_does_not():
+    def solve(values):
+        nothing = Eigenpairs(np.empty(0), np.empty((0, len(values))))
+        tolerance = TOLERANCES["float64"]
+        solver = Krylov(
+            lambda rows: rows * values,
+            nothing,
+            values.sum(),
+            tolerance,
+            8,
+            step_seconds=1,
+            budget=35,
+        )
+        return solver.leading(40).values[:40]
+
+    falling = 1 / np.arange(1, 2001)
+    assert_allclose(solve(falling), falling[:40], rtol=1e-9)
+    with pytest.raises(StalledError, match="in 2 Krylov steps"):
+        solve(np.linspace(2, 1, 2000))

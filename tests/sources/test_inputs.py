@@ -294,3 +294,8 @@ def test_duplicate_entries_count_as_in_toarray(dtype, form):
         expected = fit(X).transform(X)
         assert_allclose(fit(matrix).transform(matrix), expected, atol=1e-5 * expected.max())
     np.testing.assert_array_equal(matrix.data, before)
+
+
+def test_a_missing_category_beside_integers_is_missing():
+    frame = pd.DataFrame({"a": pd.Categorical([1, 2, None, 3]), "b": [1, 5, 2, 7]})
+    assert PCA(1, missing="drop").fit(frame).mean_.tolist() == pytest.approx([2, 13 / 3])

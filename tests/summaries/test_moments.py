@@ -53,3 +53,14 @@ def test_the_rounding_estimate_covers_the_error_and_stays_small(height):
     roots = np.sqrt(moments.rounding)
     assert (np.abs(moments.scatter - exact) <= np.outer(roots, roots)).all()
     assert (moments.rounding <= 1e-13 * exact.diagonal()).all()
+
+
+@pytest.mark.parametrize("first", [0.0, 1e7])
+def test_a_small_block_keeps_its_digits_whatever_its_first_row(first):
+    X = np.random.default_rng(0).standard_normal((20_000, 3)) + 1e9
+    X[0, 0] += first
+    Z = X - 1e9
+    Z -= Z.mean(axis=0)
+    moments = Moments.of(Block(X))
+    assert_allclose(moments.scatter.diagonal(), (Z * Z).sum(axis=0), rtol=1e-13)
+    assert (moments.rounding < 1e-13 * moments.scatter.diagonal()).all()

@@ -1,7 +1,8 @@
 """Products through the compiled kernels of the extra `fast`, where they repay loading it."""
 
 import functools
-from importlib.util import find_spec
+import re
+from importlib import import_module
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from eigenspace.backend.arrays import (
     precision_of,
 )
 from eigenspace.backend.tiles import runs
+
+_LEAST_VERSION = (0, 45)
 
 # Loading takes about 60 ms. The kernels save about that much on each of these amounts of work.
 _SPARSE_TERMS = 5e8  # entries × (8 + vectors), over all products so far
@@ -30,7 +33,22 @@ _sparse_terms = 0
 
 @functools.cache
 def is_installed() -> bool:
-    return find_spec("llvmlite") is not None
+    """Other packages install llvmlite too, so it may be too old. This does not load LLVM."""
+    try:
+        import llvmlite
+    except (ImportError, OSError):
+        return False
+    return tuple(map(int, re.findall(r"\d+", llvmlite.__version__)[:2])) >= _LEAST_VERSION
+
+
+@functools.cache
+def loads() -> bool:
+    """Load LLVM. Where that fails, the products of SciPy and BLAS give the same results."""
+    try:
+        import_module("eigenspace.backend.simd")
+    except (ImportError, OSError):
+        return False
+    return True
 
 
 def sparse_dot(matrix: Sparse, vectors: Floats) -> Floats:
@@ -40,7 +58,7 @@ def sparse_dot(matrix: Sparse, vectors: Floats) -> Floats:
     if not (1 < width <= _MOST_SPARSE_VECTORS and length == matrix.shape[1] and _suits(matrix)):
         return matrix @ vectors
     _sparse_terms += matrix.nnz * (8 + width)
-    if _sparse_terms < _SPARSE_TERMS:
+    if _sparse_terms < _SPARSE_TERMS or not loads():
         return matrix @ vectors
     from eigenspace.backend.simd import sparse_product
 
@@ -53,7 +71,7 @@ def sparse_dot(matrix: Sparse, vectors: Floats) -> Floats:
 
 def sparse_gram(rows: Sparse) -> Floats:
     """rowsᵀ rows, dense, for float64 rows."""
-    if not (rows.nnz**2 >= _GRAM_TERMS * rows.shape[0] and _suits(rows)):
+    if not (rows.nnz**2 >= _GRAM_TERMS * rows.shape[0] and _suits(rows) and loads()):
         return (rows.T @ rows).toarray()
     from eigenspace.backend.simd import half_gram
 

@@ -77,7 +77,7 @@ class Standardized:
 
         def products(block: Block) -> Iterator[tuple[Array, Array]]:
             values, weights = block.values, block.weights
-            if compiled and fast.takes_dense(values, width):
+            if compiled and fast.takes_dense(values, width) and fast.loads():
                 for rows in runs(len(values), FLOAT32_RUN):
                     own = None if weights is None else weights[rows]
                     yield fast.scores_and_mixture(values[rows], matrix, bias, own)

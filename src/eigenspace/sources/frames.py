@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from eigenspace.backend.arrays import Array, Precision, precision_of
+from eigenspace.backend.arrays import Array, Precision
 from eigenspace.sources.labels import column_labels
 from eigenspace.sources.source import cell_label
 
 _POLARS_THREAD = re.compile(r"(polars|async-executor)-\d")
-_SMALL_FRAME = 1 << 18  # cells
 _started_in: set[int] = set()  # this process or its ancestors, if they started Polars threads
 
 
@@ -104,9 +103,6 @@ def _open_pandas(frame: Any) -> Opened:
             "Convert them with X.columns = X.columns.astype(str)."
         )
     names = tuple(labels) if any(are_text) else column_labels(tuple(labels))
-    is_small = frame.size <= _SMALL_FRAME  # then converting it is quicker than listing its types
-    if is_small and (cells := frame.to_numpy()).dtype.kind in "biuf":
-        return cells, precision_of(cells.dtype), names
     dtypes = frame.dtypes.tolist()
     kinds = set(dtypes)
     if invalid := {dtype for dtype in kinds if dtype.kind not in "biufOU"}:
@@ -119,8 +115,8 @@ def _open_pandas(frame: Any) -> Opened:
     is_plain = not has_objects and all(isinstance(dtype, np.dtype) for dtype in kinds)
     if is_plain and len(kinds) == 1:
         # `to_numpy` returns the same memory twice only if the frame is stored as one array.
-        head = frame.iloc[:1]
-        if np.shares_memory(head.to_numpy(), head.to_numpy()):
+        head = frame.iloc[:1] if frame.size > 1 << 16 else None
+        if head is None or np.shares_memory(head.to_numpy(), head.to_numpy()):
             return frame.to_numpy(), precision, names
     na_args = {} if is_plain else {"na_value": np.nan}
 

@@ -163,8 +163,10 @@ def _about_first_row(block: Block, *, with_products: bool) -> Sums | None:
         sums = _checked(block, _summed(origin, first, gram(tile)))
     else:
         sums = _checked(block, Sums(origin, first, row_squares(tile.T), _NO_PRODUCTS))
+    if n_rows <= UNSAMPLED_ROWS:
+        return sums
     most = NEAR_ZERO_STRICT / (1 + NEAR_ZERO_STRICT) * sums.squares
-    return sums if n_rows <= UNSAMPLED_ROWS or (first / n_rows * first <= most).all() else None
+    return sums if (first / n_rows * first <= most).all() else None
 
 
 def _in_float32(block: Block, sample: PilotSample) -> Sums | None:
