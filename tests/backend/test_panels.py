@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference import LAYOUTS, assert_contract
+from reference import LAYOUTS, assert_contract, planted
 
 from eigenspace import PCA
 from eigenspace.backend import products as thin
