@@ -87,6 +87,18 @@ def test_scalar_columns_with_every_option(rows):
     np.testing.assert_allclose(scores(scored, "e"), local.reconstruction_error(X), atol=1e-9)
 
 
+def test_preprocessing_is_fitted_saved_and_applied(spark, tmp_path):
+    counts = np.random.default_rng(0).poisson(np.linspace(0.2, 3, 12), (200, 12))
+    options = {"preprocess": ["total", "log1p"], "scale": "pareto", "clip": 1.5}
+    weights, rows = np.arange(1.0, 13), vectors(spark, scipy.sparse.csr_array(counts * 1.0))
+    local = eigenspace.PCA(3, feature_weight=weights, **options).fit(counts)
+    pca = PCA(k=3, inputCol="x", outputCol="y", featureWeight=weights, **options)
+    pca.fit(rows).save(str(tmp_path / "model"))
+    model = PCAModel.load(str(tmp_path / "model"))
+    assert_same(model, local)
+    np.testing.assert_allclose(scores(model.transform(rows)), local.transform(counts), atol=1e-9)
+
+
 def test_dense_and_sparse_vectors_share_a_column(spark):
     matrix = scipy.sparse.random_array((200, 30), density=0.1, rng=0, format="csr")
     local, rows = eigenspace.PCA(3).fit(matrix), vectors(spark, matrix)

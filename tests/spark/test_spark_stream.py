@@ -46,6 +46,13 @@ def nothing():
     return table(X)[:0]
 
 
+def test_a_stream_preprocesses_its_rows(spark, tmp_path):
+    arrive(tmp_path / "in", *BATCHES[1:3])
+    streaming = StreamingPCA(k=2, inputCol="x", outputCol="y", preprocess=["log"])
+    learn(streaming, files_stream(spark, tmp_path / "in"), tmp_path / "model")
+    assert_same(PCAModel.load(tmp_path / "model"), eigenspace.PCA(2).fit(np.log(X[1:100])))
+
+
 def test_each_batch_is_learned_and_scored(spark, tmp_path):
     batches = [nothing(), BATCHES[0], BATCHES[1], nothing(), BATCHES[2]]
     arrive(tmp_path / "in", *batches)

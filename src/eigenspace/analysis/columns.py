@@ -25,9 +25,11 @@ def column_names(model: Model) -> list[str]:
 
 
 def settings_of(model: LinearModel, count: int, missing: str, solver: str = "auto") -> Settings:
-    """Settings for a refit with the same centring, scaling and ddof as `model`."""
+    """Settings for a refit of preprocessed rows with the centring, scaling and ddof of `model`."""
     ddof = model.weight - model.standardizer.divisor
-    return Settings(count, model.standardizer.centered, model.scaled, False, ddof, solver, missing)
+    is_plain = not model.scaled or model.standardizer.has_unit_variances
+    scale = model.scaled if is_plain else tuple(model.scale)
+    return Settings(count, model.standardizer.centered, scale, False, ddof, solver, missing)
 
 
 def dominant_column(model: LinearModel) -> tuple[int, float] | None:

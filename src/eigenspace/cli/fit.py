@@ -31,6 +31,10 @@ def fit(
         str, Option(metavar="NAME", help="auto, covariance, dual, krylov or svd.")
     ] = "auto",
     device: options.Device = None,
+    preprocess: options.Preprocess = None,
+    scale_by: options.ScaleBy = None,
+    clip: options.Clip = None,
+    feature_weight: options.FeatureWeight = None,
     report: explaining.Page = None,
     tables: explaining.Folder = None,
     table: explaining.Name = None,
@@ -54,7 +58,11 @@ def fit(
     from eigenspace.sources.provenance import NO_PROVENANCE
 
     wanted = options.parse_components(components)
-    settings = Settings(wanted, center, scale, whiten, ddof, solver, missing.value).checked()
+    steps, weights = options.parse_list(preprocess), options.parse_list(feature_weight)
+    scaling = options.parse_scale(scale, scale_by)
+    settings = Settings(
+        wanted, center, scaling, whiten, ddof, solver, missing.value, steps, clip, weights
+    ).checked()
     shape = {"gamma": gamma, "degree": degree, "coef0": coef0, "n_landmarks": landmarks}
     nonlinear = kernels.kernel_settings(settings, kernel, decodes=output is not None, **shape)
     if scores:
@@ -79,10 +87,11 @@ def fit(
 
     with progress(source, "Fitting"):
         model, spectrum = source.retrying(fit_and_save)
+    rows = model.preprocessor.applied_to(source)
     if scores:
-        write_scores(model, source, missing, scores, device)
+        write_scores(model, rows, missing, scores, device)
     if explanation.is_wanted:
-        explanation.give(model, source, missing, is_chosen=wanted is not None, spectrum=spectrum)
+        explanation.give(model, rows, missing, is_chosen=wanted is not None, spectrum=spectrum)
     if table is None:
         print_summary(model, as_json=as_json, set_aside=source.set_aside, notes=source.notes)
     else:

@@ -20,6 +20,9 @@ _LINEAR_ONLY = {
     "whiten": "--whiten",
     "ddof": "--ddof",
     "svd_solver": "--solver",
+    "preprocess": "--preprocess",
+    "clip": "--clip",
+    "feature_weight": "--feature-weight",
 }
 
 

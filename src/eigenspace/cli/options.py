@@ -10,6 +10,7 @@ from typer import Argument, BadParameter, Option
 class Policy(StrEnum):
     drop = "drop"
     impute = "impute"
+    mean = "mean"
     error = "error"
 
 
@@ -37,6 +38,35 @@ Count = Annotated[
     Option("--components", "-k", metavar="K", min=1, help="Use only the first K components."),
 ]
 Scale = Annotated[bool, Option("--scale", help="Divide each column by its standard deviation.")]
+_PREPROCESSING = "Preprocessing"
+Preprocess = Annotated[
+    str | None,
+    Option(
+        metavar="STEPS",
+        help="Applied to each row first, such as total,log1p. Others: log, l2, snv and clr.",
+        rich_help_panel=_PREPROCESSING,
+    ),
+]
+ScaleBy = Annotated[
+    str | None,
+    Option(
+        metavar="HOW",
+        help="In place of --scale: pareto, binomial, or a divisor for each column, as 1,2,5.",
+        rich_help_panel=_PREPROCESSING,
+    ),
+]
+Clip = Annotated[
+    float | None,
+    Option(metavar="C", help="Hold standardized values within ±C.", rich_help_panel=_PREPROCESSING),
+]
+FeatureWeight = Annotated[
+    str | None,
+    Option(
+        metavar="W,W,...",
+        help="How many times each column counts in the variance.",
+        rich_help_panel=_PREPROCESSING,
+    ),
+]
 Center = Annotated[bool, Option(help="Subtract the column means.")]
 Whiten = Annotated[bool, Option("--whiten", help="Divide each score by its standard deviation.")]
 Ddof = Annotated[float, Option(min=0, metavar="N", help="Variances divide by the rows minus N.")]
@@ -69,6 +99,16 @@ Again = Annotated[
     bool, Option("--again", help="Add rows even if the model has learned them before.")
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON object instead of tables.")]
+
+
+def parse_list(text: str | None) -> list[str] | None:
+    return None if text is None else [part.strip() for part in text.split(",")]
+
+
+def parse_scale(scale: bool, how: str | None) -> bool | str | list[str] | None:
+    if scale and how is not None:
+        raise BadParameter("it does not go with --scale.", param_hint="--scale-by")
+    return scale if how is None else how if how.isalpha() else parse_list(how)
 
 
 def parse_components(text: str | None) -> int | float | str | None:

@@ -132,4 +132,4 @@ def open_data_for(
             f"{data[0]} has {source.n_columns:,} numeric columns, and the model has "
             f"{model.n_columns:,}. Choose those that it was fitted on with --columns."
         )
-    return source
+    return model.preprocessor.applied_to(source)

@@ -62,6 +62,7 @@ def rebuilder(model: Model, missing: str) -> Callable[[Block], Array]:
 
 def filler(model: Model) -> Callable[[Block], Array]:
     linear = imputer(model)
+    linear.preprocessor.require_values_kept()
     return lambda block: to_host(completed(linear, block).values)
 
 

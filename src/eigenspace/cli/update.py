@@ -36,6 +36,7 @@ def update(
     ] = None,
     again: options.Again = False,
     device: options.Device = None,
+    preprocess: options.Preprocess = None,
     scale: Annotated[
         bool | None,
         Option(help="Divide each column by its standard deviation.", rich_help_panel=_NEW),
@@ -67,7 +68,8 @@ def update(
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.summary import print_summary
     from eigenspace.online.settings import StreamSettings
-    from eigenspace.pca.settings import Settings
+    from eigenspace.pca.settings import Settings, checked_steps
+    from eigenspace.preprocess.preprocessor import Preprocessor
     from eigenspace.sources.device import on_device
     from eigenspace.sources.missing import blanked
     from eigenspace.sources.provenance import NO_PROVENANCE
@@ -83,6 +85,7 @@ def update(
         raise ValueError("--missing impute needs all rows at once. Use `eigenspace fit`, or drop.")
     settings = settings._replace(missing=missing.value if missing else settings.missing)
     settings = _with(settings, fixed_by, scale=scale, center=center, whiten=whiten, ddof=ddof)
+    settings = _with(settings, fixed_by, preprocess=checked_steps(options.parse_list(preprocess)))
     shape = _with(shape, fixed_by, half_life=half_life, max_rank=max_rank)
     data, reading = data or ["-"], reading._replace(again=again)
     if stored:
@@ -91,6 +94,7 @@ def update(
         source = open_data_for(saved, data, reading, summarized=not as_json)
     else:
         source = open_data(data, reading, summarized=not as_json)
+        source = Preprocessor(settings.preprocess or ()).applied_to(source)
     check_outputs(source.paths, model_file)
     source, ignored = source.tracking(earlier, skip=True), stored.model().ignored if stored else ()
 

@@ -1,5 +1,6 @@
 """The base estimator: scikit-learn's API around an immutable model."""
 
+import inspect
 import os
 import warnings
 from collections.abc import Callable, Mapping
@@ -21,6 +22,7 @@ from eigenspace.models.file import (
     write_archive,
 )
 from eigenspace.models.missing import with_missing_policy
+from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.device import on_device
 from eigenspace.sources.frames import require_polars_threads
 from eigenspace.sources.inputs import as_source
@@ -163,6 +165,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        """A parameter that is newer than the pickle takes its default."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        self.__dict__.update({p.name: p.default for p in parameters if p.default is not p.empty})
         self.__dict__.update(state)
         if packed := self.__dict__.pop("_packed", None):
             self._restore(Archive(parse_header(packed[0], "This pickle"), packed[1]))
@@ -214,7 +219,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _matching_source(
         self, X: Any, sample_weight: Any = None, *, weighted: bool = False
     ) -> Source:
-        """`X` as a source, if it has the columns of the training data.
+        """`X` as a preprocessed source, if it has the columns of the training data.
 
         Files are read as those of the fit were, with their column of weights only if `weighted`.
         """
@@ -234,7 +239,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 f"X has {source.n_columns} features, but {type(self).__name__} is expecting "
                 f"{known.n_columns} features as input. Pass the columns that it was fitted on."
             )
-        return source
+        return self._preprocessor().applied_to(source)
+
+    def _preprocessor(self) -> Preprocessor:
+        return NO_PREPROCESSOR
 
     def _scores_source(self, X: Any) -> Source:
         """`X` as a source, if it has a column for each component."""

@@ -13,7 +13,8 @@ from eigenspace.online.resuming import fit_stream
 from eigenspace.online.settings import StreamSettings
 from eigenspace.online.solve import error_warning
 from eigenspace.online.stream import Stream
-from eigenspace.pca.settings import Settings
+from eigenspace.pca.settings import Settings, checked_steps
+from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.device import on_device
 from eigenspace.sources.inputs import as_source
 from eigenspace.sources.provenance import NO_PROVENANCE
@@ -30,8 +31,8 @@ class IncrementalPCA(LinearEstimator):
 
     Parameters
     ----------
-    n_components, whiten, center, scale, ddof, device
-        As for `PCA`.
+    n_components, whiten, center, scale, ddof, device, preprocess
+        As for `PCA`, but `scale` is only True or False.
     missing : {"error", "drop", "impute"}
         As for `PCA`, but only `fit` can impute.
     max_rank : int or None
@@ -69,6 +70,7 @@ class IncrementalPCA(LinearEstimator):
         max_rank: int | None = None,
         half_life: float | None = None,
         device: Any = None,
+        preprocess: Any = None,
     ):
         self.n_components = n_components
         self.whiten = whiten
@@ -81,13 +83,14 @@ class IncrementalPCA(LinearEstimator):
         self.max_rank = max_rank
         self.half_life = half_life
         self.device = device
+        self.preprocess = preprocess
 
     def partial_fit(
         self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
     ) -> Self:
         """Update with one or more rows. An invalid batch is rejected whole. `X` may be reused."""
         if self._stream is None:
-            source = as_source(X, sample_weight)
+            source = self._preprocessor().applied_to(as_source(X, sample_weight))
         else:
             source = self._matching_source(X, sample_weight, weighted=True)
         if source.random_access:
@@ -162,19 +165,34 @@ class IncrementalPCA(LinearEstimator):
         stream.add(on_device(source, self.device))
         return stream
 
+    def _preprocessor(self) -> Preprocessor:
+        steps = self._stream.settings.preprocess if self._stream else checked_steps(self.preprocess)
+        return Preprocessor(steps) if steps else NO_PREPROCESSOR
+
     def _theoretical_limits(self, level: float) -> Limits:
         return stream_limits(self._require_stream(), level)
 
     def _settings(self) -> tuple[Settings, StreamSettings]:
         settings = Settings(
-            self.n_components, self.center, self.scale, self.whiten, self.ddof, "auto", self.missing
+            self.n_components,
+            self.center,
+            self.scale,
+            self.whiten,
+            self.ddof,
+            "auto",
+            self.missing,
+            None if self.preprocess is None else checked_steps(self.preprocess),
         )
         return settings, StreamSettings(self.max_rank, self.half_life)
 
     def _as_set(self, stream: Stream) -> Stream:
         """`stream`, or a copy of it with any parameters that have been set since."""
         settings, options = self._settings()
-        if settings == stream.settings and options == stream.options:
+        if (
+            isinstance(self.scale, bool)
+            and settings == stream.settings
+            and options == stream.options
+        ):
             return stream
         return stream.configured(settings.checked(), options.checked())
 

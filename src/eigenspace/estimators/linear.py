@@ -24,6 +24,7 @@ from eigenspace.models.missing import completed, nan_for_incomplete, with_missin
 from eigenspace.parameters import invalid
 from eigenspace.pca.information import information_ratio
 from eigenspace.pca.settings import is_count, is_in
+from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.sources.device import on_device
 from eigenspace.sources.inputs import checked_weights
 from eigenspace.sources.labels import require_same_index
@@ -49,7 +50,8 @@ class LinearEstimator(Estimator):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit the rows of `X` and return their scores, exactly as `transform` would."""
-        return self._encode(self._fit(X, sample_weight))
+        source = self._fit(X, sample_weight)
+        return self._encode(self._preprocessor().applied_to(source))
 
     def transform(self, X: Any) -> Array:
         """The scores y = Wᵀ(x − μ)/s of each row, divided by √λ if `whiten` is set."""
@@ -67,6 +69,7 @@ class LinearEstimator(Estimator):
     def complete(self, X: Any) -> Array:
         """The rows of `X`, with each NaN replaced by its expectation given the rest of its row."""
         model: LinearModel = self._require_model()
+        model.preprocessor.require_values_kept()
         source = self._matching_source(X)
         return source.map(lambda block: dense(completed(model, block).values), model.n_columns)
 
@@ -179,6 +182,9 @@ class LinearEstimator(Estimator):
         """Fit, and return the source of the rows."""
         raise NotImplementedError
 
+    def _preprocessor(self) -> Preprocessor:
+        return self._require_model().preprocessor
+
     def _warn_if_only_noise(self) -> None:
         if type(self.n_components) is str and not self.n_components_:
             warnings.warn(
@@ -200,7 +206,7 @@ class LinearEstimator(Estimator):
     def _encode(self, source: Source) -> Array:
         model: LinearModel = self._require_model()
         encode = functools.partial(model.encode, precision=source.precision)
-        is_plain = self.missing == "error" and not model.ignored
+        is_plain = self.missing in ("error", "mean") and not model.ignored
         if source.n_stored is None or not is_plain or not model.leaves_rows_sparse:
             return self._map(source, encode, model.n_components)
         return on_device(source, self.device).multiply(encode, model.n_components)

@@ -46,12 +46,20 @@ class PCA(LinearEstimator):
         The solver. All give the same model. The last two select "krylov".
     center : bool
         Subtract the column means.
-    scale : bool
-        Divide the columns by their standard deviations, so that their units play no part.
+    scale : bool, {"pareto", "binomial"} or a number for each column
+        Divide the columns by their standard deviations σ, so that their units play no part; by √σ;
+        by √(2p(1 − p)), with p half the mean; or by the given numbers.
+    preprocess : list of {"total", "log1p", "log", "l2", "snv", "clr"} or None
+        Steps that are applied to each row first, in fitting and in every later method.
+    clip : float or None
+        Hold the standardized values within ± this, and centre them again.
+    feature_weight : a number for each column, or None
+        How many times each column counts in the variance.
     ddof : float
         Variances and standard deviations divide by n − ddof.
-    missing : {"error", "drop", "impute"}
-        Refuse NaN; leave out the rows that have any, whose scores are then NaN; or impute them.
+    missing : {"error", "drop", "impute", "mean"}
+        Refuse NaN; leave out the rows that have any, whose scores are then NaN; impute them; or
+        replace each by its column's mean.
     device : str or None
         Such as "cuda", to process host data on that GPU. A GPU array needs no setting.
     copy, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
@@ -88,10 +96,13 @@ class PCA(LinearEstimator):
         power_iteration_normalizer: str = "auto",
         random_state: Any = None,
         center: bool = True,
-        scale: bool = False,
+        scale: Any = False,
         ddof: float = 1,
         missing: str = "error",
         device: Any = None,
+        preprocess: Any = None,
+        clip: float | None = None,
+        feature_weight: Any = None,
     ):
         self.n_components = n_components
         self.copy = copy
@@ -107,11 +118,23 @@ class PCA(LinearEstimator):
         self.ddof = ddof
         self.missing = missing
         self.device = device
+        self.preprocess = preprocess
+        self.clip = clip
+        self.feature_weight = feature_weight
 
     @available_if(_has_summary)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add rows to a model from `eigenspace fit -o`, and solve again."""
-        shared = ("n_components", "whiten", "center", "scale", "ddof", "missing", "device")
+        shared = (
+            "n_components",
+            "whiten",
+            "center",
+            "scale",
+            "ddof",
+            "missing",
+            "device",
+            "preprocess",
+        )
         online = IncrementalPCA(**{name: getattr(self, name) for name in shared}).merge(self)
         online.partial_fit(X, sample_weight=sample_weight)
         self._model, self._stream = online._require_model(), online._stream

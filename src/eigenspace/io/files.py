@@ -28,7 +28,7 @@ from eigenspace.sources.inputs import require_frequencies
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.provenance import NO_PROVENANCE, Learned, Provenance
 from eigenspace.sources.read_options import ReadOptions
-from eigenspace.sources.source import WIDEST_EXACT, Block, Result, Source, Summary
+from eigenspace.sources.source import WIDEST_EXACT, Block, BlockMap, Result, Source, Summary
 
 _READING_BOUND = 600  # columns; up to this width, reading needs the cores more than BLAS does
 
@@ -72,6 +72,7 @@ class Files(Source):
         self.is_repeating = False  # whether the model has already seen the latest rows
         self.progress: Callable[[int], None] = lambda n_rows: None  # called with the rows so far
         self.tell: Callable[[Files], None] = lambda files: None  # called when `notes` may be final
+        self._function: BlockMap | None = None
         self._open(model)
 
     @property
@@ -137,6 +138,12 @@ class Files(Source):
 
     def map(self, function: Callable[[Block], Array], width: int) -> Array:
         return self.retrying(functools.partial(super().map, function, width))
+
+    def mapped(self, function: BlockMap) -> Self:
+        found = copy.copy(self)
+        found._function = function
+        found._describe()
+        return found
 
     def mark_learned(self, row: int) -> None:
         """Record the rows before `row`, in the most recently yielded block, as fitted."""
@@ -250,7 +257,9 @@ class Files(Source):
             self.names = None
         self._dtype = self._dataset.dtype()
         self.precision = precision_of(self._dtype)
-        if self._dataset.codes and self._dtype.kind != "f":
+        if self._function:
+            self._dtype = np.dtype(self.precision)
+        elif self._dataset.codes and self._dtype.kind != "f":
             self._dtype = np.dtype(np.float64)
 
     def _batches(self, *, labelled: bool) -> Iterator[Batch]:
@@ -320,7 +329,10 @@ class Files(Source):
         def locate(row: int, column: int) -> str:
             return f"{place(row - start)}, column {repr(names[column]) if names else column + 1}"
 
-        return Batch(Block(values, weights, start, names, locate), part.labels)
+        block = Block(values, weights, start, names, locate)
+        if self._function and part.n_rows:
+            block = block._replace(values=self._function(block))
+        return Batch(block, part.labels)
 
 
 class _BlockSource(MatrixSource):

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from eigenspace.backend.arrays import Array, Floats, Precision, all_finite
+from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.source import Block
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class Model(ABC):
     diagnostics: Diagnostics
     image_shape: tuple[int, ...] | None = None  # height, width and perhaps channels
     ignored: tuple[int, ...] = ()  # columns taken as zeros
+    preprocessor: Preprocessor = NO_PREPROCESSOR  # entry points apply it to every source of rows
 
     if TYPE_CHECKING:  # a subclass may have these as fields
 

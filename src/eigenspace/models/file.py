@@ -19,7 +19,9 @@ from eigenspace.io.atomic import atomic_write
 from eigenspace.models.base import Diagnostics, Model
 from eigenspace.models.linear import Imputation, LinearModel
 from eigenspace.models.residual_spectrum import ResidualSpectrum
+from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.preprocess.steps import STEPS
 from eigenspace.sources.labels import ColumnLabels
 from eigenspace.sources.provenance import Fingerprint, Provenance
 from eigenspace.sources.read_options import SAVED, ReadOptions
@@ -76,7 +78,7 @@ class Archive(NamedTuple):
 
     def header_text(self) -> str:
         fields = {"format": FORMAT, "version": VERSION, **self.header}
-        return json.dumps(fields, allow_nan=False, default=np.generic.item)
+        return json.dumps(fields, allow_nan=False, default=lambda x: np.asarray(x).tolist())
 
 
 def write_archive(path: str | os.PathLike[str], archive: Archive) -> None:
@@ -189,6 +191,7 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
         "dropped_norms": residual and (residual.norm2, residual.norm3),
         "whiten": model.whiten,
         "ignored_columns": model.ignored,
+        "preprocess": model.preprocessor.steps,
     }
     origin, remainder = standardizer.shift("float64")
     arrays = {
@@ -201,6 +204,9 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
     }
     if residual and len(residual.values):
         arrays["dropped_eigenvalues"] = residual.values
+    for name in ("fill", "bounds"):
+        if (array := getattr(model.preprocessor, name)) is not None:
+            arrays[name] = array
     if model.imputation:
         arrays |= {f"imputation_{name}": a for name, a in model.imputation._asdict().items()}
     return Archive(header, arrays)
@@ -224,6 +230,7 @@ def unpack_linear(archive: Archive) -> LinearModel:
         **common_fields(header),
         residual_spectrum=header["dropped_norms"] and _residual_spectrum(archive),
         fractional_weights=weight_moments(header.get("fractional_weights")),
+        preprocessor=_preprocessor(archive, d),
         ignored=tuple(map(range(d).index, header.get("ignored_columns", ()))),
         imputation=_imputation(archive, d, k) if "imputation_variances" in archive.arrays else None,
     )
@@ -239,6 +246,15 @@ def weight_moments(stored: list[float] | None) -> WeightMoments | None:
     if stored is not None and not all(0 < moment <= 1 for moment in stored):
         raise ValueError("the moments of its weights are not between 0 and 1")
     return None if stored is None else WeightMoments(*stored)
+
+
+def _preprocessor(archive: Archive, d: int) -> Preprocessor:
+    steps = tuple(archive.header.get("preprocess", ()))
+    if unknown := set(steps) - set(STEPS):
+        raise ValueError(f"it has the unknown step {unknown.pop()!r}")
+    fill = archive.floats("fill", d) if "fill" in archive.arrays else None
+    bounds = archive.floats("bounds", 2, d) if "bounds" in archive.arrays else None
+    return Preprocessor(steps, fill, bounds)
 
 
 def _imputation(archive: Archive, d: int, k: int) -> Imputation:

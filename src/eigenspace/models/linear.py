@@ -98,7 +98,12 @@ class LinearModel(Model):
     @property
     def steps(self) -> list[str]:
         centred = "centred" if self.standardizer.centered else "not centred"
-        return [centred, *["scaled"] * self.scaled, *["whitened"] * self.whiten]
+        return [
+            *self.preprocessor.words,
+            centred,
+            *["scaled"] * self.scaled,
+            *["whitened"] * self.whiten,
+        ]
 
     def details(self) -> dict[str, Any]:
         return {"components": self.components.tolist(), "noise_variance": self.noise_variance}
@@ -191,7 +196,7 @@ class LinearModel(Model):
         # The product also adds the mean, as an extra direction whose score is 1.
         unit = ones_like(scores, scores.shape[0], precision)[:, None]
         scores = namespace(scores).concat([scores, unit], axis=1)
-        return tall_dot(scores, decoder)
+        return self.preprocessor.undo(tall_dot(scores, decoder))
 
     def split(self, block: Block, weights: Floats) -> tuple[Floats, Floats]:
         """Unwhitened scores t, and Σⱼ (weightsⱼ rⱼ)² over the standardized residual r = z − Wt."""

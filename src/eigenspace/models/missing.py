@@ -13,6 +13,7 @@ from eigenspace.backend.arrays import Array, Floats, is_sparse, like, to_host
 from eigenspace.backend.tiles import dense, runs, tile_height
 from eigenspace.models.base import Model
 from eigenspace.models.linear import LinearModel
+from eigenspace.parameters import argument
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.missing import blanked, find_missing, zero_filled
 from eigenspace.sources.source import Block
@@ -28,6 +29,8 @@ def with_missing_policy(
     if missing == "impute":
         linear = imputer(model)
         return lambda block: function(_filled(linear, blanked(block, linear.ignored)))
+    if missing == "mean" and model.preprocessor.fill is None:
+        raise ValueError(f"The model was not fitted with {argument('missing', 'mean')}.")
     extended = nan_for_incomplete(function) if missing == "drop" else function
     if model.ignored:
         return lambda block: extended(blanked(block, model.ignored))

@@ -27,7 +27,8 @@ def pack_stream(stream: Stream, **more_parameters: object) -> Archive:
     """A solved stream, as the file of an `IncrementalPCA`."""
     stream = stream.snapshot()
     parameters = stream.settings._asdict() | stream.options._asdict() | more_parameters
-    del parameters["svd_solver"]
+    for name in ("svd_solver", "clip", "feature_weight"):
+        del parameters[name]
     return with_stream(pack_linear(stream.model(), "IncrementalPCA", parameters), stream)
 
 

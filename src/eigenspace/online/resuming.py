@@ -1,6 +1,7 @@
 """Streams that start from a batch fit."""
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable
 
@@ -13,7 +14,9 @@ from eigenspace.online.settings import StreamSettings
 from eigenspace.online.stream import Stream, StreamState, with_fractional
 from eigenspace.pca.covariance import CovarianceSpectrum
 from eigenspace.pca.fit import Fit, fit, prepared
+from eigenspace.pca.preprocessing import through
 from eigenspace.pca.settings import Settings
+from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.sources.schema import Schema
 from eigenspace.sources.source import WIDEST_EXACT, Source
 from eigenspace.summaries.columns import are_fractional
@@ -25,7 +28,7 @@ from eigenspace.summaries.moments import Moments
 @translate_gpu_oom
 def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> Stream:
     """A stream that has seen `source`. Its model is exact if the rows can be read again."""
-    source = source.prepare()
+    source = through(Preprocessor(settings.preprocess or ()), source.prepare())
     stream = Stream.for_source(source, settings, options, source.n_rows * source.rereadable)
     summary = stream.flushed().summary
     one_pass_will_do = isinstance(summary, Moments) and settings.missing != "impute"
@@ -38,7 +41,7 @@ def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> S
     whole = bool(options.half_life) and not are_fractional(source.weights)
     fit_rows = functools.partial(fit, frequencies=whole)
     source, batch, forgetting = _with_decay_weights(
-        source, settings._replace(missing="error"), options
+        source, settings._replace(missing="error", preprocess=None), options
     )
     if isinstance(summary, Moments):
         model, spectrum, _ = fit_rows(source, batch, resumable=True)
@@ -58,6 +61,8 @@ def stream_after(result: Fit, settings: Settings) -> Stream | None:
     model, spectrum, n_dropped = result
     if not isinstance(spectrum, CovarianceSpectrum) or model.n_columns > WIDEST_EXACT:
         return None
+    if settings.batch_only:
+        return None
     settings = settings._replace(svd_solver="auto")
     return _stream(model, spectrum.moments, settings, StreamSettings(), None, n_dropped)
 
@@ -71,6 +76,7 @@ def _stream(
     n_dropped: int,
 ) -> Stream:
     state = StreamState(summary, forgetting or Forgetting(None, model.weight, model.weight))
+    model = dataclasses.replace(model, preprocessor=Preprocessor(settings.preprocess or ()))
     stream = Stream(settings, options, Schema.of(model), state, model)
     stream.n_incomplete = n_dropped
     return stream

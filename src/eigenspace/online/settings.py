@@ -62,14 +62,20 @@ class StreamSettings(NamedTuple):
         if isinstance(summary, LowRank) and settings.scale != summary.scaled:
             changed.append("scale")
         if changed:
-            raise ValueError(
-                f"{changed[0]} cannot change in mid-stream, as it shaped what was kept of the "
-                "earlier rows. Set it back, or start a new model."
-            )
+            raise changed_in_stream(changed[0])
         _require_readable(summary, settings)
 
 
+def changed_in_stream(name: str) -> ValueError:
+    return ValueError(
+        f"{name} cannot change in mid-stream, as it shaped what was kept of the earlier rows. Set "
+        "it back, or start a new model."
+    )
+
+
 def _require_readable(summary: Moments | LowRank, settings: Settings) -> None:
+    if setting := settings.batch_only:
+        raise ValueError(f"{setting} is not available in a stream. Fit all rows at once.")
     count, n_columns = settings.fixed_count or 0, len(summary.statistics.origin)
     if count > n_columns:
         raise ValueError(

@@ -9,7 +9,7 @@ from eigenspace.backend.arrays import Array, Floats, library_and_device, owned, 
 from eigenspace.backend.devices import on_gpu, require_same_device, translate_gpu_oom
 from eigenspace.backend.tiles import rows_of
 from eigenspace.models.linear import LinearModel
-from eigenspace.online.settings import StreamSettings
+from eigenspace.online.settings import StreamSettings, changed_in_stream
 from eigenspace.online.solve import (
     WarmStart,
     exact_spectrum,
@@ -160,6 +160,8 @@ class Stream:
     def configured(self, settings: Settings, options: StreamSettings) -> "Stream":
         """A copy with new settings. Those that determine the summary cannot change."""
         options.require_able_to_continue(self.options, settings, self._state.summary)
+        if settings.preprocess != self.settings.preprocess:
+            raise changed_in_stream("preprocess")
         stream = self.copy()
         stream.settings, stream._is_current = settings, False
         return stream
@@ -384,6 +386,7 @@ class Stream:
         for name, first, second in (
             ("half_life", self.options.half_life, other.options.half_life),
             ("scale", self.settings.scale, other.settings.scale),
+            ("preprocess", self.settings.preprocess, other.settings.preprocess),
             ("center", self.settings.center, other.settings.center),
         ):
             if first != second:

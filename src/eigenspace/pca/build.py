@@ -15,6 +15,7 @@ from eigenspace.parameters import parameter
 from eigenspace.pca.rank import choose_count, outcome
 from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum
+from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.schema import Schema
 from eigenspace.sources.source import column_label
 from eigenspace.summaries.sums import out_of_range
@@ -85,6 +86,7 @@ def build_model(
         residual_spectrum=residual_spectrum,
         fractional_weights=spectrum.statistics.fractional_weights,
         ignored=ignored,
+        preprocessor=Preprocessor(settings.preprocess) if settings.preprocess else NO_PREPROCESSOR,
         imputation=imputation,
     )
 

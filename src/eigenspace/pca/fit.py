@@ -1,5 +1,6 @@
 """A batch fit: plan, run the solver, and fall back to another if it stalls."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from eigenspace.pca.impute import (
 )
 from eigenspace.pca.lanczos import LanczosSpectrum
 from eigenspace.pca.plan import AUTOMATIC, Plan, choose_solver, plan_for
+from eigenspace.pca.preprocessing import learn_preprocessor, through
 from eigenspace.pca.rank import require_count
 from eigenspace.pca.settings import Settings
 from eigenspace.pca.spectrum import Spectrum
@@ -41,6 +43,11 @@ def fit(
     weights count as frequencies even though decay has made them fractional.
     """
     _require_feasible(source, settings)
+    if settings.preprocess or settings.clip or settings.missing == "mean":
+        preprocessor, rest = learn_preprocessor(source := source.prepare(), settings)
+        rows = through(preprocessor, source)
+        result = fit(rows, rest, resumable=resumable, frequencies=frequencies)
+        return result._replace(model=dataclasses.replace(result.model, preprocessor=preprocessor))
     source = prepared(source, settings)
     chosen, remaining = choose_solver(source, settings, resumable=resumable), AUTOMATIC
     while True:

@@ -1,13 +1,15 @@
 """The settings of a fit, validated in one place for every entry point."""
 
 import math
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenspace.parameters import argument, invalid, parameter
-from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.preprocess.standardizer import SCALINGS, Standardizer
+from eigenspace.preprocess.steps import STEPS
 from eigenspace.summaries.columns import ColumnStatistics
 
 SOLVERS = {
@@ -23,26 +25,29 @@ SOLVERS = {
 }
 
 RULES = ("parallel", "gavish-donoho", "kaiser", "mle")
-MISSING = ("error", "drop", "impute")
+MISSING = ("error", "drop", "impute", "mean")
 
 
 class Settings(NamedTuple):
     n_components: int | float | str | None = None
     center: bool = True
-    scale: bool = False
+    scale: Any = False  # a flag, a name in `SCALINGS`, or a number for each column
     whiten: bool = False
     ddof: float = 1
     svd_solver: str = "auto"
     missing: str = "error"
+    preprocess: Any = None  # names in `STEPS`
+    clip: float | None = None
+    feature_weight: Any = None
 
     def checked(self) -> "Settings":
-        wanted, center, scale, whiten, ddof, solver, missing = self
+        wanted, center, scale, whiten, ddof, solver, missing, steps, clip, weights = self
         if not (wanted is None or is_count(wanted) or is_fraction(wanted) or is_in(wanted, RULES)):
             rules = ", ".join(map(repr, RULES))
             raise invalid(
                 "n_components", wanted, f"a count, a fraction between 0 and 1, {rules} or None"
             )
-        for name, flag in (("center", center), ("scale", scale), ("whiten", whiten)):
+        for name, flag in (("center", center), ("whiten", whiten)):
             if not isinstance(flag, (bool, np.bool_)):
                 raise invalid(name, flag, "True or False")
         if not (isinstance(ddof, (int, float, Real)) and 0 <= ddof < math.inf):
@@ -51,7 +56,38 @@ class Settings(NamedTuple):
             raise invalid("svd_solver", solver, "one of " + ", ".join(map(repr, SOLVERS)))
         if not is_in(missing, MISSING):
             raise invalid("missing", missing, "one of " + ", ".join(map(repr, MISSING)))
-        return self
+        if isinstance(scale, (bool, np.bool_)) and steps is clip is weights is None:
+            return self
+        return self._with_checked_preprocessing()
+
+    def _with_checked_preprocessing(self) -> "Settings":
+        """Sequences become tuples, so that settings can be compared and stored."""
+        scale, clip, weights = self.scale, self.clip, self.feature_weight
+        if not (isinstance(scale, (bool, np.bool_)) or is_in(scale, SCALINGS)):
+            names = ", ".join(map(repr, SCALINGS))
+            scale = _positive_numbers("scale", scale, f"True, False, {names} or a ")
+        if weights is not None:
+            weights = _positive_numbers("feature_weight", weights, "None or a ")
+        if not (clip is None or (type(clip) is not bool and isinstance(clip, Real) and clip > 0)):
+            raise invalid("clip", clip, "a positive number or None")
+        if clip is not None and self.missing == "impute":
+            raise ValueError(
+                f"{parameter('clip')} does not go with {argument('missing', 'impute')}. Use "
+                f"{argument('missing', 'mean')}."
+            )
+        clip = None if clip in (None, math.inf) else float(clip)
+        steps = checked_steps(self.preprocess)
+        return self._replace(scale=scale, preprocess=steps, clip=clip, feature_weight=weights)
+
+    @property
+    def batch_only(self) -> str | None:
+        """A setting that a stream cannot follow, if there is one."""
+        if self.missing == "mean":
+            return argument("missing", "mean")
+        if not isinstance(self.scale, (bool, np.bool_)):
+            return f"This kind of {parameter('scale')}"
+        given = [name for name in ("clip", "feature_weight") if getattr(self, name) is not None]
+        return parameter(given[0]) if given else None
 
     @property
     def fixed_count(self) -> int | None:
@@ -69,7 +105,11 @@ class Settings(NamedTuple):
         if weight - ddof <= 1e-9 * weight or (weight < 2 and ddof >= 1):
             raise self._too_little(weight)
         return Standardizer.of(
-            statistics, center=self.center, scale=self.scale, divisor=weight - ddof
+            statistics,
+            center=self.center,
+            scale=self.scale,
+            divisor=weight - ddof,
+            weights=self.feature_weight,
         )
 
     def require_two_rows(self, weight: float) -> None:
@@ -84,6 +124,21 @@ class Settings(NamedTuple):
             "relative weights use "
             f"{argument('ddof', 0)}."
         )
+
+
+def checked_steps(given: Any) -> tuple[str, ...] | None:
+    steps = [given] if isinstance(given, str) else [] if given is None else given
+    if not (isinstance(steps, list | tuple) and all(is_in(step, STEPS) for step in steps)):
+        raise invalid("preprocess", given, "a list of steps among " + ", ".join(map(repr, STEPS)))
+    return tuple(steps) or None
+
+
+def _positive_numbers(name: str, given: Any, others: str) -> tuple[float, ...]:
+    with suppress(TypeError, ValueError):
+        numbers = np.asarray(given, dtype=np.float64)
+        if numbers.ndim == 1 and ((numbers > 0) & (numbers < np.inf)).all():
+            return tuple(numbers.tolist())
+    raise invalid(name, given, f"{others}positive number for each column")
 
 
 def is_count(value: Any) -> bool:

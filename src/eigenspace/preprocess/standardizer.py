@@ -1,11 +1,15 @@
 """The map from a row x to its standardized form z = (x − mean) / scale."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eigenspace.backend.arrays import Floats, Precision, ones
+from eigenspace.parameters import argument, parameter
 from eigenspace.summaries.columns import ColumnStatistics
+
+SCALINGS = ("pareto", "binomial")
 
 
 class Shift(NamedTuple):
@@ -25,7 +29,13 @@ class Standardizer(NamedTuple):
 
     @classmethod
     def of(
-        cls, statistics: ColumnStatistics, *, center: bool, scale: bool, divisor: float
+        cls,
+        statistics: ColumnStatistics,
+        *,
+        center: bool,
+        scale: Any,
+        divisor: float,
+        weights: Sequence[float] | None = None,
     ) -> "Standardizer":
         """Without centring the mean counts as 0, so the scale is a root mean square, as in R."""
         origin, offset, squares = statistics.origin, statistics.offset, statistics.squares
@@ -34,10 +44,21 @@ class Standardizer(NamedTuple):
             origin = offset = np.zeros_like(origin)
         variances = squares / divisor
         if not scale:
-            return cls(origin, offset, ones(len(origin)), variances, divisor, bool(center))
-        varies = variances > 0
-        stds = np.where(varies, np.sqrt(variances), 1.0)
-        return cls(origin, offset, stds, varies.astype(np.float64), divisor, bool(center))
+            scales = ones(len(origin))
+        elif isinstance(scale, str | tuple):
+            scales = _scales(scale, statistics.mean, variances)
+            variances = variances / scales / scales
+        else:
+            varies = variances > 0
+            scales, variances = np.where(varies, np.sqrt(variances), 1.0), varies.astype(np.float64)
+        if weights is not None:
+            factors = _for_each_column("feature_weight", weights, len(origin))
+            scales, variances = scales / np.sqrt(factors), variances * factors
+        return cls(origin, offset, scales, variances, divisor, bool(center))
+
+    @property
+    def has_unit_variances(self) -> bool:
+        return bool(np.isin(self.variances, (0, 1)).all())
 
     @property
     def mean(self) -> Floats:
@@ -76,3 +97,26 @@ class Standardizer(NamedTuple):
         origin = np.where(self.within(2), 0.0, self.mean) if sparse else self.mean
         origin = origin.astype(precision).astype(np.float64)
         return Shift(origin, (self.origin - origin) + self.offset)
+
+
+def _scales(scale: str | tuple[float, ...], mean: Floats, variances: Floats) -> Floats:
+    if isinstance(scale, tuple):
+        return _for_each_column("scale", scale, len(mean))
+    if scale == "pareto":
+        return np.where(variances > 0, variances**0.25, 1.0)
+    if ((mean < 0) | (mean > 2)).any():
+        raise ValueError(
+            f"{argument('scale', 'binomial')} needs allele counts from 0 to 2, and a column has "
+            f"the mean {mean[np.abs(mean - 1).argmax()]:g}."
+        )
+    squares = mean * (1 - mean / 2)  # 2p(1 − p) (Patterson, Price and Reich, 2006)
+    return np.where(squares > 0, np.sqrt(squares), 1.0)
+
+
+def _for_each_column(name: str, numbers: Sequence[float], n_columns: int) -> Floats:
+    if len(numbers) != n_columns:
+        raise ValueError(
+            f"{parameter(name)} has {len(numbers):,} numbers for {n_columns:,} columns. Pass one "
+            "for each."
+        )
+    return np.array(numbers)

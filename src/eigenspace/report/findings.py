@@ -107,7 +107,11 @@ def _data(analysis: Analysis) -> Iterator[str]:
         centring = "centred" if standardizer.centered else "not centred"
         link = "and" if standardizer.centered == analysis.is_scaled else "but"
         scaling = "scaled so that each column counts alike" if analysis.is_scaled else "not scaled"
+        if analysis.is_scaled and not standardizer.has_unit_variances:
+            scaling = "scaled"
         yield f"The model was fitted on {shape}, {centring} {link} {scaling}."
+        if words := model.preprocessor.words:
+            yield f"All values here are those after preprocessing: {', '.join(words)}."
         if row_statistics.is_weighted:
             yield f"Rows count by their weights, {row_statistics.weight:,.6g} in all."
         if row_statistics.is_weighted and model.sample_size != model.linear.weight:

@@ -5,7 +5,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from eigenspace.backend.arrays import (
     is_sparse,
     like,
     namespace,
+    stack,
 )
 from eigenspace.backend.devices import on_gpu, translate_gpu_oom
 from eigenspace.backend.memory import memory_for, require_memory
@@ -39,7 +40,7 @@ from eigenspace.backend.tuning import (
     WIDE_TABLE,
 )
 from eigenspace.sources.frames import Table
-from eigenspace.sources.source import Block, Source, Summary
+from eigenspace.sources.source import Block, BlockMap, Source, Summary
 
 
 class MatrixSource(Source):
@@ -98,6 +99,23 @@ class MatrixSource(Source):
             return self
         source, rows = copy.copy(self), rows_of(self.matrix, slice(0, self.n_rows))
         source.matrix = shifted(rows, None, self.precision) if as_floats else rows
+        return source
+
+    def mapped(self, function: BlockMap) -> Self:
+        """Large dense rows are mapped when they are read. Others are mapped now."""
+        source, whole = copy.copy(self), slice(0, self.n_rows)
+
+        def convert(rows: slice, columns: slice) -> Array:
+            start, stop, _ = rows.indices(self.n_rows)
+            parts = runs(stop - start, max(1, TILE_CELLS // self.n_columns))
+            blocks = (self.block(slice(start + p.start, start + p.stop)) for p in parts)
+            return stack([function(block)[:, columns].copy() for block in blocks])
+
+        if self.n_stored is None and self._cells > COPY_CELLS and namespace(self.prototype) is np:
+            source.matrix = Table(self.matrix.shape, convert)
+        else:
+            source.matrix = function(self.block(whole))
+            source.n_stored = self.n_stored and source.matrix.nnz
         return source
 
     def block(self, rows: slice) -> Block:

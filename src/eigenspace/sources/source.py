@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -73,6 +73,9 @@ class Block(NamedTuple):
                 raise ValueError(
                     f"The data contains infinity at {location}. Drop that row or replace the value."
                 )
+
+
+BlockMap: TypeAlias = Callable[[Block], Array]
 
 
 def column_label(column: int, names: Sequence[str] | None) -> str:
@@ -184,6 +187,10 @@ class Source(ABC):
         """The same rows as a `MatrixSource`, if they can be one."""
         return self
 
+    def mapped(self, function: BlockMap) -> Self:
+        """The same source, in which `function` of each block replaces the block's values."""
+        raise TypeError(f"The rows of a {type(self).__name__} cannot be preprocessed.")
+
     def for_model(
         self, names: Sequence[str] | None, n_columns: int, reading: ReadOptions
     ) -> "Source":
@@ -220,3 +227,40 @@ class Source(ABC):
         """Stack `function` of each block, `width` columns wide, in the source's precision."""
         parts = self.reduce(lambda block: [function(block)], list.__add__)
         return stack(parts).astype(self.precision, copy=False)
+
+
+SourceKind = TypeVar("SourceKind", bound=Source)
+
+
+class Mapped(Source):
+    """Any source, with `function` of each block as its values, for a fit."""
+
+    def __init__(self, source: Source, function: BlockMap):
+        self._source, self._function = source, function
+        self.schema, self.n_rows, self.n_stored = source.schema, source.n_rows, source.n_stored
+        self.rereadable, self.vectors_per_pass = source.rereadable, source.vectors_per_pass
+
+    @property
+    def prototype(self) -> Array:
+        return self._source.prototype
+
+    def reduce(
+        self,
+        summarize: Callable[[Block], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_rows: int = 1,
+    ) -> Summary:
+        summary = self._source.reduce(mapping(self._function, summarize), merge, min_rows)
+        self.n_rows, self.n_stored = self._source.n_rows, self._source.n_stored
+        return summary
+
+    def blocks(self) -> Iterator[Block]:
+        return map(mapping(self._function, lambda block: block), self._source.blocks())
+
+    def materialize(self) -> Source:
+        return self._source.materialize().mapped(self._function)
+
+
+def mapping(function: BlockMap, use: Callable[[Block], Result]) -> Callable[[Block], Result]:
+    """`use`, of blocks whose values are first replaced by `function`."""
+    return lambda block: use(block._replace(values=function(block)))

@@ -31,7 +31,7 @@ class PCA(Saveable, Estimator[PCAModel]):
         Where the model puts the scores and, if wanted, each row's squared reconstruction error.
     weightCol : str
         Frequency weights: how many times each row counts.
-    center, scale, whiten, ddof
+    center, scale, whiten, ddof, preprocess, clip, featureWeight
         As for `eigenspace.PCA`.
     handleInvalid : {"error", "skip", "keep"}
         Stop at a null, ragged or non-finite row, or leave it out of the fit and count it. The

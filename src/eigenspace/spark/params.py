@@ -1,7 +1,7 @@
 """The parameters of the estimators and of their model, under MLlib's names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ _TERMS = {
     "sample_weight": "weightCol",
     "half_life": "halfLife",
     "max_rank": "maxRank",
+    "feature_weight": "featureWeight",
 }
 _LOCAL_NAME = re.compile(rf"\b({'|'.join(_TERMS)})\b")
 
@@ -48,6 +49,17 @@ def _to_k(k: Any) -> int | float | str:
     return int(k) if is_count(k) else float(k) if is_fraction(k) else str(k)
 
 
+def _checked(name: str) -> Callable[[Any], Any]:
+    """A converter that validates a setting, and gives it a type that JSON can store."""
+
+    @in_spark_terms()
+    def convert(value: Any) -> Any:
+        value = getattr(Settings()._replace(**{name: value}).checked(), name)
+        return list(value) if isinstance(value, tuple) else value
+
+    return convert
+
+
 class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
     """Each parameter `name` has the methods `getName` and `setName`."""
 
@@ -56,7 +68,12 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
     )
     center = param("center", "subtract the column means", TypeConverters.toBoolean)
     scale = param(
-        "scale", "divide the columns by their standard deviations", TypeConverters.toBoolean
+        "scale", "True, pareto, binomial, or a divisor for each column", _checked("scale")
+    )
+    preprocess = param("preprocess", "steps applied to each row first", _checked("preprocess"))
+    clip = param("clip", "hold standardized values within ± this", _checked("clip"))
+    featureWeight = param(
+        "featureWeight", "how many times each column counts", _checked("feature_weight")
     )
     whiten = param(
         "whiten", "divide each score by its standard deviation", TypeConverters.toBoolean
@@ -74,6 +91,7 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
         super().__init__()
         self._setDefault(k=None, center=True, scale=False, whiten=False, ddof=1, solver="auto")
         self._setDefault(errorCol=None, handleInvalid="error")
+        self._setDefault(preprocess=None, clip=None, featureWeight=None)
         self.setParams(**params)
 
     def setParams(self, **params: Any) -> Self:
@@ -101,7 +119,11 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
     def _settings(self) -> Settings:
         if not is_in(solver := self._given("solver"), SOLVERS) or SOLVERS[solver] == "dual":
             raise invalid("solver", solver, "'auto', 'covariance', 'krylov' or 'svd'")
-        given = {name: self._given(name) for name in ("center", "scale", "whiten", "ddof")}
+        given = {
+            name: self._given(name)
+            for name in ("center", "scale", "whiten", "ddof", "preprocess", "clip")
+        }
+        given["feature_weight"] = self._given("featureWeight")
         return Settings(self._given("k"), svd_solver=solver, **given).checked()
 
     def _request(self) -> Request:

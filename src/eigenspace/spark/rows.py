@@ -159,7 +159,7 @@ def scored(model: Any, layout: Layout, with_errors: bool, features: Any) -> Any:
     block, valid = layout.block(features)
     scores, errors = np.zeros((len(valid), model.n_components)), np.zeros(len(valid))
     if block:
-        rows = MatrixSource(block.values, "float64", layout.names)
+        rows = model.preprocessor.applied_to(MatrixSource(block.values, "float64", layout.names))
         scores[valid] = rows.map(lambda b: model.encode(b, layout.precision), model.n_components)
         if with_errors:
             errors[valid] = rows.map(lambda b: model.squared_errors(b)[:, None], 1)[:, 0]

@@ -17,7 +17,9 @@ from pyspark.sql.streaming.query import StreamingQuery
 from eigenspace.online.file import pack_stream, unpack_stream
 from eigenspace.online.settings import StreamSettings
 from eigenspace.online.stream import Stream, StreamState
+from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.sources.schema import Schema
+from eigenspace.sources.source import mapping
 from eigenspace.spark.model import PCAModel, with_scores
 from eigenspace.spark.params import PCAParams, in_spark_terms, param
 from eigenspace.spark.rows import SCORED
@@ -153,7 +155,10 @@ class _Learner:
         if not source.n_columns:  # a pass counts the invalid rows, or stops at one
             return source.reduce_any(lambda _: None, lambda *_: None)
         empty = Stream.for_source(source, self._settings, self._options)
-        summary = source.reduce_any(*summarizer(empty.flushed().summary))
+        summarize, merge, min_rows = summarizer(empty.flushed().summary)
+        if steps := self._settings.preprocess:
+            summarize = mapping(Preprocessor(steps).function(source), summarize)
+        summary = source.reduce_any(summarize, merge, min_rows)
         if summary is None or not (weight := summary.statistics.weight):
             return None
         state = StreamState(summary, Forgetting(self._options.half_life, weight, weight))
