@@ -157,7 +157,7 @@ def test_what_cannot_be_imputed():
     with pytest.raises(ValueError, match="dense"):
         PCA(missing="impute").fit(scipy.sparse.csr_array(X))
     with pytest.raises(ValueError, match="'missing' parameter"):
-        PCA(missing="mean").fit(X)
+        PCA(missing="median").fit(X)
 
 
 def test_the_command_imputes_as_python_does(tmp_path, monkeypatch):

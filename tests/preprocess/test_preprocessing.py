@@ -143,13 +143,55 @@ def test_inverse_transform_undoes_what_can_be_undone():
 
 def test_every_method_sees_preprocessed_rows():
     X = counts()
-    pca, plain = PCA(3, **SCANPY).fit(X), PCA(3).fit(Z := as_scanpy(X))
+    pca = PCA(3, preprocess=["total", "log1p"]).fit(X)
+    plain = PCA(3).fit(Z := np.log1p(BY_HAND["total"](X)))
     for method in ("t2", "spe", "shares", "alarms", "information_ratio"):
         assert_allclose(getattr(pca, method)(X), getattr(plain, method)(Z), rtol=1e-6, atol=1e-9)
     assert_allclose(pca.limits(normal=X[:200])[:2], plain.limits(normal=Z[:200])[:2], rtol=1e-6)
-    assert "after preprocessing: total, log1p, clipped" in " ".join(str(pca.report(X)).split())
+    assert "after preprocessing: total, log1p." in " ".join(str(pca.report(X)).split())
     with pytest.raises(ValueError, match="changes observed values"):
         pca.complete(X)
+
+
+def test_monitoring_sees_what_clipping_filling_and_domains_would_hide(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X = counts(d=8)
+    new = np.tile(np.median(X, axis=0), (4, 1))
+    new[0, 2], new[1, 3], new[2, 4] = 1e9, np.nan, -5
+    pca = PCA(2, preprocess="log1p", scale=True, clip=3, missing="mean").fit(X)
+    assert pca.alarms(new[[0, 1, 3]]).tolist() == [True, True, False]
+    pca.save("model.npz")
+    np.save("new.npy", new)
+    table = pd.read_csv(io.StringIO(run("monitor", "model.npz", "new.npy").stdout))
+    assert table["verdict"].tolist() == ["alarm", "incomplete", "alarm", "normal"]
+
+
+def test_the_policy_for_new_rows_can_change():
+    X = counts(d=8)
+    X[::9, 2], X[:, 7] = np.nan, np.nan
+    pca = PCA(2, missing="mean").fit(X)
+    filled = np.where(np.isnan(X), pca.mean_, X)
+    assert pca.information_ratio(X) == pytest.approx(PCA(2).fit(filled).information_ratio(filled))
+    filled[:, 7] = 50
+    assert_allclose(pca.spe(filled), pca.spe(X))
+    assert np.isnan(pca.set_params(missing="drop").transform(X)[::9]).all()
+
+
+def test_an_imputing_stream_applies_its_steps_once():
+    X = counts(d=8)
+    X[::9, 2] = np.nan
+    online = IncrementalPCA(2, preprocess="log1p", missing="impute").fit(X)
+    assert_allclose(online.transform(X), PCA(2, missing="impute").fit_transform(np.log1p(X)))
+
+
+def test_a_code_among_genotypes_and_weights_in_another_order_are_refused():
+    G = np.random.default_rng(0).binomial(2, 0.4, (200, 3))
+    G[::50, 1] = 9
+    with pytest.raises(ValueError, match=r"column 1 .* has others"):
+        PCA(scale="binomial").fit(G)
+    weights = pd.Series([1, 2, 3], index=list("cba"))
+    with pytest.raises(ValueError, match="in another order"):
+        PCA(feature_weight=weights).fit(pd.DataFrame(G, columns=list("abc")))
 
 
 def test_it_is_saved_and_pickled(tmp_path):

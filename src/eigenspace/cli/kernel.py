@@ -61,6 +61,8 @@ def kernel_settings(
             option = "--" + next(iter(given)).removeprefix("n_")
             raise BadParameter("it needs --kernel.", param_hint=option)
         return None
+    if not isinstance(linear.scale, bool):
+        raise BadParameter("it does not go with --kernel.", param_hint="--scale-by")
     for name, option in _LINEAR_ONLY.items():
         if getattr(linear, name) != linear._field_defaults[name]:
             raise BadParameter("it does not go with --kernel.", param_hint=option)

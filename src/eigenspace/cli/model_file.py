@@ -1,5 +1,6 @@
 """The one place where commands open and save a model."""
 
+import dataclasses
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,7 +36,12 @@ class Saved(NamedTuple):
     @property
     def missing(self) -> str:
         """What a command does about new rows with missing values, unless it is told."""
-        return "impute" if self.parameters.get("missing") == "impute" else "drop"
+        policy = self.parameters.get("missing")
+        return policy if policy in ("impute", "mean") else "drop"
+
+    def for_monitoring(self, *, lenient: bool) -> "Saved":
+        preprocessor = self.model.preprocessor.for_monitoring(lenient=lenient)
+        return self._replace(model=dataclasses.replace(self.model, preprocessor=preprocessor))
 
 
 def open_model(path: Path, count: int | None = None) -> Saved:
@@ -68,8 +74,12 @@ def open_stream(path: Path) -> tuple[Stream, Provenance]:
         if "stream" in archive.header:
             return unpack_stream(archive), unpack_provenance(archive)
         estimator, solver = archive.header["estimator"], archive.header["diagnostics"]["solver"]
+        given = archive.header["parameters"]
     if estimator != "PCA":
         raise ValueError(f"{path} cannot be updated: it is a {estimator} model. Fit it again.")
+    settings = Settings(**{name: given[name] for name in Settings._fields if name in given})
+    if setting := settings.batch_only:
+        raise ValueError(f"{path} cannot be updated. {setting} is not available in a stream.")
     if solver == "covariance":
         reason = "it was saved without the covariance matrix of its rows"
     else:

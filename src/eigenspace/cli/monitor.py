@@ -70,7 +70,11 @@ def monitor(
             f"{model_file} is a kernel model, and T² and SPE need a linear one. "
             "Fit one without --kernel."
         )
-    normal = open_data_for(saved, [calibrate], reading) if calibrate else None
+    normal = (
+        open_data_for(saved.for_monitoring(lenient=False), [calibrate], reading)
+        if calibrate
+        else None
+    )
     if normal:
         normal.check()
     stored = open_stream(model_file)[0] if learn or (saved.updatable and not normal) else None
@@ -79,6 +83,7 @@ def monitor(
         stream.settings = stream.settings._replace(missing="error")
     watcher = Monitor(model, stream, level, Calibration.of(model, normal) if normal else None)
     reading = reading._replace(lenient=True, again=again)
+    saved = saved.for_monitoring(lenient=True)
     source = open_data_for(saved if learn else saved.for_scoring, data, reading)
     source.pace.wait = _WAIT
     check_outputs([model_file, *source.paths, *(normal.paths if normal else ())], output)

@@ -88,7 +88,7 @@ MissingAsFitted = Annotated[
     Policy | None,
     Option(
         help="What to do about rows with missing values.",
-        show_default="impute if the fit did, or drop",
+        show_default="impute or mean if the fit did, or drop",
     ),
 ]
 Device = Annotated[

@@ -217,7 +217,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return like(self._prototype, value.copy(), precision_of(value.dtype))
 
     def _matching_source(
-        self, X: Any, sample_weight: Any = None, *, weighted: bool = False
+        self, X: Any, sample_weight: Any = None, *, weighted: bool = False, monitoring: bool = False
     ) -> Source:
         """`X` as a preprocessed source, if it has the columns of the training data.
 
@@ -239,7 +239,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 f"X has {source.n_columns} features, but {type(self).__name__} is expecting "
                 f"{known.n_columns} features as input. Pass the columns that it was fitted on."
             )
-        return self._preprocessor().applied_to(source)
+        preprocessor = self._preprocessor()
+        return (preprocessor.for_monitoring() if monitoring else preprocessor).applied_to(source)
 
     def _preprocessor(self) -> Preprocessor:
         return NO_PREPROCESSOR

@@ -99,14 +99,19 @@ class LinearEstimator(Estimator):
         model, level = self._require_model(), checked_level(level)
         if normal is None:
             return self._theoretical_limits(level)
-        return Calibration.of(model, self._matching_source(normal, weighted=True)).limits(level)
+        return Calibration.of(
+            model, self._matching_source(normal, weighted=True, monitoring=True)
+        ).limits(level)
 
     def alarms(self, X: Any, limits: Limits | None = None) -> Array:
         """Whether each row is over a limit, by default those at 99%, or has a missing value."""
         if not isinstance(limits := self.limits() if limits is None else limits, Limits):
             raise invalid("limits", limits, "what limits() returns, or None")
         missing = "error" if self.missing == "error" else "drop"
-        model, source = self._require_model(), on_device(self._matching_source(X), self.device)
+        model, source = (
+            self._require_model(),
+            on_device(self._matching_source(X, monitoring=True), self.device),
+        )
         values = source.map(with_missing_policy(t2_and_spe_of(model), model, missing), 2)
         return ~((values[:, 0] <= limits.t2) & (values[:, 1] <= limits.spe))
 
@@ -119,7 +124,7 @@ class LinearEstimator(Estimator):
         def of_block(block: Block) -> Array:
             return like(block.values, shares(model, block, statistic))
 
-        return self._map(self._matching_source(X), of_block, model.n_columns)
+        return self._map(self._matching_source(X, monitoring=True), of_block, model.n_columns)
 
     def how_many(self) -> Advice:
         """The number of components by each selection rule, and a recommendation. Print it."""
@@ -194,7 +199,9 @@ class LinearEstimator(Estimator):
             )
 
     def _t2_and_spe(self, X: Any) -> Array:
-        return self._map(self._matching_source(X), t2_and_spe_of(self._require_model()), 2)
+        return self._map(
+            self._matching_source(X, monitoring=True), t2_and_spe_of(self._require_model()), 2
+        )
 
     def _theoretical_limits(self, level: float) -> Limits:
         return theoretical_limits(self._require_model(), level)
@@ -206,7 +213,7 @@ class LinearEstimator(Estimator):
     def _encode(self, source: Source) -> Array:
         model: LinearModel = self._require_model()
         encode = functools.partial(model.encode, precision=source.precision)
-        is_plain = self.missing in ("error", "mean") and not model.ignored
+        is_plain = self.missing == "error" and not model.ignored
         if source.n_stored is None or not is_plain or not model.leaves_rows_sparse:
             return self._map(source, encode, model.n_components)
         return on_device(source, self.device).multiply(encode, model.n_components)

@@ -14,6 +14,7 @@ from eigenspace.pca.fit import fit
 from eigenspace.pca.settings import Settings
 from eigenspace.sources.device import on_device
 from eigenspace.sources.inputs import as_source
+from eigenspace.sources.labels import require_column_order
 from eigenspace.sources.source import Source
 
 _read_settings = attrgetter(*Settings._fields)
@@ -144,6 +145,9 @@ class PCA(LinearEstimator):
     def _fit(self, X: Any, sample_weight: Any) -> Source:
         settings = Settings(*_read_settings(self)).checked()
         given = as_source(X, sample_weight)
+        if given.names:
+            require_column_order("scale", self.scale, given.names)
+            require_column_order("feature_weight", self.feature_weight, given.names)
         source, result = given.fitted(lambda rows: fit(on_device(rows, self.device), settings))
         self._model, self._stream, self._provenance = result.model, None, given.provenance
         self._remember_library(X)

@@ -9,14 +9,15 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from eigenspace.backend.arrays import Array, Floats, is_sparse, like, to_host
+from eigenspace.backend.arrays import Array, Floats, Precision, is_single, is_sparse, like, to_host
 from eigenspace.backend.tiles import dense, runs, tile_height
 from eigenspace.models.base import Model
 from eigenspace.models.linear import LinearModel
 from eigenspace.parameters import argument
+from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.sources.missing import blanked, find_missing, zero_filled
-from eigenspace.sources.source import Block
+from eigenspace.sources.source import Block, BlockMap, mapping
 
 _LEAST_NOISE = 1e-12  # fraction of the first variance; at 0, imputed values may not be unique
 _EXACT = 1e-12
@@ -29,12 +30,23 @@ def with_missing_policy(
     if missing == "impute":
         linear = imputer(model)
         return lambda block: function(_filled(linear, blanked(block, linear.ignored)))
-    if missing == "mean" and model.preprocessor.fill is None:
-        raise ValueError(f"The model was not fitted with {argument('missing', 'mean')}.")
     extended = nan_for_incomplete(function) if missing == "drop" else function
+    if missing == "mean":
+        extended = mapping(mean_filler(model), function)
     if model.ignored:
         return lambda block: extended(blanked(block, model.ignored))
     return extended
+
+
+def mean_filler(model: Model) -> BlockMap:
+    if (fill := model.preprocessor.fill) is None:
+        raise ValueError(f"The model was not fitted with {argument('missing', 'mean')}.")
+
+    def filled(block: Block) -> Array:
+        precision: Precision = "float32" if is_single(block.values) else "float64"
+        return Preprocessor(fill=fill).apply(block, precision)
+
+    return filled
 
 
 def imputer(model: Model) -> LinearModel:

@@ -37,11 +37,12 @@ def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> S
         stream.add(source)
         stream.keep_ignoring()
         return stream
-    source = prepared(source.materialize() if options.half_life else source, settings)
+    batch = settings._replace(preprocess=None)
+    source = prepared(source.materialize() if options.half_life else source, batch)
     whole = bool(options.half_life) and not are_fractional(source.weights)
     fit_rows = functools.partial(fit, frequencies=whole)
     source, batch, forgetting = _with_decay_weights(
-        source, settings._replace(missing="error", preprocess=None), options
+        source, batch._replace(missing="error"), options
     )
     if isinstance(summary, Moments):
         model, spectrum, _ = fit_rows(source, batch, resumable=True)

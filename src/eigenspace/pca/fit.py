@@ -44,10 +44,12 @@ def fit(
     """
     _require_feasible(source, settings)
     if settings.preprocess or settings.clip or settings.missing == "mean":
-        preprocessor, rest = learn_preprocessor(source := source.prepare(), settings)
+        preprocessor, rest, empty = learn_preprocessor(source := source.prepare(), settings)
         rows = through(preprocessor, source)
         result = fit(rows, rest, resumable=resumable, frequencies=frequencies)
-        return result._replace(model=dataclasses.replace(result.model, preprocessor=preprocessor))
+        ignored = empty or result.model.ignored
+        model = dataclasses.replace(result.model, preprocessor=preprocessor, ignored=ignored)
+        return result._replace(model=model)
     source = prepared(source, settings)
     chosen, remaining = choose_solver(source, settings, resumable=resumable), AUTOMATIC
     while True:

@@ -13,7 +13,7 @@ from eigenspace.backend.products import DENSE_ENOUGH
 from eigenspace.backend.sparse import row_view
 from eigenspace.backend.tiles import dense, runs, scale_rows, shifted
 from eigenspace.models.linear import LinearModel
-from eigenspace.models.missing import completed
+from eigenspace.models.missing import completed, mean_filler
 from eigenspace.pca.dual import row_gram
 from eigenspace.preprocess.standardized import Standardized
 from eigenspace.preprocess.standardizer import Standardizer
@@ -42,6 +42,8 @@ def information_ratio(model: LinearModel, source: Source, missing: str) -> float
 
 
 def _complete_rows(model: LinearModel, source: Source, missing: str) -> Source:
+    if missing == "mean":
+        source = source.mapped(mean_filler(model))
     if missing != "impute":
         must_filter = missing == "drop" or model.ignored
         return drop_incomplete(source, model.ignored) if must_filter else source

@@ -11,19 +11,23 @@ from eigenspace.parameters import argument, parameter
 from eigenspace.pca.settings import Settings
 from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.preprocess.steps import cells_of
-from eigenspace.sources.missing import drop_incomplete
+from eigenspace.sources.missing import Indices, drop_incomplete
 from eigenspace.sources.source import Block, Mapped, Source
 from eigenspace.summaries.columns import ColumnStatistics
 
 
-def learn_preprocessor(source: Source, settings: Settings) -> tuple[Preprocessor, Settings]:
-    """The preprocessor, and the settings that are left for a fit of its output."""
+def learn_preprocessor(
+    source: Source, settings: Settings
+) -> tuple[Preprocessor, Settings, Indices]:
+    """The preprocessor, the settings left for a fit of its output, and any empty columns."""
+    empty: Indices = ()
     preprocessor, clip = Preprocessor(settings.preprocess or ()), settings.clip
     settings = settings._replace(preprocess=None, clip=None)
     if settings.missing == "mean":
         _require_rereadable(source, argument("missing", "mean"))
         observed = through(preprocessor, source).reduce(_Observed.of, _Observed.merge)
         preprocessor = preprocessor._replace(fill=observed.mean)
+        empty = tuple(np.flatnonzero(observed.least > observed.greatest).tolist())
         settings = settings._replace(missing="error")
     if clip is not None:
         _require_rereadable(source, parameter("clip"))
@@ -35,14 +39,15 @@ def learn_preprocessor(source: Source, settings: Settings) -> tuple[Preprocessor
         bounds = unweighted.mean + np.outer([-clip, clip], unweighted.scale)
         preprocessor = preprocessor._replace(bounds=bounds)
         settings = settings._replace(scale=tuple(unweighted.scale))  # not that of clipped values
-    return preprocessor, settings
+    return preprocessor, settings, empty
 
 
 def through(preprocessor: Preprocessor, source: Source) -> Source:
     """The preprocessed rows. Files are wrapped, not copied, so that they record what was read."""
-    if source.random_access or not preprocessor:
-        return preprocessor.applied_to(source)
-    return Mapped(source, preprocessor.function(source))
+    if not preprocessor:
+        return source
+    function = preprocessor.function(source)
+    return source.mapped(function) if source.random_access else Mapped(source, function)
 
 
 def _require_rereadable(source: Source, what: str) -> None:

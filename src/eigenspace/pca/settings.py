@@ -68,14 +68,17 @@ class Settings(NamedTuple):
             scale = _positive_numbers("scale", scale, f"True, False, {names} or a ")
         if weights is not None:
             weights = _positive_numbers("feature_weight", weights, "None or a ")
-        if not (clip is None or (type(clip) is not bool and isinstance(clip, Real) and clip > 0)):
+        if not (
+            clip is None
+            or (type(clip) is not bool and isinstance(clip, Real) and 0 < float(clip) < math.inf)
+        ):
             raise invalid("clip", clip, "a positive number or None")
         if clip is not None and self.missing == "impute":
             raise ValueError(
                 f"{parameter('clip')} does not go with {argument('missing', 'impute')}. Use "
                 f"{argument('missing', 'mean')}."
             )
-        clip = None if clip in (None, math.inf) else float(clip)
+        clip = None if clip is None else float(clip)
         steps = checked_steps(self.preprocess)
         return self._replace(scale=scale, preprocess=steps, clip=clip, feature_weight=weights)
 

@@ -28,12 +28,20 @@ class Preprocessor(NamedTuple):
     steps: tuple[str, ...] = ()
     fill: Floats | None = None  # for each column, what a missing value becomes
     bounds: Floats | None = None  # 2 × d: the least and the greatest value of each column
+    lenient: bool = False  # whether a value outside a step's domain becomes infinite, not an error
 
     def __bool__(self) -> bool:
         return bool(self.steps) or self.fill is not None or self.bounds is not None
 
     def applied_to(self, source: SourceKind) -> SourceKind:
-        return source.mapped(self.function(source)) if self else source
+        """New rows for a model. Filling is left to the caller's policy for missing values."""
+        if not self.steps and self.bounds is None:
+            return source
+        return source.mapped(self._replace(fill=None).function(source))
+
+    def for_monitoring(self, *, lenient: bool = False) -> "Preprocessor":
+        """Without clipping, which would hide the values that monitoring looks for."""
+        return Preprocessor(self.steps, lenient=lenient)
 
     def function(self, source: Source) -> BlockMap:
         return functools.partial(self.apply, precision=source.precision)
@@ -43,8 +51,10 @@ class Preprocessor(NamedTuple):
         """New rows, sparse if the block's are. Infinities are kept, to be reported later."""
         rows = _editable(block.values, precision)
         infinite = np.isinf(cells_of(rows))
-        held, cells_of(rows)[infinite] = cells_of(rows)[infinite], np.nan
         for name in self.steps:
+            if self.lenient and (refuses := STEPS[name].refuses):
+                infinite |= refuses(cells_of(rows))
+            cells_of(rows)[infinite] = np.nan
             _require_domain(name, rows, block)
             rows = STEPS[name].apply(rows)
         cells = cells_of(rows)
@@ -52,7 +62,7 @@ class Preprocessor(NamedTuple):
             np.copyto(cells, _per_cell(rows, self.fill), where=np.isnan(cells))
         if self.bounds is not None:
             np.clip(cells, *(_per_cell(rows, bound) for bound in self.bounds), out=cells)
-        cells[infinite] = held
+        cells[infinite] = np.inf
         if self.bounds is not None and is_sparse(rows):
             rows = _with_clipped_zeros(rows, self.bounds)
         return rows if namespace(block.values) is np else like(block.values, rows, precision)

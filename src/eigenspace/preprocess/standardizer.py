@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigenspace.backend.arrays import Floats, Precision, ones
+from eigenspace.backend.arrays import Floats, Precision, first_true, ones
 from eigenspace.parameters import argument, parameter
 from eigenspace.summaries.columns import ColumnStatistics
 
@@ -46,7 +46,7 @@ class Standardizer(NamedTuple):
         if not scale:
             scales = ones(len(origin))
         elif isinstance(scale, str | tuple):
-            scales = _scales(scale, statistics.mean, variances)
+            scales = _scales(scale, statistics, variances)
             variances = variances / scales / scales
         else:
             varies = variances > 0
@@ -99,15 +99,20 @@ class Standardizer(NamedTuple):
         return Shift(origin, (self.origin - origin) + self.offset)
 
 
-def _scales(scale: str | tuple[float, ...], mean: Floats, variances: Floats) -> Floats:
+def _scales(
+    scale: str | tuple[float, ...], statistics: ColumnStatistics, variances: Floats
+) -> Floats:
+    mean = statistics.mean
     if isinstance(scale, tuple):
         return _for_each_column("scale", scale, len(mean))
     if scale == "pareto":
         return np.where(variances > 0, variances**0.25, 1.0)
-    if ((mean < 0) | (mean > 2)).any():
+    # Values from 0 to 2 cannot vary more than this (the Bhatia-Davis inequality).
+    excess = statistics.squares / statistics.weight - mean * (2 - mean)
+    if (column := first_true(excess > 1e-4)) is not None:
         raise ValueError(
-            f"{argument('scale', 'binomial')} needs allele counts from 0 to 2, and a column has "
-            f"the mean {mean[np.abs(mean - 1).argmax()]:g}."
+            f"{argument('scale', 'binomial')} needs allele counts from 0 to 2, and column {column} "
+            "(counting from 0) has others. Make any code for a missing genotype NaN."
         )
     squares = mean * (1 - mean / 2)  # 2p(1 − p) (Patterson, Price and Reich, 2006)
     return np.where(squares > 0, np.sqrt(squares), 1.0)

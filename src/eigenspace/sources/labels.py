@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 Names = tuple[str, ...] | None
@@ -48,6 +48,16 @@ def require_same_index(arguments: Mapping[str, Any]) -> None:
             raise ValueError(
                 f"The index of {name} differs from that of {first}. Put its rows in the same "
                 f"order with .loc[{first}.index], or pass .to_numpy() to match them by position."
+            )
+
+
+def require_column_order(name: str, values: Any, names: Sequence[str] | None) -> None:
+    """A number for each column is matched by position, so reject a Series in another order."""
+    if names and (index := _index(values)) is not None:
+        labels = list(map(_text, index))
+        if labels != list(names) and set(labels) == set(names):
+            raise ValueError(
+                f"{name} has the columns of X in another order. Pass {name}[X.columns]."
             )
 
 
