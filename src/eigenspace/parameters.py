@@ -3,9 +3,11 @@
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 # Not a context variable, as messages are also written on worker threads.
 _options: Mapping[str, str] | None = None
+_names = ContextVar[Mapping[str, str] | None]("names", default=None)
 
 
 @contextmanager
@@ -19,14 +21,26 @@ def spelled_as_options(irregular: Mapping[str, str]) -> Iterator[None]:
         _options = before
 
 
+@contextmanager
+def renamed(names: Mapping[str, str]) -> Iterator[None]:
+    """Within it, on this thread, some parameters have other names, as on Spark."""
+    token = _names.set(names)
+    try:
+        yield
+    finally:
+        _names.reset(token)
+
+
 def parameter(name: str) -> str:
-    return name if _options is None else _options.get(name, f"--{name.replace('_', '-')}")
+    if _options is None:
+        return (_names.get() or {}).get(name, name)
+    return _options.get(name, f"--{name.replace('_', '-')}")
 
 
 def argument(name: str, value: object = None) -> str:
     """A parameter as the user would pass it. In the command, a list repeats the option."""
     if _options is None:
-        return f"{name}=" if value is None else f"{name}={value!r}"
+        return f"{parameter(name)}=" + ("" if value is None else repr(value))
     if value is None or value is True:
         return parameter(name)
     values = value if isinstance(value, list) else [value]
@@ -34,5 +48,5 @@ def argument(name: str, value: object = None) -> str:
 
 
 def invalid(name: str, value: object, expected: str) -> ValueError:
-    subject = f"{name!r} parameter" if _options is None else f"{parameter(name)} option"
+    subject = f"{parameter(name)!r} parameter" if _options is None else f"{parameter(name)} option"
     return ValueError(f"The {subject} must be {expected}. Got {value!r} instead.")

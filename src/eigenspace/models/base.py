@@ -4,7 +4,6 @@ import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from eigenspace.backend.arrays import Array, Floats, Precision, all_finite
@@ -126,14 +125,10 @@ class Model(ABC):
         return self
 
     def cached(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        if key not in self._cache:
-            self._cache[key] = compute()
-        value: Value = self._cache[key]
-        return value
-
-    @cached_property
-    def _cache(self) -> dict[Hashable, Any]:
-        return {}
+        cache: dict[Hashable, Value] = self.__dict__.setdefault("_cache", {})
+        if key not in cache:
+            cache[key] = compute()
+        return cache[key]
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

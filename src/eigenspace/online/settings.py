@@ -68,8 +68,8 @@ class StreamSettings(NamedTuple):
 
 def changed_in_stream(name: str) -> ValueError:
     return ValueError(
-        f"{name} cannot change in mid-stream, as it shaped what was kept of the earlier rows. Set "
-        "it back, or start a new model."
+        f"{parameter(name)} cannot change in mid-stream, as it shaped what was kept of the earlier "
+        "rows. Set it back, or start a new model."
     )
 
 

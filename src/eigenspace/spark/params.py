@@ -1,15 +1,14 @@
 """The parameters of the estimators and of their model, under MLlib's names."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import functools
+from collections.abc import Callable
 from typing import Any, Self
 
 from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasInputCol, HasInputCols, HasOutputCol, HasWeightCol
 from pyspark.sql import DataFrame, SparkSession
 
-from eigenspace.parameters import invalid
+from eigenspace.parameters import invalid, renamed
 from eigenspace.pca.settings import SOLVERS, Settings, is_count, is_fraction, is_in
 from eigenspace.spark.columns import Request
 
@@ -17,12 +16,10 @@ _HANDLINGS = ("error", "skip", "keep")
 _TERMS = {
     "n_components": "k",
     "svd_solver": "solver",
-    "sample_weight": "weightCol",
     "half_life": "halfLife",
     "max_rank": "maxRank",
     "feature_weight": "featureWeight",
 }
-_LOCAL_NAME = re.compile(rf"\b({'|'.join(_TERMS)})\b")
 
 
 def param(name: str, doc: str, convert: Any = None) -> Param[Any]:
@@ -31,15 +28,7 @@ def param(name: str, doc: str, convert: Any = None) -> Param[Any]:
     return Param(Params._dummy(), name, doc, converter)
 
 
-@contextmanager
-def in_spark_terms() -> Iterator[None]:
-    """Rewrite parameter names in the core's error messages to their Spark names."""
-    try:
-        yield
-    except (ValueError, MemoryError) as error:
-        if type(error) in (ValueError, MemoryError) and not str(error).startswith("Column "):
-            error.args = (_LOCAL_NAME.sub(lambda name: _TERMS[name[0]], str(error)),)
-        raise
+in_spark_terms = functools.partial(renamed, _TERMS)
 
 
 @in_spark_terms()
