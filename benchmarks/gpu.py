@@ -126,7 +126,9 @@ def contestants(work, X):
     expected = reference_variances(X, k)
     if work.kind == "stream":
         return partial(streamed, X, k), expected, {"running sums": partial(streamed_plainly, X, k)}
-    peers = {"centre, eigh": partial(centred_eigh, X, k), "linalg.svd": partial(from_svd, X, k)}
+    peers = {"centre, eigh": partial(centred_eigh, X, k)}
+    if X.numel() * min(X.shape) <= 1e11:  # larger ones are left out to save time
+        peers["linalg.svd"] = partial(from_svd, X, k)
     if 2 * k + 10 <= min(X.shape):
         peers |= {f"pca_lowrank({steps})": partial(from_lowrank, X, k, steps) for steps in (2, 6)}
     solvers = ["randomized"] + ["covariance_eigh"] * (X.shape[1] <= len(X))
@@ -136,7 +138,7 @@ def contestants(work, X):
 
 def timed(fit):
     """Bringing the values to the host waits for the device."""
-    return best_time(lambda: fit().cpu().numpy())
+    return best_time(lambda: fit().cpu().numpy(), repeats=3, patience=1.0)
 
 
 def ceilings(device, shrink):

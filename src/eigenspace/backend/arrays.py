@@ -26,6 +26,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
     "float64": np.dtype(np.float64),
 }
 _FLOAT64 = DTYPES["float64"]
+_namespaces: dict[type, Any] = {np.ndarray: np}  # looking one up takes as long as a GPU launch
 
 
 def is_sparse(x: object) -> TypeGuard[Sparse]:
@@ -43,11 +44,13 @@ def is_by_columns(x: Array) -> bool:
 
 def namespace(x: Array) -> Any:
     """The array API namespace of products with `x`."""
-    if type(x) is np.ndarray or isinstance(x, np.ndarray | np.generic) or is_sparse(x):
+    if known := _namespaces.get(type(x)):
+        return known
+    if isinstance(x, np.ndarray | np.generic) or is_sparse(x):
         return np
     from array_api_compat import array_namespace
 
-    return array_namespace(x)
+    return _namespaces.setdefault(type(x), array_namespace(x))
 
 
 def like(reference: Array, values: Array, precision: Precision = "float64") -> Array:

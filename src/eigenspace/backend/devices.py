@@ -20,6 +20,7 @@ from eigenspace.parameters import argument
 HOST = "cpu"
 _NUMPY = np.ndarray | np.generic
 _MOST_COPYING_THREADS = 4  # enough to saturate the bus
+_HUGE_PAGES = 1 << 22  # bytes from which NumPy uses them, which halves the time of a download
 _COPYING = threading.Lock()  # a PyTorch stream supports only one `with` block at a time
 # Out-of-memory messages from the driver, cuBLAS and cuSOLVER, not from the library's allocator.
 _OUT_OF_MEMORY = re.compile(
@@ -105,6 +106,10 @@ def numpy_view(x: Any) -> Any:
 
 def download(x: Any) -> Any:
     """A PyTorch, CuPy or other array as a NumPy array of the same dtype."""
+    if _is_torch(x) and x.is_cuda and x.nbytes >= _HUGE_PAGES and x.is_contiguous():
+        out = np.empty(x.shape, str(x.dtype).removeprefix("torch."))
+        sys.modules["torch"].from_numpy(out).copy_(x)
+        return out
     if _is_torch(x):
         return x.cpu().numpy(force=True)
     return x.get() if _is_cupy(x) else np.from_dlpack(x, device="cpu")

@@ -23,7 +23,7 @@ from eigenspace.backend.sparse import row_view, shift_sparse
 from eigenspace.backend.threads import cancellable
 
 TILE_CELLS = 1 << 18
-GPU_TILE_CELLS = 1 << 25  # large enough to amortize a kernel launch, small for any GPU's memory
+GPU_TILE_CELLS = 1 << 26  # large enough to amortize a kernel launch, small for any GPU's memory
 _LONG_ROW = 4096
 
 

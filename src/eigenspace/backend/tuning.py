@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 VIEW_CELLS = 1 << 25  # a view is free, and is split only to keep Ctrl-C responsive
 COPY_CELLS = 1 << 21  # a block that may be a copy, as from a table or a sparse matrix
-GPU_VIEW_CELLS = 1 << 28  # each block makes the GPU wait for the host
+GPU_VIEW_CELLS = 1 << 34  # each block makes the GPU wait for the host, and tiles bound the memory
 UPLOAD_CELLS = 1 << 24  # enough to fill the bus, with two blocks in pinned memory
 MIN_COLUMNAR_ROWS = 128  # per block, if each column is fetched separately
 WIDE_TABLE = 500  # columns from which converting a table costs as much as a pass
@@ -30,6 +30,7 @@ UNSAMPLED_CELLS = 1 << 17  # up to here, a pilot sample costs more than shifting
 UNSAMPLED_ROWS = 256  # up to here, any row is near enough to the mean to serve as the origin
 FOLDED_COLUMNS = 16  # shorter rows are concatenated to fill a SIMD register
 FOLDED_ROWS = 20_000  # from which that repays its second product
+BATCH_ROWS, GPU_BATCH_ROWS = 4096, 65_536  # of a stream; an update of a GPU waits for the host
 DIRECT_UPDATE_ROWS = 32  # up to here, adding to the scatter beats a summary and a merge
 WARM_START_FROM = 128  # columns; with fewer, solving from scratch is as fast
 

@@ -1,7 +1,6 @@
 """The parameters of the estimators and of their model, under MLlib's names."""
 
-import functools
-from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 from pyspark.ml.param import Param, Params, TypeConverters
@@ -28,7 +27,7 @@ def param(name: str, doc: str, convert: Any = None) -> Param[Any]:
     return Param(Params._dummy(), name, doc, converter)
 
 
-in_spark_terms = functools.partial(renamed, _TERMS)
+in_spark_terms = partial(renamed, _TERMS)
 
 
 @in_spark_terms()
@@ -38,15 +37,11 @@ def _to_k(k: Any) -> int | float | str:
     return int(k) if is_count(k) else float(k) if is_fraction(k) else str(k)
 
 
-def _checked(name: str) -> Callable[[Any], Any]:
-    """A converter that validates a setting, and gives it a type that JSON can store."""
-
-    @in_spark_terms()
-    def convert(value: Any) -> Any:
-        value = getattr(Settings()._replace(**{name: value}).checked(), name)
-        return list(value) if isinstance(value, tuple) else value
-
-    return convert
+@in_spark_terms()
+def _checked(name: str, value: Any) -> Any:
+    """Validate a setting, and convert it to a type that JSON can store."""
+    value = getattr(Settings()._replace(**{name: value}).checked(), name)
+    return list(value) if isinstance(value, tuple) else value
 
 
 class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
@@ -57,12 +52,14 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
     )
     center = param("center", "subtract the column means", TypeConverters.toBoolean)
     scale = param(
-        "scale", "True, pareto, binomial, or a divisor for each column", _checked("scale")
+        "scale", "True, pareto, binomial, or a divisor for each column", partial(_checked, "scale")
     )
-    preprocess = param("preprocess", "steps applied to each row first", _checked("preprocess"))
-    clip = param("clip", "hold standardized values within ± this", _checked("clip"))
+    preprocess = param(
+        "preprocess", "steps applied to each row first", partial(_checked, "preprocess")
+    )
+    clip = param("clip", "hold standardized values within ± this", partial(_checked, "clip"))
     featureWeight = param(
-        "featureWeight", "how many times each column counts", _checked("feature_weight")
+        "featureWeight", "how many times each column counts", partial(_checked, "feature_weight")
     )
     whiten = param(
         "whiten", "divide each score by its standard deviation", TypeConverters.toBoolean

@@ -16,7 +16,8 @@ from eigenspace.backend.arrays import (
 from eigenspace.backend.gram import gram_height
 from eigenspace.backend.precision import PRODUCT_ROUNDING
 from eigenspace.backend.products import dot, subtract_outer
-from eigenspace.backend.tuning import DIRECT_UPDATE_ROWS
+from eigenspace.backend.tiles import height_on_device
+from eigenspace.backend.tuning import BATCH_ROWS, DIRECT_UPDATE_ROWS, GPU_BATCH_ROWS
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.source import Block, Source
 from eigenspace.summaries.columns import ColumnStatistics
@@ -55,7 +56,8 @@ class Moments(NamedTuple):
     @property
     def batch_rows(self) -> int:
         """How many rows are worth collecting for one update."""
-        return min(4096, gram_height(len(self.rounding)))
+        height = min(BATCH_ROWS, gram_height(len(self.rounding)))
+        return min(GPU_BATCH_ROWS, height_on_device(self.scatter, height))
 
     def updated(self, block: Block) -> "Moments":
         if block.values.shape[0] > DIRECT_UPDATE_ROWS:
