@@ -16,6 +16,7 @@ from eigenspace import PCA, read
 QUIET = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--no-first-run", "--disable-quic"),
+    "--disable-site-isolation-trials",  # Playwright can miss a frame that moves to another process
 ]
 MARKUP = [
     "<img src=x onerror=alert(1)>",
@@ -172,6 +173,13 @@ def test_a_notebook_shows_the_page_in_a_frame(visit):
     frame.locator(".dots").first.wait_for()
     assert frame.locator(".dots").first.locator("path").count() == 200
     assert frame.locator("img").first.evaluate("image => image.naturalWidth") == 8
+
+
+def test_a_frame_is_drawn_once_it_has_a_width(visit):
+    X = factors(d=8)
+    page = visit(f"<div hidden>{PCA().fit(X).report(X)._repr_html_()}</div>")
+    page.evaluate("document.querySelector('div').hidden = false")
+    page.frame_locator("iframe").locator(".dots").first.wait_for()
 
 
 def test_awkward_data_is_drawn(visit):

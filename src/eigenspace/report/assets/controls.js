@@ -103,6 +103,7 @@ function drawAll() {
   if (width !== drawnWidth) for (const [, draw] of redraws) draw();
   drawnWidth = width;
 }
-addEventListener("resize", drawAll);
+// A frame may have no width yet, and gets no resize event with its first one.
+new ResizeObserver(drawAll).observe(document.querySelector("header"));
 matchMedia("print").addEventListener("change", drawAll);
 drawAll();
