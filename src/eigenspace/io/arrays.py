@@ -14,6 +14,7 @@ from eigenspace.backend.sparse import without_narrow_duplicates
 from eigenspace.backend.tiles import rows_of, runs
 from eigenspace.io.reader import PART_CELLS, Part, Reader, Selection, take_columns
 from eigenspace.io.streams import reporting_damage
+from eigenspace.sources.read_options import ReadOptions
 
 
 class MatrixReader(Reader):
@@ -71,7 +72,11 @@ class NpyReader(MatrixReader):
         return values.astype(self.dtype(()), copy=False)
 
 
-def open_npz(path: Path) -> Reader:
+def open_npy(path: Path, options: ReadOptions) -> Reader:
+    return NpyReader(path)
+
+
+def open_npz(path: Path, options: ReadOptions) -> Reader:
     from scipy.sparse import csr_array, load_npz
 
     with reporting_damage(path):

@@ -25,9 +25,18 @@ from eigenspace.io.reader import (
 )
 from eigenspace.io.streams import reporting_damage
 from eigenspace.sources.frames import precision_of_columns
+from eigenspace.sources.read_options import ReadOptions
 
 _SAMPLE_ROWS = 256
 _BESIDE_VECTORS = "beside a column of vectors"
+
+
+def open_arrow(path: Path, options: ReadOptions) -> Reader:
+    return ArrowReader(path)
+
+
+def open_parquet(path: Path, options: ReadOptions) -> Reader:
+    return ParquetReader(path)
 
 
 class ArrowReader(Reader):

@@ -2,22 +2,41 @@
 
 import codecs
 from collections.abc import Sequence
+from contextlib import nullcontext
+from importlib import import_module
 from pathlib import Path
 
-from eigenspace.io.arrays import NpyReader, open_npz
 from eigenspace.io.csv.reader import TextReader
 from eigenspace.io.csv.sniff import OnlyHeaderError
+from eigenspace.io.extras import requiring
 from eigenspace.io.reader import Reader
 from eigenspace.io.streams import COMPRESSIONS, File, Pace, extension
 from eigenspace.parameters import argument, parameter
 from eigenspace.sources.read_options import ReadOptions
 
+# For each extension: the module in this folder, its function that makes a `Reader` of a path and
+# the read options, and the extra that the module needs.
+_OPENERS = {
+    kind: opener
+    for kinds, *opener in [
+        (".parquet .pq", "arrow", "open_parquet", ""),
+        (".arrow .arrows .feather .ipc", "arrow", "open_arrow", ""),
+        (".xlsx .xlsm .xlsb .xls .ods", "sheets", "open_sheet", ""),
+        (".npy", "arrays", "open_npy", ""),
+        (".npz", "arrays", "open_npz", ""),
+        (".mtx", "market", "open_matrix_market", ""),
+        (".jsonl .ndjson", "json_lines", "open_json_lines", ""),
+        (".sav .zsav .por .dta .sas7bdat .xpt", "statistical", "open_statistical", "stats"),
+        (".h5ad", "cells", "open_h5ad", "cells"),
+        (".bed", "plink", "open_bed", "genotypes"),
+        (".nc .nc4 .cdf", "netcdf", "open_netcdf", "fields"),
+    ]
+    for kind in kinds.split()
+}
 _TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data"}
-_PARQUET = {".parquet", ".pq"}
-_ARROW = {".arrow", ".arrows", ".feather", ".ipc"}
-_SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_SEQUENTIAL = {".mtx", ".jsonl", ".ndjson"}  # like text, these may be compressed
 IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
-TABLES = _TEXT | _PARQUET | _ARROW | _SHEETS | {".npy", ".npz", ".mtx"}
+TABLES = {*_TEXT, *_OPENERS}
 _ARCHIVES = {".zip", ".tar", ".tgz", ".7z", ".rar", ".zst"}
 _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 
@@ -69,23 +88,13 @@ def _open(path: Path, options: ReadOptions, pace: Pace, keep: bool) -> Reader:
         raise ValueError(f"{path} is empty.")
     if kind in _ARCHIVES:
         raise ValueError(f"{path} is an archive. Unpack it, and pass the files in it.")
-    if kind == ".mtx":
-        from eigenspace.io.market import open_matrix_market
-
-        return open_matrix_market(path, options.encoding)
-    if kind not in TABLES - _TEXT:
+    if kind not in _OPENERS:
         return TextReader(file.kept() if keep else file, options, pace)
-    if file.size is None or path.suffix.lower() in COMPRESSIONS:
+    if kind not in _SEQUENTIAL and (file.size is None or path.suffix.lower() in COMPRESSIONS):
         raise ValueError(f"{path} cannot be read from start to end. Pass a plain {kind} file.")
-    if kind in _SHEETS:
-        from eigenspace.io.sheets import open_sheet
-
-        return open_sheet(path, options)
-    if kind in _PARQUET | _ARROW:
-        from eigenspace.io.arrow import ArrowReader, ParquetReader
-
-        return ParquetReader(path) if kind in _PARQUET else ArrowReader(path)
-    return NpyReader(path) if kind == ".npy" else open_npz(path)
+    module, function, extra = _OPENERS[kind]
+    with requiring(extra, f"Reading {path}") if extra else nullcontext():
+        return getattr(import_module(f"eigenspace.io.{module}"), function)(path, options)
 
 
 def _checked(options: ReadOptions) -> ReadOptions:

@@ -17,6 +17,7 @@ from eigenspace.backend.memory import require_memory
 from eigenspace.io.arrays import MatrixReader
 from eigenspace.io.reader import Reader
 from eigenspace.io.streams import File, Pace, line_chunks, reporting_damage
+from eigenspace.sources.read_options import ReadOptions
 
 _HEADER = re.compile(rb"(?:[ \t]*(?:%.*)?\n)*+.*\n")  # comments, then the size line
 _WHOLE = r"[-+]?[0-9]+"
@@ -25,8 +26,8 @@ _FORTRAN_EXPONENTS = bytes.maketrans(b"dD", b"eE")
 _VALUES = {"pattern": [], "integer": [_WHOLE], "complex": [_REAL, _REAL]}
 
 
-def open_matrix_market(path: Path, encoding: str | None) -> Reader:
-    content = b"".join(line_chunks(File.at(path), encoding, Pace()))
+def open_matrix_market(path: Path, options: ReadOptions) -> Reader:
+    content = b"".join(line_chunks(File.at(path), options.encoding, Pace()))
     with reporting_damage(path):
         if not (header := _HEADER.match(content)):
             raise ValueError("it has no line of sizes")

@@ -3,9 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ import numpy as np
 from eigenspace.backend.arrays import Array, Precision
 from eigenspace.sources.labels import column_labels
 from eigenspace.sources.source import cell_label
+from eigenspace.sources.table import Table
 
 _POLARS_THREAD = re.compile(r"(polars|async-executor)-\d")
 _started_in: set[int] = set()  # this process or its ancestors, if they started Polars threads
@@ -38,15 +38,6 @@ def _look_for_threads() -> None:
 
 if sys.platform == "linux":
     os.register_at_fork(before=_look_for_threads)
-
-
-@dataclass(frozen=True)
-class Table:
-    shape: tuple[int, int]
-    convert: Callable[[slice, slice], Array]
-
-    def __getitem__(self, index: tuple[slice, slice]) -> Array:
-        return self.convert(*index)
 
 
 Opened = tuple[Table | Array, Precision, tuple[str, ...] | None]

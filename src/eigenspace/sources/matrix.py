@@ -39,8 +39,8 @@ from eigenspace.backend.tuning import (
     VIEW_CELLS,
     WIDE_TABLE,
 )
-from eigenspace.sources.frames import Table
 from eigenspace.sources.source import Block, BlockMap, Source, Summary
+from eigenspace.sources.table import Table
 
 
 class MatrixSource(Source):

@@ -19,10 +19,10 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.tiles import runs
 from eigenspace.parameters import argument
-from eigenspace.sources.frames import Table
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.read_options import default_name
 from eigenspace.sources.source import Block, Source, Summary
+from eigenspace.sources.table import Table
 
 _MOST_COPIED = 1 << 22  # cells
 _MOST_LISTED = 5
