@@ -32,6 +32,8 @@ bench: $(VENV)/.group-bench $(VENV)/.extra-spark
 	$(BIN)/python -m benchmarks.batch
 	$(BIN)/python -m benchmarks.transform
 	$(BIN)/python -m benchmarks.files
+	$(BIN)/python -m benchmarks.fields
+	$(BIN)/python -m benchmarks.lazy
 	$(BIN)/python -m benchmarks.stream
 	$(BIN)/python -m benchmarks.kernel
 	$(BIN)/python -m benchmarks.report

@@ -7,7 +7,6 @@ The files go to a temporary folder, which needs 5 GB. Peak memory is measured as
 
 import compileall
 import json
-import subprocess
 import sys
 import tempfile
 import warnings
@@ -25,6 +24,7 @@ from benchmarks.measure import (
     print_header,
     print_machine,
     print_row,
+    process,
     relative_error,
 )
 from eigenspace import PCA
@@ -32,14 +32,6 @@ from eigenspace import PCA
 K = 10
 OURS = [sys.executable, "-m", "eigenspace"]
 
-# A child starts out with the peak memory of its parent, so a small process is put in between.
-LAUNCHER = """
-import os, sys, time
-started = time.perf_counter()
-_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
-print(time.perf_counter() - started, usage.ru_maxrss * 1024e-6, file=sys.stderr)
-sys.exit(bool(status))
-"""
 PEER = """
 import sys
 from pathlib import Path
@@ -120,14 +112,6 @@ WORKLOADS = {
     "400 images of 256 × 256": ("faces", pictures, PICTURES),
     "small CSV, 200 × 13": ("t.csv", csv(200, 13), PLAIN_CSV),
 }
-
-
-def process(*command, repeats=3):
-    """The output, the best time and the highest peak of memory in MB."""
-    launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
-    runs = [subprocess.run(launch, capture_output=True, check=True) for _ in range(repeats)]
-    times, peaks = zip(*(map(float, run.stderr.split()[-2:]) for run in runs), strict=True)
-    return runs[0].stdout, min(times), max(peaks)
 
 
 def compare(name, file, write, reading):

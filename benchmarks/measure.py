@@ -4,12 +4,23 @@ import gc
 import os
 import platform
 import statistics
+import subprocess
+import sys
 import threading
 import time
 
 import numpy as np
 import psutil
 import threadpoolctl
+
+# A child starts out with the peak memory of its parent, so a small process is put in between.
+LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.perf_counter() - started, usage.ru_maxrss * 1024e-6, file=sys.stderr)
+sys.exit(bool(status))
+"""
 
 
 def best_time(function, repeats=5, patience=4.0, rest=0.2, filling=0.5):
@@ -64,6 +75,14 @@ def peak_megabytes(function):
         done.set()
         watcher.join()
     return (max(samples) - samples[0]) / 1e6
+
+
+def process(*command, repeats=3):
+    """The output, the best time and the highest peak of memory in MB."""
+    launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
+    runs = [subprocess.run(launch, capture_output=True, check=True) for _ in range(repeats)]
+    times, peaks = zip(*(map(float, run.stderr.split()[-2:]) for run in runs), strict=True)
+    return runs[0].stdout, min(times), max(peaks)
 
 
 def _return_free_memory():

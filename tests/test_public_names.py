@@ -9,7 +9,7 @@ import pytest
 import eigenspace
 
 MODULES = {
-    "eigenspace": "PCA IncrementalPCA KernelPCA ReadWarning load migrate read",
+    "eigenspace": "PCA IncrementalPCA KernelPCA ReadWarning annotate load migrate read",
     "eigenspace.plot": "biplot correlation_circle cumulative eigen_images geometry loadings "
     "outlier_map reconstructions scores scree",
     "eigenspace.spark": "PCA PCAModel StreamingPCA",

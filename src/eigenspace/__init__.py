@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eigenspace.estimators.annotation import annotate
     from eigenspace.estimators.incremental_pca import IncrementalPCA
     from eigenspace.estimators.kernel_pca import KernelPCA
     from eigenspace.estimators.loading import load
@@ -12,7 +13,16 @@ if TYPE_CHECKING:
     from eigenspace.io.read import read
     from eigenspace.sources.read_options import ReadWarning
 
-__all__ = ["PCA", "IncrementalPCA", "KernelPCA", "ReadWarning", "load", "migrate", "read"]
+__all__ = [
+    "PCA",
+    "IncrementalPCA",
+    "KernelPCA",
+    "ReadWarning",
+    "annotate",
+    "load",
+    "migrate",
+    "read",
+]
 
 # Names load on first use: the estimators import scikit-learn, which the command never needs.
 _HOMES = {
@@ -20,6 +30,7 @@ _HOMES = {
     "IncrementalPCA": "eigenspace.estimators.incremental_pca",
     "KernelPCA": "eigenspace.estimators.kernel_pca",
     "ReadWarning": "eigenspace.sources.read_options",
+    "annotate": "eigenspace.estimators.annotation",
     "load": "eigenspace.estimators.loading",
     "migrate": "eigenspace.estimators.migration",
     "read": "eigenspace.io.read",

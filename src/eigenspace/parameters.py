@@ -43,6 +43,8 @@ def argument(name: str, value: object = None) -> str:
         return f"{parameter(name)}=" + ("" if value is None else repr(value))
     if value is None or value is True:
         return parameter(name)
+    if value is False:
+        return parameter(name).replace("--", "--no-")
     values = value if isinstance(value, list) else [value]
     return " ".join(f"{parameter(name)} {shlex.quote(str(each))}" for each in values)
 

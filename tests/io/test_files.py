@@ -20,7 +20,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_contract, planted, reference
 
 from eigenspace import PCA, read
-from eigenspace.io import arrays, arrow, dataset, sheets, streams
+from eigenspace.backend import tuning
+from eigenspace.io import arrays, arrow, sheets, streams
 from eigenspace.sources import scratch
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.read_options import ReadOptions
@@ -59,7 +60,7 @@ WRITERS = {
 @pytest.fixture
 def streamed(monkeypatch):
     """Small files behave as large ones do."""
-    monkeypatch.setattr(dataset, "SMALL_CELLS", 100)
+    monkeypatch.setattr(tuning, "SMALL_CELLS", 100)
     monkeypatch.setattr(scratch, "_MOST_HELD", 1000)
     monkeypatch.setattr(streams, "HEAD_BYTES", 1000)
     monkeypatch.setattr(streams, "_PIECE_BYTES", 1000)

@@ -268,9 +268,10 @@ def test_two_commands_do_not_add_one_file_twice(monkeypatch):
 KILLED = """
 import signal, sys
 from eigenspace.cli import main
+from eigenspace.backend import tuning
 from eigenspace.io import dataset
 from eigenspace.io import streams
-dataset.SMALL_CELLS, streams._PIECE_BYTES, streams._CHUNK_BYTES, streams.HEAD_BYTES = 0, *[700] * 3
+tuning.SMALL_CELLS, streams._PIECE_BYTES, streams._CHUNK_BYTES, streams.HEAD_BYTES = 0, *[700] * 3
 left = int(sys.argv.pop(1))
 
 def count(frame, event, argument):

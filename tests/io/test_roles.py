@@ -15,7 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_contract, reference
 
 from eigenspace import PCA, IncrementalPCA, KernelPCA, ReadWarning, read
-from eigenspace.io import arrow, dataset, streams
+from eigenspace.backend import tuning
+from eigenspace.io import arrow, streams
 from eigenspace.io.csv import reader as text
 
 N = 60
@@ -33,7 +34,7 @@ def in_scratch(tmp_path, monkeypatch):
 def any_size(request, monkeypatch):
     """A large table is judged by its first rows, and then checked in its first pass."""
     if request.param == "large":
-        monkeypatch.setattr(dataset, "SMALL_CELLS", 0)
+        monkeypatch.setattr(tuning, "SMALL_CELLS", 0)
         monkeypatch.setattr(arrow, "_SAMPLE_ROWS", 12)
         monkeypatch.setattr("eigenspace.io.csv.sniff.HEAD_BYTES", 300)
         monkeypatch.setattr(text, "HEAD_BYTES", 300)

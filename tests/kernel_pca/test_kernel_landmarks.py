@@ -17,7 +17,8 @@ from kernel_reference import (
 from numpy.testing import assert_allclose
 
 from eigenspace import IncrementalPCA, KernelPCA, load, read
-from eigenspace.io import dataset, files
+from eigenspace.backend import tuning
+from eigenspace.io import files
 
 
 def features(kernel, X, landmarks, **parameters):
@@ -203,7 +204,7 @@ def test_files_are_streamed_and_give_the_model_of_the_array(tmp_path, monkeypatc
     X = cloud(6000)
     for number, part in enumerate(np.array_split(X, 3)):
         np.save(tmp_path / f"{number}.npy", part)
-    monkeypatch.setattr(dataset, "SMALL_CELLS", 100)
+    monkeypatch.setattr(tuning, "SMALL_CELLS", 100)
     monkeypatch.setattr(files.Files, "materialize", None)
     streamed, held = (
         KernelPCA(3, kernel="rbf", gamma="median", scale=True, n_landmarks=30).fit(data)

@@ -10,7 +10,7 @@ from reference import assert_contract, every_solver, planted
 from sklearn.utils.estimator_checks import check_estimator
 
 from eigenspace import PCA, load, read
-from eigenspace.io import dataset
+from eigenspace.backend import tuning
 from eigenspace.sources import missing as gaps
 from eigenspace.sources import scratch
 
@@ -48,7 +48,7 @@ def test_drop_fits_the_complete_rows(solver, form, copied, monkeypatch):
 
 @pytest.mark.parametrize("streamed", [False, True])
 def test_drop_names_the_columns_and_stops_past_half(tmp_path, streamed, monkeypatch):
-    monkeypatch.setattr(dataset, "SMALL_CELLS", 100 if streamed else 1 << 22)
+    monkeypatch.setattr(tuning, "SMALL_CELLS", 100 if streamed else 1 << 22)
     frame = pd.DataFrame(planted(30_000, 3), columns=list("abc"))
     frame.loc[:14_989, "b"] = frame.loc[29_990:, "c"] = np.nan
     frame.to_csv(tmp_path / "t.csv", index=False, na_rep="NA")

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import every_solver, planted
 
 from eigenspace import PCA, IncrementalPCA, KernelPCA, load, read
-from eigenspace.io import dataset
+from eigenspace.backend import tuning
 from eigenspace.sources import missing as gaps
 
 RARE = Path(__file__).parents[1] / "faults" / "rare_columns.csv"
@@ -108,7 +108,7 @@ def test_a_stream_gives_the_batch_result(late, max_rank, size):
 
 @pytest.mark.parametrize("late", [False, True])
 def test_a_file_that_is_streamed(tmp_path, monkeypatch, late):
-    monkeypatch.setattr(dataset, "SMALL_CELLS", 100)
+    monkeypatch.setattr(tuning, "SMALL_CELLS", 100)
     X, paths = with_column(HOLED), [tmp_path / f"{i}.npy" for i in range(4)]
     if late:
         X[50:, 2] = np.sin(np.arange(150))

@@ -258,7 +258,7 @@ def test_sparse_data_is_not_made_dense():
 def test_files_and_commands(tmp_path, monkeypatch, is_streamed):
     monkeypatch.chdir(tmp_path)
     if is_streamed:
-        monkeypatch.setattr("eigenspace.io.files.Files._most_rows_to_gather", 0)
+        monkeypatch.setattr("eigenspace.backend.tuning.SMALL_CELLS", 0)
     np.save("counts.npy", (X := counts()).astype(np.uint8))
     options = ["-k", 3, "--preprocess", "total,log1p"]
     run("fit", "counts.npy", *options, "--scale", "--clip", 2, "-o", "m.npz", "--scores", "a.npy")
@@ -276,6 +276,6 @@ def test_files_and_commands(tmp_path, monkeypatch, is_streamed):
 
 
 def test_a_pipe_cannot_be_clipped(monkeypatch):
-    monkeypatch.setattr("eigenspace.io.files.Files._most_rows_to_gather", 0)
+    monkeypatch.setattr("eigenspace.backend.tuning.SMALL_CELLS", 0)
     np.savetxt(text := io.StringIO(), counts(), delimiter=",")
     assert "--clip reads the rows twice" in refusal("fit", "-", "--clip", 3, input=text.getvalue())

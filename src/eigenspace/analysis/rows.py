@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ import polars as pl
 from eigenspace.backend.devices import download, is_foreign, usable
 from eigenspace.backend.tiles import runs
 from eigenspace.io.csv.cells import Spelling
-from eigenspace.io.reader import ROW_ID, distinct_names
+from eigenspace.io.reader import ROW_ID, distinct_names, series_of
 from eigenspace.io.roles import COUNTER
 from eigenspace.sources.source import Block, Source
 
@@ -114,11 +113,4 @@ def _column(name: str, cells: Any) -> pl.Series:
         )
     if isinstance(cells, np.ma.MaskedArray) and cells.mask.any():
         return _column(name, array.copy()).scatter(np.flatnonzero(cells.mask), None)
-    if array.dtype.kind in "iufb":
-        return pl.Series(name, array, nan_to_null=True)
-    if array.dtype.kind == "M":
-        return pl.Series(name, array.astype("datetime64[us]"))
-    pandas = sys.modules.get("pandas")
-    is_missing = pandas.isna(array) if pandas else [cell is None for cell in array]
-    texts = [None if absent else str(cell) for cell, absent in zip(array, is_missing, strict=True)]
-    return pl.Series(name, texts, pl.String)
+    return series_of(name, array)

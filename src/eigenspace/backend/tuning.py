@@ -16,6 +16,14 @@ MIN_COLUMNAR_ROWS = 128  # per block, if each column is fetched separately
 WIDE_TABLE = 500  # columns from which converting a table costs as much as a pass
 CSC_VECTORS = 32  # above this, threads over rows repay a conversion from CSC to CSR
 
+# Rows that are not in memory
+
+SMALL_CELLS = 1 << 22  # up to here, they are read once and held
+HELD_ENTRIES = 1 << 25  # likewise for sparse rows, which then take 256 MB
+LARGEST_READ = 1 << 27  # bytes, even if the chunks on disk are larger
+READING_BOUND = 600  # columns; up to this width, reading needs the cores more than BLAS does
+STORED_CELL = 3  # reading a cell from the page cache costs as much as this many passes over it
+
 # Threads
 
 CELLS_PER_THREAD = 1 << 19  # less work does not repay waking a thread

@@ -30,6 +30,9 @@ Name = Annotated[
     str | None,
     _option("--table", "NAME", "Print one table as CSV, such as correlations, cos2 or varimax."),
 ]
+Maps = Annotated[
+    Path | None, _option("--maps", "FILE", "Write the components of a field to this .nc file.")
+]
 
 
 class Explanation(NamedTuple):

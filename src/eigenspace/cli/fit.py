@@ -22,6 +22,7 @@ def fit(
     scores: Annotated[
         Path | None, Option(metavar="FILE", help="Write the scores of the rows to this file.")
     ] = None,
+    vector: options.Vector = None,
     as_json: options.Json = False,
     missing: options.Missing = options.Policy.drop,
     center: options.Center = True,
@@ -38,6 +39,7 @@ def fit(
     report: explaining.Page = None,
     tables: explaining.Folder = None,
     table: explaining.Name = None,
+    maps: explaining.Maps = None,
     kernel: kernels.Kernel = None,
     gamma: kernels.Gamma = None,
     degree: kernels.Degree = None,
@@ -45,6 +47,7 @@ def fit(
     landmarks: kernels.Landmarks = None,
 ) -> None:
     """Find the principal components of a table."""
+    from eigenspace.cli.maps import check_maps, write_maps
     from eigenspace.cli.model_file import save_fit
     from eigenspace.cli.outputs import check_model_name
     from eigenspace.cli.results import write_scores
@@ -55,32 +58,39 @@ def fit(
     from eigenspace.pca.settings import Settings
     from eigenspace.pca.spectrum import Spectrum
     from eigenspace.sources.device import on_device
+    from eigenspace.sources.grid import COSLAT
     from eigenspace.sources.provenance import NO_PROVENANCE
+    from eigenspace.sources.source import WIDEST_EXACT
 
     wanted = options.parse_components(components)
-    steps, weights = options.parse_list(preprocess), options.parse_list(feature_weight)
+    steps, weights = options.parse_list(preprocess), options.parse_numbers(feature_weight)
     scaling = options.parse_scale(scale, scale_by)
     settings = Settings(
         wanted, center, scaling, whiten, ddof, solver, missing.value, steps, clip, weights
-    ).checked()
+    )
+    if weights != COSLAT:  # that needs the grid
+        settings = settings.checked()
     shape = {"gamma": gamma, "degree": degree, "coef0": coef0, "n_landmarks": landmarks}
     nonlinear = kernels.kernel_settings(settings, kernel, decodes=output is not None, **shape)
-    if scores:
-        table_format(scores)
+    if scores or vector:
+        table_format(scores, vector)
     explanation = explaining.Explanation(report, tables, table)
     explanation.check_names(as_json)
     rereads = scores is not None or landmarks is not None or explanation.is_wanted
     source = open_data(data, reading, keep=rereads, summarized=table is None and not as_json)
-    explanation.check_outputs(source.paths, output, scores)
+    explanation.check_outputs(source.paths, output, scores, maps)
+    grid = source.provenance.reading.grid
+    check_maps(maps, grid, is_linear=not nonlinear)
+    on_grid = settings.on_grid(grid).checked()
     check_model_name(output)
-    if output and not nonlinear:
+    if output and not nonlinear and source.n_columns <= WIDEST_EXACT:  # it can be updated
         source = source.tracking(NO_PROVENANCE, skip=False)
 
     def fit_and_save() -> tuple[Model, Spectrum | None]:
         rows = on_device(source, device)
         if nonlinear:
             return kernels.fit_and_save(rows, nonlinear, output, source.provenance.reading), None
-        result = fit_model(rows, settings, resumable=output is not None)
+        result = fit_model(rows, on_grid, resumable=output is not None)
         if output:
             save_fit(output, result, settings, source.provenance)
         return result.model, result.spectrum
@@ -89,7 +99,9 @@ def fit(
         model, spectrum = source.retrying(fit_and_save)
     rows = model.preprocessor.applied_to(source)
     if scores:
-        write_scores(model, rows, missing, scores, device)
+        write_scores(model, rows, missing, scores, device, vector)
+    if maps:
+        write_maps(maps, model, grid)
     if explanation.is_wanted:
         explanation.give(model, rows, missing, is_chosen=wanted is not None, spectrum=spectrum)
     if table is None:

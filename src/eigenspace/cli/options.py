@@ -63,7 +63,7 @@ FeatureWeight = Annotated[
     str | None,
     Option(
         metavar="W,W,...",
-        help="How many times each column counts in the variance.",
+        help="How many times each column counts in the variance. For a field, also coslat.",
         rich_help_panel=_PREPROCESSING,
     ),
 ]
@@ -91,6 +91,13 @@ MissingAsFitted = Annotated[
         show_default="impute or mean if the fit did, or drop",
     ),
 ]
+Vector = Annotated[
+    str | None,
+    Option(
+        metavar="TYPE",
+        help="Write the scores as one Parquet column of float16, float32 or float64 vectors.",
+    ),
+]
 Device = Annotated[
     str | None,
     Option(metavar="NAME", help="A GPU for the arithmetic, such as cuda.", show_default="cpu"),
@@ -105,10 +112,15 @@ def parse_list(text: str | None) -> list[str] | None:
     return None if text is None else [part.strip() for part in text.split(",")]
 
 
+def parse_numbers(text: str | None) -> str | list[str] | None:
+    """A name, or a number for each column."""
+    return text if text is not None and text.isalpha() else parse_list(text)
+
+
 def parse_scale(scale: bool, how: str | None) -> bool | str | list[str] | None:
     if scale and how is not None:
         raise BadParameter("it does not go with --scale.", param_hint="--scale-by")
-    return scale if how is None else how if how.isalpha() else parse_list(how)
+    return scale if how is None else parse_numbers(how)
 
 
 def parse_components(text: str | None) -> int | float | str | None:

@@ -45,6 +45,17 @@ _OPTIONS = {
         int | None, _format(metavar="LINE", min=0, help="The line of the names, or 0 for none.")
     ],
     "sheet": Annotated[str | None, _format(metavar="NAME", help="A name, or a place from 1.")],
+    "layer": Annotated[
+        str | None, _format(metavar="NAME", help="Of an .h5ad: X, raw or one of its layers.")
+    ],
+    "highly_variable": Annotated[
+        bool,
+        Option(
+            help="Use only the genes that an .h5ad marks so.",
+            rich_help_panel="Columns",
+        ),
+    ],
+    "variable": Annotated[str | None, _format(metavar="NAME", help="Of a NetCDF file.")],
     "encoding": Annotated[str | None, _format(metavar="NAME", help="Such as cp1252 or utf-16.")],
     "keep_totals": Annotated[
         bool, _format("--keep-totals", help="Rows that look like totals are data.")

@@ -29,9 +29,10 @@ def reconstruct(
     ] = None,
     device: options.Device = None,
 ) -> None:
-    """Write rows as a saved model rebuilds them. For images, -o may name a new folder."""
+    """Write rows as a saved model rebuilds them: to a table, NetCDF or a folder of images."""
     from eigenspace.analysis.columns import component_names
     from eigenspace.cli import results
+    from eigenspace.cli.maps import NETCDF, write_field
     from eigenspace.cli.model_file import open_model
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.io.files import Model
@@ -53,4 +54,8 @@ def reconstruct(
         policy = missing or saved.missing
         function = results.filler(model) if gaps_only else results.rebuilder(model, policy)
     check_outputs([model_file, *source.paths], output, folders=True)
-    results.write_rows(through_device(function, device), model, source, output, depth)
+    function = through_device(function, device)
+    if output and output.suffix.lower() == NETCDF:
+        write_field(output, function, source, saved.provenance.reading.grid)
+    else:
+        results.write_rows(function, model, source, output, depth)

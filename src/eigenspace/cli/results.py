@@ -12,6 +12,7 @@ from eigenspace.cli.console import note, progress
 from eigenspace.io.files import Files
 from eigenspace.io.writing import Result, write_table
 from eigenspace.models.base import Model
+from eigenspace.models.by_columns import scores_by_columns
 from eigenspace.models.missing import completed, imputer, with_missing_policy
 from eigenspace.sources.device import through_device
 from eigenspace.sources.source import Block
@@ -20,7 +21,12 @@ _RESULT_CELLS = 1 << 21
 
 
 def write_scores(
-    model: Model, source: Files, missing: str, path: Path | None, device: str | None
+    model: Model,
+    source: Files,
+    missing: str,
+    path: Path | None,
+    device: str | None,
+    vector: str | None,
 ) -> None:
     if not model.n_components:
         raise ValueError("The model has no components, so there are no scores. Give -k a count.")
@@ -28,7 +34,10 @@ def write_scores(
         lambda block: model.encode(block, source.precision), model, missing
     )
     names = component_names(model.n_components)
-    write_results(through_device(encode, device), names, source, path)
+    if device is None and (scores := scores_by_columns(model, source, missing)) is not None:
+        write_table(path, names, [(source.labels(), scores)], vector)
+    else:
+        write_results(through_device(encode, device), names, source, path, vector)
 
 
 def write_rows(
@@ -67,18 +76,22 @@ def filler(model: Model) -> Callable[[Block], Array]:
 
 
 def write_results(
-    function: Callable[[Block], Array], names: list[str], source: Files, path: Path | None
+    function: Callable[[Block], Array],
+    names: list[str],
+    source: Files,
+    path: Path | None,
+    vector: str | None = None,
 ) -> None:
     """Write each row's labels, followed by the output of `function` in the columns `names`."""
+
+    def write() -> None:
+        write_table(path, names, _results(function, source, len(names)), vector)
+
     with progress(source, "Writing", shown=path is not None):
-        if (
-            path is not None and not path.is_fifo()
-        ):  # writing a file is atomic, so it can be retried
-            source.retrying(
-                lambda: write_table(path, names, _results(function, source, len(names)))
-            )
-        else:
-            write_table(path, names, _results(function, source, len(names)))
+        if path is None or path.is_fifo():
+            write()
+        else:  # writing a file is atomic, so it can be retried
+            source.retrying(write)
 
 
 def _results(function: Callable[[Block], Array], source: Files, width: int) -> Iterator[Result]:

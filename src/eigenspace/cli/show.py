@@ -22,8 +22,10 @@ def show(
     report: explaining.Page = None,
     tables: explaining.Folder = None,
     table: explaining.Name = None,
+    maps: explaining.Maps = None,
 ) -> None:
     """Print the summary of a saved model, or explain it."""
+    from eigenspace.cli.maps import check_maps, write_maps
     from eigenspace.cli.model_file import open_model
     from eigenspace.cli.summary import note_omissions, print_summary
 
@@ -35,8 +37,11 @@ def show(
         raise BadParameter("it needs DATA after MODEL.", param_hint="--report")
     saved = open_model(model_file, count)
     source = open_data_for(saved, data, reading, keep=True) if data else None
+    explanation.check_outputs([model_file, *(source.paths if source else ())], maps)
+    if maps:
+        check_maps(maps, grid := saved.provenance.reading.grid, is_linear=bool(saved.model.linear))
+        write_maps(maps, saved.model, grid)
     if explanation.is_wanted:
-        explanation.check_outputs([model_file, *(source.paths if source else ())])
         is_chosen = count is not None or saved.parameters.get("n_components") is not None
         explanation.give(saved.model, source, missing or saved.missing, is_chosen=is_chosen)
     if table is None:

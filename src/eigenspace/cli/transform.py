@@ -11,6 +11,7 @@ def transform(
     data: options.Data,
     reading: ReadOptions,
     output: options.Output = None,
+    vector: options.Vector = None,
     count: options.Count = None,
     missing: options.MissingAsFitted = None,
     device: options.Device = None,
@@ -23,4 +24,4 @@ def transform(
     saved = open_model(model_file, count)
     source = open_data_for(saved.for_scoring, data, reading)
     check_outputs([model_file, *source.paths], output)
-    write_scores(saved.model, source, missing or saved.missing, output, device)
+    write_scores(saved.model, source, missing or saved.missing, output, device, vector)

@@ -11,8 +11,9 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
-from eigenspace.backend.arrays import Array, empty_like, like, precision_of
+from eigenspace.backend.arrays import Array, empty_like, like, precision_of, to_local
 from eigenspace.backend.devices import is_foreign, translate_gpu_oom
+from eigenspace.io.opening import open_source
 from eigenspace.models.base import Model
 from eigenspace.models.file import (
     Archive,
@@ -25,6 +26,7 @@ from eigenspace.models.missing import with_missing_policy
 from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.device import on_device
 from eigenspace.sources.frames import require_polars_threads
+from eigenspace.sources.grid import COMPONENT, Grid, component_axis, labelled_scores, row_axis
 from eigenspace.sources.inputs import as_source
 from eigenspace.sources.labels import ColumnLabels, require_same_index, require_same_labels
 from eigenspace.sources.provenance import NO_PROVENANCE, Provenance
@@ -42,8 +44,9 @@ class Fitted:
     Floating-point arrays have the precision, array library and device of the training data.
     """
 
-    def __init__(self, read: Callable[[Any], Any]):
-        self._read = read
+    def __init__(self, read: Callable[[Any], Any], column_axis: int | None = None):
+        """For a field, the `column_axis` of the array becomes the dimensions of its grid."""
+        self._read, self._column_axis = read, column_axis
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -52,7 +55,13 @@ class Fitted:
         if estimator is None:
             return self
         model = estimator._require_model()
-        return estimator._like_the_data(model.cached(self._name, lambda: self._value_of(model)))
+        value = model.cached(self._name, lambda: self._value_of(model))
+        if self._column_axis is None or (grid := estimator._grid) is None:
+            return estimator._like_the_data(value)
+        leading = component_axis(model.n_components) if value.ndim > 1 else None
+        field = grid.labelled(np.moveaxis(value, self._column_axis, -1), leading, self._name[:-1])
+        field.values.setflags(write=False)
+        return field if self._column_axis else field.transpose(*grid.dims, ...)
 
     def _value_of(self, model: Model) -> Any:
         value = self._read(model)
@@ -223,17 +232,22 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
         Files are read as those of the fit were, with their column of weights only if `weighted`.
         """
-        source = as_source(X, sample_weight)
-        known = self._columns()
-        if source is X:
-            reading = self._provenance.reading
+        known, reading = self._columns(), self._provenance.reading
+        source = open_source(X, sample_weight, reading)
+        if not source.random_access:
             reading = reading if weighted else reading._replace(weights=None)
             source = source.for_model(known.names, known.n_columns, reading)
         if source.names != known.names:
             if isinstance(source.names, ColumnLabels) or isinstance(known.names, ColumnLabels):
                 require_same_labels(X, source.names, known.names)
             else:
-                validate_data(self, X, reset=False, skip_check_array=True, ensure_2d=False)
+                validate_data(
+                    self,
+                    _with_names(X, source),
+                    reset=False,
+                    skip_check_array=True,
+                    ensure_2d=False,
+                )
         if source.n_columns != known.n_columns:
             raise ValueError(
                 f"X has {source.n_columns} features, but {type(self).__name__} is expecting "
@@ -242,11 +256,27 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         preprocessor = self._preprocessor()
         return (preprocessor.for_monitoring() if monitoring else preprocessor).applied_to(source)
 
+    @property
+    def _grid(self) -> Grid | None:
+        return self._provenance.reading.grid
+
+    def _as_scores(self, scores: Array, source: Source) -> Array:
+        """The scores of a field have its coordinates."""
+        rows = source.row_coordinates
+        return scores if rows is None else labelled_scores(scores, rows)
+
+    def _as_rows(self, values: Array, scores: Any) -> Array:
+        """The reconstructions of a field's `scores` are on its grid."""
+        grid = self._grid
+        return grid.labelled(to_local(values), row_axis(scores, len(values))) if grid else values
+
     def _preprocessor(self) -> Preprocessor:
         return NO_PREPROCESSOR
 
     def _scores_source(self, X: Any) -> Source:
         """`X` as a source, if it has a column for each component."""
+        if getattr(X, "dims", ())[:1] == (COMPONENT,):
+            raise ValueError(f"The scores have the dimensions {X.dims}. Pass them as X.T.")
         model, source = self._require_model(), as_source(X, min_columns=0)
         if source.n_columns != model.n_components:
             raise ValueError(
@@ -268,3 +298,12 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         tags.input_tags.sparse = True
         tags.input_tags.allow_nan = self.missing != "error"
         return tags
+
+
+def _with_names(X: Any, source: Source) -> Any:
+    """What scikit-learn can take the names from. It does not look inside batches."""
+    if not source.names or hasattr(X, "iloc"):
+        return X
+    import polars as pl
+
+    return pl.DataFrame(schema=list(source.names))

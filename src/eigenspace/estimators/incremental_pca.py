@@ -6,6 +6,7 @@ from typing import Any, Self
 from eigenspace.analysis.limits import Limits, stream_limits
 from eigenspace.backend.arrays import Array
 from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.io.opening import open_source
 from eigenspace.models.file import Archive
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.file import pack_stream, pack_unsolved, unpack_stream
@@ -16,7 +17,6 @@ from eigenspace.online.stream import Stream
 from eigenspace.pca.settings import Settings, checked_steps
 from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.device import on_device
-from eigenspace.sources.inputs import as_source
 from eigenspace.sources.provenance import NO_PROVENANCE
 from eigenspace.sources.source import WIDEST_EXACT, Source
 
@@ -90,7 +90,7 @@ class IncrementalPCA(LinearEstimator):
     ) -> Self:
         """Update with one or more rows. An invalid batch is rejected whole. `X` may be reused."""
         if self._stream is None:
-            source = self._preprocessor().applied_to(as_source(X, sample_weight))
+            source = self._preprocessor().applied_to(open_source(X, sample_weight))
         else:
             source = self._matching_source(X, sample_weight, weighted=True)
         if source.random_access:
@@ -143,7 +143,7 @@ class IncrementalPCA(LinearEstimator):
 
     def _fit(self, X: Any, sample_weight: Any) -> Source:
         settings, options = self._settings()
-        given = as_source(X, sample_weight).tracking(NO_PROVENANCE, skip=False)
+        given = open_source(X, sample_weight).tracking(NO_PROVENANCE, skip=False)
         source, stream = given.fitted(
             lambda rows: fit_stream(
                 on_device(rows, self.device), settings.checked(), options.checked()

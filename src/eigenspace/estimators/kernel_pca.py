@@ -1,7 +1,7 @@
 """`KernelPCA`, the non-linear estimator."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from eigenspace.backend.arrays import Array, like
 from eigenspace.estimators.base import Estimator, Fitted
+from eigenspace.io.opening import open_source
 from eigenspace.kernel_pca.build import degeneracy
 from eigenspace.kernel_pca.file import (
     pack_landmark_stream,
@@ -23,7 +24,6 @@ from eigenspace.models.file import Archive
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.kernel_file import pack_kernel, unpack_kernel
 from eigenspace.sources.device import on_device
-from eigenspace.sources.inputs import as_source
 from eigenspace.sources.source import Block, Source
 
 _STREAM = "landmark_stream"  # its part of the archive
@@ -200,16 +200,16 @@ class KernelPCA(Estimator):
         source = self._fit(X)
         model: KernelModel = self._model
         if model.eigenvectors is None or model.diagnostics.missing:
-            return self._map(source, model.encode, model.n_components)
+            return self._as_scores(self._map(source, model.encode, model.n_components), source)
         scores = model.eigenvectors * np.sqrt(model.eigenvalues)
-        return like(source.prototype, scores, source.precision)
+        return self._as_scores(like(source.prototype, scores, source.precision), source)
 
     @available_if(_has_landmarks)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Add one row or many. The first rows decide the landmarks, the scales and the median."""
         settings, stream = self._settings(), self._resumable_stream()
         if stream is None:
-            (source := as_source(X)).check()
+            (source := open_source(X)).check()
             stream = LandmarkStream.start(source, settings)
         else:
             (source := self._matching_source(X)).check()
@@ -241,15 +241,20 @@ class KernelPCA(Estimator):
     def transform(self, X: Any) -> Array:
         """The scores of each row. A precomputed row holds its values with all training rows."""
         model: KernelModel = self._require_model()
-        if self.kernel == "precomputed" and (given := as_source(X)).n_columns != model.n_columns:
-            given.reduce(Block.require_finite, lambda *_: None)  # scikit-learn reports NaN first
-        return self._map(self._matching_source(X), model.encode, model.n_components)
+        if self.kernel == "precomputed":
+            X = open_source(X) if isinstance(X, Iterator) else X  # it can be opened only once
+            if (given := open_source(X)).n_columns != model.n_columns:
+                given.reduce(
+                    Block.require_finite, lambda *_: None
+                )  # scikit-learn reports NaN first
+        source = self._matching_source(X)
+        return self._as_scores(self._map(source, model.encode, model.n_components), source)
 
     @available_if(_has_rows)  # type: ignore[untyped-decorator]
     def inverse_transform(self, X: Any) -> Array:
         """The pre-images of the scores `X`, in the original units."""
         model: KernelModel = self._require_model()
-        return self._map(self._scores_source(X), model.decoding, model.n_columns)
+        return self._as_rows(self._map(self._scores_source(X), model.decoding, model.n_columns), X)
 
     def _settings(self) -> KernelSettings:
         return KernelSettings(*[getattr(self, name) for name in KernelSettings._fields]).checked()
@@ -266,7 +271,7 @@ class KernelPCA(Estimator):
         return self._stream
 
     def _fit(self, X: Any) -> Source:
-        settings, given = self._settings(), as_source(X)
+        settings, given = self._settings(), open_source(X)
         source, fitted = given.fitted(
             lambda rows: fit_kernel(on_device(rows, self.device), settings)
         )

@@ -19,6 +19,7 @@ from eigenspace.backend.arrays import Array, like, to_host
 from eigenspace.backend.tiles import dense
 from eigenspace.estimators.base import Estimator, Fitted
 from eigenspace.models import gaussian
+from eigenspace.models.by_columns import scores_by_columns
 from eigenspace.models.linear import LinearModel
 from eigenspace.models.missing import completed, nan_for_incomplete, with_missing_policy
 from eigenspace.parameters import invalid
@@ -32,15 +33,15 @@ from eigenspace.sources.source import Block, Source
 
 
 class LinearEstimator(Estimator):
-    components_ = Fitted(lambda model: model.components)
-    loadings_ = Fitted(lambda model: model.loadings)
+    components_ = Fitted(lambda model: model.components, 1)
+    loadings_ = Fitted(lambda model: model.loadings, 0)
     explained_variance_ = Fitted(lambda model: model.variances)
     explained_variance_ratio_ = Fitted(lambda model: model.ratios)
     singular_values_ = Fitted(
         lambda model: np.sqrt(model.variances) * model.standardizer.divisor**0.5
     )
-    mean_ = Fitted(lambda model: model.standardizer.mean)
-    scale_ = Fitted(lambda model: model.standardizer.scale)
+    mean_ = Fitted(lambda model: model.standardizer.mean, 0)
+    scale_ = Fitted(lambda model: model.standardizer.scale, 0)
     noise_variance_ = Fitted(lambda model: np.dtype(model.precision).type(model.noise_variance))
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -62,16 +63,19 @@ class LinearEstimator(Estimator):
         model: LinearModel = self._require_model()
         source = self._scores_source(X)
         decode = functools.partial(model.decode, precision=source.precision)
-        return on_device(source, self.device).map(
+        rows = on_device(source, self.device).map(
             nan_for_incomplete(decode) if self.missing == "drop" else decode, model.n_columns
         )
+        return self._as_rows(rows, X)
 
     def complete(self, X: Any) -> Array:
         """The rows of `X`, with each NaN replaced by its expectation given the rest of its row."""
         model: LinearModel = self._require_model()
         model.preprocessor.require_values_kept()
         source = self._matching_source(X)
-        return source.map(lambda block: dense(completed(model, block).values), model.n_columns)
+        rows = source.map(lambda block: dense(completed(model, block).values), model.n_columns)
+        grid, coordinates = self._grid, source.row_coordinates
+        return grid.labelled(rows, coordinates) if grid and coordinates is not None else rows
 
     def reconstruction_error(self, X: Any) -> Array:
         """The squared distance, in original units, of each row from its reconstruction."""
@@ -211,7 +215,15 @@ class LinearEstimator(Estimator):
         self._stream = self._stream and self._stream.truncated(count)
 
     def _encode(self, source: Source) -> Array:
+        return self._as_scores(self._scores(source), source)
+
+    def _scores(self, source: Source) -> Array:
         model: LinearModel = self._require_model()
+        if (
+            self.device is None
+            and (scores := scores_by_columns(model, source, self.missing)) is not None
+        ):
+            return scores
         encode = functools.partial(model.encode, precision=source.precision)
         is_plain = self.missing == "error" and not model.ignored
         if source.n_stored is None or not is_plain or not model.leaves_rows_sparse:

@@ -8,12 +8,12 @@ from sklearn.utils.metaestimators import available_if
 from eigenspace.estimators.base import Fitted
 from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.io.opening import open_source
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
 from eigenspace.online.file import unpack_stream, with_stream
 from eigenspace.pca.fit import fit
 from eigenspace.pca.settings import Settings
 from eigenspace.sources.device import on_device
-from eigenspace.sources.inputs import as_source
 from eigenspace.sources.labels import require_column_order
 from eigenspace.sources.source import Source
 
@@ -33,8 +33,8 @@ class PCA(LinearEstimator):
     """Principal component analysis, exact with every solver.
 
     Finds the orthonormal directions W that keep the most variance of Z = (X − μ)/s. `X` may be an
-    array, a memory map, a sparse matrix, a pandas, Polars or Arrow table, or files from `read`,
-    or a PyTorch or CuPy array. It is never changed.
+    array, in memory, on disk or on a GPU; a sparse matrix; a table or a lazy query; batches of
+    these; an AnnData or an xarray field; or files from `read`. It is never changed.
 
     Parameters
     ----------
@@ -55,7 +55,8 @@ class PCA(LinearEstimator):
     clip : float or None
         Hold the standardized values within ± this, and centre them again.
     feature_weight : a number for each column, or None
-        How many times each column counts in the variance.
+        How many times each column counts in the variance. For a field, also a DataArray over some
+        of its dimensions, or "coslat" for the cosine of the latitude.
     ddof : float
         Variances and standard deviations divide by n − ddof.
     missing : {"error", "drop", "impute", "mean"}
@@ -143,8 +144,8 @@ class PCA(LinearEstimator):
         return self
 
     def _fit(self, X: Any, sample_weight: Any) -> Source:
-        settings = Settings(*_read_settings(self)).checked()
-        given = as_source(X, sample_weight)
+        settings, given = Settings(*_read_settings(self)), open_source(X, sample_weight)
+        settings = settings.on_grid(given.provenance.reading.grid).checked()
         if given.names:
             require_column_order("scale", self.scale, given.names)
             require_column_order("feature_weight", self.feature_weight, given.names)

@@ -29,6 +29,7 @@ class MatrixReader(Reader):
         self.n_rows, self.n_columns = matrix.shape[0], math.prod(matrix.shape[1:])
         self.image_shape = matrix.shape[1:] if matrix.ndim > 2 else None
         self.n_stored = matrix.nnz if is_sparse(matrix) else None
+        self.is_loaded = is_sparse(matrix)
 
     def parts(self, selection: Selection) -> Iterator[Part]:
         cells = self.n_rows * self.n_columns if self.n_stored is None else self.n_stored

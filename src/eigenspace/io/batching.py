@@ -1,14 +1,7 @@
-"""Splitting a batch of rows at the first bad row, and joining blocks into larger ones."""
+"""Splitting a batch of rows at the first bad row."""
 
-import bisect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
-
-import numpy as np
-
-from eigenspace.backend.arrays import Array
-from eigenspace.sources.scratch import stacked
-from eigenspace.sources.source import Block
 
 Result = TypeVar("Result")
 
@@ -26,34 +19,3 @@ def up_to_fault(work: Callable[[slice], Result], n_rows: int, start: int = 0) ->
             yield from up_to_fault(work, n_rows - half, start + half)
         raise
     yield result
-
-
-def regrouped(blocks: Iterable[Block], min_rows: int) -> Iterator[Block]:
-    group: list[Block] = []
-    for block in blocks:
-        group.append(block)
-        if block.rows.stop - group[0].start >= min_rows:
-            yield group[0] if len(group) == 1 else joined(group)
-            group = []
-    if group:
-        yield joined(group)
-
-
-def joined(blocks: Iterable[Block], dtype: np.dtype | None = None) -> Block:
-    """Concatenate consecutive blocks. With a `dtype`, the result may spill to a temporary file."""
-    seen: list[Block] = []
-
-    def values() -> Iterator[Array]:
-        for block in blocks:
-            seen.append(block._replace(values=np.empty(0)))
-            yield block.values
-
-    matrix, first = stacked(values(), dtype), seen[0]
-    parts = [block.weights for block in seen if block.weights is not None]
-    weights = np.concatenate(parts) if parts else None
-
-    def locate(row: int, column: int) -> str:
-        block = seen[bisect.bisect(seen, row, key=lambda block: block.start) - 1]
-        return block.locate(row, column)  # type: ignore[misc]
-
-    return Block(matrix, weights, first.start, first.names, locate)

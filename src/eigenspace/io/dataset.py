@@ -12,6 +12,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
+from eigenspace.backend import tuning
 from eigenspace.backend.arrays import Array, first_true, is_sparse
 from eigenspace.backend.threads import prefetch
 from eigenspace.io.csv.cells import Spelling
@@ -33,7 +34,6 @@ from eigenspace.io.totals import NAMING_COLUMNS, Totals
 from eigenspace.parameters import argument
 from eigenspace.sources.read_options import ReadOptions
 
-SMALL_CELLS = 1 << 22
 _LONGEST_WORD = 60
 
 
@@ -77,11 +77,9 @@ class Dataset:
 
     @property
     def is_small(self) -> bool:
-        return sum(reader.n_rows * reader.n_columns for reader in self.readers) <= SMALL_CELLS
-
-    @property
-    def most_small_rows(self) -> int:
-        return SMALL_CELLS // len(self.numeric)
+        return (
+            sum(reader.n_rows * reader.n_columns for reader in self.readers) <= tuning.SMALL_CELLS
+        )
 
     @property
     def notes(self) -> list[str]:

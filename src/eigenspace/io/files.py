@@ -3,34 +3,31 @@
 import copy
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
 
 from eigenspace.backend.arrays import Array, precision_of, to_host
-from eigenspace.backend.threads import quiet_blas
-from eigenspace.io.batching import joined, regrouped, up_to_fault
+from eigenspace.io.batching import up_to_fault
 from eigenspace.io.dataset import Dataset, MisjudgedError
 from eigenspace.io.fingerprints import ChangedFileError, Tracker
 from eigenspace.io.folders import find_files
-from eigenspace.io.formats import open_readers
+from eigenspace.io.formats import open_object, open_readers
 from eigenspace.io.reader import Part, Reader
 from eigenspace.io.selection import merged_options, options_to_save
 from eigenspace.io.streams import Pace
 from eigenspace.io.transposed import TransposedReader
 from eigenspace.sources.frames import require_polars_threads
 from eigenspace.sources.inputs import require_frequencies
+from eigenspace.sources.lazy import is_labelled
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.provenance import NO_PROVENANCE, Learned, Provenance
 from eigenspace.sources.read_options import ReadOptions
-from eigenspace.sources.source import WIDEST_EXACT, Block, BlockMap, Result, Source, Summary
-
-_READING_BOUND = 600  # columns; up to this width, reading needs the cores more than BLAS does
+from eigenspace.sources.source import WIDEST_EXACT, Block, Result, Source
+from eigenspace.sources.streamed import Streamed, most_rows_to_gather
 
 
 class Batch(NamedTuple):
@@ -46,23 +43,28 @@ class Model(NamedTuple):
     reading: ReadOptions
 
 
-class Files(Source):
+class Files(Streamed):
     """The rows of some files, read again on each pass. Missing values are NaN."""
 
     def __init__(
         self,
-        names: Sequence[str | os.PathLike[str]],
+        names: Sequence[Any],
         options: ReadOptions,
         *,
         keep: bool = False,
         model: Model | None = None,
     ):
-        """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
+        """`names` may be one object of AnnData or xarray.
+
+        With `keep`, a pipe is copied to a temporary file, so that it can be read again.
+        """
         require_polars_threads("Reading files")
         self.paths: list[Path]
-        self.paths, self._folder_notes = find_files(names)
-        self.pace, self._given = Pace(), options
-        self._readers = open_readers(self.paths, options, self.pace, keep=keep)
+        self._object = names[0] if len(names) == 1 and is_labelled(names[0]) else None
+        self.paths, self._folder_notes = find_files(names) if self._object is None else ([], [])
+        self.pace, self._given, self._keep = Pace(), options, keep
+        self._readers: list[Reader] = []
+        self._opened_with: ReadOptions | None = None
         self._transposed: list[TransposedReader] = []
         self._consumed: list[bool] = []  # shared with copies
         self._peeked: Iterator[Block] | None = None
@@ -72,12 +74,14 @@ class Files(Source):
         self.is_repeating = False  # whether the model has already seen the latest rows
         self.progress: Callable[[int], None] = lambda n_rows: None  # called with the rows so far
         self.tell: Callable[[Files], None] = lambda files: None  # called when `notes` may be final
-        self._function: BlockMap | None = None
         self._open(model)
 
     @property
     def set_aside(self) -> dict[str, str]:
-        return self._dataset.choice.set_aside
+        excluded = ",".join(self._options.exclude).split(",")
+        annotations = self._readers[0].annotations.items()
+        own = {name: "excluded" if name in excluded else why for name, why in annotations}
+        return own | self._dataset.choice.set_aside
 
     @property
     def guessed(self) -> dict[str, str]:
@@ -139,60 +143,38 @@ class Files(Source):
     def map(self, function: Callable[[Block], Array], width: int) -> Array:
         return self.retrying(functools.partial(super().map, function, width))
 
-    def mapped(self, function: BlockMap) -> Self:
-        found = copy.copy(self)
-        found._function = function
-        found._describe()
-        return found
-
     def mark_learned(self, row: int) -> None:
         """Record the rows before `row`, in the most recently yielded block, as fitted."""
         if self._tracker:
             self._tracker.advance(row - self._part_start)
 
-    def reduce(
-        self,
-        summarize: Callable[[Block], Summary],
-        merge: Callable[[Summary, Summary], Summary],
-        min_rows: int = 1,
-    ) -> Summary:
-        sources = map(self.in_memory, regrouped(self.blocks(), min_rows))
-        with self.sharing_cores():
-            return functools.reduce(merge, (s.reduce(summarize, merge, min_rows) for s in sources))
-
-    def sharing_cores(self) -> AbstractContextManager[object]:
-        """Limit BLAS threads during work on the blocks, so that reading keeps its cores."""
-        return quiet_blas(self.n_columns <= _READING_BOUND)
-
     def prepare(self) -> Source:
-        """Tall files are streamed. Small, wide and sparse ones are materialized."""
-        is_wide = self.n_columns > WIDEST_EXACT or self.n_stored is not None
-        if is_wide or (self.rereadable and self.n_rows < self._most_rows_to_gather):
+        if self.by_columns or all(reader.is_loaded for reader in self._dataset.readers):
             return self.materialize()
-        if self.rereadable:
-            return self
-        blocks, held, n_rows = self.blocks(), [], 0
-        while n_rows < self._most_rows_to_gather and (block := next(blocks, None)):
-            held.append(block)
-            n_rows = block.rows.stop
-        self._peeked, self.n_rows = itertools.chain(iter(held), blocks), n_rows
-        return self.materialize() if n_rows < self._most_rows_to_gather else self
+        if not (self.rereadable or self.n_columns > WIDEST_EXACT):  # see whether the pipe is short
+            blocks, held, n_rows = self.blocks(), [], 0
+            while n_rows < most_rows_to_gather(self.n_columns) and (block := next(blocks, None)):
+                held.append(block)
+                n_rows = block.rows.stop
+            self._peeked, self.n_rows = itertools.chain(iter(held), blocks), n_rows
+        return super().prepare()
 
     def materialize(self) -> MatrixSource:
-        """All rows as one matrix, in a temporary file if it is large."""
         whole = self._dataset.whole()
         if whole is None or not whole.n_rows:
-            return self.in_memory(joined(self.blocks(), self._dtype))
+            return super().materialize()
         if self._earlier is not None and self._tracker is None:
             for _ in self.blocks():  # to compute their fingerprint
                 pass
         self.tell(self)
-        return self.in_memory(self._batch(whole, 0, slice(0, whole.n_rows)).block)
+        source = self.in_memory(self._block(whole, 0))
+        return source.mapped(self._function, by_cell=self._by_cell) if self._function else source
 
-    def in_memory(self, block: Block) -> MatrixSource:
-        source = _BlockSource(block.values, self.precision, self.names, block.weights)
-        source.whole, source.image_shape = block, self.image_shape
-        return source
+    def labels(self) -> pl.DataFrame:
+        """Those of all rows, if the source is stored `by_columns`."""
+        whole = self._dataset.whole()
+        assert whole is not None
+        return self._carried(whole)
 
     def options_from_model(self) -> list[str]:
         """The command-line arguments that the model's saved options add to the given ones."""
@@ -211,18 +193,22 @@ class Files(Source):
     @property
     def depth(self) -> int | None:
         """The bit depth, if the dtype is one that images use."""
-        return {"uint8": 8, "uint16": 16}.get(self._dtype.name)
+        return {"uint8": 8, "uint16": 16}.get("" if self._function else self.dtype.name)
 
     @property
     def small_integers(self) -> bool:
-        return self._dtype.itemsize == 1
+        return self.dtype.itemsize == 1 and not self._function
 
     @property
-    def _most_rows_to_gather(self) -> int:
-        return max(self._dataset.most_small_rows, 2 * self.n_columns)
+    def by_columns(self) -> bool:
+        is_sliced = self._readers[0].by_columns and (self._by_cell or not self._function)
+        return is_sliced and self._dataset.whole() is not None
 
     def _open(self, model: Model | None) -> None:
-        options, readers = self._given, self._readers
+        options = self._given.with_content_of(model.reading) if model else self._given
+        if self._opened_with is None or (options != self._opened_with and self.rereadable):
+            self._readers, self._opened_with = self._open_readers(options), options
+        readers = self._readers
         self._saved_notes: list[str] = []
         if model is not None:
             options, self._saved_notes = merged_options(
@@ -239,10 +225,20 @@ class Files(Source):
         self.n_rows = sum(reader.n_rows for reader in readers)
         self.rereadable = all(reader.rereadable for reader in readers)
         if all(reader.n_stored is not None for reader in readers):
-            self.n_stored = sum(reader.n_stored or 0 for reader in readers)
+            self.n_stored = readers[0].n_stored_in(self._dataset.numeric) or 0
+            self.n_stored += sum(reader.n_stored or 0 for reader in readers[1:])
         elif any(reader.n_stored is not None for reader in readers):
             raise ValueError("Some of the files are sparse and some are dense. Pass one kind.")
+        if readers[0].grid:
+            from eigenspace.io.netcdf import joined_coordinates
+
+            self.row_coordinates = joined_coordinates(readers)
         self._describe()
+
+    def _open_readers(self, options: ReadOptions) -> list[Reader]:
+        if self._object is not None:
+            return [open_object(self._object, options)]
+        return open_readers(self.paths, options, self.pace, keep=self._keep)
 
     def _describe(self) -> None:
         self._n_revisions = self._dataset.n_revisions
@@ -255,12 +251,10 @@ class Files(Source):
             self.names = tuple(map(first.column_name, numeric))
         else:
             self.names = None
-        self._dtype = self._dataset.dtype()
-        self.precision = precision_of(self._dtype)
-        if self._function:
-            self._dtype = np.dtype(self.precision)
-        elif self._dataset.codes and self._dtype.kind != "f":
-            self._dtype = np.dtype(np.float64)
+        self.dtype = self._dataset.dtype()
+        self.precision = precision_of(self.dtype)
+        if self._dataset.codes and self.dtype.kind != "f":
+            self.dtype = np.dtype(np.float64)
 
     def _batches(self, *, labelled: bool) -> Iterator[Batch]:
         require_polars_threads("Reading files")
@@ -316,11 +310,21 @@ class Files(Source):
                 raise
 
     def _batch(self, part: Part, start: int, rows: slice) -> Batch:
-        part, start = part.cut(rows), start + rows.start
+        block = self._block(part := part.cut(rows), start + rows.start)
+        return Batch(self._mapped_block(block) if part.n_rows else block, self._carried(part))
+
+    def _carried(self, part: Part) -> pl.DataFrame:
+        if not (self._readers[0].annotations and self._options.exclude):
+            return part.labels
+        return pl.DataFrame(
+            [cells for cells in part.labels if self.set_aside[cells.name] != "excluded"]
+        )
+
+    def _block(self, part: Part, start: int) -> Block:
         values: Array = part.values
         weights, place, names = None, part.place, self.names
         if self._dataset.choice.weights is not None:
-            values, weights = values[:, :-1], to_host(values[:, [-1]])[:, 0]
+            values, weights = values[:, :-1], to_host(values[:, -1:])[:, 0]
             column = f"column {self._options.weights!r}"
             require_frequencies(
                 weights, lambda i: f"{place(i)}, {column}: the weight is {weights[i]}"
@@ -329,17 +333,4 @@ class Files(Source):
         def locate(row: int, column: int) -> str:
             return f"{place(row - start)}, column {repr(names[column]) if names else column + 1}"
 
-        block = Block(values, weights, start, names, locate)
-        if self._function and part.n_rows:
-            block = block._replace(values=self._function(block))
-        return Batch(block, part.labels)
-
-
-class _BlockSource(MatrixSource):
-    """One block as a source. Its sub-blocks keep their locations in the files."""
-
-    whole: Block
-
-    def block(self, rows: slice) -> Block:
-        start = self.whole.start + rows.start
-        return super().block(rows)._replace(start=start, locate=self.whole.locate)
+        return Block(values, weights, start, names, locate, part.totals)

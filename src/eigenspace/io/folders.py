@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from eigenspace.io.formats import IMAGES, TABLES
+from eigenspace.io.formats import IMAGES, TABLES, is_dataset
 from eigenspace.io.streams import extension, reporting_damage
 
 _SAME_FORMAT = {".jpeg": ".jpg", ".tiff": ".tif"}
@@ -33,7 +33,9 @@ def find_files(names: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], lis
             raise FileNotFoundError(f"There is no file {name}.")
         others = sorted(set(map(Path, matches)) - set(shown))
         for path in sorted(shown, key=_natural_order):
-            found, rest = _contents(path) if path.is_dir() else ([path], [])
+            found, rest = (
+                _contents(path) if path.is_dir() and not is_dataset(path) else ([path], [])
+            )
             files |= {file.resolve(): file for file in found if file.resolve() not in files}
             others += rest
         if others := [path for path in others if _is_worth_a_note(path)]:

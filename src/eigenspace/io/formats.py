@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from eigenspace.io.csv.reader import TextReader
 from eigenspace.io.csv.sniff import OnlyHeaderError
@@ -12,6 +13,7 @@ from eigenspace.io.extras import requiring
 from eigenspace.io.reader import Reader
 from eigenspace.io.streams import COMPRESSIONS, File, Pace, extension
 from eigenspace.parameters import argument, parameter
+from eigenspace.sources.lazy import ANNDATA, is_instance
 from eigenspace.sources.read_options import ReadOptions
 
 # For each extension: the module in this folder, its function that makes a `Reader` of a path and
@@ -56,6 +58,25 @@ def open_readers(
     return [ImageReader(paths)]
 
 
+def open_object(data: Any, options: ReadOptions) -> Reader:
+    """A reader of an AnnData or of xarray's data, which know their labels as a file does."""
+    if is_instance(data, ANNDATA):
+        from eigenspace.io.cells import open_anndata
+
+        return open_anndata(data, options)
+    from eigenspace.io.netcdf import open_field
+
+    return open_field(data, options)
+
+
+def is_dataset(folder: Path) -> bool:
+    """Whether the files of a folder belong together, as Cell Ranger's do."""
+    n_kinds = sum(
+        any(folder.glob(f"*{name}*")) for name in ("barcodes.tsv", "features.tsv", "genes.tsv")
+    )
+    return n_kinds + any(folder.glob("*matrix.mtx*")) > 1
+
+
 def holds_data(path: Path) -> bool:
     """Whether the extension is that of a data file rather than a model file."""
     return extension(path) in (TABLES | IMAGES) - {".npz"}
@@ -74,6 +95,7 @@ def _open_tables(
     for path in paths:
         try:
             readers.append(_open(path, options, pace, keep))
+            options = options._replace(grid=readers[0].grid)  # later fields take the first's mask
         except OnlyHeaderError as error:
             rowless[f"{path}: passed over, as its one line holds no numbers."] = error
     if not readers:
@@ -83,6 +105,10 @@ def _open_tables(
 
 
 def _open(path: Path, options: ReadOptions, pace: Pace, keep: bool) -> Reader:
+    if path.is_dir():
+        from eigenspace.io.tenx import open_tenx
+
+        return open_tenx(path, options)
     file, kind = File.at(path), extension(path)
     if file.size == 0:
         raise ValueError(f"{path} is empty.")

@@ -12,7 +12,7 @@ import polars as pl
 from scipy.io import mminfo, mmread
 from scipy.sparse import csr_array
 
-from eigenspace.backend.arrays import is_sparse
+from eigenspace.backend.arrays import Array, is_sparse
 from eigenspace.backend.memory import require_memory
 from eigenspace.io.arrays import MatrixReader
 from eigenspace.io.reader import Reader
@@ -27,7 +27,12 @@ _VALUES = {"pattern": [], "integer": [_WHOLE], "complex": [_REAL, _REAL]}
 
 
 def open_matrix_market(path: Path, options: ReadOptions) -> Reader:
-    content = b"".join(line_chunks(File.at(path), options.encoding, Pace()))
+    matrix = read_matrix_market(path, options.encoding)
+    return MatrixReader(str(path), csr_array(matrix) if is_sparse(matrix) else matrix)
+
+
+def read_matrix_market(path: Path, encoding: str | None) -> Array:
+    content = b"".join(line_chunks(File.at(path), encoding, Pace()))
     with reporting_damage(path):
         if not (header := _HEADER.match(content)):
             raise ValueError("it has no line of sizes")
@@ -39,8 +44,7 @@ def open_matrix_market(path: Path, options: ReadOptions) -> Reader:
         require_memory(32 * (n_rows + n_columns), f"The matrix in {path}", "Check its sizes.")
         if any(content.find(letter, header.end()) >= 0 for letter in b"dD"):
             content = header[0] + content[header.end() :].translate(_FORTRAN_EXPONENTS)
-        matrix = mmread(io.BytesIO(content), spmatrix=False)
-    return MatrixReader(str(path), csr_array(matrix) if is_sparse(matrix) else matrix)
+        return mmread(io.BytesIO(content), spmatrix=False)
 
 
 def _require_entries(content: bytes, start: int, entry: str) -> None:

@@ -4,18 +4,19 @@ import inspect
 import os
 import warnings
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from eigenspace.io.files import Files
+from eigenspace.sources.lazy import is_labelled
 from eigenspace.sources.read_options import ReadOptions, ReadWarning
 
-Name = str | os.PathLike[str]
 Terms = str | int | Sequence[str | int]
 
 _MOST_NOTES = 10
 
 
 def read(
-    *paths: Name | Iterable[Name],
+    *paths: Any,
     columns: Terms = (),
     include: Terms = (),
     exclude: Terms = (),
@@ -32,6 +33,9 @@ def read(
     keep_totals: bool = False,
     drop_totals: bool = False,
     again: bool = False,
+    layer: str | None = None,
+    highly_variable: bool = True,
+    variable: str | None = None,
 ) -> Files:
     """The numeric columns of some files, for `fit`, `partial_fit` and `transform`.
 
@@ -41,8 +45,8 @@ def read(
 
     Parameters
     ----------
-    paths : files, patterns such as "parts/*.parquet", folders, or "-" for standard input
-        Text tables, Parquet, Arrow, .npy, sparse .npz, Matrix Market, workbooks or images.
+    paths : files, patterns such as "parts/*.parquet", folders, URLs, open files, or "-"
+        Tables, matrices, images, single cells, genotypes or fields. Also an AnnData or xarray data.
     columns, include, exclude, label : names, positions from 1, ranges "a:b" or patterns "x*"
         The only columns to analyse; extra columns to analyse, whatever they look like; columns to
         leave out; and columns to pass through without analysing them.
@@ -55,13 +59,16 @@ def read(
     encoding : of a text table. By default UTF-8, UTF-16 or Windows-1252 is detected.
     keep_totals, drop_totals : keep, or drop, all rows that look like totals
     again : whether `partial_fit` uses rows that the model has already seen
+    layer : of an AnnData: "X", "raw" or a name in its `layers`
+    highly_variable : whether to use only the genes that are so marked, if there is such a mark
+    variable : of a NetCDF file or an xarray Dataset that has several
 
     Examples
     --------
     >>> read("examples/wine.csv").set_aside
     {'cultivar': 'text'}
     """
-    names = [n for path in paths for n in ([path] if isinstance(path, str | os.PathLike) else path)]
+    names = [name for path in paths for name in ([path] if _is_one(path) else path)]
     options = ReadOptions(
         _words(columns),
         _words(include),
@@ -79,10 +86,22 @@ def read(
         keep_totals,
         drop_totals,
         again,
+        layer,
+        highly_variable,
+        variable,
     )
     files = Files(names, options)
     files.tell = _Warner()
     return files
+
+
+def read_as_saved(data: Any, saved: ReadOptions | None) -> Files:
+    """An AnnData or a field, as `fit` takes it. It has nothing to guess, and so never warns."""
+    return Files([data], ReadOptions().with_content_of(saved or ReadOptions()))
+
+
+def _is_one(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) or is_labelled(given)
 
 
 class _Warner:

@@ -1,20 +1,23 @@
 """The `Reader` interface of every file format: columns to select, and rows in batches (`Part`)."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from eigenspace.backend.arrays import Array
+from eigenspace.backend.arrays import Array, Floats
 from eigenspace.backend.tiles import rows_of
+from eigenspace.sources.grid import Grid
 from eigenspace.sources.read_options import default_name
 
 PART_CELLS = 1 << 20
 # Reasons to exclude a column from the analysis. Padding has neither a name nor values.
 TEXT, DATE, ROW_ID, EMPTY, PADDING = "text", "date", "row id", "empty", "padding"
+ANNOTATION, UNUSED = "annotation", "unused"
 
 Indices = NDArray[np.intp]
 
@@ -47,6 +50,7 @@ class Part(NamedTuple):
     place: Callable[[int], str]  # a row's location in the file, for messages
     words: Words = NO_WORDS  # the non-numeric cells among the values
     written: Array | None = None  # the values before missing-value codes became NaN, if they differ
+    totals: Floats | None = None  # see `Block`
 
     @property
     def n_rows(self) -> int:
@@ -61,7 +65,8 @@ class Part(NamedTuple):
             words = words._replace(rows=words.rows - rows.start)
         values, labels = rows_of(self.values, rows), self.labels[rows]
         written = None if self.written is None else rows_of(self.written, rows)
-        return Part(values, labels, lambda row: place(rows.start + row), words, written)
+        totals = None if self.totals is None else self.totals[rows]
+        return Part(values, labels, lambda row: place(rows.start + row), words, written, totals)
 
     def without(self, rows: Sequence[int]) -> "Part":
         if not len(rows):
@@ -92,6 +97,11 @@ class Reader(ABC):
     is_held: bool = False  # whether it is a pipe that has ended and is entirely in memory
     n_stored: int | None = None
     image_shape: tuple[int, ...] | None = None
+    annotations: Mapping[str, str] = {}  # labels that come with every part, and are not columns
+    is_loaded: bool = False  # whether its matrix is in memory
+    by_columns: bool = False  # whether `whole` reads slabs of columns as they are needed
+    grid: Grid | None = None  # of a field
+    row_coordinates: Any = None  # see `Source`
 
     @abstractmethod
     def parts(self, selection: Selection) -> Iterator[Part]: ...
@@ -107,6 +117,10 @@ class Reader(ABC):
     def dtype(self, columns: Sequence[int]) -> np.dtype:
         """A type that holds the values of these columns."""
         return np.dtype(np.float64)
+
+    def n_stored_in(self, columns: Sequence[int]) -> int | None:
+        """About how many entries these columns have, if they are sparse."""
+        return self.n_stored
 
     def column_name(self, column: int) -> str:
         return default_name(column) if self.names is None else self.names[column]
@@ -138,6 +152,28 @@ def take_columns(matrix: Array, columns: Sequence[int]) -> Array:
 def listed(names: Sequence[str], most: int = 5) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
+
+
+def series_of(name: str, cells: Any) -> pl.Series:
+    """Labels from a NumPy array or pandas column. What is neither a number nor a date is text."""
+    array = np.asarray(cells)
+    if array.dtype.kind in "iufb":
+        return pl.Series(name, array, nan_to_null=True)
+    if array.dtype.kind == "M":
+        return pl.Series(name, array.astype("datetime64[us]"))
+    if hasattr(cells, "cat"):  # convert each category once
+        return series_of(name, cells.cat.categories).append(pl.Series([None]))[
+            cells.cat.codes.to_numpy()
+        ]
+    pandas = sys.modules.get("pandas")
+    is_missing = pandas.isna(array) if pandas else [cell is None for cell in array]
+    texts = [None if absent else str(cell) for cell, absent in zip(array, is_missing, strict=True)]
+    return pl.Series(name, texts, pl.String)
+
+
+def frame_of(columns: Iterable[tuple[Any, Any]]) -> pl.DataFrame:
+    series = [series_of(str(name), cells) for name, cells in columns]
+    return pl.DataFrame(list(map(pl.Series.alias, series, distinct_names(s.name for s in series))))
 
 
 def labelled(labels: pl.DataFrame, frame: pl.DataFrame) -> pl.DataFrame:

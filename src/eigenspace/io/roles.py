@@ -11,9 +11,9 @@ import numpy as np
 
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.profile import Profile
-from eigenspace.io.reader import DATE, EMPTY, ROW_ID, TEXT, Reader
+from eigenspace.io.reader import ANNOTATION, DATE, EMPTY, ROW_ID, TEXT, Reader
 
-COUNTER, LABEL, AXIS, ANNOTATION = "row counter", "label", "axis", "annotation"
+COUNTER, LABEL, AXIS = "row counter", "label", "axis"
 
 SHORTEST_COUNTER = 10
 _COUNTER_COLUMNS = 100  # beyond this, count data would be consecutive by chance too often

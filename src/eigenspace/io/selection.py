@@ -29,8 +29,8 @@ def choose(
     if not (roles or asked or options.weights) and exactly in (None, reader.names):
         return Choice(Selection(everything), None, {}, {}, () if exactly else everything)
     finder = Finder(reader)
-    given = dict.fromkeys(finder.find(options.exclude), "excluded")
-    given |= dict.fromkeys(finder.find(options.label), "label")
+    given = dict.fromkeys(finder.find_columns(options.exclude), "excluded")
+    given |= dict.fromkeys(finder.find_columns(options.label), "label")
     weights = finder.find_one(options.weights) if options.weights else None
     if weights is not None:
         given[weights] = "weights"
@@ -50,6 +50,8 @@ def choose(
         undecided = [c for c in wanted if c not in named]
     chosen = set(numeric)
     reasons = {c: given.get(c) or roles.get(c) or rest for c in everything if c not in chosen}
+    if reader.annotations or reader.grid:  # its columns are too many to list or to carry
+        return Choice(Selection(numeric), weights, {}, {}, ())
     set_aside = {finder.name_of(c): why for c, why in reasons.items() if why != PADDING}
     guesses = (c for c in undecided if reasons.get(c, TEXT) not in (TEXT, EMPTY, PADDING))
     guessed = {finder.name_of(c): reasons[c] for c in guesses if c in reader.typeless}
@@ -119,6 +121,12 @@ class Finder:
                 raise self._unknown(piece)
             found += [c for c in columns if len(columns) == 1 or c not in skip]
         return list(dict.fromkeys(found))
+
+    def find_columns(self, terms: Sequence[str]) -> list[int]:
+        """`find`, for terms that may also name the reader's annotations."""
+        return self.find(
+            [term for term in self.split(terms) if term not in self._reader.annotations]
+        )
 
     def name_of(self, column: int) -> str:
         """The column's name. An element of a list column has the name of the list."""
@@ -194,9 +202,9 @@ def options_to_save(options: ReadOptions, reader: Reader) -> ReadOptions:
     if any(saved[name] for name in ("weights", "label", "include", "exclude")):
         finder = Finder(reader)
         for name in ("label", "include", "exclude"):
-            saved[name] = finder.names_of(finder.find(saved[name]))
+            saved[name] = finder.names_of(finder.find_columns(saved[name]))
         saved["weights"] = options.weights and reader.column_name(finder.find_one(options.weights))
-    return ReadOptions(**saved)
+    return ReadOptions(**saved, grid=reader.grid)
 
 
 def merged_options(

@@ -8,8 +8,7 @@ import polars as pl
 from eigenspace.backend.arrays import Array, is_sparse
 from eigenspace.io.arrays import MatrixReader
 from eigenspace.io.dataset import Dataset
-from eigenspace.io.reader import EMPTY, Part, Reader, Selection, distinct_names
-from eigenspace.io.roles import ANNOTATION
+from eigenspace.io.reader import ANNOTATION, EMPTY, Part, Reader, Selection, distinct_names
 from eigenspace.io.selection import Finder
 from eigenspace.io.streams import Pace
 from eigenspace.parameters import argument, parameter
@@ -26,6 +25,10 @@ class TransposedReader(MatrixReader):
     """The first label column names the new columns, and the header labels the new rows."""
 
     def __init__(self, reader: Reader, options: ReadOptions, pace: Pace):
+        if reader.annotations or reader.grid:
+            raise ValueError(
+                f"{reader.name} says what its rows are, so it takes no {parameter('transpose')}."
+            )
         if options.weights:
             raise ValueError(
                 f"{parameter('weights')} names a column, so it cannot go with "

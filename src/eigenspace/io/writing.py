@@ -13,36 +13,50 @@ from eigenspace.backend.arrays import Array
 from eigenspace.io.atomic import atomic_write
 from eigenspace.io.reader import labelled
 from eigenspace.io.streams import COMPRESSIONS, extension
+from eigenspace.parameters import argument, invalid, parameter
 from eigenspace.sources.read_options import CONTROLS
 
 Result = tuple[pl.DataFrame, Array]  # the labels of some rows, and their values
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
 _BINARY = (".parquet", ".npy")
+_VECTOR_TYPES = ("float16", "float32", "float64")
 _PLAIN_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]*([eE][-+]?[0-9]+)?$"
 
 
-def table_format(path: Path) -> str:
+def table_format(path: Path | None, vector: str | None = None) -> str:
     """The extension that decides how a table is written."""
-    kind = extension(path)
-    if kind not in _SEPARATORS and path.suffix.lower() not in _BINARY:
+    kind = "" if path is None else extension(path)
+    if vector not in (None, *_VECTOR_TYPES):
+        raise invalid("vector", vector, "one of " + ", ".join(_VECTOR_TYPES))
+    if vector and kind != ".parquet":
+        raise ValueError(
+            f"{parameter('vector')} needs scores in a file whose name ends in .parquet."
+        )
+    if path is not None and kind not in _SEPARATORS and path.suffix.lower() not in _BINARY:
         raise ValueError(
             f"Cannot write {path}: its name must end in .csv, .tsv, .csv.gz, .parquet or .npy."
         )
     return kind
 
 
-def write_table(path: Path | None, names: Sequence[str], results: Iterable[Result]) -> None:
-    """Write in the format that the extension names, or as CSV to standard output."""
+def write_table(
+    path: Path | None, names: Sequence[str], results: Iterable[Result], vector: str | None = None
+) -> None:
+    """Write in the format that the extension names, or as CSV to standard output.
+
+    With `vector`, the values of a row are one list of that type.
+    """
+    kind = table_format(path, vector)
     if path is None:
         _write_text(sys.stdout.buffer, _frames(names, results), ",", shown=True)
         return
-    kind, compression = table_format(path), COMPRESSIONS.get(path.suffix.lower())
+    compression = COMPRESSIONS.get(path.suffix.lower())
     with atomic_write(path) as file:
         if kind == ".npy":
             _write_npy(file, results)
         elif kind == ".parquet":
-            _write_parquet(file, _frames(names, results))
+            _write_parquet(file, _vectors(results, vector) if vector else _frames(names, results))
         elif compression is None:
             _write_text(file, _frames(names, results), _SEPARATORS[kind])
         else:
@@ -53,6 +67,19 @@ def write_table(path: Path | None, names: Sequence[str], results: Iterable[Resul
 def _frames(names: Sequence[str], results: Iterable[Result]) -> Iterator[pl.DataFrame]:
     for labels, values in results:
         yield labelled(labels, pl.DataFrame(values, schema=names, orient="row", nan_to_null=True))
+
+
+def _vectors(results: Iterable[Result], dtype: str) -> Iterator[pl.DataFrame]:
+    """A row without scores is a null vector."""
+    for labels, values in results:
+        if (largest := np.fmax.reduce(abs(values), axis=None)) > np.finfo(dtype).max:
+            raise ValueError(
+                f"A score of {largest:g} is too large for {argument('vector', dtype)}. Choose a "
+                "wider type."
+            )
+        vectors = pl.DataFrame({"scores": values.astype(dtype)})
+        kept = pl.when(pl.Series(~np.isnan(values[:, 0]))).then(pl.col("scores"))
+        yield labelled(labels, vectors.select(kept))
 
 
 def _write_text(

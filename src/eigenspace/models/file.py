@@ -22,6 +22,7 @@ from eigenspace.models.residual_spectrum import ResidualSpectrum
 from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.preprocess.steps import STEPS
+from eigenspace.sources.grid import Coordinate, Grid
 from eigenspace.sources.labels import ColumnLabels
 from eigenspace.sources.provenance import Fingerprint, Provenance
 from eigenspace.sources.read_options import SAVED, ReadOptions
@@ -293,7 +294,9 @@ def with_provenance(archive: Archive, provenance: Provenance) -> Archive:
         for mark in marks
     ]
     learned = {"learned": np.array(rows, dtype=np.uint64)} if rows else {}
-    return Archive({**archive.header, "reading": reading}, {**archive.arrays, **learned})
+    archive = Archive({**archive.header, "reading": reading}, {**archive.arrays, **learned})
+    grid = provenance.reading.grid
+    return archive.with_part("grid", _pack_grid(grid)) if grid else archive
 
 
 def unpack_provenance(archive: Archive) -> Provenance:
@@ -303,4 +306,21 @@ def unpack_provenance(archive: Archive) -> Provenance:
         Fingerprint(tuple((n, digest) for *_, n, digest in own), signature)
         for (_, signature), own in itertools.groupby(rows, key=lambda row: row[:2])
     )
-    return Provenance(ReadOptions(**archive.header.get("reading", {})), learned)
+    grid = _unpack_grid(archive.part("grid")) if "grid" in archive.header else None
+    return Provenance(ReadOptions(**archive.header.get("reading", {}), grid=grid), learned)
+
+
+def _pack_grid(grid: Grid) -> Archive:
+    coords = [(name, own.dims, own.attrs) for name, own in grid.coords.items()]
+    values = {f"coordinate_{i}": own.values for i, own in enumerate(grid.coords.values())}
+    header = {"name": grid.name, "dims": grid.dims, "attrs": grid.attrs, "coords": coords}
+    return Archive(header, {"kept": grid.kept, **values})
+
+
+def _unpack_grid(archive: Archive) -> Grid:
+    header, arrays = archive
+    coords = {
+        name: Coordinate(tuple(dims), arrays[f"coordinate_{i}"], attrs)
+        for i, (name, dims, attrs) in enumerate(header["coords"])
+    }
+    return Grid(header["name"], tuple(header["dims"]), arrays["kept"], coords, header["attrs"])

@@ -17,6 +17,7 @@ from eigenspace.backend.tuning import (
     NARROW,
     SPARSE_ENTRY,
     SPARSE_GRAM_TERM,
+    STORED_CELL,
     Machine,
     check_seconds,
     usual_steps,
@@ -38,6 +39,7 @@ class Problem(NamedTuple):
     n_stored: int | None = None
     random_access: bool = True
     rereadable: bool = True
+    on_disk: bool = False
     gpu: bool = False
     vectors_per_pass: int = 0
     small_integers: bool = False
@@ -95,6 +97,7 @@ def plan_for(source: Source, settings: Settings, allowed: tuple[str, ...]) -> Pl
         n_stored=source.n_stored,
         random_access=source.random_access,
         rereadable=source.rereadable,
+        on_disk=source.on_disk,
         gpu=on_gpu(source.prototype),
         vectors_per_pass=source.vectors_per_pass,
         small_integers=source.small_integers,
@@ -217,6 +220,8 @@ def _step(problem: Problem) -> float:
     basis = _size(problem) * (2 * _count(problem) + 6 * width)
     orthogonalize = basis * machine.flop * (130 + 10 * width)
     converting = machine.cell / 2 if problem.small_integers else 0
+    if problem.on_disk:
+        converting = STORED_CELL * machine.cell * (1 + _on_rows(problem))
     reading = _cells(problem) * (converting if problem.random_access else machine.fetch)
     waits = machine.step * (3 if problem.threaded else 2)
     return 2 * _product(problem, width) + orthogonalize + reading + waits

@@ -25,7 +25,7 @@ def learn_preprocessor(
     settings = settings._replace(preprocess=None, clip=None)
     if settings.missing == "mean":
         _require_rereadable(source, argument("missing", "mean"))
-        observed = through(preprocessor, source).reduce(_Observed.of, _Observed.merge)
+        observed = through(preprocessor, source).reduce_each_column(_Observed.of, _Observed.merge)
         preprocessor = preprocessor._replace(fill=observed.mean)
         empty = tuple(np.flatnonzero(observed.least > observed.greatest).tolist())
         settings = settings._replace(missing="error")
@@ -47,7 +47,9 @@ def through(preprocessor: Preprocessor, source: Source) -> Source:
     if not preprocessor:
         return source
     function = preprocessor.function(source)
-    return source.mapped(function) if source.random_access else Mapped(source, function)
+    if not source.random_access:
+        return Mapped(source, function)
+    return source.mapped(function, by_cell=not preprocessor.steps)
 
 
 def _require_rereadable(source: Source, what: str) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from eigenspace.parameters import argument, invalid, parameter
 from eigenspace.preprocess.standardizer import SCALINGS, Standardizer
 from eigenspace.preprocess.steps import STEPS
+from eigenspace.sources.grid import Grid
 from eigenspace.summaries.columns import ColumnStatistics
 
 SOLVERS = {
@@ -39,6 +40,10 @@ class Settings(NamedTuple):
     preprocess: Any = None  # names in `STEPS`
     clip: float | None = None
     feature_weight: Any = None
+
+    def on_grid(self, grid: Grid | None) -> "Settings":
+        """With a `feature_weight` for each column, if it was given for the points of a field."""
+        return self._replace(feature_weight=grid.weights(self.feature_weight)) if grid else self
 
     def checked(self) -> "Settings":
         wanted, center, scale, whiten, ddof, solver, missing, steps, clip, weights = self

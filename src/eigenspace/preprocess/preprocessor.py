@@ -18,8 +18,8 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.sparse import shift_sparse
 from eigenspace.parameters import parameter
-from eigenspace.preprocess.steps import STEPS, cells_of
-from eigenspace.sources.source import Block, BlockMap, Source, SourceKind, cell_label
+from eigenspace.preprocess.steps import STEPS, cells_of, of_total
+from eigenspace.sources.source import Block, BlockMap, Source, SourceKind
 
 
 class Preprocessor(NamedTuple):
@@ -37,7 +37,7 @@ class Preprocessor(NamedTuple):
         """New rows for a model. Filling is left to the caller's policy for missing values."""
         if not self.steps and self.bounds is None:
             return source
-        return source.mapped(self._replace(fill=None).function(source))
+        return source.mapped(self._replace(fill=None).function(source), by_cell=not self.steps)
 
     def for_monitoring(self, *, lenient: bool = False) -> "Preprocessor":
         """Without clipping, which would hide the values that monitoring looks for."""
@@ -50,21 +50,28 @@ class Preprocessor(NamedTuple):
     def apply(self, block: Block, precision: Precision) -> Array:
         """New rows, sparse if the block's are. Infinities are kept, to be reported later."""
         rows = _editable(block.values, precision)
-        infinite = np.isinf(cells_of(rows))
-        for name in self.steps:
+        cells = cells_of(rows)
+        infinite = np.isinf(cells) if self.steps or self.bounds is not None else None
+        for index, name in enumerate(self.steps):
+            assert infinite is not None
             if self.lenient and (refuses := STEPS[name].refuses):
                 infinite |= refuses(cells_of(rows))
             cells_of(rows)[infinite] = np.nan
             _require_domain(name, rows, block)
-            rows = STEPS[name].apply(rows)
+            if (index, name) == (0, "total") and block.totals is not None:
+                rows = of_total(rows, block.totals)
+            else:
+                rows = STEPS[name].apply(rows)
         cells = cells_of(rows)
         if self.fill is not None:
-            np.copyto(cells, _per_cell(rows, self.fill), where=np.isnan(cells))
-        if self.bounds is not None:
-            np.clip(cells, *(_per_cell(rows, bound) for bound in self.bounds), out=cells)
-        cells[infinite] = np.inf
-        if self.bounds is not None and is_sparse(rows):
-            rows = _with_clipped_zeros(rows, self.bounds)
+            np.copyto(cells, _per_cell(rows, self.fill[block.columns]), where=np.isnan(cells))
+        bounds = None if self.bounds is None else self.bounds[:, block.columns]
+        if bounds is not None:
+            np.clip(cells, *(_per_cell(rows, bound) for bound in bounds), out=cells)
+        if infinite is not None:
+            cells[infinite] = np.inf
+        if bounds is not None and is_sparse(rows):
+            rows = _with_clipped_zeros(rows, bounds)
         return rows if namespace(block.values) is np else like(block.values, rows, precision)
 
     def undo(self, rows: Array) -> Array:
@@ -123,8 +130,7 @@ def _require_domain(name: str, rows: Array, block: Block) -> None:
     row, column = divmod(index, rows.shape[1])
     if is_sparse(rows):
         row, column = int(np.searchsorted(rows.indptr, index, "right")) - 1, rows.indices[index]
-    cell = block.start + row, int(column)
-    location = block.locate(*cell) if block.locate else cell_label(*cell, block.names)
+    location = block.location(block.start + row, int(column))
     raise ValueError(
         f"The step {name!r} needs {step.domain}, and is given {cells.flat[index]:g} at {location}. "
         f"Correct it, or change {parameter('preprocess')}."

@@ -42,8 +42,12 @@ def _n_observed(rows: Array) -> Floats:
     return np.maximum(np.count_nonzero(~np.isnan(rows), axis=1), 1)
 
 
+def of_total(rows: Array, totals: Floats) -> Array:
+    return _divided(rows, totals / TOTAL)
+
+
 def _total(rows: Array) -> Array:
-    return _divided(rows, _row_sums(rows, cells_of(rows)) / TOTAL)
+    return of_total(rows, _row_sums(rows, cells_of(rows)))
 
 
 def _log1p(rows: Array) -> Array:

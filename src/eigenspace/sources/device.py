@@ -110,7 +110,7 @@ class _Uploaded(Source):
         rows = self._source.materialize()
         matrix = stack([block.values for block in _Uploaded(rows, self._prototype).blocks()])
         whole = MatrixSource(matrix, rows.precision, rows.names, rows.weights)
-        whole.schema = rows.schema
+        whole.schema, whole.totals = rows.schema, rows.as_matrix().totals
         return whole
 
     @translate_gpu_oom

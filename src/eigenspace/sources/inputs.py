@@ -30,7 +30,7 @@ def as_source(data: Any, sample_weight: Any = None, *, min_columns: int = 1) -> 
         if sample_weight is not None:
             raise ValueError("sample_weight needs an array or a table in memory.")
         return data
-    matrix, precision, names = _open(data)
+    matrix, precision, names = open_matrix(data)
     n_rows, n_columns = matrix.shape
     if n_rows == 0:
         raise ValueError(f"The data has no rows: 0 samples (shape={matrix.shape}). Pass some.")
@@ -79,23 +79,24 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
     return weights
 
 
-def _open(data: Any) -> Opened:
+def open_matrix(data: Any) -> Opened:
+    """The values, precision and column names of a matrix or table in memory."""
     if type(data) is not np.ndarray:
         if is_sparse(data):
             from scipy.sparse import csc_array, csr_array
 
-            _require_matrix(data)
+            require_matrix(data)
             matrix = (csc_array if data.format == "csc" else csr_array)(data)
             return without_narrow_duplicates(matrix), _precision(data), None
         if opened := open_frame(data):
             return opened
         if is_foreign(data):
-            _require_matrix(data := usable(data))
+            require_matrix(data := usable(data))
             if namespace(data).isdtype(data.dtype, "complex floating"):
                 raise _complex_error()
             return data, "float32" if is_single(data) else "float64", None
         data = _to_ndarray(data)
-    _require_matrix(data)
+    require_matrix(data)
     if data.dtype.kind in "OUS":
         data = to_numbers(data.astype(object))
     return data, _precision(data), None
@@ -112,19 +113,25 @@ def _unmasked(data: Any) -> Array:
     return np.asarray(data)
 
 
+def is_array_like(data: Any) -> bool:
+    """NumPy would take any other object with a length apart, item by item, perhaps for hours."""
+    protocols = ("__array__", "__array_interface__", "__array_struct__")
+    return isinstance(data, Sequence) or any(hasattr(data, name) for name in protocols)
+
+
 def _to_ndarray(data: Any) -> Array:
     try:
-        array = _unmasked(data)
+        array = _unmasked(data) if is_array_like(data) else None
     except ValueError as error:
         raise ValueError(f"The rows must all have the same length: {error}") from None
-    if array.ndim == 0:
+    if array is None or array.ndim == 0:
         raise TypeError(
             f"Expected an array, sparse matrix or table of numbers, got {type(data).__name__}."
         )
     return array
 
 
-def _require_matrix(data: Array) -> None:
+def require_matrix(data: Array) -> None:
     if data.ndim != 2:
         raise ValueError(
             f"Expected a 2D array of rows and columns, got {data.ndim}D with shape "

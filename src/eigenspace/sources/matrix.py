@@ -5,6 +5,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from operator import iadd
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +26,7 @@ from eigenspace.backend.arrays import (
 from eigenspace.backend.devices import on_gpu, translate_gpu_oom
 from eigenspace.backend.memory import memory_for, require_memory
 from eigenspace.backend.threads import map_reduce, split, thread_budget
-from eigenspace.backend.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, shifted
+from eigenspace.backend.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, shifted, tile_height
 from eigenspace.backend.tuning import (
     CELLS_OF_ALL_THREADS,
     CELLS_PER_ENTRY,
@@ -33,18 +34,21 @@ from eigenspace.backend.tuning import (
     COPY_CELLS,
     CSC_VECTORS,
     GPU_VIEW_CELLS,
+    LARGEST_READ,
     MIN_COLUMNAR_ROWS,
     SMALL_MODEL,
     TERMS_PER_CELL,
     VIEW_CELLS,
     WIDE_TABLE,
 )
+from eigenspace.sources.scratch import stacked
 from eigenspace.sources.source import Block, BlockMap, Source, Summary
 from eigenspace.sources.table import Table
 
 
 class MatrixSource(Source):
     random_access = True
+    totals: Floats | None = None  # see `Block`
 
     def __init__(
         self,
@@ -70,6 +74,18 @@ class MatrixSource(Source):
         return self._is_worth_threads(self._work)
 
     @property
+    def on_disk(self) -> bool:
+        return (
+            self.n_stored is None
+            and isinstance(self.matrix, Table)
+            and self.matrix.chunks is not None
+        )
+
+    @property
+    def by_columns(self) -> bool:
+        return self._chunks[0] >= self.n_rows > 1 and self._reads_slabs
+
+    @property
     def small_integers(self) -> bool:
         return (
             type(self.matrix) is np.ndarray and self.matrix.itemsize == 1 and self.weights is None
@@ -80,7 +96,7 @@ class MatrixSource(Source):
         if self.n_stored is not None:
             return True
         if isinstance(self.matrix, Table):  # `for_many_passes` makes it an array
-            return self.n_columns > WIDE_TABLE
+            return self.n_columns > WIDE_TABLE and not self.on_disk
         return type(self.matrix) is np.ndarray and fast.takes_dense(self.matrix, 1)
 
     def as_matrix(self) -> "MatrixSource":
@@ -88,6 +104,8 @@ class MatrixSource(Source):
 
     def for_many_passes(self, *, as_floats: bool) -> "MatrixSource":
         """Convert the matrix once up front, if converting would cost as much as each pass."""
+        if self.on_disk:
+            return self._with_quick_columns()
         is_small, size = self._cells <= COPY_CELLS, 8 * self._cells
         if self.n_stored is not None:
             pays = as_floats = not as_floats  # thin products take entries of any type
@@ -101,18 +119,27 @@ class MatrixSource(Source):
         source.matrix = shifted(rows, None, self.precision) if as_floats else rows
         return source
 
-    def mapped(self, function: BlockMap) -> Self:
+    def mapped(self, function: BlockMap, *, by_cell: bool = False) -> Self:
         """Large dense rows are mapped when they are read. Others are mapped now."""
         source, whole = copy.copy(self), slice(0, self.n_rows)
 
         def convert(rows: slice, columns: slice) -> Array:
             start, stop, _ = rows.indices(self.n_rows)
-            parts = runs(stop - start, max(1, TILE_CELLS // self.n_columns))
+            if by_cell:
+                return function(Block(self.matrix[rows, columns], start=start, columns=columns))
+            height = max(1, (self._most_cells if self.on_disk else COPY_CELLS) // self.n_columns)
+            parts = runs(stop - start, height)
             blocks = (self.block(slice(start + p.start, start + p.stop)) for p in parts)
-            return stack([function(block)[:, columns].copy() for block in blocks])
+            tiles = (
+                b.cut(t)
+                for b in blocks
+                for t in runs(len(b.values), tile_height(self.n_columns, 1))
+            )
+            return stack([function(tile)[:, columns].copy() for tile in tiles])
 
         if self.n_stored is None and self._cells > COPY_CELLS and namespace(self.prototype) is np:
-            source.matrix = Table(self.matrix.shape, convert)
+            chunks = self._chunks if by_cell else (self._chunks[0], self.n_columns)
+            source.matrix = Table(self.matrix.shape, convert, chunks if self.on_disk else None)
         else:
             source.matrix = function(self.block(whole))
             source.n_stored = self.n_stored and source.matrix.nnz
@@ -120,12 +147,16 @@ class MatrixSource(Source):
 
     def block(self, rows: slice) -> Block:
         weights = None if self.weights is None else self.weights[rows]
-        return Block(rows_of(self.matrix, rows), weights, rows.start, self.names)
+        totals = None if self.totals is None else self.totals[rows]
+        return Block(rows_of(self.matrix, rows), weights, rows.start, self.names, None, totals)
+
+    def column_block(self, columns: slice, slab: Array) -> Block:
+        return Block(slab, self.weights, 0, self.names, columns=columns)
 
     def blocks(self) -> Iterator[Block]:
         if not isinstance(self.matrix, Table):
             return iter([self.block(slice(0, self.n_rows))])
-        return map(self.block, runs(self.n_rows, max(1, COPY_CELLS // self.n_columns)))
+        return map(self.block, self._runs(0, COPY_CELLS // self.n_columns))
 
     def reduce(
         self,
@@ -149,9 +180,26 @@ class MatrixSource(Source):
     ) -> Summary:
         """Like `reduce`, but over blocks of whole columns, each passed with its column slice."""
         most = max(1, self.n_columns // min_columns)
+        if self.on_disk:
+            slabs = self._runs(1, max(min_columns, COPY_CELLS // self.n_rows))
+            workers = self._workers(len(slabs), slabs[0].stop * self.n_rows, self._work)
+            return map_reduce(lambda s: summarize(s, self.matrix[:, s]), slabs, merge, workers)
         workers = self._workers(most, min_columns * self.n_rows, self._work)
         slabs = split(self.n_columns, _even_count(self._cells / self._block_cells, workers, most))
         return map_reduce(lambda s: summarize(s, self.matrix[:, s]), slabs, merge, workers)
+
+    def reduce_each_column(
+        self, summarize: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        if not self.by_columns:
+            return self.reduce(summarize, merge, min_rows=64)
+        parts: list[Any] = self.reduce_columns(
+            lambda columns, slab: [summarize(self.column_block(columns, slab))], iadd, 1
+        )
+        fields = zip(*parts, strict=True)
+        return parts[0]._make(
+            np.concatenate(f) if type(f[0]) is np.ndarray else f[0] for f in fields
+        )
 
     @translate_gpu_oom
     def map(self, function: Callable[[Block], Array], width: int) -> Array:
@@ -195,6 +243,9 @@ class MatrixSource(Source):
         return GPU_VIEW_CELLS if on_gpu(self.matrix) else VIEW_CELLS
 
     def _row_slices(self, cells: float, min_rows: int, work: int) -> tuple[list[slice], int]:
+        if self.on_disk:
+            slices = self._runs(0, max(min_rows, int(cells) // self.n_columns))
+            return slices, self._workers(len(slices), slices[0].stop * self.n_columns, work)
         most = max(1, self.n_rows // min_rows)
         workers = self._workers(most, min_rows * self.n_columns, work)
         count = _even_count(self._cells / cells if cells else most, workers, most)
@@ -207,6 +258,35 @@ class MatrixSource(Source):
             {bisect_left(rows, w, key=lambda row: int(pointers[row]) + row) for w in marks}
         )
         return list(map(slice, cuts[:-1], cuts[1:])), workers
+
+    @property
+    def _chunks(self) -> tuple[int, int]:
+        return self.matrix.chunks if self.on_disk else (1, 1)
+
+    @property
+    def _most_cells(self) -> int:
+        return LARGEST_READ // np.dtype(self.precision).itemsize
+
+    @property
+    def _reads_slabs(self) -> bool:
+        """Whether a slab of whole chunks is small enough to read."""
+        return self._chunks[1] * self.n_rows <= max(self._most_cells, self.n_rows)
+
+    def _runs(self, axis: int, wanted: int) -> list[slice]:
+        """Slices of about `wanted` rows or columns, in whole chunks if those are not too large."""
+        shape, chunk = (self.n_rows, self.n_columns), self._chunks[axis]
+        step = min(-(-wanted // chunk) * chunk, self._most_cells // shape[1 - axis])
+        return list(runs(shape[axis], max(1, step if step < chunk else step - step % chunk)))
+
+    def _with_quick_columns(self) -> "MatrixSource":
+        """Copy rows on disk once if they are few, or if each slab of columns reads them all."""
+        if self._cells > 2 * self._most_cells and (
+            self._reads_slabs or self.n_rows > self.n_columns
+        ):
+            return self
+        source, dtype = copy.copy(self), np.dtype(self.precision)
+        source.matrix = stacked((block.values for block in self.blocks()), dtype, lazily=True)
+        return source
 
     def _is_worth_threads(self, work: int) -> bool:
         return work >= 2 * CELLS_PER_THREAD and namespace(self.prototype) is np

@@ -160,7 +160,7 @@ def blanked_matrix(source: MatrixSource, columns: Indices) -> MatrixSource:
 
     result = copy.copy(source)
     if isinstance(matrix, np.ndarray | Table):
-        result.matrix = _lazy_if_large(Table(matrix.shape, convert))
+        result.matrix = _lazy_if_large(Table(matrix.shape, convert, _chunks(matrix)))
     else:
         result.matrix = blanked(Block(matrix), columns).values
     return result
@@ -298,7 +298,11 @@ def _rows_at(matrix: Array | Table, kept: NDArray[np.intp]) -> Array | Table:
 
     if not isinstance(matrix, np.ndarray | Table):
         return take(matrix, kept)
-    return _lazy_if_large(Table((len(kept), matrix.shape[1]), convert))
+    return _lazy_if_large(Table((len(kept), matrix.shape[1]), convert, _chunks(matrix)))
+
+
+def _chunks(matrix: Array | Table) -> tuple[int, int] | None:
+    return matrix.chunks if isinstance(matrix, Table) else None
 
 
 def _lazy_if_large(table: Table) -> Array | Table:

@@ -3,7 +3,10 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from eigenspace.sources.read_options import ReadOptions
+from eigenspace.sources.schema import unmergeable
 
 MOST_FILES = 10_000
 
@@ -66,6 +69,12 @@ class Provenance(NamedTuple):
     def merge(self, other: "Provenance") -> "Provenance":
         learned = Learned(self.learned + other.learned)
         mine, theirs = self.reading, other.reading
+        if mine.grid and theirs.grid:
+            is_same_mask = np.array_equal(mine.grid.kept, theirs.grid.kept)
+            if why := mine.grid.difference(theirs.grid) or "their masks differ" * (
+                not is_same_mask
+            ):
+                raise unmergeable(why)
         # A value that is missing for one model and real for the other must be decided again.
         disputed = {*mine.na} & {*theirs.not_na} | {*mine.not_na} & {*theirs.na}
         reading = mine.with_saved(theirs)

@@ -1,9 +1,12 @@
 """Options for reading files. The CLI imports this module before it imports NumPy."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from eigenspace.parameters import argument
+
+if TYPE_CHECKING:
+    from eigenspace.sources.grid import Grid
 
 # Terminal control characters, except tab and line feed.
 CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
@@ -32,6 +35,10 @@ class ReadOptions(NamedTuple):
     keep_totals: bool = False
     drop_totals: bool = False
     again: bool = False
+    layer: str | None = None
+    highly_variable: bool = True
+    variable: str | None = None
+    grid: "Grid | None" = None  # not a `read` argument: the points of a field that are columns
     lenient: bool = False  # not a `read` argument: treat malformed cells and lines as missing
 
     def with_saved(self, saved: "ReadOptions") -> "ReadOptions":
@@ -43,7 +50,7 @@ class ReadOptions(NamedTuple):
             kept = [term for term in getattr(saved, name) if term not in ruled_out]
             return list(dict.fromkeys([*getattr(self, name), *kept])) or ()
 
-        return self._replace(
+        return self.with_content_of(saved)._replace(
             include=both("include", "exclude", "label"),
             exclude=both("exclude", "include", "label"),
             label=self.label or both("label", "include", "exclude"),
@@ -53,6 +60,14 @@ class ReadOptions(NamedTuple):
             transpose=saved.transpose if self.transpose is None else self.transpose,
             keep_totals=totals.keep_totals,
             drop_totals=totals.drop_totals,
+        )
+
+    def with_content_of(self, saved: "ReadOptions") -> "ReadOptions":
+        """Merge only the options that say which matrix of a file is read."""
+        return self._replace(
+            layer=self.layer or saved.layer,
+            variable=self.variable or saved.variable,
+            grid=self.grid or saved.grid,
         )
 
     def as_arguments(self) -> list[str]:
@@ -76,6 +91,8 @@ SAVED = (
     "transpose",
     "keep_totals",
     "drop_totals",
+    "layer",
+    "variable",
 )
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class Block(NamedTuple):
     start: int = 0
     names: Sequence[str] | None = None
     locate: Callable[[int, int], str] | None = None  # (row, column) → location in the file
+    totals: Floats | None = None  # of each row, if they include columns that were not selected
+    columns: slice = slice(None)  # of the source, if the block is a slab of some columns
 
     @property
     def rows(self) -> slice:
@@ -50,8 +52,17 @@ class Block(NamedTuple):
     def cut(self, rows: slice) -> "Block":
         """A slice of the rows, which keeps its row offset in the source."""
         weights = None if self.weights is None else self.weights[rows]
+        totals = None if self.totals is None else self.totals[rows]
         values, start = rows_of(self.values, rows), self.start + rows.start
-        return self._replace(values=values, weights=weights, start=start)
+        return self._replace(values=values, weights=weights, start=start, totals=totals)
+
+    def location(self, row: int, column: int) -> str:
+        """Names a cell for a message. `row` counts from the start of the source."""
+        column += self.columns.start or 0
+        return self.locate(row, column) if self.locate else cell_label(row, column, self.names)
+
+    def column_label(self, column: int) -> str:
+        return column_label(column + (self.columns.start or 0), self.names)
 
     def require_finite(self) -> None:
         """Raise an error naming the first non-finite cell. Slow: call only if one is likely."""
@@ -62,8 +73,7 @@ class Block(NamedTuple):
             tile = to_host(rows_of(values, rows))
             if (index := first_true(~np.isfinite(tile))) is not None:
                 row, column = divmod(index, tile.shape[1])
-                cell = (int(self.start + rows.start + row), int(column))
-                location = self.locate(*cell) if self.locate else cell_label(*cell, self.names)
+                location = self.location(int(self.start + rows.start + row), int(column))
                 if np.isnan(tile[row, column]):
                     raise ValueError(
                         f"The data contains NaN (a missing value) at {location}. "
@@ -104,6 +114,7 @@ class Source(ABC):
     vectors_per_pass: int = 0  # to multiply by at once, if passes are expensive
 
     # How the rows were read
+    row_coordinates: Any = None  # a DataArray along the rows, if they are those of a field
     paths: Sequence[Path] = ()
     na: Sequence[str] = ()  # with `decimal`, how label columns write their numbers
     decimal: str | None = None
@@ -122,6 +133,12 @@ class Source(ABC):
         `min_rows` requests blocks of at least that many rows, for when summaries are large.
         """
 
+    def reduce_each_column(
+        self, summarize: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
+    ) -> Summary:
+        """`reduce`, for a named tuple whose arrays have an entry for each column."""
+        return self.reduce(summarize, merge, min_rows=64)
+
     @property
     def schema(self) -> Schema:
         return Schema.of(self)
@@ -133,6 +150,16 @@ class Source(ABC):
     @property
     def threaded(self) -> bool:
         """Whether `reduce` runs its own threads, and so does not need BLAS threads."""
+        return False
+
+    @property
+    def on_disk(self) -> bool:
+        """Whether each pass reads the rows anew, although they have random access."""
+        return False
+
+    @property
+    def by_columns(self) -> bool:
+        """Whether the rows are stored by columns, and `materialize` leaves them there."""
         return False
 
     @property
@@ -187,8 +214,11 @@ class Source(ABC):
         """The same rows as a `MatrixSource`, if they can be one."""
         return self
 
-    def mapped(self, function: BlockMap) -> Self:
-        """The same source, in which `function` of each block replaces the block's values."""
+    def mapped(self, function: BlockMap, *, by_cell: bool = False) -> Self:
+        """The same source, in which `function` of each block replaces the block's values.
+
+        A function that works `by_cell` needs no whole rows, and so also takes slabs of columns.
+        """
         raise TypeError(f"The rows of a {type(self).__name__} cannot be preprocessed.")
 
     def for_model(

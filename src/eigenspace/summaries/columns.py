@@ -72,7 +72,7 @@ class ColumnStatistics(NamedTuple):
 
     @classmethod
     def of_source(cls, source: Source) -> "ColumnStatistics":
-        return source.reduce(cls.of, cls.merge, min_rows=64)
+        return source.reduce_each_column(cls.of, cls.merge)
 
     @classmethod
     def from_sums(cls, block: Block, sums: Sums) -> "ColumnStatistics":

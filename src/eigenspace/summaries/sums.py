@@ -48,7 +48,7 @@ from eigenspace.backend.tiles import (
 )
 from eigenspace.backend.tuning import FOLDED_COLUMNS, FOLDED_ROWS, UNSAMPLED_CELLS, UNSAMPLED_ROWS
 from eigenspace.eigen.eigenpairs import float32_rounding
-from eigenspace.sources.source import Block, column_label
+from eigenspace.sources.source import Block
 
 _ROWS = 64
 LARGEST_VALUE = 1e150
@@ -260,7 +260,7 @@ def _checked(block: Block, sums: Sums) -> Sums:
         return sums
     if (column := first_true(~np.isfinite(sums.squares))) is not None:
         block.require_finite()
-        raise out_of_range(column_label(column, block.names), "large")
+        raise out_of_range(block.column_label(column), "large")
     sums.squares[~_in_range(sums, "float64")] += np.finfo(float).tiny
     return sums
 
@@ -288,6 +288,4 @@ def require_squarable(block: Block) -> None:
         is_too_large = ~(np.abs(to_host(tile)) < LARGEST_VALUE)
         if is_too_large.any():
             block.require_finite()
-            raise out_of_range(
-                column_label(int(is_too_large.any(axis=0).argmax()), block.names), "large"
-            )
+            raise out_of_range(block.column_label(int(is_too_large.any(axis=0).argmax())), "large")

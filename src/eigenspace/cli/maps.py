@@ -1,0 +1,55 @@
+"""Writes the components and reconstructions of a field to NetCDF, with their coordinates."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from eigenspace.backend.arrays import Array
+from eigenspace.backend.memory import require_memory
+from eigenspace.io.extras import requiring
+from eigenspace.io.files import Files
+from eigenspace.models.base import Model
+from eigenspace.sources.grid import Grid, component_axis, row_axis
+from eigenspace.sources.source import Block
+
+NETCDF = ".nc"
+
+
+def check_maps(path: Path | None, grid: Grid | None, *, is_linear: bool = True) -> None:
+    if path is None:
+        return
+    if path.suffix.lower() != NETCDF:
+        raise ValueError(f"Cannot write maps to {path}: its name must end in {NETCDF}.")
+    if grid is None or not is_linear:
+        raise ValueError(f"Cannot write {path}: that needs a field's model, without a kernel.")
+
+
+def write_maps(path: Path, model: Model, grid: Grid | None) -> None:
+    assert grid
+    linear = model.linear
+    assert linear
+    with requiring("fields", f"Writing {path}"):
+        from eigenspace.io.netcdf import write_netcdf
+    axis = component_axis(model.n_components)
+    fields = {
+        "components": grid.labelled(linear.components, axis, "components"),
+        "loadings": grid.labelled(linear.loadings.T, axis, "loadings"),
+        "mean": grid.labelled(model.mean),
+        "scale": grid.labelled(model.scale, None, "scale"),
+        "explained_variance": axis.copy(data=model.variances),
+        "explained_variance_ratio": axis.copy(data=model.ratios),
+    }
+    write_netcdf(path, fields)
+
+
+def write_field(
+    path: Path, function: Callable[[Block], Array], source: Files, grid: Grid | None
+) -> None:
+    """Write `function` of each row, which has a value for each unmasked point."""
+    check_maps(path, grid)
+    assert grid
+    with requiring("fields", f"Writing {path}"):
+        from eigenspace.io.netcdf import write_netcdf
+    require_memory(32 * source.n_rows * grid.kept.size, f"The field for {path}", "Write .npy.")
+    rows, coordinates = source.map(function, int(grid.kept.sum())), source.row_coordinates
+    leading = row_axis(rows, len(rows)) if coordinates is None else coordinates
+    write_netcdf(path, {grid.name or "field": grid.labelled(rows, leading)})

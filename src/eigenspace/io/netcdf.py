@@ -1,0 +1,141 @@
+"""Gridded fields, from xarray or NetCDF files. The first dimension is the rows."""
+
+import functools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+import xarray
+from numpy.typing import NDArray
+
+from eigenspace.backend.arrays import Array
+from eigenspace.backend.tiles import runs
+from eigenspace.backend.tuning import LARGEST_READ
+from eigenspace.io.atomic import atomic_write
+from eigenspace.io.reader import (
+    ANNOTATION,
+    PART_CELLS,
+    ROW_ID,
+    Part,
+    Reader,
+    Selection,
+    frame_of,
+    listed,
+    take_columns,
+)
+from eigenspace.io.streams import reporting_damage
+from eigenspace.parameters import argument
+from eigenspace.sources.grid import Grid
+from eigenspace.sources.read_options import ReadOptions
+
+
+def open_netcdf(path: Path, options: ReadOptions) -> Reader:
+    import netCDF4  # noqa: F401  # so that its absence is not reported as damage
+
+    with reporting_damage(path):
+        dataset = xarray.open_dataset(path, engine="netcdf4", decode_coords="all", cache=False)
+    with dataset:  # xarray opens it again for each read
+        return open_field(dataset, options, str(path))
+
+
+def open_field(data: Any, options: ReadOptions, name: str = "The field") -> Reader:
+    """A reader of a DataArray, or of one variable of a Dataset."""
+    if isinstance(data, xarray.Dataset):
+        fields = [str(own) for own in data if data[own].ndim > 1 and data[own].dtype.kind in "fiub"]
+        if options.variable not in fields and (options.variable or len(fields) != 1):
+            raise ValueError(
+                f"{name} has the fields {listed(fields, 20)}. Choose one with "
+                f"{argument('variable')}."
+                if fields
+                else f"{name} has no variable of numbers with two or more dimensions."
+            )
+        data = data[options.variable or fields[0]]
+    return FieldReader(name, data, options.grid)
+
+
+class FieldReader(Reader):
+    """The columns are the points that have a value in some row, or those of a model's `grid`."""
+
+    grid: Grid
+
+    def __init__(self, name: str, field: Any, grid: Grid | None):
+        if grid is not None and {*grid.dims} <= {*field.dims}:
+            field = field.transpose(..., *grid.dims)
+            field = field if field.ndim > len(grid.dims) else _with_one_row(field)
+        if field.ndim < 2 or field.dtype.kind not in "fiub" or not field.size:
+            raise ValueError(
+                f"{name} has {field.dtype} values and the dimensions {dict(field.sizes)}. Pass "
+                "numbers, with the rows as the first of two or more dimensions."
+            )
+        self.name, self._field, self.n_rows = name, field, field.shape[0]
+        own = Grid.of(field, np.ones(field.shape[1:], bool))
+        if grid is not None and (difference := grid.difference(own)):
+            raise ValueError(f"{name} is not on the grid of the model: {difference}.")
+        self.grid = grid or Grid.of(field, self._observed().reshape(own.kept.shape))
+        self._points = np.flatnonzero(self.grid.kept)
+        self.n_columns = len(self._points)
+        if not self.n_columns:
+            raise ValueError(f"{name} has no values: all are missing.")
+        dim = field.dims[0]
+        along = {str(key): c for key, c in field.coords.items() if c.dims == (dim,)}
+        self.row_coordinates = xarray.DataArray(np.zeros(self.n_rows), along, [dim])
+        self.annotations = {key: ROW_ID if key == dim else ANNOTATION for key in along}
+        self.signature = "".join(str(c.values[0]) for c in along.values())
+
+    def dtype(self, columns: Sequence[int]) -> np.dtype:
+        return self._field.dtype.newbyteorder("=")
+
+    def parts(self, selection: Selection) -> Iterator[Part]:
+        for rows, values in self._slabs():
+            if self.n_columns < values.shape[1]:
+                values = values.take(self._points, axis=1)
+            values, place = (
+                take_columns(values, selection.numeric),
+                self.counting_rows(rows.start + 1),
+            )
+            yield Part(values, self._labels[rows], place)
+
+    @functools.cached_property
+    def _labels(self) -> pl.DataFrame:
+        return frame_of((key, self.row_coordinates[key].values) for key in self.annotations)
+
+    def _observed(self) -> NDArray[np.bool_]:
+        """For each point, whether any row has a value. Reading stops once all have one."""
+        observed = np.zeros(math.prod(self._field.shape[1:]), bool)
+        for _, values in self._slabs():
+            observed |= ~np.isnan(np.fmax.reduce(values))
+            if observed.all():
+                break
+        return observed
+
+    def _slabs(self) -> Iterator[tuple[slice, Array]]:
+        """Whole chunks of rows where that is affordable, so that each is decompressed once."""
+        field, width = self._field, math.prod(self._field.shape[1:])
+        stored = field.encoding.get("preferred_chunks", {}).get(field.dims[0], 1)
+        chunk = field.chunks[0][0] if field.chunks else stored
+        height = chunk * max(1, 4 * PART_CELLS // (width * chunk))
+        height = min(height, max(1, LARGEST_READ // (width * field.dtype.itemsize)))
+        for rows in runs(self.n_rows, height):
+            with reporting_damage(self.name):
+                values = field.variable[rows].to_numpy()
+            yield rows, values.reshape(-1, width).astype(self.dtype(()), copy=False)
+
+
+def joined_coordinates(readers: Sequence[Reader]) -> Any:
+    first, *others = parts = [reader.row_coordinates for reader in readers]
+    return xarray.concat(parts, first.dims[0]) if others else first
+
+
+def _with_one_row(field: Any) -> Any:
+    """A single time step, as `field.isel(time=0)` gives."""
+    scalars = [name for name, coordinate in field.coords.items() if not coordinate.ndim]
+    return field.expand_dims(scalars[0] if len(scalars) == 1 else "row")
+
+
+def write_netcdf(path: Path, fields: Mapping[str, Any]) -> None:
+    content = xarray.Dataset(fields).to_netcdf(engine="netcdf4")
+    with atomic_write(path) as file:
+        file.write(content)

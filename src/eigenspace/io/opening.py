@@ -1,0 +1,24 @@
+"""`open_source`: anything that a caller passes as rows, as a `Source`."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from eigenspace.sources.inputs import as_source
+from eigenspace.sources.lazy import is_labelled, open_lazy
+from eigenspace.sources.read_options import ReadOptions
+from eigenspace.sources.source import Source
+
+
+def open_source(data: Any, sample_weight: Any = None, saved: ReadOptions | None = None) -> Source:
+    """`saved` are the read options of a fitted model."""
+    if type(data) is np.ndarray or isinstance(data, Source):
+        return as_source(data, sample_weight)
+    if is_labelled(data):
+        from eigenspace.io.read import read_as_saved
+
+        return as_source(read_as_saved(data, saved), sample_weight)
+    if isinstance(data, str | os.PathLike):
+        raise TypeError(f"Expected rows, got the name {str(data)!r}. Pass read({str(data)!r}).")
+    return open_lazy(data, sample_weight) or as_source(data, sample_weight)
