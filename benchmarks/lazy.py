@@ -2,8 +2,8 @@
 
     python -m benchmarks.lazy [WORD...]    # only the sources whose names have one of the words
 
-The rows are one block of 128 float64 columns, repeated, so that their variances are known. Each file
-is deleted before the next is written.
+The rows are one block of 128 float64 columns, repeated, so that their variances are known. Each
+file is deleted before the next is written.
 """
 
 import json

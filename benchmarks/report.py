@@ -14,8 +14,8 @@ import scipy.sparse
 
 import eigenspace
 from benchmarks.data import sparse_counts, synthetic
-from benchmarks.files import OURS, pictures, process, table
-from benchmarks.measure import duration, print_header, print_machine, print_row
+from benchmarks.files import OURS, pictures, table
+from benchmarks.measure import duration, print_header, print_machine, print_row, process
 
 
 def labelled(n, d):

@@ -141,13 +141,14 @@ class IncrementalPCA(LinearEstimator):
     def batch_size_(self) -> int:
         return self.batch_size or 5 * self._columns().n_columns
 
-    def _fit(self, X: Any, sample_weight: Any) -> Source:
+    def _fit(self, X: Any, sample_weight: Any, *, keep: bool = False) -> Source:
         settings, options = self._settings()
         given = open_source(X, sample_weight).tracking(NO_PROVENANCE, skip=False)
         source, stream = given.fitted(
             lambda rows: fit_stream(
                 on_device(rows, self.device), settings.checked(), options.checked()
-            )
+            ),
+            keep=keep,
         )
         stream.model()
         self._stream, self._provenance = stream, given.provenance

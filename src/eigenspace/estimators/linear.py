@@ -51,7 +51,7 @@ class LinearEstimator(Estimator):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
         """Fit the rows of `X` and return their scores, exactly as `transform` would."""
-        source = self._fit(X, sample_weight)
+        source = self._fit(X, sample_weight, keep=True)
         return self._encode(self._preprocessor().applied_to(source))
 
     def transform(self, X: Any) -> Array:
@@ -187,8 +187,8 @@ class LinearEstimator(Estimator):
         smaller._truncate(k)
         return smaller
 
-    def _fit(self, X: Any, sample_weight: Any) -> Source:
-        """Fit, and return the source of the rows."""
+    def _fit(self, X: Any, sample_weight: Any, *, keep: bool = False) -> Source:
+        """Fit, and return the source of the rows. With `keep` it can be read again."""
         raise NotImplementedError
 
     def _preprocessor(self) -> Preprocessor:

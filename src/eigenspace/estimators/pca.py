@@ -143,13 +143,15 @@ class PCA(LinearEstimator):
         self._provenance, self._prototype = online._provenance, online._prototype
         return self
 
-    def _fit(self, X: Any, sample_weight: Any) -> Source:
+    def _fit(self, X: Any, sample_weight: Any, *, keep: bool = False) -> Source:
         settings, given = Settings(*_read_settings(self)), open_source(X, sample_weight)
         settings = settings.on_grid(given.provenance.reading.grid).checked()
         if given.names:
             require_column_order("scale", self.scale, given.names)
             require_column_order("feature_weight", self.feature_weight, given.names)
-        source, result = given.fitted(lambda rows: fit(on_device(rows, self.device), settings))
+        source, result = given.fitted(
+            lambda rows: fit(on_device(rows, self.device), settings), keep=keep
+        )
         self._model, self._stream, self._provenance = result.model, None, given.provenance
         self._remember_library(X)
         self._warn_if_only_noise()

@@ -163,7 +163,7 @@ class Files(Streamed):
         whole = self._dataset.whole()
         if whole is None or not whole.n_rows:
             return super().materialize()
-        if self._earlier is not None and self._tracker is None:
+        if self._lacks_fingerprints:
             for _ in self.blocks():  # to compute their fingerprint
                 pass
         self.tell(self)
@@ -203,6 +203,11 @@ class Files(Streamed):
     def by_columns(self) -> bool:
         is_sliced = self._readers[0].by_columns and (self._by_cell or not self._function)
         return is_sliced and self._dataset.whole() is not None
+
+    @property
+    def _lacks_fingerprints(self) -> bool:
+        """An object in memory has none: like an array, it counts each time it is passed."""
+        return self._earlier is not None and self._tracker is None and self._object is None
 
     def _open(self, model: Model | None) -> None:
         options = self._given.with_content_of(model.reading) if model else self._given
@@ -285,7 +290,7 @@ class Files(Streamed):
     def _new_or_known(self, labelled: bool) -> Iterator[tuple[Part, bool]]:
         """Only the first pass is tracked."""
         parts = self._parts(labelled)
-        if self._earlier is None or self._tracker is not None:
+        if self._earlier is None or not self._lacks_fingerprints:
             yield from ((part, True) for _, part in parts)
             return
         is_update = bool(self._earlier.learned) or self._skips_learned

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -36,9 +37,21 @@ def open_netcdf(path: Path, options: ReadOptions) -> Reader:
     import netCDF4  # noqa: F401  # so that its absence is not reported as damage
 
     with reporting_damage(path):
+        _require_whole(path)
         dataset = xarray.open_dataset(path, engine="netcdf4", decode_coords="all", cache=False)
     with dataset:  # xarray opens it again for each read
         return open_field(dataset, options, str(path))
+
+
+def _require_whole(path: Path) -> None:
+    """netCDF-C reads zeros past the end of a classic file. SciPy maps each variable, and fails."""
+    with path.open("rb") as file:
+        if file.read(4) in (b"CDF\x01", b"CDF\x02"):
+            from scipy.io import netcdf_file
+
+            file.seek(0)
+            with warnings.catch_warnings(action="ignore"):
+                netcdf_file(file, mmap=True).close()
 
 
 def open_field(data: Any, options: ReadOptions, name: str = "The field") -> Reader:

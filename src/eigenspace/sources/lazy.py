@@ -4,7 +4,7 @@ An object of another library can exist only once that library is imported, so no
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set, Sized
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from eigenspace.sources.source import Source
 from eigenspace.sources.table import Table
 
 ANNDATA = "anndata.AnnData"
+_LAZY_FRAME = "polars.LazyFrame"
 _STORED_ARRAYS = ("h5py.Dataset", "zarr.Array", "netCDF4.Variable")
 
 
@@ -50,7 +51,9 @@ def open_lazy(data: Any, sample_weight: Any) -> Source | None:
         return None
     if sample_weight is not None:
         raise ValueError("sample_weight needs an array or a table, and these are batches.")
-    is_stream = isinstance(data, Iterator) or is_instance(data, "pyarrow.RecordBatchReader")
+    is_stream = isinstance(data, Iterator) or (
+        _is_arrow_stream(data) and not is_instance(data, _LAZY_FRAME)
+    )
     return open_batches(start, rereadable=not is_stream)
 
 
@@ -83,7 +86,7 @@ def _dask_array(array: Any, sample_weight: Any) -> Source:
 
 def _batches_of(data: Any) -> Callable[[], Iterable[Any]] | None:
     """A function that starts a pass over the batches of `data`, if it consists of any."""
-    if is_instance(data, "polars.LazyFrame"):
+    if is_instance(data, _LAZY_FRAME):
         require_polars_threads("A LazyFrame")
         return lambda: data.collect_batches(chunk_size=_height(data.collect_schema()), lazy=True)
     if is_instance(data, "pyarrow.dataset.Dataset"):
@@ -97,9 +100,16 @@ def _batches_of(data: Any) -> Callable[[], Iterable[Any]] | None:
         return lambda: (partition.compute() for partition in data.to_delayed())
     if is_instance(data, "anndata.abc.CSRDataset"):
         return lambda: (data[rows] for rows in runs(data.shape[0], _stored_height(data)))
-    if is_instance(data, "pyarrow.RecordBatchReader"):
-        return lambda: data
+    if _is_arrow_stream(data):
+        from pyarrow import RecordBatchReader
+
+        return lambda: RecordBatchReader.from_stream(data)
     return (lambda: data) if _is_iterable_of_batches(data) else None
+
+
+def _is_arrow_stream(data: Any) -> bool:
+    """Tables in memory have this protocol too, but also a length."""
+    return hasattr(type(data), "__arrow_c_stream__") and not isinstance(data, Sized)
 
 
 def _is_iterable_of_batches(data: Any) -> bool:

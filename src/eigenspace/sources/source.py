@@ -245,9 +245,12 @@ class Source(ABC):
     def check(self) -> None:  # noqa: B027
         """Verify what was inferred from the first rows now, before work that cannot be rerun."""
 
-    def fitted(self, fit: Callable[["Source"], Result]) -> tuple["Source", Result]:
-        """The prepared source, and the result of `fit` on it."""
-        return self.retrying(lambda: ((rows := self.prepare()), fit(rows)))
+    def fitted(
+        self, fit: Callable[["Source"], Result], *, keep: bool = False
+    ) -> tuple["Source", Result]:
+        """The prepared source, and the result of `fit` on it. With `keep` it can be read again."""
+        prepare = self.materialize if keep and not self.rereadable else self.prepare
+        return self.retrying(lambda: ((rows := prepare()), fit(rows)))
 
     def multiply(self, function: Callable[[Block], Array], width: int) -> Array:
         """`map` for a function that only multiplies, and so can take a whole CSC matrix."""
