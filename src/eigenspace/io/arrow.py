@@ -1,7 +1,9 @@
-"""Readers for Parquet and Arrow files. A list column is expanded to one column per element."""
+"""Readers for Parquet and Arrow files. A vector column is expanded to one column per element."""
 
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,13 +28,20 @@ from eigenspace.io.reader import (
 from eigenspace.io.streams import reporting_damage
 from eigenspace.sources.frames import precision_of_columns
 from eigenspace.sources.read_options import ReadOptions
+from eigenspace.sources.vectors import (
+    SAMPLE_ROWS,
+    Vectors,
+    element_type,
+    is_number,
+    is_vector,
+    item_size,
+)
 
-_SAMPLE_ROWS = 256
 _BESIDE_VECTORS = "beside a column of vectors"
 
 
 def open_arrow(path: Path, options: ReadOptions) -> Reader:
-    return ArrowReader(path)
+    return IpcReader(path)
 
 
 def open_parquet(path: Path, options: ReadOptions) -> Reader:
@@ -40,24 +49,25 @@ def open_parquet(path: Path, options: ReadOptions) -> Reader:
 
 
 class ArrowReader(Reader):
-    def __init__(self, path: Path):
-        self.name, self._path = str(path), path
-        with path.open("rb") as file:
-            if (start := file.read(4)) == b"FEA1":
-                require_no_other_format(self.name, start)
-        with reporting_damage(path):
-            self._schema, self.n_rows = self._open()
-            self._fields, self._empty = list(distinct_names(self._schema.names)), self._all_null()
-            index = (self._schema.pandas_metadata or {}).get("index_columns", [])
-        if self._fields != self._schema.names:
+    """A table that comes in Arrow batches. A format supplies its schema, and `_batches`."""
+
+    def __init__(self, name: str, schema: Any, n_rows: int):
+        self.name, self._schema, self.n_rows = name, schema, n_rows
+        with reporting_damage(name):
+            self._fields, self._empty = list(distinct_names(schema.names)), self._all_null()
+            index = (schema.pandas_metadata or {}).get("index_columns", [])
+        if self._fields != schema.names:
             raise ValueError(f"{self.name} has columns without a name of their own. Rename them.")
-        self._widths = {f.name: self._width(f) for f in self._schema if _is_vector(f.type)}
-        self._owners = [field for field in self._fields for _ in range(self._widths.get(field, 1))]
-        self.names = distinct_names(name for field in self._fields for name in self._expand(field))
+        self._vectors = {f.name: self._layout(f) for f in schema if is_vector(f.type)}
+        names = {f: self._vectors[f].names if f in self._vectors else [f] for f in self._fields}
+        self._owners = [field for field, own in names.items() for _ in own]
+        self.names = distinct_names(name for own in names.values() for name in own)
         self.n_columns = len(self.names)
-        self.vectors = {c: owner for c, owner in enumerate(self._owners) if owner in self._widths}
+        self.vectors = {c: owner for c, owner in enumerate(self._owners) if owner in self._vectors}
         self.aside, self.is_table = self._declared(index), not self.vectors
         self.typeless = [c for c in range(self.n_columns) if self.is_table and c not in self.aside]
+        stored = [v.stored_per_row for v in self._vectors.values() if v.stored_per_row is not None]
+        self.n_stored = round(n_rows * sum(stored)) if stored else None
 
     @functools.cached_property
     def signature(self) -> str:  # type: ignore[override]
@@ -68,23 +78,15 @@ class ArrowReader(Reader):
         return "" if first is None else _frame(first, pa.string())[:1].write_json()
 
     def head(self, na: Sequence[str]) -> tuple[Sequence[int], Part]:
-        """Skips floats: they are nearly always measurements, and their first pages read slowly."""
-        types = {field.name: field.type for field in self._schema if field.name not in self._widths}
-        suspects = {
-            name
-            for name, kind in types.items()
-            if pa.types.is_integer(kind)
-            or pa.types.is_null(kind)
-            or name in self._empty
-            or (self.vectors and _is_number(kind))
-        }
+        scalars = (field for field in self._schema if field.name not in self._vectors)
+        suspects = {field.name for field in scalars if self._is_suspect(field)}
         columns = [
             c
             for c, owner in enumerate(self._owners)
             if owner in suspects and self.aside.get(c, _BESIDE_VECTORS) == _BESIDE_VECTORS
         ]
         fields = [self._owners[column] for column in columns]
-        if not (batch := next(self._checked(fields, _SAMPLE_ROWS), None) if fields else None):
+        if not (batch := next(self._checked(fields, SAMPLE_ROWS), None) if fields else None):
             return super().head(na)
         return columns, Part(_floats(batch, np.float64), pl.DataFrame(), self.counting_rows(1))
 
@@ -92,43 +94,43 @@ class ArrowReader(Reader):
         numeric = list(dict.fromkeys(self._owners[column] for column in sorted(selection.numeric)))
         for field in numeric:
             kind = self._schema.field(field).type
-            if not (_is_number(kind) or field in self._widths or kind in (pa.bool_(), pa.null())):
+            if not (is_number(kind) or field in self._vectors or kind in (pa.bool_(), pa.null())):
                 raise ValueError(f"{self.name}: column {field!r} holds {kind} values, not numbers.")
         labels = list(dict.fromkeys(self._owners[column] for column in selection.labels))
         wanted = set(numeric)
         unpacked = [column for column, owner in enumerate(self._owners) if owner in wanted]
-        columns = np.searchsorted(unpacked, selection.numeric).tolist()
+        columns: Sequence[int] = np.searchsorted(unpacked, selection.numeric).tolist()
+        columns = range(len(unpacked)) if columns == list(range(len(unpacked))) else columns
         dtype, first = self.dtype(selection.numeric), 1
-        height = max(256, PART_CELLS // max(1, len(unpacked)))
+        row_cells = len(unpacked) if self.n_stored is None else self.n_stored // self.n_rows
+        height = max(256, PART_CELLS // max(1, row_cells))
         for batch in self._checked(list(dict.fromkeys(numeric + labels)), height):
-            values = take_columns(self._matrix(batch, numeric, dtype, first), columns)
-            carried = _frame(batch.select(labels), pa.string()) if labels else pl.DataFrame()
-            carried.columns = labels
-            yield Part(values, carried, self.counting_rows(first))
+            place = self.counting_rows(first)
+            values = take_columns(self._matrix(batch, numeric, dtype, place), columns)
+            yield Part(values, self._labels(batch.select(labels)), place)
             first += batch.num_rows
 
     def dtype(self, columns: Sequence[int]) -> np.dtype:
         types = {self._schema.field(owner).type for owner in {self._owners[c] for c in columns}}
-        types = {kind.value_type if _is_vector(kind) else kind for kind in types}
-        sizes = {(pa.types.is_floating(t), t.bit_width // 8 if _is_number(t) else 8) for t in types}
-        return np.dtype(precision_of_columns(sizes))
+        return np.dtype(precision_of_columns(set(map(item_size, types))))
 
-    def _open(self) -> tuple[Any, int]:
-        """The schema and the number of rows."""
-        with pa.memory_map(self.name) as file:
-            reader = self._ipc(file)
-            return reader.schema, sum(batch.num_rows for batch in _ipc_batches(reader))
-
-    def _ipc(self, file: Any) -> Any:
-        is_stream = file.read_at(6, 0) != b"ARROW1"
-        return pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
-
+    @abstractmethod
     def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
-        with pa.memory_map(self.name) as file:
-            for batch in _ipc_batches(self._ipc(file)):
-                chosen = batch.select(fields)
-                chosen.validate(full=True)  # memory-mapped offsets and text are still unchecked
-                yield from (chosen.slice(i, height) for i in range(0, batch.num_rows, height))
+        """These fields, in batches of about `height` rows."""
+
+    def _labels(self, batch: Any) -> pl.DataFrame:
+        """Columns as they are carried into the scores."""
+        carried = _frame(batch, pa.string()) if batch.num_columns else pl.DataFrame()
+        carried.columns = batch.schema.names
+        return carried
+
+    def _is_suspect(self, field: Any) -> bool:
+        """Whether to judge a column by its first rows.
+
+        Floats are nearly always measurements, and their first pages read slowly.
+        """
+        is_empty = pa.types.is_null(field.type) or field.name in self._empty
+        return is_empty or (is_number if self.vectors else pa.types.is_integer)(field.type)
 
     def _all_null(self) -> list[str]:
         """The fields known from the metadata alone to be entirely null."""
@@ -138,64 +140,63 @@ class ArrowReader(Reader):
         with reporting_damage(self.name):
             yield from (batch for batch in self._batches(fields, height) if batch.num_rows)
 
-    def _width(self, field: Any) -> int:
-        if pa.types.is_fixed_size_list(field.type):
-            return int(field.type.list_size)
-        batches = self._checked([field.name], _SAMPLE_ROWS)
-        lengths = (len(row) for batch in batches for row in batch.column(0) if row.is_valid)
-        return next(filter(None, lengths), 0)
-
-    def _expand(self, field: str) -> list[str]:
-        if field not in self._widths:
-            return [field]
-        return [f"{field}[{element}]" for element in range(self._widths[field])]
+    def _layout(self, field: Any) -> Vectors:
+        samples = (batch.column(0) for batch in self._checked([field.name], SAMPLE_ROWS))
+        return Vectors.of(field.name, field.type, samples)
 
     def _declared(self, index: list[object]) -> dict[int, str]:
         """The columns that are not measurements, judging by their types, and the pandas index."""
-        types = {field.name: field.type for field in self._schema if field.name not in self._widths}
+        types = {
+            field.name: field.type for field in self._schema if field.name not in self._vectors
+        }
         reasons = dict.fromkeys(types if self.vectors else (), _BESIDE_VECTORS)
         for name, kind in types.items():
             if name in index and not pa.types.is_temporal(kind):
                 reasons[name] = ROW_ID
-            elif not (_is_number(kind) or pa.types.is_null(kind)):
+            elif not (is_number(kind) or pa.types.is_null(kind)):
                 reasons[name] = _kind(kind)
         return {c: reasons[owner] for c, owner in enumerate(self._owners) if owner in reasons}
 
-    def _matrix(self, batch: Any, fields: list[str], dtype: np.dtype, first: int) -> Array:
-        if not fields:
-            return np.empty((batch.num_rows, 0))
-        if not any(field in self._widths for field in fields):
-            return _floats(batch.select(fields), dtype)
-        pieces = [
-            self._vectors(batch, field, dtype, first)
-            if field in self._widths
-            else _floats(batch.select([field]), dtype)
-            for field in fields
-        ]
-        return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+    def _matrix(
+        self, batch: Any, fields: list[str], dtype: np.dtype, place: Callable[[int], str]
+    ) -> Array:
+        pieces = [] if fields else [np.empty((batch.num_rows, 0))]
+        for are_vectors, run in itertools.groupby(fields, self._vectors.__contains__):
+            if are_vectors:
+                pieces += [self._vectors[f].matrix(batch.column(f), dtype, place) for f in run]
+            else:
+                pieces.append(_floats(batch.select(list(run)), dtype))
+        if self.n_stored is None:
+            return pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+        from scipy.sparse import csr_array, hstack
 
-    def _vectors(self, batch: Any, field: str, dtype: np.dtype, first: int) -> Array:
-        """A missing list is a row of missing values."""
-        lists, width = _frame(batch.select([field]), pa.float64()).to_series(), self._widths[field]
-        if lists.dtype == pl.List:
-            for row in (lists.list.len() != width).arg_true()[:1]:
-                raise ValueError(
-                    f"{self.name}, row {first + row}, column {field!r} has {len(lists[row])} "
-                    f"values, and the rows before it have {width}. Correct or remove it."
-                )
-        elements = lists.drop_nulls().explode().cast(_polars_type(dtype))
-        present: Any = elements.to_numpy().reshape(-1, width) if len(elements) >= width else 0
-        if not lists.has_nulls():
-            return present
-        values = np.full((len(lists), width), np.nan, dtype)
-        values[lists.is_not_null().to_numpy()] = present
-        return values
+        return hstack(list(map(csr_array, pieces)), format="csr")
+
+
+class IpcReader(ArrowReader):
+    def __init__(self, path: Path):
+        with path.open("rb") as file:
+            if (start := file.read(4)) == b"FEA1":
+                require_no_other_format(str(path), start)
+        with reporting_damage(path), pa.memory_map(str(path)) as file:
+            reader = _open_ipc(file)
+            n_rows = sum(batch.num_rows for batch in _ipc_batches(reader))
+        super().__init__(str(path), reader.schema, n_rows)
+
+    def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
+        with pa.memory_map(self.name) as file:
+            for batch in _ipc_batches(_open_ipc(file)):
+                chosen = batch.select(fields)
+                chosen.validate(full=True)  # memory-mapped offsets and text are still unchecked
+                yield from (chosen.slice(i, height) for i in range(0, batch.num_rows, height))
 
 
 class ParquetReader(ArrowReader):
-    def _open(self) -> tuple[Any, int]:
-        with pq.ParquetFile(self._path) as file:
-            return file.schema_arrow, file.metadata.num_rows
+    def __init__(self, path: Path):
+        self._path = path
+        with reporting_damage(path), pq.ParquetFile(path) as file:
+            schema, n_rows = file.schema_arrow, file.metadata.num_rows
+        super().__init__(str(path), schema, n_rows)
 
     def _all_null(self) -> list[str]:
         metadata = pq.read_metadata(self._path)
@@ -220,6 +221,11 @@ class ParquetReader(ArrowReader):
                 yield batch.select(fields)
 
 
+def _open_ipc(file: Any) -> Any:
+    is_stream = file.read_at(6, 0) != b"ARROW1"
+    return pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
+
+
 def _ipc_batches(reader: Any) -> Iterator[Any]:
     if isinstance(reader, pa.ipc.RecordBatchStreamReader):
         yield from reader
@@ -237,7 +243,7 @@ def _frame(batch: Any, for_decimals: Any) -> pl.DataFrame:
     def known(kind: Any) -> Any:
         if pa.types.is_timestamp(kind) and (kind.tz or "").startswith(("+", "-")):
             return pa.timestamp(kind.unit, "UTC")
-        if _is_vector(kind) and pa.types.is_decimal256(kind.value_type):
+        if is_vector(kind) and pa.types.is_decimal256(element_type(kind)):
             return pa.list_(for_decimals)
         return for_decimals if pa.types.is_decimal256(kind) else kind
 
@@ -250,16 +256,6 @@ def _floats(batch: Any, dtype: Any) -> Array:
         return batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
     frame, wanted = _frame(batch, pa.float64()), _polars_type(dtype)
     return (frame if set(frame.dtypes) == {wanted} else frame.cast(wanted)).to_numpy()
-
-
-def _is_number(kind: Any) -> bool:
-    types = pa.types
-    return bool(types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind))
-
-
-def _is_vector(kind: Any) -> bool:
-    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
-    return isinstance(kind, lists) and _is_number(kind.value_type)
 
 
 def _kind(kind: Any) -> str:

@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,10 +13,12 @@ import numpy as np
 
 from eigenspace.backend.arrays import Array, Precision
 from eigenspace.sources.labels import column_labels
+from eigenspace.sources.read_options import ReadWarning
 from eigenspace.sources.source import cell_label
 from eigenspace.sources.table import Table
 
 _POLARS_THREAD = re.compile(r"(polars|async-executor)-\d")
+_ID = re.compile(r"(^|[\W_])(?i:id|index)$|[a-z]I[Dd]$")
 _started_in: set[int] = set()  # this process or its ancestors, if they started Polars threads
 
 
@@ -44,12 +47,23 @@ Opened = tuple[Table | Array, Precision, tuple[str, ...] | None]
 
 
 def open_frame(frame: Any) -> Opened | None:
-    """The values, precision and column names of a data frame, or None for any other object."""
-    pandas = sys.modules.get("pandas")
-    if pandas is not None and isinstance(frame, pandas.DataFrame):
+    """The values, precision and column names of a data frame, or None for any other object.
+
+    A lone column of vectors counts as a frame.
+    """
+    pandas, polars, arrow = map(sys.modules.get, ("pandas", "polars", "pyarrow"))
+    if pandas and isinstance(frame, pandas.DataFrame):
         return _open_pandas(frame)
+    if arrow and isinstance(frame, arrow.Table | arrow.RecordBatch):
+        return _open_arrow(frame)
     if hasattr(frame, "__arrow_c_stream__") and hasattr(type(frame), "schema"):
         return _open_polars(frame)
+    if pandas and isinstance(frame, pandas.Series):
+        return _open_vectors({frame.name: _pandas_vectors(frame)})
+    if polars and isinstance(frame, polars.Series):
+        return _open_vectors({frame.name: _polars_vectors(frame)})
+    if arrow and isinstance(frame, arrow.Array | arrow.ChunkedArray):
+        return _open_vectors({None: frame})
     return None
 
 
@@ -96,6 +110,12 @@ def _open_pandas(frame: Any) -> Opened:
     names = tuple(labels) if any(are_text) else column_labels(tuple(labels))
     dtypes = frame.dtypes.tolist()
     kinds = set(dtypes)
+    if any(dtype.kind == "O" for dtype in kinds):
+        pairs = list(zip(labels, dtypes, strict=True))
+        objects = (i for i, dtype in enumerate(dtypes) if dtype.kind == "O")
+        columns = {labels[i]: _pandas_vectors(frame.iloc[:, i]) for i in objects}
+        if opened := _open_vectors(columns, [name for name, own in pairs if own.kind in "iuf"]):
+            return opened
     if invalid := {dtype for dtype in kinds if dtype.kind not in "biufOU"}:
         column = next(i for i, dtype in enumerate(dtypes) if dtype in invalid)
         raise _not_numeric(labels[column], dtypes[column], next(iter(frame.iloc[:, column]), None))
@@ -118,20 +138,41 @@ def _open_pandas(frame: Any) -> Opened:
     return Table(frame.shape, convert), precision, names
 
 
+def _pandas_index(schema: Any) -> list[str]:
+    """Arrow stores a pandas index as columns, but it is not a feature."""
+    index = (getattr(schema, "pandas_metadata", None) or {}).get("index_columns", ())
+    return [name for name in index if isinstance(name, str)]
+
+
+def _open_arrow(table: Any) -> Opened:
+    from eigenspace.sources.vectors import is_number, is_vector
+
+    if not any(kind.num_fields or hasattr(kind, "storage_type") for kind in table.schema.types):
+        return _open_polars(table)
+    fields = [field for field in table.schema if field.name not in _pandas_index(table.schema)]
+    columns = {field.name: table[field.name] for field in fields if is_vector(field.type)}
+    numeric = [field.name for field in fields if is_number(field.type)]
+    return _open_vectors(columns, numeric) or _open_polars(table)
+
+
 def _open_polars(table: Any) -> Opened:
     import polars as pl
 
     require_polars_threads("A Polars or Arrow table")
     frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
-    if frame is not table and (from_pandas := getattr(table.schema, "pandas_metadata", None)):
-        index = [name for name in from_pandas["index_columns"] if name in frame.columns]
-        frame = frame.drop(index)  # Arrow stores the index as columns, but it is not a feature
+    if frame is not table and (index := _pandas_index(table.schema)):
+        frame = frame.drop(index, strict=False)
     kinds = set({type(dtype): dtype for dtype in frame.dtypes}.values())  # dtypes hash slowly
     if invalid := {
         dtype.base_type()
         for dtype in kinds
         if not dtype.is_numeric() and dtype not in (pl.Boolean, pl.Null)
     }:
+        columns = {
+            own.name: _polars_vectors(own) for own in frame if own.dtype.base_type() in invalid
+        }
+        if opened := _open_vectors(columns, [own.name for own in frame if own.dtype.is_numeric()]):
+            return opened
         name = next(name for name, dtype in frame.schema.items() if dtype.base_type() in invalid)
         raise _not_numeric(name, frame[name].dtype, frame[name].first())
     bits = {dtype: int("".join(filter(str.isdigit, str(dtype))) or 8) for dtype in kinds}
@@ -149,3 +190,72 @@ def _open_polars(table: Any) -> Opened:
         return (part if is_plain else part.cast(target)).to_numpy()
 
     return Table(frame.shape, convert), precision, tuple(frame.columns)
+
+
+def _pandas_vectors(series: Any) -> Any:
+    """A pandas column in Arrow if it may hold vectors, and otherwise None."""
+    if hasattr(series.dtype, "pyarrow_dtype"):
+        return series.array.__arrow_array__()
+    if series.dtype != object or series.empty:
+        return None
+    cells, is_null = series.to_numpy(), series.isna().to_numpy()
+    filled = (cell for cell, null in zip(cells, is_null, strict=True) if not null and np.size(cell))
+    first = next(filled, None)
+    if not isinstance(first, list | tuple | np.ndarray):
+        return None
+    if not any(isinstance(element, float | int | np.number) for element in first):
+        return None
+    from eigenspace.sources.vectors import from_cells
+
+    return from_cells(np.where(is_null, None, cells), series.name)
+
+
+def _polars_vectors(series: Any) -> Any:
+    """A Polars column in Arrow if it may hold vectors, and otherwise None."""
+    import pyarrow as pa
+
+    require_polars_threads("A Polars column")
+    if not (series.dtype.is_nested() or hasattr(series.dtype, "ext_storage")):
+        return None
+    return pa.chunked_array([chunk.to_arrow() for chunk in series.get_chunks()])
+
+
+def _open_vectors(columns: Mapping[Any, Any], numeric: Sequence[Any] = ()) -> Opened | None:
+    """The one column of vectors among some Arrow `columns`, or None if there is none.
+
+    `numeric` names the frame's columns of plain numbers, which are then left out.
+    """
+    if all(column is None for column in columns.values()):
+        return None
+    from eigenspace.sources.vectors import SAMPLE_ROWS, Vectors, is_vector, item_size
+
+    found = [name for name, own in columns.items() if own is not None and is_vector(own.type)]
+    if not found:
+        return None
+    name, column = found[0], columns[found[0]]
+    if len(found) > 1:
+        raise ValueError(
+            f"The data has several columns of vectors: {', '.join(map(repr, found))}. "
+            f"Choose one, as in X[{name!r}]."
+        )
+    if left_out := [repr(other) for other in numeric if not _ID.search(str(other))]:
+        warnings.warn(
+            f"The vectors in {name!r} are analysed alone, without {', '.join(left_out[:5])}"
+            f"{' and others' * (len(left_out) > 5)}. Pass X[{name!r}] to confirm that, or drop "
+            "it to analyse the other columns.",
+            ReadWarning,
+            stacklevel=2,
+        )
+    samples = (column.slice(row, SAMPLE_ROWS) for row in range(0, len(column), SAMPLE_ROWS))
+    vectors = Vectors.of(name or "", column.type, samples)
+    precision = precision_of_columns({item_size(column.type)})
+    names = vectors.names if name and isinstance(name, str) else None
+
+    def convert(rows: slice, elements: slice) -> Array:
+        start, stop, _ = rows.indices(len(column))
+        values = vectors.matrix(column[start:stop], precision, lambda row: f"Row {start + row}")
+        return values if elements == slice(None) else values[:, elements]
+
+    if getattr(column, "num_chunks", 1) == 1 or vectors.stored_per_row is not None:
+        return convert(slice(None), slice(None)), precision, names
+    return Table((len(column), vectors.width), convert), precision, names
