@@ -70,16 +70,21 @@ def require_no_input(output: Path, inputs: Sequence[Path]) -> None:
 def _open_tables(
     paths: Sequence[Path], options: ReadOptions, pace: Pace, keep: bool
 ) -> list[Reader]:
-    readers, rowless = [], {}
+    from eigenspace.io.partitions import with_partitions
+
+    readers, rowless = {}, {}
     for path in paths:
         try:
-            readers.append(_open(path, options, pace, keep))
+            readers[path] = _open(path, options, pace, keep)
         except OnlyHeaderError as error:
             rowless[f"{path}: passed over, as its one line holds no numbers."] = error
     if not readers:
         raise next(iter(rowless.values()))
-    readers[0].notes = [*rowless, *readers[0].notes]
-    return readers
+    # Spark writes parts without rows, in which a column of vectors has no width.
+    readers = {p: r for p, r in readers.items() if r.n_rows or not r.rereadable} or readers
+    first = next(iter(readers.values()))
+    first.notes = [*rowless, *first.notes]
+    return list(readers.values()) if options.transpose else with_partitions(readers)
 
 
 def _open(path: Path, options: ReadOptions, pace: Pace, keep: bool) -> Reader:
