@@ -34,7 +34,7 @@ def any_size(request, monkeypatch):
     """A large table is judged by its first rows, and then checked in its first pass."""
     if request.param == "large":
         monkeypatch.setattr(dataset, "SMALL_CELLS", 0)
-        monkeypatch.setattr(arrow, "_SAMPLE_ROWS", 12)
+        monkeypatch.setattr(arrow, "SAMPLE_ROWS", 12)
         monkeypatch.setattr("eigenspace.io.csv.sniff.HEAD_BYTES", 300)
         monkeypatch.setattr(text, "HEAD_BYTES", 300)
         for name in ("_PIECE_BYTES", "_CHUNK_BYTES", "HEAD_BYTES"):

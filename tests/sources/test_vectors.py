@@ -89,7 +89,7 @@ def test_the_values_are_not_copied(form):
     assert np.shares_memory(as_source(FRAMES[form]()).matrix, X)
 
 
-@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 1, 3), (0, 2, 3, 1)])
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 1, 3), (0, 3, 2, 1)])
 def test_tensors_in_a_file_are_flattened_in_their_logical_order(tmp_path, order):
     column = tensors(planted(50, 24).reshape(-1, 2, 3, 4).transpose(order))
     pq.write_table(table(column), tmp_path / "t.parquet")

@@ -196,27 +196,33 @@ def _pandas_vectors(series: Any) -> Any:
     """A pandas column in Arrow if it may hold vectors, and otherwise None."""
     if hasattr(series.dtype, "pyarrow_dtype"):
         return series.array.__arrow_array__()
-    if series.dtype != object or series.empty:
-        return None
-    cells, is_null = series.to_numpy(), series.isna().to_numpy()
-    filled = (cell for cell, null in zip(cells, is_null, strict=True) if not null and np.size(cell))
-    first = next(filled, None)
-    if not isinstance(first, list | tuple | np.ndarray):
+    sequences = (list, tuple, np.ndarray)
+
+    def is_filled(cell: Any) -> bool:
+        return (
+            len(cell) > 0
+            if isinstance(cell, sequences)
+            else sys.modules["pandas"].notna(cell) is True
+        )
+
+    cells = series.to_numpy() if series.dtype == object else ()
+    first = next((cell for cell in cells if is_filled(cell)), None)
+    if not isinstance(first, sequences):
         return None
     if not any(isinstance(element, float | int | np.number) for element in first):
         return None
     from eigenspace.sources.vectors import from_cells
 
-    return from_cells(np.where(is_null, None, cells), series.name)
+    return from_cells(series.where(series.notna(), None), series.name)
 
 
 def _polars_vectors(series: Any) -> Any:
     """A Polars column in Arrow if it may hold vectors, and otherwise None."""
+    if not (series.dtype.is_nested() or hasattr(series.dtype, "ext_storage")):
+        return None
     import pyarrow as pa
 
     require_polars_threads("A Polars column")
-    if not (series.dtype.is_nested() or hasattr(series.dtype, "ext_storage")):
-        return None
     return pa.chunked_array([chunk.to_arrow() for chunk in series.get_chunks()])
 
 

@@ -52,7 +52,7 @@ class Vectors(NamedTuple):
                 f"{sizes[row]} values, and the rows before it have {self.width}. "
                 "Correct or remove it."
             )
-        values: Array
+        values: Any
         if self.stored_per_row is not None or _has_sparse_rows(present):
             values = self._sparse(present, dtype, place)
             if self.stored_per_row is not None:
@@ -70,7 +70,7 @@ class Vectors(NamedTuple):
         filled[is_present] = values
         return filled
 
-    def _sparse(self, vectors: Any, dtype: Any, place: Callable[[int], str]) -> Array:
+    def _sparse(self, vectors: Any, dtype: Any, place: Callable[[int], str]) -> Any:
         """Spark's Vectors as a CSR array. Dense ones among them store every index."""
         from scipy.sparse import csr_array
 
