@@ -9,6 +9,8 @@ import sys
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from command import WINE, cells, refusal, run, saved
 from numpy.testing import assert_allclose
@@ -150,3 +152,17 @@ def test_weights_are_carried_as_written(tmp_path):
     run("fit", data, "--weights", "w", "--scores", tmp_path / "s.csv")
     rows = csv.reader((tmp_path / "s.csv").read_text().splitlines())
     assert [row[0] for row in rows] == ["w", "2", "1.50", "3"]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_scores_as_one_column_of_vectors(dtype, tmp_path):
+    data, model, out = (tmp_path / name for name in ("x.csv", "m.npz", "scores.parquet"))
+    data.write_text("name,x,y\na,3,1\nb,3,-1\nc,,0\nd,-3,1\ne,-3,-1\n")
+    run("fit", data, "-o", model, "--scores", out, "--vector", dtype)
+    expected = {"name": list("abcde"), "scores": [[3, 1], [3, -1], None, [-3, 1], [-3, -1]]}
+    assert pl.read_parquet(out).to_dict(as_series=False) == expected
+    run("transform", model, data, "-o", out, "--vector", dtype, "-k", 1)
+    assert pq.read_schema(out).field("scores").type.value_type == pa.type_for_alias(dtype)
+    assert ".parquet" in refusal("transform", model, data, "--vector", dtype)
+    data.write_text("name,x,y\na,70000,0\n")
+    assert "too large" in refusal("transform", model, data, "-o", out, "--vector", "float16")

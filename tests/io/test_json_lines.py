@@ -11,7 +11,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import planted, reference
 
 from eigenspace import read
-from eigenspace.io import dataset, streams
+from eigenspace.backend import tuning
+from eigenspace.io import streams
 
 X = planted(12_000, 3) + 10
 
@@ -20,7 +21,7 @@ X = planted(12_000, 3) + 10
 def in_many_chunks(monkeypatch):
     for name in ("HEAD_BYTES", "_CHUNK_BYTES", "_PIECE_BYTES"):
         monkeypatch.setattr(streams, name, 1 << 16)
-    monkeypatch.setattr(dataset, "SMALL_CELLS", 1000)
+    monkeypatch.setattr(tuning, "SMALL_CELLS", 1000)
 
 
 @pytest.fixture

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import planted, reference, shared
 
 from eigenspace import PCA, ReadWarning, read
-from eigenspace.io import arrow, dataset, statistical
+from eigenspace.backend import tuning
+from eigenspace.io import arrow, statistical
 
 X = planted(600, 3) + 10
 TABLE = pd.DataFrame(X, columns=["A", "B", "C"])
@@ -48,7 +49,7 @@ def test_a_table_is_read_like_its_csv(write, tmp_path, monkeypatch, name, chunke
     if chunked:
         monkeypatch.setattr(statistical, "_CHUNK_CELLS", 1)
         monkeypatch.setattr(arrow, "PART_CELLS", 1)
-        monkeypatch.setattr(dataset, "SMALL_CELLS", 1)
+        monkeypatch.setattr(tuning, "SMALL_CELLS", 1)
     table = TABLE.assign(ID=np.arange(600) * 7, SITE=["north", "south"] * 300, VOID=np.nan)
     table.loc[300, "B"] = np.nan
     table.to_csv(tmp_path / "t.csv", index=False)
@@ -102,7 +103,7 @@ def test_items_that_share_their_labels_are_features_in_any_language(write, name)
 
 
 def test_an_item_that_starts_empty_is_a_feature(write, monkeypatch):
-    monkeypatch.setattr(dataset, "SMALL_CELLS", 1)
+    monkeypatch.setattr(tuning, "SMALL_CELLS", 1)
     table = TABLE.assign(item=np.where(np.arange(600) < 400, np.nan, CODES[:, 0]))
     source = read(write("plain.sav", table, variable_value_labels={"item": AGREEMENT}))
     source.check()

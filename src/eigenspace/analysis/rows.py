@@ -52,7 +52,8 @@ class Rows:
         source = self.source
         folders = {f"{up}{os.sep}" for path in source.paths for up in path.parents if up.name}
         pattern = "|".join(map(re.escape, sorted(folders, key=len, reverse=True)))
-        return [re.sub(pattern, "", note) for note in source.notes]
+        urls = r"\w+://[^\s?]*/([^\s?/]*)(\?\S*)?"  # they may hold secrets
+        return [re.sub(pattern, "", re.sub(urls, r"\1", note)) for note in source.notes]
 
     @property
     def first_number(self) -> int:

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -15,6 +14,7 @@ from eigenspace.analysis.row_statistics import LENGTH, T2, Picked
 from eigenspace.analysis.supplements import Supplement, as_text
 from eigenspace.analysis.table import Table
 from eigenspace.backend.arrays import Floats
+from eigenspace.io.paths import as_path
 from eigenspace.io.writing import write_table
 from eigenspace.parameters import invalid, parameter
 
@@ -56,7 +56,7 @@ class Tables:
         """Write a table as CSV, Parquet or .npy, or to stdout. Per-row tables are streamed."""
         if name not in NAMES:
             raise invalid("name", name, f"one of {', '.join(NAMES)}")
-        path = None if file is None else Path(file)
+        path = None if file is None else as_path(file)
         if name in ROW_TITLES:
             results = ((names.to_frame(), values) for names, values in self._row_parts(name))
             write_table(path, self._row_columns(name), results)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from typer import BadParameter, Option
 
 from eigenspace.cli.console import progress
+from eigenspace.cli.options import Location, location
 
 if TYPE_CHECKING:
     from eigenspace.io.files import Files
@@ -16,22 +17,28 @@ if TYPE_CHECKING:
 
 
 def _option(name: str, metavar: str, text: str) -> Any:
-    return Option(name, metavar=metavar, help=text, rich_help_panel="Explanation")
+    return Option(
+        name,
+        metavar=metavar,
+        parser=None if metavar == "NAME" else location,
+        help=text,
+        rich_help_panel="Explanation",
+    )
 
 
 Page = Annotated[
-    Path | None,
+    Location | None,
     _option("--report", "FILE", "Write a page of findings and plots to this .html file."),
 ]
 Folder = Annotated[
-    Path | None, _option("--tables", "FOLDER", "Write every table as CSV to this new folder.")
+    Location | None, _option("--tables", "FOLDER", "Write every table as CSV to this new folder.")
 ]
 Name = Annotated[
     str | None,
     _option("--table", "NAME", "Print one table as CSV, such as correlations, cos2 or varimax."),
 ]
 Maps = Annotated[
-    Path | None, _option("--maps", "FILE", "Write the components of a field to this .nc file.")
+    Location | None, _option("--maps", "FILE", "Write the components of a field to this .nc file.")
 ]
 
 

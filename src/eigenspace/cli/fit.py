@@ -1,6 +1,5 @@
 """`eigenspace fit`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -20,7 +19,12 @@ def fit(
     scale: options.Scale = False,
     output: options.SaveModel = None,
     scores: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the scores of the rows to this file.")
+        options.Location | None,
+        Option(
+            metavar="FILE",
+            parser=options.location,
+            help="Write the scores of the rows to this file.",
+        ),
     ] = None,
     vector: options.Vector = None,
     as_json: options.Json = False,

@@ -1,6 +1,5 @@
 """`eigenspace merge`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -10,10 +9,22 @@ from eigenspace.cli import options
 
 def merge(
     models: Annotated[
-        list[Path], Argument(metavar="MODEL...", help="Models of separate rows, by fit or update.")
+        list[options.Location],
+        Argument(
+            metavar="MODEL...",
+            parser=options.location,
+            help="Models of separate rows, by fit or update.",
+        ),
     ],
     output: Annotated[
-        Path, Option("--output", "-o", metavar="OUT", help="Save the merged model to this file.")
+        options.Location,
+        Option(
+            "--output",
+            "-o",
+            metavar="OUT",
+            parser=options.location,
+            help="Save the merged model to this file.",
+        ),
     ],
     components: Annotated[
         str | None,

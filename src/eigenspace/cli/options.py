@@ -2,9 +2,24 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
+
+from eigenspace.io.paths import as_path
+
+if TYPE_CHECKING:
+    Location = Path
+else:
+    Location = object  # Typer would turn a URL into a local `Path`
+
+
+def location(text: str) -> Path:
+    """The parser of a `Location`."""
+    try:
+        return as_path(text)
+    except OSError as error:
+        raise BadParameter(str(error)) from None
 
 
 class Policy(StrEnum):
@@ -18,10 +33,12 @@ Data = Annotated[
     list[str],
     Argument(
         metavar="DATA",
-        help="Tables, matrices or images: files, patterns, folders, or - for standard input.",
+        help="Tables, matrices or images: files, patterns, folders, URLs, or - for standard input.",
     ),
 ]
-ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file written by `fit -o`.")]
+ModelFile = Annotated[
+    Location, Argument(metavar="MODEL", parser=location, help="A file written by `fit -o`.")
+]
 Components = Annotated[
     str | None,
     Option(
@@ -71,13 +88,15 @@ Center = Annotated[bool, Option(help="Subtract the column means.")]
 Whiten = Annotated[bool, Option("--whiten", help="Divide each score by its standard deviation.")]
 Ddof = Annotated[float, Option(min=0, metavar="N", help="Variances divide by the rows minus N.")]
 SaveModel = Annotated[
-    Path | None, Option("--output", "-o", metavar="MODEL", help="Save the model to this file.")
+    Location | None,
+    Option("--output", "-o", metavar="MODEL", parser=location, help="Save the model to this file."),
 ]
 Output = Annotated[
-    Path | None,
+    Location | None,
     Option(
         "--output",
         "-o",
+        parser=location,
         metavar="FILE",
         help="Where to write: .csv, .tsv, .parquet or .npy.",
         show_default="CSV on standard output",

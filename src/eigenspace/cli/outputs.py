@@ -5,6 +5,7 @@ from pathlib import Path
 
 from eigenspace.io.atomic import require_writable
 from eigenspace.io.formats import holds_data, require_no_input
+from eigenspace.io.paths import is_remote
 from eigenspace.models.file import require_replaceable
 
 
@@ -14,7 +15,7 @@ def check_outputs(inputs: Sequence[Path], *outputs: Path | None, folders: bool =
     if len({path.resolve() for path in wanted}) < len(wanted):
         raise ValueError(f"Two outputs would go to {wanted[0]}. Give each its own file.")
     for path in wanted:
-        if not path.resolve().parent.is_dir():
+        if not (is_remote(path) or path.resolve().parent.is_dir()):
             raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
         if path.is_dir() and not folders:
             raise ValueError(f"Cannot write {path}: it is a folder. Name a file.")

@@ -3,19 +3,33 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from eigenspace.cli import options
 from eigenspace.cli.reading import open_data, open_data_for, with_reading_options
+from eigenspace.io.paths import is_remote
 from eigenspace.sources.read_options import ReadOptions
 
 _NEW = "For a new model"
 
 
+def _lockable(text: str) -> Path:
+    if is_remote(path := options.location(text)):
+        raise BadParameter(
+            "a model is locked while it is updated, which a URL cannot be. Copy it here."
+        )
+    return path
+
+
 @with_reading_options
 def update(
     model_file: Annotated[
-        Path, Argument(metavar="MODEL", help="The model to update. It is created if there is none.")
+        options.Location,
+        Argument(
+            metavar="MODEL",
+            parser=_lockable,
+            help="The model to update. It is created if there is none.",
+        ),
     ],
     reading: ReadOptions,
     data: Annotated[

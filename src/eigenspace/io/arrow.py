@@ -4,6 +4,7 @@ import functools
 import itertools
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ import pyarrow.parquet as pq
 
 from eigenspace.backend.arrays import Array
 from eigenspace.io.other_formats import require_no_other_format
+from eigenspace.io.paths import is_remote
 from eigenspace.io.reader import (
     DATE,
     PART_CELLS,
@@ -194,12 +196,16 @@ class IpcReader(ArrowReader):
 class ParquetReader(ArrowReader):
     def __init__(self, path: Path):
         self._path = path
-        with reporting_damage(path), pq.ParquetFile(path) as file:
-            schema, n_rows = file.schema_arrow, file.metadata.num_rows
+        with reporting_damage(path), path.open("rb") as stream, pq.ParquetFile(stream) as file:
+            schema, n_rows, self._metadata = (
+                file.schema_arrow,
+                file.metadata.num_rows,
+                file.metadata,
+            )
         super().__init__(str(path), schema, n_rows)
 
     def _all_null(self) -> list[str]:
-        metadata = pq.read_metadata(self._path)
+        metadata = self._metadata
         groups = list(map(metadata.row_group, range(metadata.num_row_groups)))
 
         def is_null(chunk: Any) -> bool:
@@ -212,11 +218,16 @@ class ParquetReader(ArrowReader):
         ]
 
     def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
-        # A buffered reader holds one page per column, instead of a whole row group.
-        with pq.ParquetFile(
-            self._path, buffer_size=1 << 16, pre_buffer=False, page_checksum_verification=True
-        ) as file:
-            for batch in file.iter_batches(height, columns=fields):
+        # A buffered reader holds one page per column. From a URL that would take too many requests,
+        # so a whole row group is read.
+        remote, groups = is_remote(self._path), range(self._metadata.num_row_groups)
+        how = {"pre_buffer": remote, "buffer_size": 1 << 16, "page_checksum_verification": True}
+        with (
+            self._path.open("rb") if remote else nullcontext(self._path) as source,
+            pq.ParquetFile(source, metadata=self._metadata, **how) as file,
+        ):
+            runs = [[group] for group in groups] if remote else [None]
+            for batch in (b for own in runs for b in file.iter_batches(height, own, fields)):
                 batch.validate(full=True)  # text is not validated on reading
                 yield batch.select(fields)
 

@@ -6,10 +6,13 @@ import os
 import secrets
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from eigenspace.io.paths import as_path, is_open_file, is_remote
 
 _LONGEST_STEM = 50  # characters, so that a temporary file's name is never too long
 _OPEN_FILES = Path("/proc/self/fd")
@@ -17,11 +20,21 @@ _WRITE_BITS = 0o222
 
 
 @contextmanager
-def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that replaces `path`, keeping its permissions, once it has been synced to disk."""
-    target = Path(path).resolve()
-    if Path(path).exists() and not Path(path).is_file():
-        with Path(path).open("wb") as stream:  # a pipe or a device must not be replaced
+def atomic_write(name: Any) -> Iterator[BinaryIO]:
+    """A file that replaces a path, keeping its permissions, once it has been synced to disk.
+
+    For a URL, it is uploaded once it is whole. An open file is written as it is.
+    """
+    if is_open_file(name):
+        yield name
+        return
+    if is_remote(path := as_path(name)):
+        with _uploaded(path) as draft, draft.open("wb") as file:
+            yield file
+        return
+    target = path.resolve()
+    if path.exists() and not path.is_file():
+        with path.open("wb") as stream:  # a pipe or a device must not be replaced
             yield stream
         return
     if not target.parent.is_dir():
@@ -48,6 +61,11 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     target = path.resolve()
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise FileExistsError(f"Cannot write to {path}, which is not empty. Name a new folder.")
+    if is_remote(path):
+        with _uploaded(path) as draft:
+            draft.mkdir()
+            yield draft
+        return
     require_writable(path)
     draft = _draft_of(target)
     draft.mkdir()
@@ -59,12 +77,23 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def require_writable(path: str | os.PathLike[str]) -> None:
+@contextmanager
+def _uploaded(url: Any) -> Iterator[Path]:
+    """A local name, whose file or folder is copied to `url` unless there is an error."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield (draft := Path(folder, "draft"))
+        try:
+            for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
+                url.fs.put_file(str(file), url.joinpath(*file.relative_to(draft).parts).path)
+        except Exception as error:  # each protocol has its own errors
+            raise OSError(f"Cannot write {url}: {error}") from None
+
+
+def require_writable(path: Path) -> None:
     """Check the mode bits: a rename ignores them, and `os.access` always passes for root."""
-    target = Path(path)
-    if not (target.is_file() or target.is_dir()):
+    if is_remote(path) or not (path.is_file() or path.is_dir()):
         return
-    if not (target.stat().st_mode & _WRITE_BITS and os.access(target, os.W_OK)):
+    if not (path.stat().st_mode & _WRITE_BITS and os.access(path, os.W_OK)):
         raise PermissionError(
             f"Cannot write {path}: it is read-only. Choose another name, or make it writable."
         )

@@ -16,6 +16,7 @@ from eigenspace.io.dataset import Dataset, MisjudgedError
 from eigenspace.io.fingerprints import ChangedFileError, Tracker
 from eigenspace.io.folders import find_files
 from eigenspace.io.formats import open_object, open_readers
+from eigenspace.io.paths import Copies, is_open_file
 from eigenspace.io.reader import Part, Reader
 from eigenspace.io.selection import merged_options, options_to_save
 from eigenspace.io.streams import Pace
@@ -61,6 +62,8 @@ class Files(Streamed):
         require_polars_threads("Reading files")
         self.paths: list[Path]
         self._object = names[0] if len(names) == 1 and is_labelled(names[0]) else None
+        self._copies = copies = Copies()
+        names = [copies.of_open_file(name) if is_open_file(name) else name for name in names]
         self.paths, self._folder_notes = find_files(names) if self._object is None else ([], [])
         self.pace, self._given, self._keep = Pace(), options, keep
         self._readers: list[Reader] = []
@@ -243,7 +246,7 @@ class Files(Streamed):
     def _open_readers(self, options: ReadOptions) -> list[Reader]:
         if self._object is not None:
             return [open_object(self._object, options)]
-        return open_readers(self.paths, options, self.pace, keep=self._keep)
+        return open_readers(self.paths, options, self.pace, self._copies, keep=self._keep)
 
     def _describe(self) -> None:
         self._n_revisions = self._dataset.n_revisions

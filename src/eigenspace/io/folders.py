@@ -6,8 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from eigenspace.io.extras import requiring
 from eigenspace.io.formats import IMAGES, TABLES, is_dataset
+from eigenspace.io.paths import Copies, as_path, is_remote
 from eigenspace.io.streams import extension, reporting_damage
 
 _SAME_FORMAT = {".jpeg": ".jpg", ".tiff": ".tif"}
@@ -18,20 +21,19 @@ _OTHER_LOGS = {
 }
 
 
-def find_files(names: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], list[str]]:
+def find_files(names: Sequence[Any]) -> tuple[list[Path], list[str]]:
     """The matching files without duplicates, and notes on those that were skipped."""
     if not names:
         raise ValueError("Name at least one file to read.")
     files: dict[Path, Path] = {}
     notes = []
-    for name in (os.fspath(name) for name in names):
-        is_path = name == "-" or Path(name).exists()
-        matches = [name] if is_path else glob.glob(name, recursive=True)  # noqa: PTH207
-        steps = set(Path(name).parts)
-        shown = [p for p in map(Path, matches) if is_path or not _is_private(p, steps)]
+    for given in map(as_path, names):
+        name, is_path = str(given), str(given) == "-" or given.exists()
+        matches = [given] if is_path else _matches(given)
+        shown = [path for path in matches if is_path or not _is_private(path, set(given.parts))]
         if not shown:
             raise FileNotFoundError(f"There is no file {name}.")
-        others = sorted(set(map(Path, matches)) - set(shown))
+        others = sorted(set(matches) - set(shown))
         for path in sorted(shown, key=_natural_order):
             found, rest = (
                 _contents(path) if path.is_dir() and not is_dataset(path) else ([path], [])
@@ -40,13 +42,20 @@ def find_files(names: Sequence[str | os.PathLike[str]]) -> tuple[list[Path], lis
             others += rest
         if others := [path for path in others if _is_worth_a_note(path)]:
             notes.append(f"{name}: passed over {len(others):,} other files, such as {others[0]}.")
-    is_one_file = len(names) == 1 and Path(names[0]).is_file()
+    is_one_file = len(names) == 1 and given.is_file()
     removed = set() if is_one_file else _removed_from_tables(list(files))
     if removed:
         notes.append(f"Passed over {len(removed):,} files that are no longer in their Delta table.")
     if len(removed) == len(files):
         raise ValueError(f"{names[0]} has no rows: all its files were removed from the table.")
     return [file for key, file in files.items() if key not in removed], list(dict.fromkeys(notes))
+
+
+def _matches(pattern: Path) -> list[Path]:
+    if not is_remote(pattern):
+        return list(map(Path, glob.glob(str(pattern), recursive=True)))  # noqa: PTH207
+    folder = next(up for up in pattern.parents if not glob.has_magic(str(up)))
+    return list(folder.glob(str(pattern).removeprefix(str(folder)).lstrip("/")))
 
 
 def _contents(folder: Path) -> tuple[list[Path], list[Path]]:
@@ -92,15 +101,11 @@ def _removed_from_tables(files: list[Path]) -> set[Path]:
 
 
 def _live_files(folder: Path) -> set[Path]:
-    try:
+    with requiring("delta", f"{folder} is a Delta table, whose folder also holds removed rows. It"):
         from deltalake import DeltaTable
-    except ImportError:
-        raise ValueError(
-            f"{folder} is a Delta table, whose folder also holds removed rows. To read its current "
-            'rows, run in a clone of eigenspace: pip install ".[delta]"'
-        ) from None
+    copies = Copies()  # of the log of a remote table
     with reporting_damage(folder / "_delta_log"):
-        table = DeltaTable(folder)
+        table = DeltaTable(root := copies.local(folder / "_delta_log").parent.resolve())
         settings, live = table.metadata().configuration, table.file_uris()
         has_deleted_rows = table.deletion_vectors().read_all().num_rows
     if has_deleted_rows or settings.get("delta.columnMapping.mode", "none") != "none":
@@ -108,7 +113,7 @@ def _live_files(folder: Path) -> set[Path]:
             f"{folder} is a Delta table with deletion vectors or mapped columns, so its files do "
             "not hold its rows as they are. Export its current rows as Parquet."
         )
-    return {Path(file).resolve() for file in live}
+    return {(folder / os.path.relpath(file, root)).resolve() for file in live}
 
 
 def _natural_order(path: Path) -> list[int | str]:

@@ -10,6 +10,7 @@ from typing import Any
 from eigenspace.io.csv.reader import TextReader
 from eigenspace.io.csv.sniff import OnlyHeaderError
 from eigenspace.io.extras import requiring
+from eigenspace.io.paths import Copies, is_remote
 from eigenspace.io.reader import Reader
 from eigenspace.io.streams import COMPRESSIONS, File, Pace, extension
 from eigenspace.parameters import argument, parameter
@@ -37,6 +38,8 @@ _OPENERS = {
 }
 _TEXT = {".csv", ".tsv", ".tab", ".txt", ".dat", ".data"}
 _SEQUENTIAL = {".mtx", ".jsonl", ".ndjson"}  # like text, these may be compressed
+_STREAMED = {*_TEXT, *_SEQUENTIAL, ".parquet", ".pq"}  # from a URL. Others are copied first.
+_COMPANIONS = {".bed": (".bim", ".fam")}
 IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm"}
 TABLES = {*_TEXT, *_OPENERS}
 _ARCHIVES = {".zip", ".tar", ".tgz", ".7z", ".rar", ".zst"}
@@ -44,18 +47,26 @@ _SEPARATOR_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 
 
 def open_readers(
-    paths: Sequence[Path], options: ReadOptions, pace: Pace, *, keep: bool
+    paths: Sequence[Path], options: ReadOptions, pace: Pace, copies: Copies, *, keep: bool
 ) -> list[Reader]:
     """With `keep`, a pipe is copied to a temporary file, so that it can be read again."""
     images = [path for path in paths if extension(path) in IMAGES]
-    if not images:
-        return _open_tables(paths, _checked(options), pace, keep)
-    if len(images) < len(paths):
+    if 0 < len(images) < len(paths):
         table = next(path for path in paths if extension(path) not in IMAGES)
         raise ValueError(f"{images[0]} is an image, and {table} is not. Pass one kind.")
-    from eigenspace.io.images import ImageReader
+    paths = [
+        path
+        if extension(path) in _STREAMED
+        else copies.local(path, _COMPANIONS.get(extension(path), ()))
+        for path in paths
+    ]
+    if images:
+        from eigenspace.io.images import ImageReader
 
-    return [ImageReader(paths)]
+    readers = [ImageReader(paths)] if images else _open_tables(paths, _checked(options), pace, keep)
+    for reader in readers:
+        reader.copies = copies
+    return list(readers)
 
 
 def open_object(data: Any, options: ReadOptions) -> Reader:
@@ -83,8 +94,13 @@ def holds_data(path: Path) -> bool:
 
 
 def require_no_input(output: Path, inputs: Sequence[Path]) -> None:
-    read = (Path("/dev/stdin") if str(path) == "-" else path for path in inputs)
-    if output.is_file() and any(path.exists() and output.samefile(path) for path in read):
+    def is_output(path: Path) -> bool:
+        if is_remote(path) or is_remote(output):
+            return str(path) == str(output)
+        path = Path("/dev/stdin") if str(path) == "-" else path
+        return path.exists() and output.samefile(path)
+
+    if output.is_file() and any(map(is_output, inputs)):
         raise ValueError(f"{output} is an input, and would be overwritten. Choose another name.")
 
 

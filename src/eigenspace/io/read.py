@@ -1,14 +1,13 @@
 """`read`, the Python entry point for reading files."""
 
-import inspect
-import os
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from eigenspace.io.files import Files
+from eigenspace.io.paths import is_open_file
 from eigenspace.sources.lazy import is_labelled
-from eigenspace.sources.read_options import ReadOptions, ReadWarning
+from eigenspace.sources.read_options import ReadOptions, ReadWarning, caller_level
 
 Terms = str | int | Sequence[str | int]
 
@@ -101,7 +100,12 @@ def read_as_saved(data: Any, saved: ReadOptions | None) -> Files:
 
 
 def _is_one(given: object) -> bool:
-    return isinstance(given, str | os.PathLike) or is_labelled(given)
+    return (
+        isinstance(given, str)
+        or not isinstance(given, Iterable)
+        or is_open_file(given)
+        or is_labelled(given)
+    )
 
 
 class _Warner:
@@ -119,16 +123,8 @@ class _Warner:
                 len(new) > _MOST_NOTES
             )
             warnings.warn(
-                " ".join(new[:_MOST_NOTES]) + more, ReadWarning, stacklevel=_caller_level()
+                " ".join(new[:_MOST_NOTES]) + more, ReadWarning, stacklevel=caller_level()
             )
-
-
-def _caller_level() -> int:
-    """The stack level of the first frame outside this package."""
-    frame, level = inspect.currentframe(), 0
-    while frame and frame.f_globals.get("__name__", "").startswith(("eigenspace.", "sklearn.")):
-        frame, level = frame.f_back, level + 1
-    return level
 
 
 def _words(given: object) -> Sequence[str]:

@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from eigenspace.io.other_formats import require_no_other_format
+from eigenspace.io.paths import file_name, is_remote
 from eigenspace.parameters import argument
 
 FIRST_WAIT = 1.0  # how long to buffer the first rows before parsing, in seconds
@@ -103,6 +104,9 @@ class File(NamedTuple):
             # Use our own buffer: Python aborts at exit if a thread is blocked on stdin's.
             raw: Any = getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
             return cls("standard input", lambda: io.BufferedReader(raw), None)
+        if is_remote(path):  # fsspec's files cannot peek
+            remote: Any = path
+            return cls(str(path), lambda: io.BufferedReader(remote.open("rb")), path.stat().st_size)
         size = path.stat().st_size if path.is_file() else None
         return cls(str(path), lambda: path.open("rb"), size)
 
@@ -135,7 +139,7 @@ def _unpacked(file: File) -> Iterator[Any]:
 
 def extension(path: Path) -> str:
     """The lower-case extension, ignoring a compression suffix."""
-    name = Path(path.name.lower())
+    name = Path(file_name(path).lower())
     return (Path(name.stem) if name.suffix in COMPRESSIONS else name).suffix
 
 

@@ -1,6 +1,7 @@
 """The model file: an `.npz` archive of plain arrays with a JSON header. Nothing is pickled."""
 
 import dataclasses
+import io
 import itertools
 import json
 import math
@@ -10,12 +11,13 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.atomic import atomic_write
+from eigenspace.io.paths import as_path, is_open_file
 from eigenspace.models.base import Diagnostics, Model
 from eigenspace.models.linear import Imputation, LinearModel
 from eigenspace.models.residual_spectrum import ResidualSpectrum
@@ -38,7 +40,9 @@ VERSION = 2
 
 def require_replaceable(path: str | os.PathLike[str]) -> None:
     """Refuse to save a model over anything else. Data is often named `.npz` too."""
-    target = Path(path)
+    if is_open_file(path):
+        return
+    target = as_path(path)
     if target.is_file() and target.stat().st_size and not _is_model(target):
         raise FileExistsError(
             f"{path} exists and is not an eigenspace model, so it was not replaced. "
@@ -48,7 +52,11 @@ def require_replaceable(path: str | os.PathLike[str]) -> None:
 
 def _is_model(path: Path) -> bool:
     try:
-        with zipfile.ZipFile(path) as archive, archive.open(_HEADER) as header:
+        with (
+            path.open("rb") as file,
+            zipfile.ZipFile(file) as archive,
+            archive.open(_HEADER) as header,
+        ):
             text = header.read(_MOST_HEADER_BYTES).replace(b"\0", b"")  # NumPy stores UTF-32
         return b'"format": "eigenspace"' in text
     except Exception:  # a damaged file can raise anything; a model starts with its header
@@ -98,7 +106,9 @@ def open_archive(path: str | os.PathLike[str], copy: BinaryIO | None = None) -> 
 
     Errors raised inside the `with` block are reported as a damaged file.
     """
-    with copy or Path(path).open("rb") as file:
+    if is_open_file(given := cast(Any, path)):
+        copy, path = io.BytesIO(given.read()), getattr(given, "name", "The open file")
+    with copy or as_path(path).open("rb") as file:
         if file.read(2) != b"PK":
             raise _foreign(path)
         file.seek(0)

@@ -9,6 +9,7 @@ from eigenspace.analysis.analysis import Analysis
 from eigenspace.analysis.tables import Tables
 from eigenspace.io.atomic import atomic_write
 from eigenspace.io.formats import require_no_input
+from eigenspace.io.paths import as_path, file_name
 from eigenspace.report.cloud import cloud_of
 from eigenspace.report.findings import Finding, findings
 from eigenspace.report.marks import Cloud
@@ -49,8 +50,8 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the HTML page atomically."""
-        check_page_name(Path(path))
-        require_no_input(Path(path), self._paths)
+        check_page_name(target := as_path(path))
+        require_no_input(target, self._paths)
         page = self.html.encode()
         with atomic_write(path) as file:
             file.write(page)
@@ -77,7 +78,7 @@ class Report:
         paths = self._paths
         if len(paths) > 1:
             return f"{kind} of {len(paths):,} files"
-        return f"{kind} of {paths[0].name}" if paths and paths[0].is_file() else kind
+        return f"{kind} of {file_name(paths[0])}" if paths and paths[0].is_file() else kind
 
 
 def check_page_name(path: Path) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from eigenspace.backend.arrays import Array, Precision
 from eigenspace.sources.labels import column_labels
-from eigenspace.sources.read_options import ReadWarning
+from eigenspace.sources.read_options import ReadWarning, caller_level
 from eigenspace.sources.source import cell_label
 from eigenspace.sources.table import Table
 
@@ -250,7 +250,7 @@ def _open_vectors(columns: Mapping[Any, Any], numeric: Sequence[Any] = ()) -> Op
             f"{' and others' * (len(left_out) > 5)}. Pass X[{name!r}] to confirm that, or drop "
             "it to analyse the other columns.",
             ReadWarning,
-            stacklevel=2,
+            stacklevel=caller_level(),
         )
     samples = (column.slice(row, SAMPLE_ROWS) for row in range(0, len(column), SAMPLE_ROWS))
     vectors = Vectors.of(name or "", column.type, samples)

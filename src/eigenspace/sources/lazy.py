@@ -4,7 +4,9 @@ An object of another library can exist only once that library is imported, so no
 """
 
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set, Sized
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -27,6 +29,7 @@ from eigenspace.sources.table import Table
 
 ANNDATA = "anndata.AnnData"
 _LAZY_FRAME = "polars.LazyFrame"
+_NETCDF_LOCK = threading.Lock()  # its C library is not thread-safe
 _STORED_ARRAYS = ("h5py.Dataset", "zarr.Array", "netCDF4.Variable")
 
 
@@ -64,7 +67,9 @@ def _stored_array(array: Any, sample_weight: Any) -> Source:
         return as_source(array[:, :], sample_weight)
 
     def read(rows: slice, columns: slice) -> Array:
-        return open_matrix(array[rows, columns])[0]  # type: ignore[return-value]
+        with _NETCDF_LOCK if hasattr(array, "chunking") else nullcontext():
+            values = array[rows, columns]
+        return open_matrix(values)[0]  # type: ignore[return-value]
 
     chunks = array.chunking() if hasattr(array, "chunking") else array.chunks
     chunks = (1, 1) if chunks in (None, "contiguous") else tuple(chunks)

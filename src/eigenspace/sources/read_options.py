@@ -1,5 +1,6 @@
 """Options for reading files. The CLI imports this module before it imports NumPy."""
 
+import inspect
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +15,14 @@ CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
 class ReadWarning(UserWarning):
     """Reports what was assumed about the input files, or left out of them."""
+
+
+def caller_level() -> int:
+    """The stack level of the first frame outside this package."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith(("eigenspace.", "sklearn.")):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 class ReadOptions(NamedTuple):
