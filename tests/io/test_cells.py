@@ -204,12 +204,10 @@ def test_damage_is_refused_by_name(tmp_path):
     ("name", "library", "extra"),
     [
         ("x.h5ad", "h5py", "cells"),
-        ("x.bed", "bed_reader", "genotypes"),
         ("x.nc", "netCDF4", "fields"),
     ],
 )
 def test_a_missing_library_names_its_extra(name, library, extra, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
-    monkeypatch.delitem(sys.modules, "eigenspace.io.plink", raising=False)
     (tmp_path / name).write_bytes(b"data")
     assert f'pip install ".[{extra}]"' in refusal("fit", tmp_path / name)

@@ -5,11 +5,11 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from command import run
+from command import facts, run
 from numpy.testing import assert_allclose
 from reference import planted
 
-from eigenspace import PCA, IncrementalPCA, KernelPCA, load
+from eigenspace import PCA, IncrementalPCA, KernelPCA, load, read
 
 X = planted(30, 4)
 LABELS = {
@@ -102,3 +102,27 @@ def test_an_index_that_only_counts_goes_by_position():
         assert_allclose(PCA().fit(rows, sample_weight=weights).mean_, expected)
     with pytest.raises(ValueError, match="labels differs from that of names"):
         tables(X, weights[::-1], names=weights)
+
+
+@pytest.mark.parametrize("kind", [PCA, IncrementalPCA, KernelPCA])
+def test_names_for_a_bare_matrix(kind, tmp_path):
+    X, names = np.random.default_rng(0).random((30, 3)), ["cat", "dog", "eel"]
+    scores = (fitted := kind(2)).fit_transform(X, feature_names=np.array(names))
+    fitted.save(tmp_path / "model.npz")
+    model = load(tmp_path / "model.npz")
+    assert list(model.feature_names_in_) == names
+    np.testing.assert_allclose(model.transform(X), scores, atol=1e-9)  # and without a warning
+    with pytest.raises(ValueError, match="labelled eel"):
+        model.transform(pd.DataFrame(X, columns=names[::-1]))
+    with pytest.raises(ValueError, match="2 distinct names for 3 columns"):
+        kind(2).fit(X, feature_names=["a", "a", "b"])
+
+
+def test_names_for_a_report_and_a_file(tmp_path):
+    X, names = np.random.default_rng(0).random((30, 3)), ["cat", "dog", "eel"]
+    assert list(PCA(2).fit(X).report(X, feature_names=names).tables.loadings.rows) == names
+    np.save(path := tmp_path / "x.npy", X)
+    pca = PCA(2).fit(read(path, feature_names=names, exclude="dog"))
+    assert list(pca.feature_names_in_) == ["cat", "eel"]
+    (tmp_path / "names.txt").write_text("cat\r\ndog\r\neel\r\n")
+    assert facts("fit", path, "--feature-names", tmp_path / "names.txt")["columns"] == names

@@ -118,9 +118,9 @@ class GramSum:
             self._total += product
 
 
-def gram_sum(rows: Array, precision: Precision) -> GramSum:
-    """The fastest accumulator for tiles of `rows` in the given precision."""
-    n_rows, size = rows.shape
+def gram_sum(rows: Array, precision: Precision, n_rows: int = 0) -> GramSum:
+    """The fastest accumulator for tiles of `rows`, or of `n_rows` like them, in that precision."""
+    n_rows, size = n_rows or rows.shape[0], rows.shape[1]
     if not suits_dense_gram(rows):
         return GramSum(n_rows)
     height = gram_height(size)

@@ -22,6 +22,7 @@ SMALL_CELLS = 1 << 22  # up to here, they are read once and held
 HELD_ENTRIES = 1 << 25  # likewise for sparse rows, which then take 256 MB
 LARGEST_READ = 1 << 27  # bytes, even if the chunks on disk are larger
 READING_BOUND = 600  # columns; up to this width, reading needs the cores more than BLAS does
+GRAM_SLAB = 640  # columns read at a time for a Gram matrix of the rows; a whole tile of SYRK
 STORED_CELL = 3  # reading a cell from the page cache costs as much as this many passes over it
 
 # Threads

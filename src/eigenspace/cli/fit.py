@@ -64,7 +64,7 @@ def fit(
     from eigenspace.sources.device import on_device
     from eigenspace.sources.grid import COSLAT
     from eigenspace.sources.provenance import NO_PROVENANCE
-    from eigenspace.sources.source import WIDEST_EXACT
+    from eigenspace.sources.source import WIDEST_EXACT, Source
 
     wanted = options.parse_components(components)
     steps, weights = options.parse_list(preprocess), options.parse_numbers(feature_weight)
@@ -90,8 +90,8 @@ def fit(
     if output and not nonlinear and source.n_columns <= WIDEST_EXACT:  # it can be updated
         source = source.tracking(NO_PROVENANCE, skip=False)
 
-    def fit_and_save() -> tuple[Model, Spectrum | None]:
-        rows = on_device(source, device)
+    def fit_and_save(prepared: Source) -> tuple[Model, Spectrum | None]:
+        rows = on_device(prepared, device)
         if nonlinear:
             return kernels.fit_and_save(rows, nonlinear, output, source.provenance.reading), None
         result = fit_model(rows, on_grid, resumable=output is not None)
@@ -100,10 +100,10 @@ def fit(
         return result.model, result.spectrum
 
     with progress(source, "Fitting"):
-        model, spectrum = source.retrying(fit_and_save)
+        prepared, (model, spectrum) = source.fitted(fit_and_save)
     rows = model.preprocessor.applied_to(source)
     if scores:
-        write_scores(model, rows, missing, scores, device, vector)
+        write_scores(model, rows, missing, scores, device, vector, prepared)
     if maps:
         write_maps(maps, model, grid)
     if explanation.is_wanted:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
+from typer import FileText, Option
 
 from eigenspace.cli.console import note
 from eigenspace.sources.read_options import ReadOptions
@@ -38,6 +38,14 @@ _OPTIONS = {
     ],
     "transpose": Annotated[
         bool | None, Option(help="The variables are in rows.", rich_help_panel="Columns")
+    ],
+    "feature_names": Annotated[
+        FileText | None,
+        _column(
+            metavar="FILE",
+            help="A name on each line, for the columns of a bare matrix.",
+            encoding="utf-8-sig",
+        ),
     ],
     "separator": Annotated[str | None, _format(metavar="CHAR", help="A character, tab or space.")],
     "decimal": Annotated[str | None, _format(metavar="MARK", help="A point or a comma.")],
@@ -72,6 +80,8 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         given = {name: value for name in _OPTIONS if (value := arguments.pop(name)) is not None}
+        if "feature_names" in given:
+            given["feature_names"] = given["feature_names"].read().strip().splitlines()
         command(**arguments, reading=ReadOptions(**given))
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]

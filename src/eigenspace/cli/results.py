@@ -12,10 +12,10 @@ from eigenspace.cli.console import note, progress
 from eigenspace.io.files import Files
 from eigenspace.io.writing import Result, write_table
 from eigenspace.models.base import Model
-from eigenspace.models.by_columns import scores_by_columns
 from eigenspace.models.missing import completed, imputer, with_missing_policy
+from eigenspace.models.scores import scores_of
 from eigenspace.sources.device import through_device
-from eigenspace.sources.source import Block
+from eigenspace.sources.source import Block, Source
 
 _RESULT_CELLS = 1 << 21
 
@@ -27,17 +27,20 @@ def write_scores(
     path: Path | None,
     device: str | None,
     vector: str | None,
+    prepared: Source | None = None,
 ) -> None:
+    """`prepared` are the same rows as a fit has left them, which may spare reading the files."""
     if not model.n_components:
         raise ValueError("The model has no components, so there are no scores. Give -k a count.")
-    encode = with_missing_policy(
-        lambda block: model.encode(block, source.precision), model, missing
-    )
-    names = component_names(model.n_components)
-    if device is None and (scores := scores_by_columns(model, source, missing)) is not None:
-        write_table(path, names, [(source.labels(), scores)], vector)
-    else:
-        write_results(through_device(encode, device), names, source, path, vector)
+    names, is_held = component_names(model.n_components), prepared and prepared.random_access
+    if (is_held or source.by_columns) and (labels := source.labels()) is not None:
+        rows = model.preprocessor.applied_to(prepared) if prepared else source
+        scores = scores_of(model, rows, missing, device)
+        write_table(path, names, [(labels, scores)], vector)
+        _note_empty(_count_empty(scores))
+        return
+    encode = with_missing_policy(lambda b: model.encode(b, source.precision), model, missing)
+    write_results(through_device(encode, device), names, source, path, vector)
 
 
 def write_rows(
@@ -99,7 +102,15 @@ def _results(function: Callable[[Block], Array], source: Files, width: int) -> I
     for block, labels in source.batches():
         for rows in runs(block.values.shape[0], max(1, _RESULT_CELLS // width)):
             values = function(block.cut(rows)).astype(source.precision, copy=False)
-            n_empty += int(np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).sum())
+            n_empty += _count_empty(values)
             yield labels[rows], values
+    _note_empty(n_empty)
+
+
+def _count_empty(values: Array) -> int:
+    return int(np.isnan(values[np.isnan(values[:, 0])]).all(axis=1).sum())
+
+
+def _note_empty(n_empty: int) -> None:
     if n_empty:
         note(f"Rows with missing values keep their place, with empty results: {n_empty:,} of them.")

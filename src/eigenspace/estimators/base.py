@@ -1,5 +1,6 @@
 """The base estimator: scikit-learn's API around an immutable model."""
 
+import dataclasses
 import inspect
 import os
 import warnings
@@ -28,7 +29,12 @@ from eigenspace.sources.device import on_device
 from eigenspace.sources.frames import require_polars_threads
 from eigenspace.sources.grid import COMPONENT, Grid, component_axis, labelled_scores, row_axis
 from eigenspace.sources.inputs import as_source
-from eigenspace.sources.labels import ColumnLabels, require_same_index, require_same_labels
+from eigenspace.sources.labels import (
+    ColumnLabels,
+    given_names,
+    require_same_index,
+    require_same_labels,
+)
 from eigenspace.sources.provenance import NO_PROVENANCE, Provenance
 from eigenspace.sources.source import Block, Source
 
@@ -97,7 +103,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     @property
     def feature_names_in_(self) -> Array:
-        if (names := self._columns().names) is None or isinstance(names, ColumnLabels):
+        if (names := self._columns().names) is None or type(names) is ColumnLabels:
             raise AttributeError(
                 "There is no feature_names_in_, as the training data had no strings for names."
             )
@@ -117,6 +123,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         n_components: int | None = None,
         image_shape: tuple[int, ...] | None = None,
         title: str | None = None,
+        feature_names: Any = None,
     ) -> "Report":
         """Findings, tables and a page for the rows `X`, which are usually those of the fit.
 
@@ -129,6 +136,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         n_components : how many to explain. By default the model's, or the rules' if it kept all.
         image_shape : (height, width) or (height, width, 3), if each row is an image
         title : of the page
+        feature_names : a name for each column, if the model has none
         """
         from eigenspace.analysis.rows import Rows
         from eigenspace.estimators.reporting import analysis_of, index_of
@@ -146,6 +154,9 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             rows = Rows.of(source, self.missing, labels, index_of(X) if names is None else names)
         if n_components is None and self.n_components is not None:
             n_components = model.n_components
+        if feature_names is not None:
+            given = given_names(feature_names, model.names, model.n_columns)
+            model = dataclasses.replace(model, names=given)
         return Report(analysis_of(model, rows, n_components, image_shape), title)
 
     def _archive(self) -> Archive:

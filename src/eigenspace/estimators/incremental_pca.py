@@ -6,7 +6,7 @@ from typing import Any, Self
 from eigenspace.analysis.limits import Limits, stream_limits
 from eigenspace.backend.arrays import Array
 from eigenspace.estimators.linear import LinearEstimator
-from eigenspace.io.opening import open_source
+from eigenspace.io.opening import open_source, with_names
 from eigenspace.models.file import Archive
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.file import pack_stream, pack_unsolved, unpack_stream
@@ -86,11 +86,19 @@ class IncrementalPCA(LinearEstimator):
         self.preprocess = preprocess
 
     def partial_fit(
-        self, X: Any, y: Any = None, check_input: bool = True, sample_weight: Any = None
+        self,
+        X: Any,
+        y: Any = None,
+        check_input: bool = True,
+        sample_weight: Any = None,
+        *,
+        feature_names: Any = None,
     ) -> Self:
         """Update with one or more rows. An invalid batch is rejected whole. `X` may be reused."""
         if self._stream is None:
-            source = self._preprocessor().applied_to(open_source(X, sample_weight))
+            source = self._preprocessor().applied_to(
+                with_names(open_source(X, sample_weight), feature_names)
+            )
         else:
             source = self._matching_source(X, sample_weight, weighted=True)
         if source.random_access:
@@ -141,9 +149,9 @@ class IncrementalPCA(LinearEstimator):
     def batch_size_(self) -> int:
         return self.batch_size or 5 * self._columns().n_columns
 
-    def _fit(self, X: Any, sample_weight: Any, *, keep: bool = False) -> Source:
+    def _fit(self, X: Any, given: Source, *, keep: bool = False) -> Source:
         settings, options = self._settings()
-        given = open_source(X, sample_weight).tracking(NO_PROVENANCE, skip=False)
+        given = given.tracking(NO_PROVENANCE, skip=False)
         source, stream = given.fitted(
             lambda rows: fit_stream(
                 on_device(rows, self.device), settings.checked(), options.checked()

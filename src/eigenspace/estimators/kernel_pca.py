@@ -9,7 +9,7 @@ from sklearn.utils.metaestimators import available_if
 
 from eigenspace.backend.arrays import Array, like
 from eigenspace.estimators.base import Estimator, Fitted
-from eigenspace.io.opening import open_source
+from eigenspace.io.opening import open_source, with_names
 from eigenspace.kernel_pca.build import degeneracy
 from eigenspace.kernel_pca.file import (
     pack_landmark_stream,
@@ -190,14 +190,14 @@ class KernelPCA(Estimator):
         self.missing = missing
         self.device = device
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, feature_names: Any = None) -> Self:
         """Fit the rows of `X`. A failure changes nothing."""
-        self._fit(X)
+        self._fit(X, feature_names)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Array:
+    def fit_transform(self, X: Any, y: Any = None, *, feature_names: Any = None) -> Array:
         """Fit the rows of `X` and return their scores."""
-        source = self._fit(X)
+        source = self._fit(X, feature_names)
         model: KernelModel = self._model
         if model.eigenvectors is None or model.diagnostics.missing:
             return self._as_scores(self._map(source, model.encode, model.n_components), source)
@@ -270,8 +270,8 @@ class KernelPCA(Estimator):
             )
         return self._stream
 
-    def _fit(self, X: Any) -> Source:
-        settings, given = self._settings(), open_source(X)
+    def _fit(self, X: Any, feature_names: Any) -> Source:
+        settings, given = self._settings(), with_names(open_source(X), feature_names)
         source, fitted = given.fitted(
             lambda rows: fit_kernel(on_device(rows, self.device), settings)
         )

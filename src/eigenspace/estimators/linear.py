@@ -18,10 +18,11 @@ from eigenspace.analysis.monitoring import Statistic, shares, t2_and_spe_of, wit
 from eigenspace.backend.arrays import Array, like, to_host
 from eigenspace.backend.tiles import dense
 from eigenspace.estimators.base import Estimator, Fitted
+from eigenspace.io.opening import open_source, with_names
 from eigenspace.models import gaussian
-from eigenspace.models.by_columns import scores_by_columns
 from eigenspace.models.linear import LinearModel
 from eigenspace.models.missing import completed, nan_for_incomplete, with_missing_policy
+from eigenspace.models.scores import scores_of
 from eigenspace.parameters import invalid
 from eigenspace.pca.information import information_ratio
 from eigenspace.pca.settings import is_count, is_in
@@ -44,14 +45,21 @@ class LinearEstimator(Estimator):
     scale_ = Fitted(lambda model: model.standardizer.scale, 0)
     noise_variance_ = Fitted(lambda model: np.dtype(model.precision).type(model.noise_variance))
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Fit the rows of `X`. A weight of 2 counts a row twice. A failure changes nothing."""
-        self._fit(X, sample_weight)
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, feature_names: Any = None
+    ) -> Self:
+        """Fit the rows of `X`. A failure changes nothing.
+
+        A weight of 2 counts a row twice. `feature_names` names the columns of a bare matrix.
+        """
+        self._fit(X, with_names(open_source(X, sample_weight), feature_names))
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Array:
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, feature_names: Any = None
+    ) -> Array:
         """Fit the rows of `X` and return their scores, exactly as `transform` would."""
-        source = self._fit(X, sample_weight, keep=True)
+        source = self._fit(X, with_names(open_source(X, sample_weight), feature_names), keep=True)
         return self._encode(self._preprocessor().applied_to(source))
 
     def transform(self, X: Any) -> Array:
@@ -187,8 +195,8 @@ class LinearEstimator(Estimator):
         smaller._truncate(k)
         return smaller
 
-    def _fit(self, X: Any, sample_weight: Any, *, keep: bool = False) -> Source:
-        """Fit, and return the source of the rows. With `keep` it can be read again."""
+    def _fit(self, X: Any, given: Source, *, keep: bool = False) -> Source:
+        """Fit `X`, opened as `given`. Returns its rows, which with `keep` can be read again."""
         raise NotImplementedError
 
     def _preprocessor(self) -> Preprocessor:
@@ -215,17 +223,5 @@ class LinearEstimator(Estimator):
         self._stream = self._stream and self._stream.truncated(count)
 
     def _encode(self, source: Source) -> Array:
-        return self._as_scores(self._scores(source), source)
-
-    def _scores(self, source: Source) -> Array:
-        model: LinearModel = self._require_model()
-        if (
-            self.device is None
-            and (scores := scores_by_columns(model, source, self.missing)) is not None
-        ):
-            return scores
-        encode = functools.partial(model.encode, precision=source.precision)
-        is_plain = self.missing == "error" and not model.ignored
-        if source.n_stored is None or not is_plain or not model.leaves_rows_sparse:
-            return self._map(source, encode, model.n_components)
-        return on_device(source, self.device).multiply(encode, model.n_components)
+        scores = scores_of(self._require_model(), source, self.missing, self.device)
+        return self._as_scores(scores, source)

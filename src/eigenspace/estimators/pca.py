@@ -8,7 +8,6 @@ from sklearn.utils.metaestimators import available_if
 from eigenspace.estimators.base import Fitted
 from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.linear import LinearEstimator
-from eigenspace.io.opening import open_source
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
 from eigenspace.online.file import unpack_stream, with_stream
 from eigenspace.pca.fit import fit
@@ -143,9 +142,8 @@ class PCA(LinearEstimator):
         self._provenance, self._prototype = online._provenance, online._prototype
         return self
 
-    def _fit(self, X: Any, sample_weight: Any, *, keep: bool = False) -> Source:
-        settings, given = Settings(*_read_settings(self)), open_source(X, sample_weight)
-        settings = settings.on_grid(given.provenance.reading.grid).checked()
+    def _fit(self, X: Any, given: Source, *, keep: bool = False) -> Source:
+        settings = Settings(*_read_settings(self)).on_grid(given.provenance.reading.grid).checked()
         if given.names:
             require_column_order("scale", self.scale, given.names)
             require_column_order("feature_weight", self.feature_weight, given.names)

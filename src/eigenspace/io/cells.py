@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from eigenspace.backend.arrays import Array, Floats, is_sparse
+from eigenspace.backend.arrays import Array, Floats, is_sparse, precision_of
 from eigenspace.backend.memory import require_memory
+from eigenspace.backend.threads import prefetch
 from eigenspace.backend.tiles import rows_of, runs
 from eigenspace.io.reader import (
     ANNOTATION,
@@ -39,11 +40,13 @@ Opener = Callable[[], AbstractContextManager[Any]]
 class CellReader(Reader):
     """Cells × genes. Rows keep their totals over all genes, whichever genes are selected."""
 
+    labels: pl.DataFrame
+
     def __init__(
         self, name: str, opener: Opener, genes: Any, labels: pl.DataFrame, used: Array | None = None
     ):
         """`opener` gives the matrix, in memory or on disk, and `used` marks the default genes."""
-        self.name, self._opener, self._labels = name, opener, labels
+        self.name, self._opener, self.labels = name, opener, labels
         self.names = distinct_names(map(str, genes))
         self.annotations = dict.fromkeys(labels.columns, ANNOTATION) | {labels.columns[0]: ROW_ID}
         with opener() as matrix:
@@ -76,20 +79,18 @@ class CellReader(Reader):
         if not (self.is_loaded and len(selection.numeric) == self.n_columns):
             return None
         with self._opener() as matrix:
-            return Part(
-                take_columns(matrix, selection.numeric), self._labels, self.counting_rows(1)
-            )
+            return Part(take_columns(matrix, selection.numeric), self.labels, self.counting_rows(1))
 
     def parts(self, selection: Selection) -> Iterator[Part]:
         cells = self.n_rows * self.n_columns if self.n_stored is None else self.n_stored
-        height = max(1, 4 * PART_CELLS * self.n_rows // max(cells, 1))
+        height = max(1, 2 * PART_CELLS * self.n_rows // max(cells, 1))
         with self._opener() as matrix:
-            for rows in runs(self.n_rows, height):
-                everything = self._rows(matrix, rows)
+            slabs = ((rows, self._rows(matrix, rows)) for rows in runs(self.n_rows, height))
+            for rows, everything in prefetch(slabs):  # selecting takes as long as reading
                 values = take_columns(everything, selection.numeric)
                 totals = None if values is everything else _totals(everything)
                 place = self.counting_rows(rows.start + 1)
-                yield Part(values, self._labels[rows], place, totals=totals)
+                yield Part(values, self.labels[rows], place, totals=totals)
 
     def _rows(self, matrix: Any, rows: slice) -> Array:
         if is_sparse(matrix):
@@ -187,7 +188,9 @@ def _totals(values: Array) -> Floats:
     if not is_sparse(values):
         return np.nansum(values, axis=1, dtype=np.float64)
     filled, totals = np.flatnonzero(np.diff(values.indptr)), np.zeros(values.shape[0])
-    totals[filled] = np.add.reduceat(values.data, values.indptr[filled], dtype=np.float64)
+    totals[filled] = np.add.reduceat(
+        values.data, values.indptr[filled], dtype=precision_of(values.dtype)
+    )
     if len(incomplete := np.flatnonzero(np.isnan(totals))):
         totals[incomplete] = _totals(values[incomplete].toarray())
     return totals

@@ -23,6 +23,7 @@ from eigenspace.io.streams import Pace
 from eigenspace.io.transposed import TransposedReader
 from eigenspace.sources.frames import require_polars_threads
 from eigenspace.sources.inputs import require_frequencies
+from eigenspace.sources.labels import GivenNames, given_names
 from eigenspace.sources.lazy import is_labelled
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.provenance import NO_PROVENANCE, Learned, Provenance
@@ -173,11 +174,12 @@ class Files(Streamed):
         source = self.in_memory(self._block(whole, 0))
         return source.mapped(self._function, by_cell=self._by_cell) if self._function else source
 
-    def labels(self) -> pl.DataFrame:
-        """Those of all rows, if the source is stored `by_columns`."""
-        whole = self._dataset.whole()
-        assert whole is not None
-        return self._carried(whole)
+    def labels(self) -> pl.DataFrame | None:
+        """Those of all rows, if they are known without a pass."""
+        parts = [reader.labels for reader in self._dataset.readers if reader.labels is not None]
+        if len(parts) < len(self._dataset.readers):
+            return None
+        return self._carried(pl.concat(parts, how="diagonal_relaxed"))
 
     def options_from_model(self) -> list[str]:
         """The command-line arguments that the model's saved options add to the given ones."""
@@ -228,6 +230,8 @@ class Files(Streamed):
                 TransposedReader(r, options, self.pace) for r in readers
             ]
             readers, options = self._transposed, self._transposed[0].remaining  # type: ignore[assignment]
+        for reader in readers if options.feature_names else ():
+            reader.names = given_names(options.feature_names, reader.names, reader.n_columns)
         self._dataset = Dataset(readers, options, self.pace, model and model.names)
         self.na, self.decimal = options.na, readers[0].decimal  # to parse numbers in label columns
         self.n_rows = sum(reader.n_rows for reader in readers)
@@ -254,9 +258,10 @@ class Files(Streamed):
         self.n_columns, is_whole = len(numeric), numeric == range(first.n_columns)
         self.image_shape = first.image_shape if is_whole else None
         if self._model is not None:
-            self.names = self._model.names and tuple(self._model.names)  # type: ignore[assignment]
+            self.names = self._model.names  # type: ignore[assignment]
         elif first.names or len(numeric) < first.n_columns:
-            self.names = tuple(map(first.column_name, numeric))
+            kind = GivenNames if self._options.feature_names else tuple
+            self.names = kind(map(first.column_name, numeric))
         else:
             self.names = None
         self.dtype = self._dataset.dtype()
@@ -319,13 +324,15 @@ class Files(Streamed):
 
     def _batch(self, part: Part, start: int, rows: slice) -> Batch:
         block = self._block(part := part.cut(rows), start + rows.start)
-        return Batch(self._mapped_block(block) if part.n_rows else block, self._carried(part))
+        return Batch(
+            self._mapped_block(block) if part.n_rows else block, self._carried(part.labels)
+        )
 
-    def _carried(self, part: Part) -> pl.DataFrame:
+    def _carried(self, labels: pl.DataFrame) -> pl.DataFrame:
         if not (self._readers[0].annotations and self._options.exclude):
-            return part.labels
+            return labels
         return pl.DataFrame(
-            [cells for cells in part.labels if self.set_aside[cells.name] != "excluded"]
+            [cells for cells in labels if self.set_aside.get(cells.name) != "excluded"]
         )
 
     def _block(self, part: Part, start: int) -> Block:

@@ -31,7 +31,7 @@ _OPENERS = {
         (".jsonl .ndjson", "json_lines", "open_json_lines", ""),
         (".sav .zsav .por .dta .sas7bdat .xpt", "statistical", "open_statistical", "stats"),
         (".h5ad", "cells", "open_h5ad", "cells"),
-        (".bed", "plink", "open_bed", "genotypes"),
+        (".bed", "plink", "open_bed", ""),
         (".nc .nc4 .cdf", "netcdf", "open_netcdf", "fields"),
     ]
     for kind in kinds.split()

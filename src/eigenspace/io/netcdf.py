@@ -31,6 +31,7 @@ from eigenspace.io.streams import reporting_damage
 from eigenspace.parameters import argument
 from eigenspace.sources.grid import Grid
 from eigenspace.sources.read_options import ReadOptions
+from eigenspace.sources.table import Table
 
 
 def open_netcdf(path: Path, options: ReadOptions) -> Reader:
@@ -84,6 +85,7 @@ class FieldReader(Reader):
                 "numbers, with the rows as the first of two or more dimensions."
             )
         self.name, self._field, self.n_rows = name, field, field.shape[0]
+        self.is_loaded = getattr(field.variable, "_in_memory", False)
         own = Grid.of(field, np.ones(field.shape[1:], bool))
         if grid is not None and (difference := grid.difference(own)):
             raise ValueError(f"{name} is not on the grid of the model: {difference}.")
@@ -101,6 +103,25 @@ class FieldReader(Reader):
     def dtype(self, columns: Sequence[int]) -> np.dtype:
         return self._field.dtype.newbyteorder("=")
 
+    def whole(self, selection: Selection) -> Part | None:
+        """Unless the field is in chunks, which a slab of points would each have to read whole."""
+        field, points = self._field.variable, self._points[np.asarray(selection.numeric)]
+        if field.chunks or field.encoding.get("preferred_chunks") or (np.diff(points) < 0).any():
+            return None
+        band = math.prod(field.shape[2:])
+
+        def read(rows: slice, columns: slice) -> Array:
+            own = points[columns]
+            first, last = own[0] // band, own[-1] // band
+            values = self._values(field[rows, first : last + 1])
+            return (
+                values if len(own) == values.shape[1] else values.take(own - first * band, axis=1)
+            )
+
+        table: Any = Table((self.n_rows, len(points)), read, None if self.is_loaded else (1, band))
+        is_view = self.is_loaded and len(points) == math.prod(field.shape[1:])
+        return Part(table[:, :] if is_view else table, self.labels, self.counting_rows(1))
+
     def parts(self, selection: Selection) -> Iterator[Part]:
         for rows, values in self._slabs():
             if self.n_columns < values.shape[1]:
@@ -109,10 +130,10 @@ class FieldReader(Reader):
                 take_columns(values, selection.numeric),
                 self.counting_rows(rows.start + 1),
             )
-            yield Part(values, self._labels[rows], place)
+            yield Part(values, self.labels[rows], place)
 
     @functools.cached_property
-    def _labels(self) -> pl.DataFrame:
+    def labels(self) -> pl.DataFrame:  # type: ignore[override]
         return frame_of((key, self.row_coordinates[key].values) for key in self.annotations)
 
     def _observed(self) -> NDArray[np.bool_]:
@@ -132,9 +153,12 @@ class FieldReader(Reader):
         height = chunk * max(1, 4 * PART_CELLS // (width * chunk))
         height = min(height, max(1, LARGEST_READ // (width * field.dtype.itemsize)))
         for rows in runs(self.n_rows, height):
-            with reporting_damage(self.name):
-                values = field.variable[rows].to_numpy()
-            yield rows, values.reshape(-1, width).astype(self.dtype(()), copy=False)
+            yield rows, self._values(field.variable[rows])
+
+    def _values(self, part: Any) -> Array:
+        with reporting_damage(self.name):
+            values = part.to_numpy()
+        return values.reshape(len(values), -1).astype(self.dtype(()), copy=False)
 
 
 def joined_coordinates(readers: Sequence[Reader]) -> Any:

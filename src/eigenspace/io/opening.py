@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigenspace.sources.inputs import as_source
+from eigenspace.sources.labels import given_names
 from eigenspace.sources.lazy import is_labelled, open_lazy
 from eigenspace.sources.read_options import ReadOptions
 from eigenspace.sources.source import Source
@@ -22,3 +23,13 @@ def open_source(data: Any, sample_weight: Any = None, saved: ReadOptions | None 
     if isinstance(data, str | os.PathLike):
         raise TypeError(f"Expected rows, got the name {str(data)!r}. Pass read({str(data)!r}).")
     return open_lazy(data, sample_weight) or as_source(data, sample_weight)
+
+
+def with_names(source: Source, feature_names: Any) -> Source:
+    """A bare matrix, with names for its columns."""
+    if feature_names is None:
+        return source
+    if source.paths or source.row_coordinates is not None:
+        raise ValueError("feature_names is for a bare matrix. For one in a file, pass it to read.")
+    source.names = given_names(feature_names, source.names, source.n_columns)
+    return source

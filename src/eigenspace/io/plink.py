@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import bed_reader
 import numpy as np
 import polars as pl
 
@@ -17,6 +16,8 @@ from eigenspace.sources.read_options import ReadOptions
 from eigenspace.sources.table import Table
 
 _MAGIC = b"\x6c\x1b\x01"
+# For each byte, the counts of its four people. This decodes several times as fast as bed-reader.
+_COUNTS = np.array([2, np.nan, 1, 0], np.float32)[np.arange(256)[:, None] >> np.arange(0, 8, 2) & 3]
 _NOT_AUTOSOMES = ["X", "Y", "XY", "M", "MT", "PAR1", "PAR2"]
 _HUMAN_CODES = ["23", "24", "25", "26"]  # PLINK's numbers for X, Y, XY and MT
 
@@ -29,6 +30,7 @@ class BedReader(Reader):
     """People × variants: the count of the first allele, in float32, and NaN if it is missing."""
 
     by_columns = True
+    labels: pl.DataFrame
 
     def __init__(self, path: Path):
         self.name = str(path)
@@ -46,12 +48,12 @@ class BedReader(Reader):
                 f".fam and the {self.n_columns:,} variants of its .bim. One of the three is cut "
                 "off, or belongs to other data."
             )
-        self._bed = bed_reader.open_bed(path, self.n_rows, self.n_columns, num_threads=1)
+        self._path = path
         chromosomes, ids, _, positions, alleles, _ = variants
         ids = ids.zip_with(ids != ".", chromosomes + ":" + positions)
         self.names = distinct_names(ids + "_" + alleles)  # so that swapped alleles do not match
         family, person, *_ = people
-        self._labels = pl.DataFrame({"FID": family, "IID": person})
+        self.labels = pl.DataFrame({"FID": family, "IID": person})
         self.annotations = {"FID": ANNOTATION, "IID": ROW_ID}
         self.signature = f"{family[0]} {person[0]}"
         if 0 < len(others := _not_on_autosomes(chromosomes)) < self.n_columns:
@@ -68,20 +70,24 @@ class BedReader(Reader):
         chosen = np.asarray(selection.numeric)
 
         def read(rows: slice, columns: slice) -> Array:
+            start, stop, _ = rows.indices(self.n_rows)
             with reporting_damage(self.name):
-                return self._bed.read(np.s_[rows, chosen[columns]], np.float32)
+                stored = np.memmap(self._path, np.uint8, "r", len(_MAGIC))
+                packed = stored.reshape(self.n_columns, -1)[
+                    chosen[columns], start // 4 : -(-stop // 4)
+                ]
+            counts = _COUNTS.take(packed, axis=0).reshape(len(packed), -1)
+            return counts[:, start % 4 : start % 4 + stop - start].T
 
         table = Table((self.n_rows, len(chosen)), read, (self.n_rows, 1))
-        return Part(table, self._labels, self.counting_rows(1))  # type: ignore[arg-type]
+        return Part(table, self.labels, self.counting_rows(1))  # type: ignore[arg-type]
 
     def parts(self, selection: Selection) -> Iterator[Part]:
-        """Each part reads the whole file, so they are large."""
+        """Each part touches the whole file, so they are large."""
         height = max(1, LARGEST_READ // (4 * len(selection.numeric)))
         whole = self.whole(selection)
         for rows in runs(self.n_rows, height):
-            yield Part(
-                whole.values[rows, :], self._labels[rows], self.counting_rows(rows.start + 1)
-            )
+            yield Part(whole.values[rows, :], self.labels[rows], self.counting_rows(rows.start + 1))
 
 
 def _fields(bed: Path, suffix: str) -> pl.DataFrame:

@@ -35,6 +35,7 @@ def read(
     layer: str | None = None,
     highly_variable: bool = True,
     variable: str | None = None,
+    feature_names: Iterable[str] = (),
 ) -> Files:
     """The numeric columns of some files, for `fit`, `partial_fit` and `transform`.
 
@@ -61,6 +62,7 @@ def read(
     layer : of an AnnData: "X", "raw" or a name in its `layers`
     highly_variable : whether to use only the genes that are so marked, if there is such a mark
     variable : of a NetCDF file or an xarray Dataset that has several
+    feature_names : a name for each column of a file that has none, such as .npy or .mtx
 
     Examples
     --------
@@ -88,6 +90,7 @@ def read(
         layer,
         highly_variable,
         variable,
+        _words(feature_names),
     )
     files = Files(names, options)
     files.tell = _Warner()

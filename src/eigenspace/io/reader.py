@@ -97,7 +97,8 @@ class Reader(ABC):
     is_held: bool = False  # whether it is a pipe that has ended and is entirely in memory
     n_stored: int | None = None
     image_shape: tuple[int, ...] | None = None
-    annotations: Mapping[str, str] = {}  # labels that come with every part, and are not columns
+    labels: pl.DataFrame | None = None  # of all rows, if they are not among its columns
+    annotations: Mapping[str, str] = {}  # what each of those is
     is_loaded: bool = False  # whether its matrix is in memory
     by_columns: bool = False  # whether `whole` reads slabs of columns as they are needed
     grid: Grid | None = None  # of a field

@@ -25,7 +25,7 @@ from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.preprocess.standardizer import Standardizer
 from eigenspace.preprocess.steps import STEPS
 from eigenspace.sources.grid import Coordinate, Grid
-from eigenspace.sources.labels import ColumnLabels
+from eigenspace.sources.labels import ColumnLabels, GivenNames
 from eigenspace.sources.provenance import Fingerprint, Provenance
 from eigenspace.sources.read_options import SAVED, ReadOptions
 from eigenspace.sources.schema import Schema
@@ -158,13 +158,15 @@ def schema_header(schema: Schema) -> dict[str, Any]:
         "n_columns": schema.n_columns,
         "columns": schema.names,
         "columns_are_labels": isinstance(schema.names, ColumnLabels),
+        "columns_were_given": isinstance(schema.names, GivenNames),
         "image_shape": schema.image_shape,
         "precision": schema.precision,
     }
 
 
 def schema_fields(header: Mapping[str, Any]) -> dict[str, Any]:
-    names = ColumnLabels if header.get("columns_are_labels") else tuple
+    labels = GivenNames if header.get("columns_were_given") else ColumnLabels
+    names = labels if header.get("columns_are_labels") else tuple
     return {
         "names": None if header["columns"] is None else names(map(str, header["columns"])),
         "image_shape": header["image_shape"] and tuple(map(int, header["image_shape"])),

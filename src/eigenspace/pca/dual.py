@@ -1,5 +1,6 @@
 """The dual solver: eigenvectors U of the n × n Gram matrix ZZᵀ, then components UZ / σ."""
 
+from collections.abc import Iterator
 from functools import reduce
 from itertools import starmap
 from operator import iadd
@@ -26,6 +27,7 @@ from eigenspace.backend.precision import (
     SOLVER_ROUNDING,
     TOLERANCES,
 )
+from eigenspace.backend.tuning import GRAM_SLAB
 from eigenspace.eigen.basis import orthonormalized, project_out
 from eigenspace.eigen.dense import Eigensystem, count_resolved, singular_pairs
 from eigenspace.eigen.eigenpairs import Eigenpairs
@@ -131,19 +133,25 @@ def row_gram(
     z = Standardized(source, standardizer, careful=careful, shift=scaled or bool(far))
     precision = z.precision
 
-    def summarize(columns: slice, slab: Array) -> Array:
-        if not scaled and (exact := byte_products(slab.T)):
-            return _about_first_row(exact[1]) if standardizer.centered else exact[1]
-        total = gram_sum(slab.T, precision)
-        for span, tile in z.column_tiles(columns, slab, total.height):
-            if scaled and is_sparse(tile):
-                tile = tile.multiply(1 / standardizer.scale[span])
-            elif scaled:  # a shifted tile is a copy
-                tile *= like(tile, 1 / standardizer.scale[span], precision)
-            total.add(tile.T)
-        return total.result()
+    def summarize(slabs: Iterator[tuple[slice, Array]]) -> Array:
+        total = None
+        exact_parts: list[Array] = []  # at most one
+        for columns, slab in slabs:
+            if not scaled and (exact := byte_products(slab.T)):
+                part = _about_first_row(exact[1]) if standardizer.centered else exact[1]
+                exact_parts = [reduce(iadd, exact_parts, part)]
+                continue
+            total = total or gram_sum(slab.T, precision, source.n_columns * source.on_disk)
+            for span, tile in z.column_tiles(columns, slab, total.height):
+                if scaled and is_sparse(tile):
+                    tile = tile.multiply(1 / standardizer.scale[span])
+                elif scaled:  # a shifted tile is a copy
+                    tile *= like(tile, 1 / standardizer.scale[span], precision)
+                total.add(tile.T)
+        return reduce(iadd, exact_parts + ([total.result()] if total else []))
 
-    matrix = source.reduce_columns(summarize, iadd, min_columns=2 * n_rows)
+    # Each slab of bytes has a product of its own, so it must be wide.
+    matrix = source.reduce_slabs(summarize, iadd, 2 * n_rows, GRAM_SLAB if scaled else 2 * n_rows)
     weights = np.ones(n_rows) if source.weights is None else source.weights
     rounding = (
         PRODUCT_ROUNDING[precision] * np.max(diagonal(matrix) * weights) / standardizer.divisor

@@ -93,8 +93,9 @@ class Batches(Streamed):
             raise ValueError("It has no columns.")
         if not self._is_known:
             self.schema, self.n_stored, self._is_known = schema, 0 if sparse else None, True
+            self._first = schema
             self.dtype = np.dtype(self.precision)
-        elif difference := self.schema.difference(schema):
+        elif difference := self._first.difference(schema):
             raise ValueError(f"Its columns are not those of the first batch: {difference}.")
 
     def _owned(self, matrix: Any) -> Array:

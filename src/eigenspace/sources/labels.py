@@ -5,11 +5,32 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from eigenspace.parameters import parameter
+
 Names = tuple[str, ...] | None
 
 
 class ColumnLabels(tuple[str, ...]):
     """Non-string column labels, as text. scikit-learn does not treat these as feature names."""
+
+
+class GivenNames(ColumnLabels):
+    """Names from `feature_names`. Later matrices are bare too, and need no warning for that."""
+
+
+def given_names(names: Any, own: Names, n_columns: int) -> GivenNames:
+    """`feature_names`, checked against the `own` names and the width of the data."""
+    found = GivenNames(map(_text, [names] if isinstance(names, str) else names))
+    if own is not None and own != found:
+        raise ValueError(
+            f"The data names its columns itself. Leave out {parameter('feature_names')}."
+        )
+    if len(found) != n_columns or len(set(found)) < len(found):
+        raise ValueError(
+            f"{parameter('feature_names')} has {len(set(found)):,} distinct names for "
+            f"{n_columns:,} columns. Pass one for each."
+        )
+    return found
 
 
 @functools.lru_cache(maxsize=4)

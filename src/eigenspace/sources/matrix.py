@@ -4,8 +4,9 @@ import copy
 import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from functools import cached_property
-from operator import iadd
+from functools import cached_property, reduce
+from itertools import starmap
+from operator import and_, iadd
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +26,7 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.devices import on_gpu, translate_gpu_oom
 from eigenspace.backend.memory import memory_for, require_memory
-from eigenspace.backend.threads import map_reduce, split, thread_budget
+from eigenspace.backend.threads import cancellable, map_reduce, split, thread_budget
 from eigenspace.backend.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, shifted, tile_height
 from eigenspace.backend.tuning import (
     CELLS_OF_ALL_THREADS,
@@ -140,10 +141,29 @@ class MatrixSource(Source):
         if self.n_stored is None and self._cells > COPY_CELLS and namespace(self.prototype) is np:
             chunks = self._chunks if by_cell else (self._chunks[0], self.n_columns)
             source.matrix = Table(self.matrix.shape, convert, chunks if self.on_disk else None)
+        elif self.n_stored and self.threaded and self.matrix.has_canonical_format:
+            source.matrix = self._mapped_entries(function)
         else:
             source.matrix = function(self.block(whole))
-            source.n_stored = self.n_stored and source.matrix.nnz
+        source.n_stored = self.n_stored and source.matrix.nnz
         return source
+
+    def _mapped_entries(self, function: BlockMap) -> Sparse:
+        """The mapped matrix. It shares the indices, unless `function` adds entries."""
+        matrix, entries = self.matrix, np.empty(self.matrix.nnz, self.precision)
+
+        def fill(rows: slice) -> bool:
+            block = self.block(rows)
+            mapped: Sparse = function(block)
+            pointers = matrix.indptr[rows.start : rows.stop + 1]
+            if is_alike := np.may_share_memory(mapped.indices, matrix.indices):
+                entries[pointers[0] : pointers[-1]] = mapped.data
+            return is_alike
+
+        slices, workers = self._row_slices(TILE_CELLS, 1, self._work)
+        if map_reduce(fill, slices, and_, workers):
+            return type(matrix)((entries, matrix.indices, matrix.indptr), matrix.shape)
+        return stack([function(self.block(rows)) for rows in slices])
 
     def block(self, rows: slice) -> Block:
         weights = None if self.weights is None else self.weights[rows]
@@ -179,14 +199,32 @@ class MatrixSource(Source):
         min_columns: int,
     ) -> Summary:
         """Like `reduce`, but over blocks of whole columns, each passed with its column slice."""
+        return self.reduce_slabs(
+            lambda slabs: reduce(merge, starmap(summarize, slabs)), merge, min_columns, min_columns
+        )
+
+    def reduce_slabs(
+        self,
+        summarize: Callable[[Iterator[tuple[slice, Array]]], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        min_columns: int,
+        min_read: int,
+    ) -> Summary:
+        """`reduce_columns` for large summaries. From disk, each takes many slabs of `min_read`."""
         most = max(1, self.n_columns // min_columns)
-        if self.on_disk:
-            slabs = self._runs(1, max(min_columns, COPY_CELLS // self.n_rows))
-            workers = self._workers(len(slabs), slabs[0].stop * self.n_rows, self._work)
-            return map_reduce(lambda s: summarize(s, self.matrix[:, s]), slabs, merge, workers)
         workers = self._workers(most, min_columns * self.n_rows, self._work)
-        slabs = split(self.n_columns, _even_count(self._cells / self._block_cells, workers, most))
-        return map_reduce(lambda s: summarize(s, self.matrix[:, s]), slabs, merge, workers)
+        if self.on_disk:
+            cells = TILE_CELLS if self.by_columns else 2 * COPY_CELLS  # a piece of each row is slow
+            slabs = self._runs(1, max(min_read, cells // self.n_rows))
+            groups = [slabs[part] for part in split(len(slabs), min(workers, len(slabs)))]
+        else:
+            count = _even_count(self._cells / self._block_cells, workers, most)
+            groups = [[slab] for slab in split(self.n_columns, count)]
+
+        def of_group(group: list[slice]) -> Summary:
+            return summarize((slab, self.matrix[:, slab]) for slab in cancellable(group))
+
+        return map_reduce(of_group, groups, merge, workers)
 
     def reduce_each_column(
         self, summarize: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]

@@ -47,6 +47,7 @@ class ReadOptions(NamedTuple):
     layer: str | None = None
     highly_variable: bool = True
     variable: str | None = None
+    feature_names: Sequence[str] = ()
     grid: "Grid | None" = None  # not a `read` argument: the points of a field that are columns
     lenient: bool = False  # not a `read` argument: treat malformed cells and lines as missing
 

@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 
 from eigenspace.backend.arrays import Array, is_sparse, stack
+from eigenspace.backend.tiles import runs
 from eigenspace.sources.table import Table
 
 _MOST_HELD = 1 << 28  # bytes
 _MOST_MAPPED = 1 << 29
+_PIECE = 1 << 26
 _SPARE_DISK = 1 << 28
 
 
@@ -36,9 +38,17 @@ def stacked(parts: Iterable[Array], dtype: np.dtype | None = None, *, lazily: bo
 def _spooled(parts: Iterable[Array], dtype: np.dtype, n_columns: int, lazily: bool) -> Any:
     folder, file = tempfile.gettempdir(), tempfile.TemporaryFile()  # noqa: SIM115
 
-    def mapped(rows: slice, columns: slice) -> Array:
-        memory = mmap.mmap(file.fileno(), 0)
-        return np.frombuffer(memory, dtype).reshape(-1, n_columns)[rows, columns]
+    def mapped() -> Array:
+        return np.frombuffer(mmap.mmap(file.fileno(), 0), dtype).reshape(-1, n_columns)
+
+    def read(rows: slice, columns: slice) -> Array:
+        """A slab of columns touches the whole file, so it is copied from one piece at a time."""
+        if (view := mapped()[rows, columns]).shape[1] == n_columns:
+            return view
+        out = np.empty(view.shape, dtype)
+        for piece in runs(len(out), max(1, _PIECE // (n_columns * dtype.itemsize))):
+            out[piece] = mapped()[rows, columns][piece]
+        return out
 
     weakref.finalize(mapped, file.close)  # the file is anonymous, and lasts as long as its maps
     for part in parts:
@@ -49,5 +59,5 @@ def _spooled(parts: Iterable[Array], dtype: np.dtype, n_columns: int, lazily: bo
             )
         file.write(np.ascontiguousarray(part, dtype).data)
     file.flush()
-    table = Table((file.tell() // (n_columns * dtype.itemsize), n_columns), mapped, (1, 1))
-    return table if lazily and file.tell() > _MOST_MAPPED else table[:, :]
+    table = Table((file.tell() // (n_columns * dtype.itemsize), n_columns), read, (1, 1))
+    return table if lazily and file.tell() > _MOST_MAPPED else mapped()

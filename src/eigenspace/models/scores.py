@@ -1,6 +1,7 @@
-"""Scores of rows that are stored by columns: a sum over slabs of columns, in one pass."""
+"""The scores of all rows of a source, in the way that suits how they are stored."""
 
 import dataclasses
+import functools
 from operator import iadd
 
 import numpy as np
@@ -11,14 +12,23 @@ from eigenspace.models.linear import LinearModel
 from eigenspace.models.missing import with_missing_policy
 from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.preprocess.standardizer import Standardizer
+from eigenspace.sources.device import on_device
 from eigenspace.sources.source import Source
 
 
-def scores_by_columns(model: Model, source: Source, missing: str) -> Array | None:
-    """None if the source is stored by rows, or if a score needs its whole row at once."""
+def scores_of(model: Model, source: Source, missing: str, device: object) -> Array:
     linear = model.linear
-    if linear is None or not source.by_columns or missing == "impute":
-        return None
+    if linear and source.by_columns and missing != "impute" and device is None:
+        return _by_columns(linear, source, missing)
+    encode = functools.partial(model.encode, precision=source.precision)
+    rows, is_plain = on_device(source, device), missing == "error" and not model.ignored
+    if source.n_stored is not None and is_plain and linear and linear.leaves_rows_sparse:
+        return rows.multiply(encode, model.n_components)
+    return rows.map(with_missing_policy(encode, model, missing), model.n_components)
+
+
+def _by_columns(linear: LinearModel, source: Source, missing: str) -> Array:
+    """Scores as a sum over slabs of columns, so that rows stored by columns are read once."""
     rows = source.materialize().as_matrix()
 
     def summarize(columns: slice, slab: Array) -> Array:
