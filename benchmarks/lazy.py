@@ -127,7 +127,7 @@ def main(words):
             for name in wanted:
                 code = FIT.format(openers[name], K)
                 output, seconds, peak = process(sys.executable, "-c", code, path, repeats=1)
-                error = relative_error(json.loads(output), expected)
+                error = relative_error(json.loads(output[output.rindex(b"[") :]), expected)
                 print_row(name, duration(seconds), f"{peak:,.0f}", f"{error:.0e}")
 
 

@@ -9,14 +9,17 @@ import pytest
 import eigenspace
 
 MODULES = {
-    "eigenspace": "PCA IncrementalPCA KernelPCA ReadWarning annotate load migrate read",
+    "eigenspace": "PCA GroupedPCA rolling_pca IncrementalPCA KernelPCA ReadWarning annotate load "
+    "migrate read",
     "eigenspace.plot": "biplot correlation_circle cumulative eigen_images geometry loadings "
     "outlier_map reconstructions scores scree",
     "eigenspace.spark": "PCA PCAModel StreamingPCA",
 }
 OF_ALL = "diagnostics_ feature_names_in_ fit fit_transform inverse_transform n_components_ "
 OF_ALL += "n_features_in_ report save transform explained_variance_ explained_variance_ratio_ "
-OF_LINEAR = "alarms complete components_ get_covariance get_precision how_many information_ratio "
+OF_LINEAR = (
+    "alarms calibrate complete components_ get_covariance get_precision how_many information_ratio "
+)
 OF_LINEAR += "limits loadings_ mean_ noise_variance_ reconstruction_error scale_ score "
 OF_LINEAR += "score_samples shares singular_values_ spe t2 truncate "
 CLASSES = {

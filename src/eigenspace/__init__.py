@@ -5,16 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from eigenspace.estimators.annotation import annotate
+    from eigenspace.estimators.grouped_pca import GroupedPCA
     from eigenspace.estimators.incremental_pca import IncrementalPCA
     from eigenspace.estimators.kernel_pca import KernelPCA
     from eigenspace.estimators.loading import load
     from eigenspace.estimators.migration import migrate
     from eigenspace.estimators.pca import PCA
+    from eigenspace.estimators.rolling import rolling_pca
     from eigenspace.io.read import read
     from eigenspace.sources.read_options import ReadWarning
 
 __all__ = [
     "PCA",
+    "GroupedPCA",
     "IncrementalPCA",
     "KernelPCA",
     "ReadWarning",
@@ -22,11 +25,13 @@ __all__ = [
     "load",
     "migrate",
     "read",
+    "rolling_pca",
 ]
 
 # Names load on first use: the estimators import scikit-learn, which the command never needs.
 _HOMES = {
     "PCA": "eigenspace.estimators.pca",
+    "GroupedPCA": "eigenspace.estimators.grouped_pca",
     "IncrementalPCA": "eigenspace.estimators.incremental_pca",
     "KernelPCA": "eigenspace.estimators.kernel_pca",
     "ReadWarning": "eigenspace.sources.read_options",
@@ -34,6 +39,7 @@ _HOMES = {
     "load": "eigenspace.estimators.loading",
     "migrate": "eigenspace.estimators.migration",
     "read": "eigenspace.io.read",
+    "rolling_pca": "eigenspace.estimators.rolling",
 }
 
 

@@ -211,3 +211,17 @@ def test_a_missing_library_names_its_extra(name, library, extra, tmp_path, monke
     monkeypatch.setitem(sys.modules, library, None)
     (tmp_path / name).write_bytes(b"data")
     assert f'pip install ".[{extra}]"' in refusal("fit", tmp_path / name)
+
+
+def test_what_would_silently_be_other_numbers():
+    adata = counts()
+    with pytest.raises(ValueError, match="total over 120 genes, and these cells have only 40"):
+        PCA(3, **STEPS).fit(adata).transform(adata[:, adata.var.highly_variable])
+    adata.layers["counts"] = adata.X
+    with pytest.raises(ValueError, match="layer 'X' and the other of 'counts'"):
+        IncrementalPCA(3).fit(adata).merge(IncrementalPCA(3).fit(read(adata, layer="counts")))
+    with warnings.catch_warnings(action="ignore"):  # of the repeated name
+        adata.var_names = ["g3", *adata.var_names[1:]]
+        backwards = adata[:, ::-1].copy()
+    with pytest.raises(ValueError, match="lacks 'g3_1', 'g3_4'"):
+        PCA(3).fit(adata).transform(backwards)

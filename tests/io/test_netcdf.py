@@ -2,6 +2,7 @@
 
 import pickle
 
+import netCDF4
 import numpy as np
 import pandas as pd
 import pytest
@@ -126,3 +127,44 @@ def test_a_file_that_is_cut_off(sst, format, tmp_path):
     sst.to_netcdf(path := tmp_path / "sst.nc", format=format)
     path.write_bytes(path.read_bytes()[:-3000])
     assert "sst.nc is cut off or damaged" in refusal("fit", path)
+
+
+def test_a_frame_of_scores_and_components_out_of_order(sst):
+    scores = (pca := PCA(3)).fit_transform(sst)
+    assert_allclose(PCA(3).set_output(transform="polars").fit_transform(sst), scores)
+    with pytest.raises(ValueError, match="sortby"):
+        pca.inverse_transform(scores[:, ::-1])
+
+
+def test_stacked_points_and_weighted_rows(sst):
+    weights = np.arange(60) % 3
+    pca = PCA(3).fit(sst.stack(z=("lat", "lon")), sample_weight=weights)
+    assert_allclose(pca.explained_variance_, reference(sst.values[:, ~LAND], weights)[0][:3])
+
+
+def test_a_file_for_each_day(sst, tmp_path):
+    sst[0, 0, 0] = np.nan
+    for day in range(9):
+        sst[day].to_netcdf(tmp_path / f"day{day}.nc")
+    found = PCA(2, missing="mean").fit_transform(read(tmp_path / "day*.nc"))
+    xr.testing.assert_allclose(found, PCA(2, missing="mean").fit_transform(sst[:9]))
+    sst[9].rename("rain").to_netcdf(tmp_path / "day9.nc")
+    assert "they hold 'sst', 'rain'" in refusal("fit", tmp_path / "day*.nc")
+
+
+def test_unwritten_and_invalid_values_are_missing(tmp_path):
+    X = planted(30, 4)
+    with netCDF4.Dataset(path := tmp_path / "raw.nc", "w") as file:
+        dims = file.createDimension("time", 32), file.createDimension("x", 4)
+        (months := file.createVariable("time", "f8", dims[:1]))[:] = np.arange(32)
+        variable = file.createVariable("v", "f8", dims)
+        variable.valid_min, months.units = -50.0, "months since 1960-01-01"
+        variable[:31] = np.vstack([X, [-999, 0, 0, 0]])
+    assert_allclose(facts("fit", path)["explained_variance"], reference(X)[0])
+    assert "not chosen as columns" in refusal("fit", path, "--exclude", 2)
+
+
+def test_maps_replace_no_data(sst, tmp_path):
+    for name in ("a.nc", "b.nc"):
+        sst.to_netcdf(tmp_path / name)
+    assert "does not hold maps" in refusal("fit", "--maps", tmp_path / "a.nc", tmp_path / "b.nc")

@@ -17,7 +17,7 @@ from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.missing import blanked_matrix
 from eigenspace.sources.source import Source
 
-_FEWEST_ROWS = 20
+FEWEST_ROWS = 20
 _FEWEST_BEYOND = 2.5  # expected rows above an empirical quantile, for it to be used alone
 _FOLDS = 10
 _TALL = 100  # rows per column above which training rows need no cross-validation
@@ -39,10 +39,10 @@ class Calibration(NamedTuple):
         values = to_host(source.map(score, 3))
         known = values[:, 2] > 0
         values, weights = values[known, :2], values[known, 2]
-        if known.sum() < _FEWEST_ROWS:
+        if known.sum() < FEWEST_ROWS:
             raise ValueError(
                 f"{known.sum()} complete normal rows are too few to calibrate on. "
-                f"Pass at least {_FEWEST_ROWS}."
+                f"Pass at least {FEWEST_ROWS}."
             )
         if is_short and source.random_access and _are_training_rows(model, values, weights):
             return cls(

@@ -9,6 +9,7 @@ from eigenspace.pca.build import leading_signs
 from eigenspace.pca.rules import DOMINANT_FRACTION
 from eigenspace.pca.settings import Settings
 from eigenspace.sources.read_options import default_name
+from eigenspace.sources.schema import Schema
 
 _LOOSE_ANGLE = 15  # degrees
 _CLOSE = 0.01  # relative eigenvalue gap below which the accuracy of a direction is not guaranteed
@@ -19,7 +20,7 @@ def component_names(count: int) -> list[str]:
     return [f"PC{number}" for number in range(1, count + 1)]
 
 
-def column_names(model: Model) -> list[str]:
+def column_names(model: Model | Schema) -> list[str]:
     """Unnamed columns are named by their index."""
     return list(model.names or map(default_name, range(model.n_columns)))
 

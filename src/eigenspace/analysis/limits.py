@@ -3,18 +3,21 @@
 import dataclasses
 import math
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from eigenspace.backend.arrays import Floats
+from eigenspace.backend.arrays import Floats, Precision
 from eigenspace.backend.precision import NULL, ZERO_RESIDUAL
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.solve import summary_residual
 from eigenspace.online.stream import Stream
 from eigenspace.parameters import argument, invalid
+from eigenspace.sources.provenance import Provenance
 
+DEFAULT_LEVEL = 0.99
+_METHODS = ("no residual", "Jackson–Mudholkar", "Pearson", "F")
 _LEAST_POWER = 0.25  # the Jackson–Mudholkar limit is inaccurate for h₀ below this
 _NEGLIGIBLE_SHIFT = 0.3  # out-of-sample rise of SPE that is ignored, in standard deviations
 
@@ -30,6 +33,28 @@ class Limits(NamedTuple):
     spe: float
     level: float
     method: str
+
+    @property
+    def described(self) -> str:
+        t2, spe, level, method = self
+        return f"Limits at {level * 100:g}%: T² {t2:.5g}, SPE {spe:.5g} ({method})."
+
+
+class Residual(NamedTuple):
+    """Σλ, (Σλ²)^½ and (Σλ³)^⅓ of the dropped eigenvalues, of one model or an array of them."""
+
+    mean: Any
+    norm2: Any
+    norm3: Any
+
+
+def saved_limits(provenance: Provenance, model: LinearModel, level: float | None) -> Limits | None:
+    """Calibrated limits, if the model has any for its number of components and this level."""
+    if provenance.limits is None:
+        return None
+    count, *rest = provenance.limits
+    limits = Limits._make(rest)
+    return limits if count == model.n_components and level in (None, limits.level) else None
 
 
 def checked_level(level: float) -> float:
@@ -48,22 +73,35 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
             f"The model has {k:,} components from {n:,.0f} rows, which leaves too little to tell "
             f"how far from it new rows would lie. {_calibrate()} Or keep fewer components."
         )
-    # Convert to the unbiased variance, and allow for the sampling error of the mean.
-    growth = model.standardizer.divisor / model.weight * (n + centered) / freedom
-    rest = freedom - k + 1
-    t2 = growth * k * freedom / rest * special.fdtri(k, rest, level) if k else 0.0
-    spe, method = _spe_limit(model, level)
-    # The components overfit the training rows, so new rows have larger residuals.
-    growth *= freedom / (freedom - k) * (freedom - 1) / (freedom - k - 1)
-    if varying - k == 1 and model.dropped_variance:  # one residual direction: exactly F-distributed
-        spe, method = growth * model.dropped_variance * special.fdtri(1, freedom - k, level), "F"
-    elif (
-        model.residual_spectrum
-        and (growth - 1) * model.dropped_variance > _NEGLIGIBLE_SHIFT * _spe_std(model) > 0
-    ):
-        spe, method = spe * growth, f"{method}, widened for few rows"
+    bias, residual = model.standardizer.divisor / model.weight, _residual(model)
+    t2, spe, code, is_widened = gaussian_limits(level, n, k, centered, bias, varying, residual)
+    method = _METHODS[code] + ", widened for few rows" * bool(is_widened)
     method += "; rough, as there are more columns than rows" * (freedom < varying)
     return Limits(float(t2), max(float(spe), least_spe_limit(model)), level, f"F and {method}")
+
+
+@np.errstate(all="ignore")
+def gaussian_limits(
+    level: float, n: Any, k: Any, centered: bool, bias: Any, varying: Any, residual: Residual
+) -> tuple[Any, Any, Any, Any]:
+    """For one model or an array of them: both limits, SPE's method, and whether it was widened.
+
+    `bias` is the divisor of the variances over the total weight.
+    """
+    # Convert to the unbiased variance, and allow for the sampling error of the mean.
+    freedom = np.subtract(n, centered, dtype=float)
+    growth, rest = bias * (n + centered) / freedom, freedom - k + 1
+    t2 = np.where(k > 0, growth * k * freedom / rest * special.fdtri(k, rest, level), 0)
+    (spe, method), dropped = _spe_limit(residual, level), residual.mean
+    # The components overfit the training rows, so new rows have larger residuals.
+    growth *= freedom / (freedom - k) * (freedom - 1) / (freedom - k - 1)
+    is_exact = (varying - k == 1) & (dropped > 0)  # one residual direction is F-distributed
+    is_widened = (growth - 1) * dropped > _NEGLIGIBLE_SHIFT * math.sqrt(2) * residual.norm2
+    is_widened &= ~np.asarray(is_exact) & (residual.norm2 > 0)
+    spe = np.where(is_widened, spe * growth, spe)
+    if np.any(is_exact):
+        spe = np.where(is_exact, growth * dropped * special.fdtri(1, freedom - k, level), spe)
+    return t2, spe, np.where(is_exact, _METHODS.index("F"), method), is_widened
 
 
 def stream_limits(stream: Stream, level: float) -> Limits:
@@ -85,35 +123,40 @@ def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
     quantile = special.betaincinv(k / 2, (freedom - k) / 2, level) if 0 < k < freedom else 1.001
     t2 = model.standardizer.divisor / model.weight * freedom * quantile if k else 0.0
     if knows_residual(model) and freedom >= model.n_columns:
-        limit, method = _spe_limit(model, level)
+        limit, code = _spe_limit(_residual(model), level)
+        limit, method = float(limit), _METHODS[code]
     else:
         limit, method = box_limit(spe[np.isfinite(spe)], level), "Box"
     return Limits(float(t2), max(limit, least_spe_limit(model)), level, f"Beta and {method}")
 
 
-def _spe_limit(model: LinearModel, level: float) -> tuple[float, str]:
-    """The Jackson–Mudholkar limit, or Pearson's three-moment approximation if h₀ is small.
-
-    SPE is Σ λᵢ χ²₁ over the dropped eigenvalues, which are scaled here so that their sum θ₁ is 1.
-    """
-    if not (mean := model.dropped_variance):
-        return 0.0, "no residual"
+def _residual(model: LinearModel) -> Residual:
+    if not model.dropped_variance:
+        return Residual(0.0, 0.0, 0.0)
     if model.residual_spectrum is None or not knows_residual(model):
         raise ValueError(
             f"The limit of SPE needs the dropped eigenvalues, and the {model.diagnostics.solver} "
             f"solver could not resolve them. {_calibrate()} Or fit with "
             f"{argument('svd_solver', 'svd')}."
         )
-    norm2, norm3 = model.residual_spectrum.norms()
+    return Residual(model.dropped_variance, *model.residual_spectrum.norms())
+
+
+@np.errstate(all="ignore")
+def _spe_limit(residual: Residual, level: float) -> tuple[Any, Any]:
+    """The Jackson–Mudholkar limit, or Pearson's three-moment approximation if h₀ is small.
+
+    SPE is Σ λᵢ χ²₁ over the dropped eigenvalues, which are scaled here so that their sum θ₁ is 1.
+    """
+    mean, norm2, norm3 = map(np.asarray, residual)
     theta2, theta3 = (norm2 / mean) ** 2, (norm3 / mean) ** 3
     power = 1 - 2 * theta3 / (3 * theta2**2)
-    if power >= _LEAST_POWER:
-        spread = special.ndtri(level) * power * math.sqrt(2 * theta2)
-        root = 1 + spread + theta2 * power * (power - 1)
-        return float(mean * root ** (1 / power)), "Jackson–Mudholkar"
+    spread = special.ndtri(level) * power * np.sqrt(2 * theta2)
+    by_power = (1 + spread + theta2 * power * (power - 1)) ** (1 / power)
     freedom = theta2**3 / theta3**2  # of the shifted χ² with the same three moments
-    excess = special.chdtri(freedom, 1 - level) - freedom
-    return float(mean * (1 + excess * theta3 / theta2)), "Pearson"
+    by_moments = 1 + (special.chdtri(freedom, 1 - level) - freedom) * theta3 / theta2
+    method = np.where(mean > 0, np.where(power >= _LEAST_POWER, 1, 2), 0)
+    return mean * np.choose(method, [0, by_power, by_moments]), method
 
 
 def knows_residual(model: LinearModel) -> bool:
@@ -122,10 +165,6 @@ def knows_residual(model: LinearModel) -> bool:
         return False
     dropped, norm2 = model.dropped_variance, model.residual_spectrum.norms()[0]
     return bool(0.9 * dropped / model.n_columns**0.5 <= norm2 <= 1.1 * dropped or not dropped)
-
-
-def _spe_std(model: LinearModel) -> float:
-    return math.sqrt(2) * model.residual_spectrum.norms()[0] if model.residual_spectrum else 0.0
 
 
 def box_limit(values: Floats, level: float) -> float:
@@ -138,10 +177,13 @@ def box_limit(values: Floats, level: float) -> float:
 
 def least_spe_limit(model: LinearModel) -> float:
     """A floor on the SPE limit, so that rounding raises no alarm but any real residual does."""
-    standardizer = model.standardizer
-    if model.n_components == model.n_columns and model.variances.all():
-        return 0.0
-    stored = (4 * np.finfo(model.precision).eps * standardizer.mean / standardizer.scale) ** 2
-    solved = ZERO_RESIDUAL[model.precision] * standardizer.variances
-    left = np.clip(1 - ((model.components[model.variances > 0]) ** 2).sum(axis=0), NULL, 1)
-    return float(left @ (stored + solved))
+    components, means = model.components[model.variances > 0], model.mean / model.scale
+    return float(least_spe(components, means, model.standardizer.variances, model.precision))
+
+
+def least_spe(components: Floats, means: Floats, variances: Floats, precision: Precision) -> Floats:
+    """`least_spe_limit` for one model or a stack of them, in standardized units."""
+    stored = (4 * np.finfo(precision).eps * means) ** 2
+    left = np.clip(1 - (components**2).sum(axis=-2), NULL, 1)
+    has_residual = components.any(axis=-1).sum(axis=-1) < components.shape[-1]
+    return np.vecdot(left, stored + ZERO_RESIDUAL[precision] * variances) * has_residual

@@ -46,11 +46,19 @@ def shares(model: LinearModel, block: Block, statistic: Statistic) -> Floats:
     """
     model = model.without_nulls
     z = finite_result(model.standardizer.apply(to_host(block.values)), block)
-    scores = z @ model.components.T
+    return contributions(z, model.components, model.inverse_stds, statistic)
+
+
+def contributions(
+    z: Floats, components: Floats, inverse_stds: Floats, statistic: Statistic
+) -> Floats:
+    """`shares` of standardized rows, under one model or a stack of them."""
+    scores = z @ components.mT
     if statistic == "t2":
-        parts = (scores * model.inverse_stds) @ model.components
+        parts = (scores * inverse_stds) @ components
     else:
-        parts = (z - scores @ model.components) * (model.n_components < model.n_columns)
+        has_residual = np.count_nonzero(inverse_stds, axis=-1, keepdims=True) < z.shape[-1]
+        parts = (z - scores @ components) * has_residual
     parts *= parts
-    totals = parts.sum(axis=1, keepdims=True)
+    totals = parts.sum(axis=-1, keepdims=True)
     return np.asarray(parts / np.where(totals > 0, totals, 1))

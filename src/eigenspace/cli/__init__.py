@@ -10,6 +10,7 @@ import sys
 
 import typer
 
+from eigenspace.cli.calibrate import calibrate
 from eigenspace.cli.console import reporting_errors
 from eigenspace.cli.fit import fit
 from eigenspace.cli.merge import merge
@@ -26,7 +27,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, transform, reconstruct, show, update, merge, monitor):
+for command in (fit, transform, reconstruct, show, update, merge, calibrate, monitor):
     app.command()(reporting_errors(command))
 
 

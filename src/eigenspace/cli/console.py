@@ -30,6 +30,7 @@ def printable(text: str) -> str:
 
 
 def note(text: str) -> None:
+    text = re.sub(r"(\w://)(?:[^/\s]*@)?([^\s?]*)(?:\?\S*)?", r"\1\2", text)  # a URL's secrets
     print(printable(text), file=sys.stderr)
 
 

@@ -40,6 +40,8 @@ def fit(
     scale_by: options.ScaleBy = None,
     clip: options.Clip = None,
     feature_weight: options.FeatureWeight = None,
+    by: options.By = None,
+    lags: options.Lags = None,
     report: explaining.Page = None,
     tables: explaining.Folder = None,
     table: explaining.Name = None,
@@ -80,6 +82,31 @@ def fit(
         table_format(scores, vector)
     explanation = explaining.Explanation(report, tables, table)
     explanation.check_names(as_json)
+    if by or lags:
+        from eigenspace.cli import grouped
+        from eigenspace.grouped.rows import Keying
+        from eigenspace.grouped.settings import GroupSettings
+
+        grouped.refuse(
+            kernel=kernel,
+            clip=clip,
+            scale_by=scale_by,
+            feature_weight=feature_weight,
+            no_center=not center,
+            solver=solver != "auto",
+        )
+        grouped.refuse(device=device, report=report, tables=tables, table=table, maps=maps)
+        own = GroupSettings(wanted, scale, whiten, ddof, missing.value, steps, lags or 0)  # type: ignore[arg-type]
+        empty, source = grouped.Grouped.start(own, Keying(by), data, reading, keep=bool(scores))
+        explanation.check_outputs(source.paths, output, scores)
+        check_model_name(output)
+        fitted = empty.fitted(source)
+        if output:
+            fitted.save(output)
+        if scores:
+            fitted.write_scores(source, scores, vector)
+        fitted.print_summary(as_json=as_json, source=source)
+        return
     rereads = scores is not None or landmarks is not None or explanation.is_wanted
     source = open_data(data, reading, keep=rereads, summarized=table is None and not as_json)
     explanation.check_outputs(source.paths, output, scores, maps)

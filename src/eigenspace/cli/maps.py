@@ -7,6 +7,7 @@ from eigenspace.backend.arrays import Array
 from eigenspace.backend.memory import require_memory
 from eigenspace.io.extras import requiring
 from eigenspace.io.files import Files
+from eigenspace.io.paths import Copies
 from eigenspace.models.base import Model
 from eigenspace.sources.grid import Grid, component_axis, row_axis
 from eigenspace.sources.source import Block
@@ -14,21 +15,31 @@ from eigenspace.sources.source import Block
 NETCDF = ".nc"
 
 
-def check_maps(path: Path | None, grid: Grid | None, *, is_linear: bool = True) -> None:
-    if path is None:
-        return
+def _require_field(path: Path, grid: Grid | None) -> None:
     if path.suffix.lower() != NETCDF:
         raise ValueError(f"Cannot write maps to {path}: its name must end in {NETCDF}.")
-    if grid is None or not is_linear:
+    if grid is None:
         raise ValueError(f"Cannot write {path}: that needs a field's model, without a kernel.")
+
+
+def check_maps(path: Path | None, grid: Grid | None, *, is_linear: bool = True) -> None:
+    """`--maps *.nc` must not cost the first file."""
+    if path is None:
+        return
+    _require_field(path, grid if is_linear else None)
+    with requiring("fields", f"Writing {path}"):
+        from eigenspace.io.netcdf import is_maps
+    copies = Copies()
+    if path.is_file() and not is_maps(copies.local(path)):
+        raise FileExistsError(f"{path} exists and does not hold maps. Choose another name.")
 
 
 def write_maps(path: Path, model: Model, grid: Grid | None) -> None:
     assert grid
     linear = model.linear
     assert linear
-    with requiring("fields", f"Writing {path}"):
-        from eigenspace.io.netcdf import write_netcdf
+    from eigenspace.io.netcdf import write_netcdf
+
     axis = component_axis(model.n_components)
     fields = {
         "components": grid.labelled(linear.components, axis, "components"),
@@ -45,7 +56,7 @@ def write_field(
     path: Path, function: Callable[[Block], Array], source: Files, grid: Grid | None
 ) -> None:
     """Write `function` of each row, which has a value for each unmasked point."""
-    check_maps(path, grid)
+    _require_field(path, grid)
     assert grid
     with requiring("fields", f"Writing {path}"):
         from eigenspace.io.netcdf import write_netcdf

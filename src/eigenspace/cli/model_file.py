@@ -12,7 +12,8 @@ from eigenspace.models.file import (
     with_provenance,
     write_archive,
 )
-from eigenspace.models.registry import unpack_model
+from eigenspace.models.linear import LinearModel
+from eigenspace.models.registry import GROUPED, unpack_model
 from eigenspace.online.file import pack_stream, unpack_stream, with_stream
 from eigenspace.online.resuming import stream_after
 from eigenspace.online.stream import Stream
@@ -44,8 +45,27 @@ class Saved(NamedTuple):
         return self._replace(model=dataclasses.replace(self.model, preprocessor=preprocessor))
 
 
+def is_grouped(path: Path, by: str | None = None) -> bool:
+    """Whether the file has a model for each key, as `by` requires."""
+    with open_archive(path, only_header=True) as archive:
+        found: bool = archive.header["estimator"] == GROUPED
+    if by and not found:
+        raise ValueError(f"{path} is one model for all rows. Leave out --by, or fit with it.")
+    return found
+
+
+def monitored(saved: Saved, path: Path) -> LinearModel:
+    if saved.model.linear is None:
+        raise ValueError(
+            f"{path} is a kernel model, and T² and SPE need a linear one. Fit one without --kernel."
+        )
+    return saved.model.linear
+
+
 def open_model(path: Path, count: int | None = None) -> Saved:
     """The model in a file, cut to its first `count` components."""
+    if is_grouped(path):
+        raise ValueError(f"{path} has a model for each key, which this command does not take.")
     with open_archive(path) as archive:
         model, parameters = unpack_model(archive), dict(archive.header["parameters"])
         updatable, provenance = "stream" in archive.header, unpack_provenance(archive)

@@ -1,12 +1,21 @@
 """`eigenspace monitor`."""
 
-from typing import Annotated
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
 from eigenspace.cli import options
+from eigenspace.cli.console import note, progress
 from eigenspace.cli.reading import open_data_for, with_reading_options
 from eigenspace.sources.read_options import ReadOptions
+
+if TYPE_CHECKING:
+    from eigenspace.io.files import Files
+    from eigenspace.sources.provenance import Provenance
 
 _LEARNING = "Learning"
 _WAIT = 0.002  # seconds to buffer rows from a pipe before parsing them
@@ -21,8 +30,12 @@ def monitor(
         Argument(metavar="[DATA...]", help="The rows to judge.", show_default="standard input"),
     ] = None,
     level: Annotated[
-        float, Option(metavar="P", help="The share of normal rows that each limit lets pass.")
-    ] = 0.99,
+        float | None, Option(metavar="P", help=options.LEVEL, show_default="as calibrated, or 0.99")
+    ] = None,
+    rule: Annotated[
+        str | None,
+        Option(metavar="M/N", help="Raise an alarm only if M of the last N rows are over."),
+    ] = None,
     calibrate: Annotated[
         str | None,
         Option(metavar="FILE", help="Set the limits by these normal rows, not by theory."),
@@ -32,6 +45,9 @@ def monitor(
         bool, Option("--alarms-only", help="Leave the normal rows out of the output.")
     ] = False,
     output: options.Output = None,
+    as_json: Annotated[bool, Option("--json", help="Write JSON Lines instead of CSV.")] = False,
+    by: options.By = None,
+    time: options.Time = None,
     learn: Annotated[
         bool,
         Option(
@@ -51,51 +67,80 @@ def monitor(
 ) -> None:
     """Judge each row of a file or a live pipe by T² and SPE, as it arrives."""
     from eigenspace.analysis.calibration import Calibration
-    from eigenspace.analysis.limits import checked_level
+    from eigenspace.analysis.columns import column_names
+    from eigenspace.analysis.limits import DEFAULT_LEVEL, checked_level, saved_limits
+    from eigenspace.analysis.run_rule import RunRule
     from eigenspace.analysis.verdicts import Monitor
-    from eigenspace.cli.checkpoints import Updater, stopping_on_signals
-    from eigenspace.cli.model_file import open_model, open_stream
+    from eigenspace.cli.checkpoints import Updater
+    from eigenspace.cli.model_file import is_grouped, monitored, open_model, open_stream
     from eigenspace.cli.outputs import check_outputs
-    from eigenspace.cli.verdicts import write_verdicts
+    from eigenspace.cli.verdicts import judged_by, write_verdicts
     from eigenspace.io.writing import table_format
 
     if output:
         table_format(output)
-    data, learn, level = data or ["-"], learn or learn_alarms, checked_level(level)
+    data, learn, run_rule = data or ["-"], learn or learn_alarms, RunRule.of(rule)
+    level = None if level is None else checked_level(level)
     if calibrate == "-" and "-" in data:
         raise BadParameter("the rows to judge take standard input.", param_hint="--calibrate")
-    saved = open_model(model_file, count)
-    if (model := saved.model.linear) is None:
-        raise ValueError(
-            f"{model_file} is a kernel model, and T² and SPE need a linear one. "
-            "Fit one without --kernel."
-        )
-    normal = (
-        open_data_for(saved.for_monitoring(lenient=False), [calibrate], reading)
-        if calibrate
-        else None
+    if learn:
+        options.lockable(str(model_file))
+    write = functools.partial(write_verdicts, path=output, alarms_only=alarms_only, as_json=as_json)
+    lenient = reading._replace(lenient=True, again=again)
+
+    def opened(source: "Files", earlier: "Provenance", *others: Path) -> "Files":
+        source.pace.wait = _WAIT
+        check_outputs([model_file, *source.paths, *others], output)
+        if not (learn and source.rereadable):  # fingerprints would delay the verdicts of a pipe
+            return source
+        source.check()
+        return source.tracking(earlier, skip=False)
+
+    if is_grouped(model_file, by or time):
+        from eigenspace.cli.grouped import Grouped, locked, refuse
+        from eigenspace.grouped.judging import Policy
+
+        refuse(components=count, calibrate=calibrate)
+        with locked(model_file) if learn else nullcontext():
+            grouped = Grouped.open(model_file, by, time)
+            source = opened(grouped.rows(data, lenient, learning=learn), grouped.provenance)
+            learns = "all" if learn_alarms else "normal" if learn else "none"
+            policy = Policy(level or grouped.groups.level or DEFAULT_LEVEL, run_rule, learns)
+            with (
+                grouped.learning(source, model_file, every) if learn else _watching(source) as saver
+            ):
+                write(grouped.judged(source, policy, saver), column_names(grouped.groups.columns))
+        return
+    model, normal = monitored(saved := open_model(model_file, count), model_file), None
+    if calibrate:
+        (normal := open_data_for(saved.for_monitoring(lenient=False), [calibrate], reading)).check()
+    fixed = (
+        Calibration.of(model, normal) if normal else saved_limits(saved.provenance, model, level)
     )
-    if normal:
-        normal.check()
-    stored = open_stream(model_file)[0] if learn or (saved.updatable and not normal) else None
+    stored = open_stream(model_file)[0] if learn or (saved.updatable and not fixed) else None
     stream = stored and stored.truncated(model.n_components)
     if stream:  # only complete rows update it
         stream.settings = stream.settings._replace(missing="error")
-    watcher = Monitor(model, stream, level, Calibration.of(model, normal) if normal else None)
-    reading = reading._replace(lenient=True, again=again)
+    watcher = Monitor(model, stream, level or DEFAULT_LEVEL, fixed, run_rule)
     saved = saved.for_monitoring(lenient=True)
-    source = open_data_for(saved if learn else saved.for_scoring, data, reading)
-    source.pace.wait = _WAIT
-    check_outputs([model_file, *source.paths, *(normal.paths if normal else ())], output)
+    source = open_data_for(saved if learn else saved.for_scoring, data, lenient)
+    source, updater = opened(source, saved.provenance, *(normal.paths if normal else ())), None
     if learn and stored:
-        if source.rereadable:  # fingerprinting the rows of a pipe would delay their verdicts
-            source.check()
-            source = source.tracking(saved.provenance, skip=False)
         updater = Updater(source, stored.settings, stored.options, model_file, every, again=again)
-        with updater.running():
-            write_verdicts(watcher, source, output, alarms_only, updater, learn_alarms)
-        return
+    note(watcher.limits.described)
+    with (
+        updater.running() if updater else _watching(source),
+        progress(source, "Judging", shown=output is not None),
+    ):
+        write(judged_by(watcher, source, updater, from_alarms=learn_alarms), column_names(model))
+
+
+@contextmanager
+def _watching(source: "Files") -> Iterator[None]:
+    """A signal ends a pipe in order, and interrupts a file."""
+    from eigenspace.cli.checkpoints import stopping_on_signals
+
     with stopping_on_signals(source) as signals:
-        write_verdicts(watcher, source, output, alarms_only)
+        yield
     if signals and source.rereadable:
         raise Exit(128 + signals[0])

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from eigenspace.io.paths import as_path
+from eigenspace.io.paths import as_path, is_remote
 
 if TYPE_CHECKING:
     Location = Path
@@ -20,6 +20,14 @@ def location(text: str) -> Path:
         return as_path(text)
     except OSError as error:
         raise BadParameter(str(error)) from None
+
+
+def lockable(text: str) -> Path:
+    if is_remote(path := location(text)):
+        raise BadParameter(
+            "a model is locked while it is updated, which a URL cannot be. Copy it here."
+        )
+    return path
 
 
 class Policy(StrEnum):
@@ -38,6 +46,38 @@ Data = Annotated[
 ]
 ModelFile = Annotated[
     Location, Argument(metavar="MODEL", parser=location, help="A file written by `fit -o`.")
+]
+LockedModel = Annotated[
+    Location, Argument(metavar="MODEL", parser=lockable, help="A file written by `fit -o`.")
+]
+LEVEL = "The share of normal rows that each limit lets pass."
+_KEYS = "A model for each key"
+By = Annotated[
+    str | None, Option(metavar="COLUMN", help="The column of the keys.", rich_help_panel=_KEYS)
+]
+Time = Annotated[
+    str | None,
+    Option(
+        metavar="COLUMN",
+        help="Event times, in which the half-life then counts.",
+        rich_help_panel=_KEYS,
+    ),
+]
+Lags = Annotated[
+    int | None,
+    Option(min=0, metavar="N", help="Add the N earlier rows as columns.", rich_help_panel=_KEYS),
+]
+ExpireAfter = Annotated[
+    float | None,
+    Option(
+        metavar="SPAN",
+        help="Forget keys that are idle for so many rows or seconds.",
+        rich_help_panel=_KEYS,
+    ),
+]
+MinRows = Annotated[
+    int | None,
+    Option(min=0, metavar="N", help="Judge a key once it has N rows.", rich_help_panel=_KEYS),
 ]
 Components = Annotated[
     str | None,
@@ -98,7 +138,7 @@ Output = Annotated[
         "-o",
         parser=location,
         metavar="FILE",
-        help="Where to write: .csv, .tsv, .parquet or .npy.",
+        help="Where to write: .csv, .tsv, .jsonl, .parquet or .npy.",
         show_default="CSV on standard output",
     ),
 ]

@@ -153,4 +153,5 @@ def open_data_for(
             f"{data[0]} has {source.n_columns:,} numeric columns, and the model has "
             f"{model.n_columns:,}. Choose those that it was fitted on with --columns."
         )
+    model.preprocessor.require_totals(source, known.reading.n_totalled)
     return model.preprocessor.applied_to(source)

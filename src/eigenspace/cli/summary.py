@@ -96,7 +96,7 @@ def _facts(model: Model) -> dict[str, Any]:
     }
 
 
-def _table(rows: list[list[str]]) -> str:
+def text_table(rows: list[list[str]]) -> str:
     """Left-align names and right-align numbers. Rich's tables cost a tenth of a small fit."""
     widths = [max(map(cell_len, cells)) for cells in itertools.zip_longest(*rows, fillvalue="")]
     lines = (
@@ -117,7 +117,7 @@ def _variance_table(model: Model) -> str:
             rows.append([name, *sizes, *(f"{fraction:.2%}" for fraction in fractions)])
         elif i == _MOST_COMPONENTS - 1:
             rows.append(["..."])
-    return _table(rows)
+    return text_table(rows)
 
 
 def _direction_table(model: LinearModel, width: int) -> str:
@@ -130,7 +130,7 @@ def _direction_table(model: LinearModel, width: int) -> str:
     for column in shown:
         name = plain(printable(names[column]), max(width - 9 * len(directions), 20))
         rows.append([name, *(f"{value:z.4f}" for value in directions[:, column])])
-    return _table(rows)
+    return text_table(rows)
 
 
 def _scaling_advice(model: Model) -> str | None:

@@ -15,12 +15,21 @@ def transform(
     count: options.Count = None,
     missing: options.MissingAsFitted = None,
     device: options.Device = None,
+    by: options.By = None,
 ) -> None:
     """Write the scores of rows under a saved model."""
-    from eigenspace.cli.model_file import open_model
+    from eigenspace.cli.model_file import is_grouped, open_model
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.results import write_scores
 
+    if is_grouped(model_file, by):
+        from eigenspace.cli.grouped import Grouped, refuse
+
+        refuse(missing=missing, device=device)
+        source = (grouped := Grouped.open(model_file, by)).rows(data, reading)
+        check_outputs([model_file, *source.paths], output)
+        grouped.write_scores(source, output, vector, count)
+        return
     saved = open_model(model_file, count)
     source = open_data_for(saved.for_scoring, data, reading)
     check_outputs([model_file, *source.paths], output)

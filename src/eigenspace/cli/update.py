@@ -1,24 +1,18 @@
 """`eigenspace update`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Option
 
 from eigenspace.cli import options
 from eigenspace.cli.reading import open_data, open_data_for, with_reading_options
-from eigenspace.io.paths import is_remote
 from eigenspace.sources.read_options import ReadOptions
 
+if TYPE_CHECKING:
+    from eigenspace.grouped.rows import Keying
+
 _NEW = "For a new model"
-
-
-def _lockable(text: str) -> Path:
-    if is_remote(path := options.location(text)):
-        raise BadParameter(
-            "a model is locked while it is updated, which a URL cannot be. Copy it here."
-        )
-    return path
 
 
 @with_reading_options
@@ -27,7 +21,7 @@ def update(
         options.Location,
         Argument(
             metavar="MODEL",
-            parser=_lockable,
+            parser=options.lockable,
             help="The model to update. It is created if there is none.",
         ),
     ],
@@ -68,17 +62,26 @@ def update(
     ] = None,
     half_life: Annotated[
         float | None,
-        Option(metavar="ROWS", help="Halve a row's weight after so many.", rich_help_panel=_NEW),
+        Option(
+            metavar="SPAN",
+            help="Halve a row's weight after so many rows, or seconds of --time.",
+            rich_help_panel=_NEW,
+        ),
     ] = None,
     max_rank: Annotated[
         int | None,
         Option(min=1, metavar="R", help="Keep only so many directions.", rich_help_panel=_NEW),
     ] = None,
+    by: options.By = None,
+    time: options.Time = None,
+    lags: options.Lags = None,
+    expire_after: options.ExpireAfter = None,
+    min_rows: options.MinRows = None,
 ) -> None:
     """Update a model with more rows, from files or from a pipe that may never end."""
     from eigenspace.cli.checkpoints import Updater
     from eigenspace.cli.console import progress
-    from eigenspace.cli.model_file import Saved, open_stream
+    from eigenspace.cli.model_file import Saved, is_grouped, open_stream
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.summary import print_summary
     from eigenspace.online.settings import StreamSettings
@@ -88,6 +91,40 @@ def update(
     from eigenspace.sources.missing import blanked
     from eigenspace.sources.provenance import NO_PROVENANCE
 
+    keyed = by or time or lags or expire_after or min_rows
+    if is_grouped(model_file, by) if model_file.exists() else keyed:
+        from eigenspace.cli import grouped
+        from eigenspace.grouped.rows import Keying
+
+        grouped.refuse(no_center=center is False, max_rank=max_rank, device=device)
+        fixed = {
+            "scale": scale,
+            "whiten": whiten,
+            "ddof": ddof,
+            "lags": lags,
+            "half_life": half_life,
+        }
+        fixed["preprocess"] = checked_steps(options.parse_list(preprocess))  # type: ignore[assignment]
+        free = {
+            "n_components": options.parse_components(components),
+            "missing": missing and missing.value,
+            "expire_after": expire_after,
+            "min_rows": min_rows,
+        }
+        with grouped.locked(model_file):
+            _update_groups(
+                model_file,
+                data or ["-"],
+                reading._replace(again=again),
+                Keying(by, time),
+                fixed,
+                free,
+                every,
+                as_json,
+            )
+        return
+    if keyed:
+        raise ValueError(f"{model_file} was started without keys, times or lags. Start a new one.")
     stored, earlier = open_stream(model_file) if model_file.exists() else (None, NO_PROVENANCE)
     settings, shape = Settings(missing="drop"), StreamSettings()
     fixed_by = model_file if stored else None
@@ -122,6 +159,40 @@ def update(
 
     model = source.retrying(learn).model()
     print_summary(model, as_json=as_json, set_aside=source.set_aside, notes=source.notes)
+
+
+def _update_groups(
+    path: Path,
+    data: list[str],
+    reading: ReadOptions,
+    keying: "Keying",
+    fixed: dict[str, Any],
+    free: dict[str, Any],
+    every: float,
+    as_json: bool,
+) -> None:
+    """The `fixed` settings must match an existing model's, and the `free` ones replace its own."""
+    from eigenspace.cli.console import progress
+    from eigenspace.cli.grouped import Grouped
+    from eigenspace.cli.outputs import check_outputs
+    from eigenspace.grouped.settings import GroupSettings
+
+    if path.exists():
+        model = Grouped.open(path, *keying)
+        settings = _with(_with(model.groups.settings, path, **fixed), None, **free)
+        model = model._replace(groups=model.groups.configured(settings))
+        source = model.rows(data, reading, learning=True)
+    else:
+        settings = _with(GroupSettings(missing="drop"), None, **fixed, **free)
+        model, source = Grouped.start(settings, keying, data, reading)
+    check_outputs(source.paths, path)
+    source = source.tracking(model.provenance, skip=True)
+    with model.learning(source, path, every) as saver, progress(source, "Learning"):
+        for rows in model.keying.rows(source):
+            model.groups.extend([rows])
+            source.mark_learned(rows.block.rows.stop)
+            saver.save_if_due()
+    model.print_summary(as_json=as_json, source=source)
 
 
 def _with(settings: Any, fixed_by: Path | None, **given: object) -> Any:

@@ -1,89 +1,81 @@
 """The output table of `eigenspace monitor`."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from eigenspace.analysis.columns import column_names
-from eigenspace.analysis.verdicts import Monitor, Verdicts
-from eigenspace.backend.arrays import Floats
+from eigenspace.analysis.judgement import NUMBERS, VERDICTS, Judgement
+from eigenspace.analysis.verdicts import Monitor
 from eigenspace.backend.tiles import runs, tile_height
 from eigenspace.cli.checkpoints import Updater
-from eigenspace.cli.console import note, progress
+from eigenspace.cli.console import note
 from eigenspace.io.files import Files
 from eigenspace.io.reader import labelled
 from eigenspace.io.writing import Result, write_table
 
-_NUMBERS = ["t2", "t2_limit", "spe", "spe_limit"]
-_VERDICTS = pl.Series("verdict", ["normal", "incomplete", "alarm"])
-_CAUSES = pl.Series("over", [None, "t2", "spe", "both"])
-_SUSPECTS = 3
+_OTHERS = {
+    "incomplete": "with missing values",
+    "warning": "over a limit, short of the run rule",
+    "too few rows": "of keys with too few rows",
+    "unknown key": "of unknown keys",
+}
+
+
+class Judged(NamedTuple):
+    judgement: Judgement
+    rows: slice  # in the input
+    labels: pl.DataFrame
 
 
 def write_verdicts(
-    monitor: Monitor,
-    source: Files,
+    judged: Iterable[Judged],
+    names: Sequence[str],
     path: Path | None,
+    *,
     alarms_only: bool,
-    updater: Updater | None = None,
-    from_alarms: bool = False,
+    as_json: bool,
 ) -> None:
-    """The limits and the final counts go to standard error."""
-    t2, spe, level, method = monitor.limits
-    note(f"Limits at {level * 100:g}%: T² {t2:.5g}, SPE {spe:.5g} ({method}).")
-    names, counts = pl.Series(column_names(monitor.model)), Counter[str]()
+    """The final counts go to standard error."""
+    counts, columns = np.zeros(len(VERDICTS), int), pl.Series(names)
 
     def results() -> Iterator[Result]:
-        for verdicts, labels in _judged(monitor, source, updater, from_alarms):
-            words = _words(verdicts, names)
-            counts.update(dict(words["verdict"].value_counts().iter_rows()))
-            words = labelled(labels, words)
-            numbers = np.insert(verdicts.values, [1, 2], verdicts.limits[:2], axis=1)
-            numbers[verdicts.incomplete & ~verdicts.alarms, ::2] = np.nan  # biased low
-            shown = verdicts.alarms | verdicts.incomplete
-            yield (words.filter(shown), numbers[shown]) if alarms_only else (words, numbers)
+        for judgement, rows, labels in judged:
+            codes, numbers = judgement.codes, pl.Series("row", np.arange(rows.start, rows.stop) + 1)
+            counts[:] += np.bincount(codes, minlength=len(VERDICTS))
+            words = labelled(labels, judgement.words(columns).insert_column(0, numbers))
+            shown = judgement.fails if alarms_only else None
+            yield (
+                (words, judgement.numbers)
+                if shown is None
+                else (words.filter(shown), judgement.numbers[shown])
+            )
 
-    with progress(source, "Judging", shown=path is not None):
-        write_table(path, _NUMBERS, results())
-    fraction = counts["alarm"] / max(counts.total(), 1)
-    unsure = f", and {counts['incomplete']:,} more with missing values" * bool(counts["incomplete"])
+    write_table(path, NUMBERS, results(), as_json=as_json)
+    n_rows, of = int(counts.sum()), dict(zip(VERDICTS, counts.tolist(), strict=True))
+    others = "".join(
+        f", and {of[name]:,} more {what}" for name, what in _OTHERS.items() if of[name]
+    )
     note(
-        f"Of {counts.total():,} rows, {counts['alarm']:,} raised an alarm ({fraction:.1%}){unsure}."
+        f"Of {n_rows:,} rows, {of['alarm']:,} raised an alarm "
+        f"({of['alarm'] / max(n_rows, 1):.1%}){others}."
     )
 
 
-def _judged(
-    monitor: Monitor, source: Files, updater: Updater | None, from_alarms: bool
-) -> Iterator[tuple[Verdicts, pl.DataFrame]]:
+def judged_by(
+    monitor: Monitor, source: Files, updater: Updater | None = None, *, from_alarms: bool = False
+) -> Iterator[Judged]:
     for block, labels in source.batches():
         for run in runs(block.values.shape[0], 8 * tile_height(source.n_columns, at_least=1)):
+            own = block.cut(run)
             if updater is None or source.is_repeating:
-                yield monitor.judge(block.cut(run)), labels[run]
+                yield Judged(monitor.judge(own), own.rows, labels[run])
                 continue
-            for verdicts, accepted in monitor.judge_and_learn(
-                block.cut(run), from_alarms=from_alarms
-            ):
-                rows = verdicts.block.rows
-                yield verdicts, labels[rows.start - block.start : rows.stop - block.start]
+            for judgement, part, accepted in monitor.judge_and_learn(own, from_alarms=from_alarms):
+                rows = part.rows
+                yield Judged(
+                    judgement, rows, labels[rows.start - block.start : rows.stop - block.start]
+                )
                 updater.add(accepted, up_to=rows.stop)
-
-
-def _words(verdicts: Verdicts, names: pl.Series) -> pl.DataFrame:
-    over, alarms, rows = verdicts.over, verdicts.alarms, verdicts.block.rows
-    suspects = pl.repeat(None, len(alarms), dtype=pl.String, eager=True).alias("suspects")
-    if alarms.any():
-        suspects.scatter(np.flatnonzero(alarms), _listed(names, *verdicts.suspects(_SUSPECTS)))
-    numbers = pl.Series("row", np.arange(rows.start, rows.stop) + 1)
-    verdict = _VERDICTS.gather(np.where(alarms, 2, verdicts.incomplete))
-    return pl.DataFrame([numbers, verdict, _CAUSES.gather(over @ (1, 2)), suspects])
-
-
-def _listed(names: pl.Series, columns: np.ndarray, contributions: Floats) -> pl.Series:
-    """Such as "flow 61% | level 20%"."""
-    listed = names.gather(columns.ravel()) + " "
-    percents = pl.Series(np.rint(100 * contributions.ravel()).astype(int))
-    listed = (listed + percents.cast(pl.String) + "%").set(percents == 0, None)
-    return listed.reshape(columns.shape).arr.join(" | ")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from eigenspace.estimators.base import Estimator
-from eigenspace.io.reader import distinct_names
+from eigenspace.io.cells import gene_names
 from eigenspace.sources.lazy import ANNDATA, is_instance
 
 
@@ -18,12 +18,13 @@ def annotate(adata: Any, pca: Estimator) -> None:
         raise TypeError(f"annotate takes an AnnData first, and got {type(adata).__name__}.")
     model, layer = pca._require_model(), pca._provenance.reading.layer
     scores = np.asarray(pca.transform(adata if model.names else adata.X))
-    genes = distinct_names(map(str, adata.var_names))
+    genes = gene_names(adata.var_names)
     columns = {name: column for column, name in enumerate(model.names or genes)}
     is_used = np.array([gene in columns for gene in genes])
-    is_masked = "highly_variable" in adata.var and not is_used.all()
+    is_masked = np.array_equal(adata.var.get("highly_variable"), is_used)
     adata.obsm["X_pca"] = scores
-    if linear := model.linear:
+    adata.varm.pop("PCs", None)
+    if (linear := model.linear) and is_used.sum() == model.n_columns:  # `raw` may have others
         components = np.zeros((len(genes), model.n_components), scores.dtype)
         components[is_used] = linear.components.T[[columns[g] for g in genes if g in columns]]
         adata.varm["PCs"] = components

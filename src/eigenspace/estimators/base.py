@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
@@ -27,7 +28,13 @@ from eigenspace.models.missing import with_missing_policy
 from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.device import on_device
 from eigenspace.sources.frames import require_polars_threads
-from eigenspace.sources.grid import COMPONENT, Grid, component_axis, labelled_scores, row_axis
+from eigenspace.sources.grid import (
+    Grid,
+    component_axis,
+    labelled_scores,
+    require_components_in_order,
+    row_axis,
+)
 from eigenspace.sources.inputs import as_source
 from eigenspace.sources.labels import (
     ColumnLabels,
@@ -202,6 +209,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         parameters = {n: getattr(self, n) for n in kind._get_param_names() if n != "device"}
         if not isinstance(parameters.get("random_state"), int | np.integer | None):
             parameters["random_state"] = None
+        if hasattr(weights := parameters.get("feature_weight"), "dims") and self._grid:
+            parameters["feature_weight"] = self._grid.weights(weights)
         return parameters
 
     def _merged_provenance(self, other: "Estimator") -> Provenance:
@@ -265,6 +274,8 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 f"{known.n_columns} features as input. Pass the columns that it was fitted on."
             )
         preprocessor = self._preprocessor()
+        if reading.n_totalled:
+            preprocessor.require_totals(source, reading.n_totalled)
         return (preprocessor.for_monitoring() if monitoring else preprocessor).applied_to(source)
 
     @property
@@ -272,9 +283,12 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._provenance.reading.grid
 
     def _as_scores(self, scores: Array, source: Source) -> Array:
-        """The scores of a field have its coordinates."""
-        rows = source.row_coordinates
-        return scores if rows is None else labelled_scores(scores, rows)
+        """The scores of a field have its coordinates, unless `set_output` asks for a frame."""
+        if (rows := source.row_coordinates) is None:
+            return scores
+        chosen = getattr(self, "_sklearn_output_config", {})
+        is_frame = chosen.get("transform", get_config()["transform_output"]) != "default"
+        return scores if is_frame else labelled_scores(scores, rows)
 
     def _as_rows(self, values: Array, scores: Any) -> Array:
         """The reconstructions of a field's `scores` are on its grid."""
@@ -286,8 +300,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _scores_source(self, X: Any) -> Source:
         """`X` as a source, if it has a column for each component."""
-        if getattr(X, "dims", ())[:1] == (COMPONENT,):
-            raise ValueError(f"The scores have the dimensions {X.dims}. Pass them as X.T.")
+        require_components_in_order(X)
         model, source = self._require_model(), as_source(X, min_columns=0)
         if source.n_columns != model.n_components:
             raise ValueError(

@@ -127,6 +127,7 @@ class IncrementalPCA(LinearEstimator):
         provenance = self._merged_provenance(other)
         if self._stream is None:
             stream, self._prototype = self._as_set(other._stream.copy()), other._prototype
+            provenance = provenance._replace(limits=other._provenance.limits)
         else:
             stream = self._as_set(self._stream)
             stream.merge(other._stream)

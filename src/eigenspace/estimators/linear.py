@@ -10,11 +10,14 @@ import numpy as np
 from eigenspace.analysis.advice import Advice, advise
 from eigenspace.analysis.calibration import Calibration
 from eigenspace.analysis.limits import (
+    DEFAULT_LEVEL,
     Limits,
     checked_level,
+    saved_limits,
     theoretical_limits,
 )
 from eigenspace.analysis.monitoring import Statistic, shares, t2_and_spe_of, with_weights
+from eigenspace.analysis.run_rule import RunRule
 from eigenspace.backend.arrays import Array, like, to_host
 from eigenspace.backend.tiles import dense
 from eigenspace.estimators.base import Estimator, Fitted
@@ -102,21 +105,34 @@ class LinearEstimator(Estimator):
         """The Q statistic: the squared distance of each standardized row from the components."""
         return self._t2_and_spe(X)[:, 1]
 
-    def limits(self, level: float = 0.99, *, normal: Any = None) -> Limits:
+    def limits(self, level: float | None = None, *, normal: Any = None) -> Limits:
         """Control limits `.t2` and `.spe`. A fraction `level` of new normal rows is below each.
 
         They follow from the model for Gaussian rows, or are calibrated on `normal` rows. If those
-        are the rows that were fitted, they are cross-validated.
+        are the rows that were fitted, they are cross-validated. Limits that `calibrate` has saved
+        come first, and their level is the default. Otherwise it is 0.99.
         """
-        model, level = self._require_model(), checked_level(level)
+        model = self._require_model()
+        if normal is None and (saved := saved_limits(self._provenance, model, level)):
+            return saved
+        level = checked_level(DEFAULT_LEVEL if level is None else level)
         if normal is None:
             return self._theoretical_limits(level)
         return Calibration.of(
             model, self._matching_source(normal, weighted=True, monitoring=True)
         ).limits(level)
 
-    def alarms(self, X: Any, limits: Limits | None = None) -> Array:
-        """Whether each row is over a limit, by default those at 99%, or has a missing value."""
+    def calibrate(self, normal: Any, *, level: float = DEFAULT_LEVEL) -> Self:
+        """Keep the `limits` of these normal rows in the model, and in its file."""
+        limits = self.n_components_, *self.limits(level, normal=normal)
+        self._provenance = self._provenance._replace(limits=limits)
+        return self
+
+    def alarms(self, X: Any, limits: Limits | None = None, *, rule: Any = None) -> Array:
+        """Whether each row is over a limit, by default `limits()`, or has a missing value.
+
+        With `rule=(m, n)`, an alarm needs m of the last n rows to be over.
+        """
         if not isinstance(limits := self.limits() if limits is None else limits, Limits):
             raise invalid("limits", limits, "what limits() returns, or None")
         missing = "error" if self.missing == "error" else "drop"
@@ -125,7 +141,11 @@ class LinearEstimator(Estimator):
             on_device(self._matching_source(X, monitoring=True), self.device),
         )
         values = source.map(with_missing_policy(t2_and_spe_of(model), model, missing), 2)
-        return ~((values[:, 0] <= limits.t2) & (values[:, 1] <= limits.spe))
+        if rule is None:
+            return ~((values[:, 0] <= limits.t2) & (values[:, 1] <= limits.spe))
+        over = np.logical_or(*((values := to_host(values)) > limits[:2]).T)
+        alarms, _ = RunRule.of(rule).fires(over, np.array([len(over)]), np.zeros(1, np.uint64))
+        return alarms | np.isnan(values[:, 0])
 
     def shares(self, X: Any, statistic: Statistic = "spe") -> Array:
         """Each column's contribution to the "spe" or "t2" of each row. Each row sums to 1."""

@@ -5,7 +5,7 @@ import os
 import eigenspace
 from eigenspace.estimators.base import Estimator
 from eigenspace.models.file import Archive, open_archive
-from eigenspace.models.registry import UNPACKERS
+from eigenspace.models.registry import GROUPED, UNPACKERS
 
 
 def load(path: str | os.PathLike[str]) -> Estimator:
@@ -15,7 +15,7 @@ def load(path: str | os.PathLike[str]) -> Estimator:
 
 
 def estimator_of(archive: Archive) -> Estimator:
-    if (name := archive.header["estimator"]) not in UNPACKERS:
+    if (name := archive.header["estimator"]) not in (*UNPACKERS, GROUPED):
         raise ValueError(f"it names the unknown estimator {name!r}")
     estimator: Estimator = getattr(eigenspace, name)(**archive.header["parameters"])
     estimator._restore(archive)

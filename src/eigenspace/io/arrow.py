@@ -17,6 +17,7 @@ from eigenspace.backend.arrays import Array
 from eigenspace.io.other_formats import require_no_other_format
 from eigenspace.io.paths import is_remote
 from eigenspace.io.reader import (
+    BESIDE_VECTORS,
     DATE,
     PART_CELLS,
     ROW_ID,
@@ -38,8 +39,6 @@ from eigenspace.sources.vectors import (
     is_vector,
     item_size,
 )
-
-_BESIDE_VECTORS = "beside a column of vectors"
 
 
 def open_arrow(path: Path, options: ReadOptions) -> Reader:
@@ -85,7 +84,7 @@ class ArrowReader(Reader):
         columns = [
             c
             for c, owner in enumerate(self._owners)
-            if owner in suspects and self.aside.get(c, _BESIDE_VECTORS) == _BESIDE_VECTORS
+            if owner in suspects and self.aside.get(c, BESIDE_VECTORS) == BESIDE_VECTORS
         ]
         fields = [self._owners[column] for column in columns]
         if not (batch := next(self._checked(fields, SAMPLE_ROWS), None) if fields else None):
@@ -151,7 +150,7 @@ class ArrowReader(Reader):
         types = {
             field.name: field.type for field in self._schema if field.name not in self._vectors
         }
-        reasons = dict.fromkeys(types if self.vectors else (), _BESIDE_VECTORS)
+        reasons = dict.fromkeys(types if self.vectors else (), BESIDE_VECTORS)
         for name, kind in types.items():
             if name in index and not pa.types.is_temporal(kind):
                 reasons[name] = ROW_ID

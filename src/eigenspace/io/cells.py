@@ -1,5 +1,6 @@
 """Readers for single-cell data: AnnData objects and `.h5ad` files."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -47,7 +48,7 @@ class CellReader(Reader):
     ):
         """`opener` gives the matrix, in memory or on disk, and `used` marks the default genes."""
         self.name, self._opener, self.labels = name, opener, labels
-        self.names = distinct_names(map(str, genes))
+        self.names, self.n_totalled = gene_names(genes), len(genes)
         self.annotations = dict.fromkeys(labels.columns, ANNOTATION) | {labels.columns[0]: ROW_ID}
         with opener() as matrix:
             self.n_rows, self.n_columns = map(int, matrix.shape)
@@ -101,6 +102,12 @@ class CellReader(Reader):
             if is_sparse(values):
                 (values := values.tocsr()).check_format()  # SciPy trusts the indices
         return open_matrix(values)[0]  # type: ignore[return-value]
+
+
+def gene_names(genes: Any) -> tuple[str, ...]:
+    """A name that repeats takes its position, so that in another order it matches no other gene."""
+    counts = Counter(names := list(map(str, genes)))
+    return distinct_names(n if counts[n] == 1 else f"{n}_{i}" for i, n in enumerate(names, 1))
 
 
 def open_anndata(adata: Any, options: ReadOptions) -> Reader:

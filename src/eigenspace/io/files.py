@@ -195,6 +195,14 @@ class Files(Streamed):
         found._open(Model(names, n_columns, reading))
         return found
 
+    def with_labels(self, names: Sequence[str]) -> Self:
+        if set(names) <= set(self._given.label):
+            return self
+        found = copy.copy(self)
+        found._given = self._given._replace(label=[*self._given.label, *names])
+        found._open(self._model)
+        return found
+
     @property
     def depth(self) -> int | None:
         """The bit depth, if the dtype is one that images use."""
@@ -216,7 +224,9 @@ class Files(Streamed):
 
     def _open(self, model: Model | None) -> None:
         options = self._given.with_content_of(model.reading) if model else self._given
-        if self._opened_with is None or (options != self._opened_with and self.rereadable):
+        if self._opened_with is None or (
+            options.content != self._opened_with.content and self.rereadable
+        ):
             self._readers, self._opened_with = self._open_readers(options), options
         readers = self._readers
         self._saved_notes: list[str] = []
@@ -234,7 +244,10 @@ class Files(Streamed):
             reader.names = given_names(options.feature_names, reader.names, reader.n_columns)
         self._dataset = Dataset(readers, options, self.pace, model and model.names)
         self.na, self.decimal = options.na, readers[0].decimal  # to parse numbers in label columns
-        self.n_rows = sum(reader.n_rows for reader in readers)
+        self.n_rows, self.n_totalled = (
+            sum(reader.n_rows for reader in readers),
+            readers[0].n_totalled,
+        )
         self.rereadable = all(reader.rereadable for reader in readers)
         if all(reader.n_stored is not None for reader in readers):
             self.n_stored = readers[0].n_stored_in(self._dataset.numeric) or 0
@@ -337,13 +350,13 @@ class Files(Streamed):
 
     def _block(self, part: Part, start: int) -> Block:
         values: Array = part.values
-        weights, place, names = None, part.place, self.names
+        place, names = part.place, self.names
+        weights = None if self.row_weights is None else self.row_weights[start:][: part.n_rows]
         if self._dataset.choice.weights is not None:
-            values, weights = values[:, :-1], to_host(values[:, -1:])[:, 0]
+            weights = own = to_host(values[:, -1:])[:, 0]
+            values = values[:, :-1]
             column = f"column {self._options.weights!r}"
-            require_frequencies(
-                weights, lambda i: f"{place(i)}, {column}: the weight is {weights[i]}"
-            )
+            require_frequencies(own, lambda i: f"{place(i)}, {column}: the weight is {own[i]}")
 
         def locate(row: int, column: int) -> str:
             return f"{place(row - start)}, column {repr(names[column]) if names else column + 1}"

@@ -112,12 +112,15 @@ def _open_tables(
     readers, rowless = {}, {}
     for path in paths:
         try:
-            readers[path] = reader = _open(path, options, pace, keep)
-            options = options._replace(grid=reader.grid)  # later fields take the first's mask
+            readers[path] = _open(path, options, pace, keep)
         except OnlyHeaderError as error:
             rowless[f"{path}: passed over, as its one line holds no numbers."] = error
     if not readers:
         raise next(iter(rowless.values()))
+    if len(readers) > 1 and all(reader.grid for reader in readers.values()):
+        from eigenspace.io.netcdf import with_one_mask
+
+        return with_one_mask(list(readers.values()))
     # Spark writes parts without rows, in which a column of vectors has no width.
     readers = {p: r for p, r in readers.items() if r.n_rows or not r.rereadable} or readers
     first = next(iter(readers.values()))
@@ -135,6 +138,12 @@ def _open(path: Path, options: ReadOptions, pace: Pace, keep: bool) -> Reader:
         raise ValueError(f"{path} is empty.")
     if kind in _ARCHIVES:
         raise ValueError(f"{path} is an archive. Unpack it, and pass the files in it.")
+    if file.size is None and kind not in _OPENERS:
+        file, start = file.peeked()
+        if start.lstrip().startswith(b"{"):
+            from eigenspace.io.json_lines import JsonLinesReader
+
+            return JsonLinesReader(file.kept() if keep else file, options, pace)
     if kind not in _OPENERS:
         return TextReader(file.kept() if keep else file, options, pace)
     if kind not in _SEQUENTIAL and (file.size is None or path.suffix.lower() in COMPRESSIONS):

@@ -1,6 +1,8 @@
 """Reader for JSON Lines. A first pass finds every key and its type, wherever it first appears."""
 
 import bisect
+import functools
+import itertools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -19,20 +21,32 @@ from eigenspace.io.streams import File, Pace, line_chunks, not_in_encoding
 from eigenspace.sources.read_options import ReadOptions
 from eigenspace.sources.vectors import is_number, is_vector
 
+_MOST_NOTES = 10
 _VECTOR = pa.list_(pa.float64())
 
 Column = Any  # an Arrow array, or a list of Python values that have no one type
 
 
 def open_json_lines(path: Path, options: ReadOptions) -> Reader:
-    return JsonLinesReader(File.at(path).kept(), options)
+    return JsonLinesReader(File.at(path).kept(), options, Pace())
 
 
 class JsonLinesReader(ArrowReader):
-    """Strings are judged like the cells of a CSV file: they may be numbers, or stray words."""
+    """Strings are judged like the cells of a CSV file: they may be numbers, or stray words.
 
-    def __init__(self, file: File, options: ReadOptions):
-        self.name, self._file, self._options = file.name, file, options
+    A pipe has the keys of its first lines. Its values count as strings, as any type may follow.
+    """
+
+    def __init__(self, file: File, options: ReadOptions, pace: Pace):
+        self.name, self._options, self.rereadable = file.name, options, file.size is not None
+        self._chunks: Callable[[], Iterator[bytes]] = lambda: line_chunks(
+            file, options.encoding, pace, is_json=True
+        )
+        self._rest: Iterator[bytes] = iter(())  # of a pipe, after its first lines
+        if not self.rereadable:
+            rest = self._rest = self._chunks()
+            held = [next((chunk for chunk in rest if chunk.strip()), b"")]
+            self._chunks = lambda: iter(held)
         self.decimal = options.decimal or "."
         self._blanks: list[int] = []  # for each blank line, the number of rows above it
         self._dates: set[str] = set()  # the keys that Arrow would not leave as they are written
@@ -56,6 +70,8 @@ class JsonLinesReader(ArrowReader):
         return self.typeless, next(self._parts(Selection(self.typeless, (), na), strict=False))
 
     def parts(self, selection: Selection) -> Iterator[Part]:
+        if not self.rereadable:
+            self._chunks = functools.partial(itertools.chain, self._chunks(), self._rest)
         return self._parts(selection, strict=not self._options.lenient)
 
     def _parts(self, selection: Selection, *, strict: bool) -> Iterator[Part]:
@@ -100,10 +116,9 @@ class JsonLinesReader(ArrowReader):
                 types[key] = _common_type(types.get(key, pa.null()), _type_of(column))
         if not types:
             raise ValueError(f"{self.name} has no rows.")
+        if not self.rereadable:
+            types = {key: _common_type(kind, pa.string()) for key, kind in types.items()}
         return pa.schema({key: _final_type(kind) for key, kind in types.items()}), n_rows
-
-    def _chunks(self) -> Iterator[bytes]:
-        return line_chunks(self._file, self._options.encoding, Pace())
 
     def _checked(self, fields: list[str], height: int) -> Iterator[Any]:
         return self._batches(fields, height)  # its errors name their line
@@ -111,10 +126,14 @@ class JsonLinesReader(ArrowReader):
     def _batches(self, fields: list[str], height: int) -> Iterator[Any]:
         first = 1
         for chunk in self._chunks():
-            n_rows = len(_records(chunk))
-            if first + n_rows - 1 > self.n_rows:
+            if not (n_rows := len(_records(chunk))):
+                continue
+            if self.rereadable and first + n_rows - 1 > self.n_rows:
                 raise ValueError(f"{self.name} grew while it was being read. Read it again.")
             columns, place = self._parse(chunk, first, n_rows), self.counting_rows(first)
+            if late := [key for key in columns if key not in self._schema.names]:
+                note = f"{self.name}: left out the key {late[0]!r}, which the first lines lack."
+                self.notes = list(dict.fromkeys([*self.notes[:_MOST_NOTES], note]))
             arrays = [
                 _converted(columns.get(key, pa.nulls(n_rows)), self._schema.field(key), place)
                 for key in fields

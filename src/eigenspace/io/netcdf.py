@@ -1,5 +1,6 @@
 """Gridded fields, from xarray or NetCDF files. The first dimension is the rows."""
 
+import dataclasses
 import functools
 import math
 import warnings
@@ -29,9 +30,12 @@ from eigenspace.io.reader import (
 )
 from eigenspace.io.streams import reporting_damage
 from eigenspace.parameters import argument
-from eigenspace.sources.grid import Grid
+from eigenspace.sources.grid import Grid, is_latitude
 from eigenspace.sources.read_options import ReadOptions
 from eigenspace.sources.table import Table
+
+_AXES = ("lon", "longitude", "x", "y", "rlat", "rlon")
+_DEFAULT_FILL = 9.96e36  # just below netCDF-C's
 
 
 def open_netcdf(path: Path, options: ReadOptions) -> Reader:
@@ -39,7 +43,11 @@ def open_netcdf(path: Path, options: ReadOptions) -> Reader:
 
     with reporting_damage(path):
         _require_whole(path)
-        dataset = xarray.open_dataset(path, engine="netcdf4", decode_coords="all", cache=False)
+        how: dict[str, Any] = {"engine": "netcdf4", "decode_coords": "all", "cache": False}
+        try:
+            dataset = xarray.open_dataset(path, **how)
+        except ValueError:  # "months since" is common, and is no date to xarray
+            dataset = xarray.open_dataset(path, decode_times=False, **how)
     with dataset:  # xarray opens it again for each read
         return open_field(dataset, options, str(path))
 
@@ -79,6 +87,8 @@ class FieldReader(Reader):
         if grid is not None and {*grid.dims} <= {*field.dims}:
             field = field.transpose(..., *grid.dims)
             field = field if field.ndim > len(grid.dims) else _with_one_row(field)
+        elif _is_one_step(field):
+            field = _with_one_row(field)
         if field.ndim < 2 or field.dtype.kind not in "fiub" or not field.size:
             raise ValueError(
                 f"{name} has {field.dtype} values and the dimensions {dict(field.sizes)}. Pass "
@@ -86,14 +96,13 @@ class FieldReader(Reader):
             )
         self.name, self._field, self.n_rows = name, field, field.shape[0]
         self.is_loaded = getattr(field.variable, "_in_memory", False)
+        self._valid = _valid_range(field)
         own = Grid.of(field, np.ones(field.shape[1:], bool))
         if grid is not None and (difference := grid.difference(own)):
             raise ValueError(f"{name} is not on the grid of the model: {difference}.")
         self.grid = grid or Grid.of(field, self._observed().reshape(own.kept.shape))
         self._points = np.flatnonzero(self.grid.kept)
         self.n_columns = len(self._points)
-        if not self.n_columns:
-            raise ValueError(f"{name} has no values: all are missing.")
         dim = field.dims[0]
         along = {str(key): c for key, c in field.coords.items() if c.dims == (dim,)}
         self.row_coordinates = xarray.DataArray(np.zeros(self.n_rows), along, [dim])
@@ -158,6 +167,8 @@ class FieldReader(Reader):
     def _values(self, part: Any) -> Array:
         with reporting_damage(self.name):
             values = part.to_numpy()
+        if self._valid is not None and values.dtype.kind == "f":
+            values = np.where((values < self._valid[0]) | (values > self._valid[1]), np.nan, values)
         return values.reshape(len(values), -1).astype(self.dtype(()), copy=False)
 
 
@@ -168,8 +179,60 @@ def joined_coordinates(readers: Sequence[Reader]) -> Any:
 
 def _with_one_row(field: Any) -> Any:
     """A single time step, as `field.isel(time=0)` gives."""
-    scalars = [name for name, coordinate in field.coords.items() if not coordinate.ndim]
-    return field.expand_dims(scalars[0] if len(scalars) == 1 else "row")
+    return field.expand_dims(_scalar_time(field) or "row")
+
+
+def _scalar_time(field: Any) -> str | None:
+    scalars = (own for own in field.coords.values() if not own.ndim)
+    return next((own.name for own in scalars if own.dtype.kind == "M" or own.name == "time"), None)
+
+
+def _is_one_step(field: Any) -> bool:
+    """A map at one time, as in a series of daily files."""
+    if field.ndim < 2 or not _scalar_time(field):
+        return False
+    first = field[field.dims[0]]
+    return is_latitude(str(first.name), first.attrs) or str(first.name).lower() in _AXES
+
+
+def _valid_range(field: Any) -> tuple[float, float] | None:
+    """By the CF conventions, values outside it are missing. xarray does not apply it."""
+    attrs, encoding = field.attrs, field.encoding
+    default = attrs.get("valid_min", -np.inf), attrs.get("valid_max", np.inf)
+    bounds = np.asarray(attrs.get("valid_range", default))
+    if bounds.shape != (2,) or bounds.dtype.kind not in "fiu":
+        return None
+    names = {"valid_range", "valid_min", "valid_max"} & {*attrs}
+    if "scale_factor" in encoding and all(np.asarray(attrs[n]).dtype.kind != "f" for n in names):
+        packed = bounds + np.array([-0.5, 0.5])
+        bounds = np.sort(packed * encoding["scale_factor"] + encoding.get("add_offset", 0))
+    low, high = map(float, bounds)
+    if "source" in encoding and "_FillValue" not in encoding:  # cells that were never written
+        high = min(high, _DEFAULT_FILL)
+    return None if (low, high) == (-np.inf, np.inf) else (low, high)
+
+
+def with_one_mask(readers: Sequence[Any]) -> list[Reader]:
+    """The fields of several files, masked only where all are."""
+    first, *others = readers
+    for other in others:
+        names = [reader.grid.name for reader in (first, other)]
+        if why := first.grid.difference(other.grid) or f"they hold {listed(names)}" * (
+            len({*names}) > 1
+        ):
+            raise ValueError(f"{other.name} does not continue {first.name}: {why}.")
+    kept = np.logical_or.reduce([reader.grid.kept for reader in readers])
+    grid = dataclasses.replace(first.grid, kept=kept)
+    return [FieldReader(reader.name, reader._field, grid) for reader in readers]
+
+
+def is_maps(path: Path) -> bool:
+    """Whether the file is one that `--maps` wrote."""
+    try:
+        with xarray.open_dataset(path, engine="netcdf4", decode_times=False) as dataset:
+            return {"components", "loadings", "explained_variance"} <= set(dataset)
+    except (OSError, ValueError):
+        return False
 
 
 def write_netcdf(path: Path, fields: Mapping[str, Any]) -> None:

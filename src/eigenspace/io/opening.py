@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eigenspace.sources.inputs import as_source
+from eigenspace.sources.inputs import as_source, checked_weights
 from eigenspace.sources.labels import given_names
 from eigenspace.sources.lazy import is_labelled, open_lazy
 from eigenspace.sources.read_options import ReadOptions
@@ -19,7 +19,12 @@ def open_source(data: Any, sample_weight: Any = None, saved: ReadOptions | None 
     if is_labelled(data):
         from eigenspace.io.read import read_as_saved
 
-        return as_source(read_as_saved(data, saved), sample_weight)
+        source = read_as_saved(data, saved)
+        if sample_weight is not None:
+            source.row_weights = checked_weights(sample_weight, source.n_rows)
+        return source
+    if isinstance(data, list | tuple) and data and is_labelled(data[0]):
+        raise TypeError(f"Join these {type(data[0]).__name__}s with their library's concat first.")
     if isinstance(data, str | os.PathLike):
         raise TypeError(f"Expected rows, got the name {str(data)!r}. Pass read({str(data)!r}).")
     return open_lazy(data, sample_weight) or as_source(data, sample_weight)

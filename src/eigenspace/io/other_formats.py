@@ -4,7 +4,6 @@ import re
 
 _TO_CSV = "Export its table as CSV or Parquet."
 _RENAME = "Pass it as a file whose name ends in {}.".format
-_JSON_LINES = re.compile(r"(?i)\.(jsonl|ndjson)(\.(gz|bz2|xz))?$")
 # The magic bytes, the name of the format, and advice for the user.
 _FORMATS = [
     (
@@ -46,6 +45,4 @@ _ANY = b"|".join(b"(?P<_%d>%s)" % (i, start) for i, (start, _, _) in enumerate(_
 def require_no_other_format(name: str, start: bytes) -> None:
     if found := re.match(_ANY, start.removeprefix(b"\xef\xbb\xbf")):
         _, kind, advice = _FORMATS[int(str(found.lastgroup)[1:])]
-        if "JSON" in kind and _JSON_LINES.search(name):
-            return
         raise ValueError(f"{name} is {kind}, which cannot be read as it is. {advice}")

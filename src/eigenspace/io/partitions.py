@@ -19,12 +19,18 @@ def with_partitions(readers: Mapping[Path, Reader]) -> list[Reader]:
     """Give each table the keys of all files. Columns without names are matched by position."""
     found = {path: _keys(path) for path in readers}
     every = dict.fromkeys(key for keys in found.values() for key in keys)
+    # A stored column may only share its name with a folder above all files, such as `lr=0.1`.
+    shared = {key for key in every if len({keys.get(key) for keys in found.values()}) == 1}
     return [
-        PartitionReader(reader, every | found[path])
+        PartitionReader(reader, _without(every | found[path], shared & {*reader.names}))
         if every and reader.names and (reader.is_table or reader.vectors)
         else reader
         for path, reader in readers.items()
     ]
+
+
+def _without(keys: Mapping[str, str | None], names: set[str]) -> dict[str, str | None]:
+    return {key: value for key, value in keys.items() if key not in names}
 
 
 def _keys(path: Path) -> dict[str, str | None]:

@@ -17,7 +17,7 @@ from eigenspace.sources.read_options import default_name
 PART_CELLS = 1 << 20
 # Reasons to exclude a column from the analysis. Padding has neither a name nor values.
 TEXT, DATE, ROW_ID, EMPTY, PADDING = "text", "date", "row id", "empty", "padding"
-ANNOTATION, UNUSED = "annotation", "unused"
+ANNOTATION, UNUSED, BESIDE_VECTORS = "annotation", "unused", "beside a column of vectors"
 
 Indices = NDArray[np.intp]
 
@@ -99,6 +99,7 @@ class Reader(ABC):
     image_shape: tuple[int, ...] | None = None
     labels: pl.DataFrame | None = None  # of all rows, if they are not among its columns
     annotations: Mapping[str, str] = {}  # what each of those is
+    n_totalled: int = 0  # see `Source`
     is_loaded: bool = False  # whether its matrix is in memory
     by_columns: bool = False  # whether `whole` reads slabs of columns as they are needed
     grid: Grid | None = None  # of a field

@@ -5,7 +5,7 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
-from eigenspace.io.reader import EMPTY, PADDING, TEXT, Reader, Selection, listed
+from eigenspace.io.reader import BESIDE_VECTORS, EMPTY, PADDING, TEXT, Reader, Selection, listed
 from eigenspace.parameters import argument
 from eigenspace.sources.read_options import SAVED, ReadOptions
 
@@ -28,6 +28,16 @@ def choose(
     asked = options.columns or options.include or options.exclude or options.label
     if not (roles or asked or options.weights) and exactly in (None, reader.names):
         return Choice(Selection(everything), None, {}, {}, () if exactly else everything)
+    if reader.grid and (
+        options.columns
+        or options.include
+        or options.weights
+        or Finder(reader).find_columns([*options.exclude, *options.label])
+    ):
+        raise ValueError(
+            f"{reader.name} is a field, whose points are not chosen as columns. Mask them with "
+            "xarray."
+        )
     finder = Finder(reader)
     given = dict.fromkeys(finder.find_columns(options.exclude), "excluded")
     given |= dict.fromkeys(finder.find_columns(options.label), "label")
@@ -54,7 +64,11 @@ def choose(
         return Choice(Selection(numeric), weights, {}, {}, ())
     set_aside = {finder.name_of(c): why for c, why in reasons.items() if why != PADDING}
     guesses = (c for c in undecided if reasons.get(c, TEXT) not in (TEXT, EMPTY, PADDING))
-    guessed = {finder.name_of(c): reasons[c] for c in guesses if c in reader.typeless}
+    guessed = {
+        finder.name_of(c): reasons[c]
+        for c in guesses
+        if c in reader.typeless or reasons[c] == BESIDE_VECTORS
+    }
     left = {PADDING, "excluded", "not chosen"}
     carried = [
         c
@@ -204,7 +218,7 @@ def options_to_save(options: ReadOptions, reader: Reader) -> ReadOptions:
         for name in ("label", "include", "exclude"):
             saved[name] = finder.names_of(finder.find_columns(saved[name]))
         saved["weights"] = options.weights and reader.column_name(finder.find_one(options.weights))
-    return ReadOptions(**saved, grid=reader.grid)
+    return ReadOptions(**saved, grid=reader.grid, n_totalled=reader.n_totalled)
 
 
 def merged_options(

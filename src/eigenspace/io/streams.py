@@ -110,6 +110,11 @@ class File(NamedTuple):
         size = path.stat().st_size if path.is_file() else None
         return cls(str(path), lambda: path.open("rb"), size)
 
+    def peeked(self) -> tuple["File", bytes]:
+        """The same pipe, and its first bytes. This waits for some."""
+        stream = self.open()
+        return self._replace(open=lambda: stream), stream.peek(1)
+
     def kept(self) -> "File":
         """Copy a pipe to a temporary file, which lasts as long as the returned object."""
         if self.size is not None:
@@ -165,11 +170,16 @@ def not_in_encoding(place: str) -> ValueError:
 
 
 def line_chunks(
-    file: File, encoding: str | None, pace: Pace, on_open_end: Callable[[], None] = lambda: None
+    file: File,
+    encoding: str | None,
+    pace: Pace,
+    on_open_end: Callable[[], None] = lambda: None,
+    *,
+    is_json: bool = False,
 ) -> Generator[bytes, None, None]:
     """Chunks of newline-terminated lines. From a pipe, lines are yielded soon after they arrive."""
     pieces = _pieces(file) if file.size is not None else arrivals(_pieces(file), pace)
-    runs = _whole_lines(_texts(pieces, encoding, file.name), file.name, pace, on_open_end)
+    runs = _whole_lines(_texts(pieces, encoding, file.name, is_json), file.name, pace, on_open_end)
     return runs if file.size is None else _joined(runs)
 
 
@@ -181,10 +191,13 @@ def _pieces(file: File) -> Iterator[bytes]:
             yield from iter(lambda: stream.read(_PIECE_BYTES), b"")
 
 
-def _texts(pieces: Iterator[bytes], encoding: str | None, name: str) -> Iterator[str]:
+def _texts(
+    pieces: Iterator[bytes], encoding: str | None, name: str, is_json: bool
+) -> Iterator[str]:
     """Decode like `io.TextIOWrapper`, which cannot return only what has arrived so far."""
     first = next(pieces, b"")
-    require_no_other_format(name, first)
+    if not is_json:
+        require_no_other_format(name, first)
     characters = codecs.getincrementaldecoder(encoding or _encoding_of(first))("surrogateescape")
     decoder = io.IncrementalNewlineDecoder(characters, translate=True)
     try:

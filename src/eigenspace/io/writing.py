@@ -1,8 +1,10 @@
 """Writes result rows to text, Parquet or `.npy`, one batch at a time."""
 
+import functools
 import itertools
+import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,6 +21,7 @@ from eigenspace.sources.read_options import CONTROLS
 Result = tuple[pl.DataFrame, Array]  # the labels of some rows, and their values
 
 _SEPARATORS = {"": ",", ".csv": ",", ".txt": ",", ".tsv": "\t"}
+_JSON = (".jsonl", ".ndjson")
 _BINARY = (".parquet", ".npy")
 _VECTOR_TYPES = ("float16", "float32", "float64")
 _PLAIN_NUMBER = r"^[-+]?[0-9]*[.,]?[0-9]*([eE][-+]?[0-9]+)?$"
@@ -33,23 +36,38 @@ def table_format(path: Path | None, vector: str | None = None) -> str:
         raise ValueError(
             f"{parameter('vector')} needs scores in a file whose name ends in .parquet."
         )
-    if path is not None and kind not in _SEPARATORS and path.suffix.lower() not in _BINARY:
+    if (
+        path is not None
+        and kind not in (*_SEPARATORS, *_JSON)
+        and path.suffix.lower() not in _BINARY
+    ):
         raise ValueError(
-            f"Cannot write {path}: its name must end in .csv, .tsv, .csv.gz, .parquet or .npy."
+            f"Cannot write {path}: its name must end in .csv, .tsv, .csv.gz, .jsonl, .parquet or "
+            ".npy."
         )
     return kind
 
 
 def write_table(
-    path: Path | None, names: Sequence[str], results: Iterable[Result], vector: str | None = None
+    path: Path | None,
+    names: Sequence[str],
+    results: Iterable[Result],
+    vector: str | None = None,
+    *,
+    as_json: bool = False,
 ) -> None:
-    """Write in the format that the extension names, or as CSV to standard output.
+    """Write in the format that the extension names, or to standard output as CSV or `as_json`.
 
     With `vector`, the values of a row are one list of that type.
     """
     kind = table_format(path, vector)
+    write: Callable[[BinaryIO, Iterable[pl.DataFrame]], None] = _write_json
+    if not (kind in _JSON or (as_json and path is None)):
+        write = functools.partial(
+            _write_text, separator=_SEPARATORS.get(kind, ""), shown=path is None
+        )
     if path is None:
-        _write_text(sys.stdout.buffer, _frames(names, results), ",", shown=True)
+        write(sys.stdout.buffer, _frames(names, results))
         return
     compression = COMPRESSIONS.get(path.suffix.lower())
     with atomic_write(path) as file:
@@ -58,10 +76,10 @@ def write_table(
         elif kind == ".parquet":
             _write_parquet(file, _vectors(results, vector) if vector else _frames(names, results))
         elif compression is None:
-            _write_text(file, _frames(names, results), _SEPARATORS[kind])
+            write(file, _frames(names, results))
         else:
             with compression.open(file, "wb") as packed:
-                _write_text(packed, _frames(names, results), _SEPARATORS[kind])
+                write(packed, _frames(names, results))
 
 
 def _frames(names: Sequence[str], results: Iterable[Result]) -> Iterator[pl.DataFrame]:
@@ -98,6 +116,16 @@ def _write_text(
         texts = [name for name, kind in frame.schema.items() if not _is_plain(kind)]
         cells = frame.with_columns(_escaped(frame[name], separator, shown) for name in texts)
         text = _without_blank_rows(cells).write_csv(include_header=False, separator=separator)
+        file.write(text.encode())
+        file.flush()
+
+
+def _write_json(file: BinaryIO, frames: Iterable[pl.DataFrame]) -> None:
+    """JSON has no infinity, so Polars writes null. It does not escape all of a terminal's codes."""
+    for frame in frames:
+        text = frame.write_ndjson()
+        if not text.isascii() or "\x7f" in text:
+            text = re.sub(CONTROLS, lambda found: f"\\u{ord(found[0]):04x}", text)
         file.write(text.encode())
         file.flush()
 

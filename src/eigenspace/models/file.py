@@ -101,7 +101,9 @@ def dump_archive(file: BinaryIO, archive: Archive) -> None:
 
 
 @contextmanager
-def open_archive(path: str | os.PathLike[str], copy: BinaryIO | None = None) -> Iterator[Archive]:
+def open_archive(
+    path: str | os.PathLike[str], copy: BinaryIO | None = None, *, only_header: bool = False
+) -> Iterator[Archive]:
     """The contents of a model file, or of a `copy` that has been fetched from `path`.
 
     Errors raised inside the `with` block are reported as a damaged file.
@@ -113,7 +115,7 @@ def open_archive(path: str | os.PathLike[str], copy: BinaryIO | None = None) -> 
             raise _foreign(path)
         file.seek(0)
         with _damage_reported(path), np.load(file, allow_pickle=False) as stored:
-            arrays = dict(stored)
+            arrays = {name: stored[name] for name in stored if name == "header" or not only_header}
     header = parse_header(str(arrays.pop("header", "")), path)
     with _damage_reported(path):
         yield Archive(header, arrays)
@@ -299,14 +301,21 @@ def require_consistent(model: Model) -> None:
 
 
 def with_provenance(archive: Archive, provenance: Provenance) -> Archive:
-    reading = {name: value for name in SAVED if (value := getattr(provenance.reading, name))}
+    reading = {
+        name: value
+        for name in (*SAVED, "n_totalled")
+        if (value := getattr(provenance.reading, name))
+    }
     rows = [
         (file, signature, *mark)
         for file, (marks, signature) in enumerate(provenance.learned)
         for mark in marks
     ]
     learned = {"learned": np.array(rows, dtype=np.uint64)} if rows else {}
-    archive = Archive({**archive.header, "reading": reading}, {**archive.arrays, **learned})
+    limits = {"limits": provenance.limits} if provenance.limits else {}
+    archive = Archive(
+        {**archive.header, "reading": reading, **limits}, {**archive.arrays, **learned}
+    )
     grid = provenance.reading.grid
     return archive.with_part("grid", _pack_grid(grid)) if grid else archive
 
@@ -319,7 +328,8 @@ def unpack_provenance(archive: Archive) -> Provenance:
         for (_, signature), own in itertools.groupby(rows, key=lambda row: row[:2])
     )
     grid = _unpack_grid(archive.part("grid")) if "grid" in archive.header else None
-    return Provenance(ReadOptions(**archive.header.get("reading", {}), grid=grid), learned)
+    reading, limits = archive.header.get("reading", {}), archive.header.get("limits")
+    return Provenance(ReadOptions(**reading, grid=grid), learned, limits and tuple(limits))
 
 
 def _pack_grid(grid: Grid) -> Archive:

@@ -6,6 +6,7 @@ from eigenspace.models.base import Model
 from eigenspace.models.file import Archive, unpack_linear
 from eigenspace.models.kernel_file import unpack_kernel
 
+GROUPED = "GroupedPCA"  # it has a model for each key
 UNPACKERS: dict[str, Callable[[Archive], Model]] = {
     "PCA": unpack_linear,
     "IncrementalPCA": unpack_linear,
@@ -14,4 +15,6 @@ UNPACKERS: dict[str, Callable[[Archive], Model]] = {
 
 
 def unpack_model(archive: Archive) -> Model:
+    if archive.header["estimator"] == GROUPED:
+        raise ValueError("it has a model for each key")
     return UNPACKERS[archive.header["estimator"]](archive)

@@ -82,6 +82,15 @@ class Preprocessor(NamedTuple):
             rows = in_place(inverse, rows)
         return rows
 
+    def require_totals(self, source: Source, n_totalled: int) -> None:
+        """Totals over a selection of the genes would silently be another normalization."""
+        n_given = source.n_totalled or source.n_columns
+        if self.steps[:1] == ("total",) and 2 * n_given <= n_totalled:
+            raise ValueError(
+                f"The model divides each cell by its total over {n_totalled:,} genes, and these "
+                f"cells have only {n_given:,}. Pass an AnnData or a file with all their genes."
+            )
+
     def require_values_kept(self) -> None:
         if self.steps or self.bounds is not None:
             raise ValueError(

@@ -34,7 +34,6 @@ class DaskSource(Streamed):
             most = max(1, LARGEST_READ // (array.itemsize * self.n_columns))
             array = array.rechunk({0: min(most, max(array.chunks[0]))})
         self._array = array
-        self.row_weights: Floats | None = None
 
     def blocks(self) -> Iterator[Block]:
         for task in self._tasks(lambda block: block):

@@ -67,7 +67,7 @@ class Grid:
             given = np.cos(np.deg2rad(self._latitude().astype(np.float64)))
         if not hasattr(given, "dims"):
             return given
-        points = self.labelled(np.zeros(int(self.kept.sum())))
+        points = self._points
         for dim in given.dims:
             if dim not in self.dims or not _agree(given[dim].values, points[dim].values):
                 raise ValueError(
@@ -80,17 +80,25 @@ class Grid:
 
     def _latitude(self) -> Any:
         for name, (_, _, attrs) in self.coords.items():
-            is_marked = attrs.get("units") == "degrees_north"  # by the CF conventions
-            if is_marked or name.lower() in ("lat", "latitude"):
-                return self.labelled(np.zeros(int(self.kept.sum())))[name]
+            if is_latitude(name, attrs):
+                return self._points[name]
         raise ValueError(
             f"{argument('feature_weight', COSLAT)} needs a coordinate of latitudes, and the field "
             f"has only {list(self.coords)}."
         )
 
     @property
+    def _points(self) -> Any:
+        return self.labelled(np.zeros(int(self.kept.sum())))
+
+    @property
     def _sizes(self) -> dict[str, int]:
         return dict(zip(self.dims, self.kept.shape, strict=True))
+
+
+def is_latitude(name: str, attrs: Mapping[str, Any]) -> bool:
+    """By the CF conventions, or by the usual names."""
+    return attrs.get("units") == "degrees_north" or name.lower() in ("lat", "latitude")
 
 
 def component_axis(count: int) -> Any:
@@ -116,9 +124,20 @@ def labelled_scores(scores: Array, rows: Any) -> Any:
     return xarray.DataArray(scores, coords, (*rows.dims, COMPONENT), "scores")
 
 
+def require_components_in_order(scores: Any) -> None:
+    if COMPONENT not in getattr(scores, "dims", ()):
+        return
+    numbers = scores[COMPONENT].values
+    if scores.dims[-1] != COMPONENT or (np.diff(numbers) != 1).any():
+        raise ValueError(
+            f"The scores have the dimensions {scores.dims} and the components {numbers.tolist()}. "
+            f"Pass X.sortby({COMPONENT!r}).transpose(..., {COMPONENT!r})."
+        )
+
+
 def _plain(values: Array) -> Array:
     """Values that a model file can hold without pickling."""
-    return values.astype(str) if values.dtype.kind == "O" else values
+    return np.vectorize(str, [str])(values) if values.dtype.kind == "O" else values
 
 
 def _texts(attrs: Mapping[Any, Any]) -> dict[str, str]:

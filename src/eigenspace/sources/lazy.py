@@ -95,7 +95,11 @@ def _batches_of(data: Any) -> Callable[[], Iterable[Any]] | None:
         require_polars_threads("A LazyFrame")
         return lambda: data.collect_batches(chunk_size=_height(data.collect_schema()), lazy=True)
     if is_instance(data, "pyarrow.dataset.Dataset"):
-        ahead = {"batch_readahead": 1, "fragment_readahead": 1}
+        ahead = {"batch_readahead": 1, "fragment_readahead": 1, "use_threads": False}
+        if is_instance(getattr(data, "format", None), "pyarrow.dataset.ParquetFileFormat"):
+            from pyarrow.dataset import ParquetFragmentScanOptions
+
+            ahead["fragment_scan_options"] = ParquetFragmentScanOptions(pre_buffer=False)
         return lambda: data.to_batches(batch_size=_height(data.schema), **ahead)
     if is_instance(data, "pyarrow.dataset.Scanner"):
         return data.to_batches

@@ -1,9 +1,7 @@
-"""What a model records about its input files: the read options, and the rows it was fitted on."""
+"""What a model records about its data: the read options, the files, and calibrated limits."""
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from eigenspace.sources.read_options import ReadOptions
 from eigenspace.sources.schema import unmergeable
@@ -65,16 +63,13 @@ class Learned:
 class Provenance(NamedTuple):
     reading: ReadOptions = ReadOptions()
     learned: tuple[Fingerprint, ...] = ()
+    limits: tuple[Any, ...] | None = None  # if calibrated: the number of components, and `Limits`
 
     def merge(self, other: "Provenance") -> "Provenance":
         learned = Learned(self.learned + other.learned)
         mine, theirs = self.reading, other.reading
-        if mine.grid and theirs.grid:
-            is_same_mask = np.array_equal(mine.grid.kept, theirs.grid.kept)
-            if why := mine.grid.difference(theirs.grid) or "their masks differ" * (
-                not is_same_mask
-            ):
-                raise unmergeable(why)
+        if any(mine) and any(theirs) and (difference := mine.content_difference(theirs)):
+            raise unmergeable(difference)
         # A value that is missing for one model and real for the other must be decided again.
         disputed = {*mine.na} & {*theirs.not_na} | {*mine.not_na} & {*theirs.na}
         reading = mine.with_saved(theirs)
@@ -85,7 +80,7 @@ class Provenance(NamedTuple):
 
     def followed_by(self, update: "Provenance") -> "Provenance":
         """After an update. Its options add to the saved ones, but do not replace them."""
-        return update._replace(reading=self.reading.with_saved(update.reading))
+        return update._replace(reading=self.reading.with_saved(update.reading), limits=self.limits)
 
     def n_shared_files(self, other: "Provenance") -> int:
         """The number of files for which one model's rows include all of the other's."""

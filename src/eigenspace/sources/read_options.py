@@ -48,6 +48,7 @@ class ReadOptions(NamedTuple):
     highly_variable: bool = True
     variable: str | None = None
     feature_names: Sequence[str] = ()
+    n_totalled: int = 0  # not a `read` argument: the columns in each row's total
     grid: "Grid | None" = None  # not a `read` argument: the points of a field that are columns
     lenient: bool = False  # not a `read` argument: treat malformed cells and lines as missing
 
@@ -72,12 +73,30 @@ class ReadOptions(NamedTuple):
             drop_totals=totals.drop_totals,
         )
 
+    @property
+    def content(self) -> tuple[object, ...]:
+        return self.layer, self.variable, self.grid
+
+    def content_difference(self, other: "ReadOptions") -> str:
+        """How the matrices that two models were fitted on differ, or an empty string."""
+        if (mine := self.layer or "X") != (theirs := other.layer or "X"):
+            return f"one is of the layer {mine!r} and the other of {theirs!r}"
+        if not (self.grid and other.grid):
+            return ""
+        if self.grid.name != other.grid.name:
+            return f"one is of {self.grid.name!r} and the other of {other.grid.name!r}"
+        difference = self.grid.difference(other.grid)
+        return difference or (
+            "" if (self.grid.kept == other.grid.kept).all() else "their masks differ"
+        )
+
     def with_content_of(self, saved: "ReadOptions") -> "ReadOptions":
         """Merge only the options that say which matrix of a file is read."""
         return self._replace(
             layer=self.layer or saved.layer,
             variable=self.variable or saved.variable,
             grid=self.grid or saved.grid,
+            n_totalled=self.n_totalled or saved.n_totalled,
         )
 
     def as_arguments(self) -> list[str]:

@@ -114,6 +114,7 @@ class Source(ABC):
     vectors_per_pass: int = 0  # to multiply by at once, if passes are expensive
 
     # How the rows were read
+    n_totalled: int = 0  # the columns in the `totals` of its blocks, if it has any
     row_coordinates: Any = None  # a DataArray along the rows, if they are those of a field
     paths: Sequence[Path] = ()
     na: Sequence[str] = ()  # with `decimal`, how label columns write their numbers
@@ -225,6 +226,12 @@ class Source(ABC):
         self, names: Sequence[str] | None, n_columns: int, reading: ReadOptions
     ) -> "Source":
         """Select a model's columns and apply its saved read options, if this source can."""
+        return self
+
+    def with_labels(self, names: Sequence[str]) -> "Source":
+        """The same rows, with these columns among their labels."""
+        if names:
+            raise ValueError(f"This data has no column {names[0]!r}. Pass a value for each row.")
         return self
 
     def tracking(self, earlier: Provenance, *, skip: bool) -> "Source":

@@ -21,6 +21,7 @@ class Streamed(Source):
     """A subclass has `blocks`, and passes each one through `_mapped_block`."""
 
     dtype: np.dtype  # holds the values as they are read
+    row_weights: Floats | None = None  # from `sample_weight`, for blocks to carry
     _function: BlockMap | None = None
     _by_cell = False
 

@@ -6,9 +6,12 @@ import numpy as np
 
 from eigenspace.backend.arrays import Floats
 
-_MAX_HALF_LIVES = (
-    300  # half-lives after which a decay is set to 0, so that its square cannot underflow
-)
+_MAX_HALF_LIVES = 300  # after which a decay is set to 0, so that its square cannot underflow
+
+
+def decays(ages: Floats, half_life: float) -> Floats:
+    ages = ages / half_life
+    return np.where(ages < _MAX_HALF_LIVES, 2.0 ** -np.minimum(ages, _MAX_HALF_LIVES), 0)
 
 
 class Forgetting(NamedTuple):
@@ -30,10 +33,9 @@ class Forgetting(NamedTuple):
             return Forgetting(self.half_life, seen, seen), frequencies
         if frequencies is None:
             frequencies = np.ones(n_rows)
-        ages = np.append(np.cumsum(frequencies[:0:-1])[::-1], 0) / self.half_life
-        decays = np.where(ages < _MAX_HALF_LIVES, 2.0 ** -np.minimum(ages, _MAX_HALF_LIVES), 0)
-        weights = frequencies * decays
-        return Forgetting(self.half_life, seen, float((weights * decays).sum())), weights
+        fading = decays(np.append(np.cumsum(frequencies[:0:-1])[::-1], 0), self.half_life)
+        weights = frequencies * fading
+        return Forgetting(self.half_life, seen, float((weights * fading).sum())), weights
 
     def merge(self, other: "Forgetting", decay: float = 1.0) -> "Forgetting":
         """Merge the two states, after decaying this one by `decay`."""

@@ -1,0 +1,1 @@
+"""A model for each key. Groups are summed, solved and judged in batches."""
