@@ -1,10 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OLD_SPARK ?= .venv-spark-3.5
 # These need Java or a browser.
 SLOW := tests/spark tests/report/test_browser.py
 
-.PHONY: demo test test-all test-devices lint wheel-check bench
+.PHONY: demo test test-all test-spark-3.5 test-devices lint wheel-check bench
 
 demo: $(VENV)/.installed
 	$(BIN)/eigenspace fit examples/wine.csv --scale -k 3 --report report.html
@@ -12,8 +13,12 @@ demo: $(VENV)/.installed
 test: $(VENV)/.group-test $(VENV)/.extra-spark
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(addprefix --ignore=,$(SLOW))
 
-test-all: test
+test-all: test $(VENV)/.group-test-spark
 	$(BIN)/pytest $(SLOW)
+
+test-spark-3.5:
+	$(MAKE) VENV=$(OLD_SPARK) $(OLD_SPARK)/.group-test-spark-3-5 $(OLD_SPARK)/.extra-spark
+	$(OLD_SPARK)/bin/pytest tests/spark
 
 test-devices: $(VENV)/.group-test $(VENV)/.group-devices
 	CUDA_VISIBLE_DEVICES= $(BIN)/pytest tests/devices -m "not cuda"

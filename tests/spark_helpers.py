@@ -18,16 +18,24 @@ import pytest
 
 import eigenspace
 
-for lacking, what in ((not find_spec("pyspark"), "PySpark"), (not shutil.which("java"), "Java")):
-    if lacking and os.environ.get("CI"):
-        pytest.fail(f"CI must run the Spark tests, and they need {what}", pytrace=False)
-    if lacking:
-        pytest.skip(f"the Spark tests need {what}", allow_module_level=True)
+
+def require(what, is_present):
+    """Skip the module without it, except in CI."""
+    if not is_present and os.environ.get("CI"):
+        pytest.fail(f"CI must run these tests, and they need {what}", pytrace=False)
+    if not is_present:
+        pytest.skip(f"these tests need {what}", allow_module_level=True)
+
+
+require("PySpark", find_spec("pyspark"))
+require("Java", shutil.which("java"))
 
 import pyspark  # noqa: E402
 from pyspark.sql import SparkSession  # noqa: E402
+from pyspark.sql.pandas.types import from_arrow_schema  # noqa: E402
 
 ROOT = Path(__file__).parents[1]
+SCALA = "2.12" if pyspark.__version__.startswith("3.") else "2.13"
 os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
 OPTIONS = {
     "spark.driver.host": "127.0.0.1",
@@ -42,6 +50,8 @@ OPTIONS = {
 }
 marks = [
     pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
+    # PySpark 3.5 uses these.
+    pytest.mark.filterwarnings("ignore:distutils Version classes", "ignore:is_datetime64tz_dtype"),
     # PySpark leaves the sockets of its results to the garbage collector.
     pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning"),
 ]
@@ -67,7 +77,7 @@ def submitted(folder, *arguments, **options):
             (home / name).symlink_to(Path(pyspark.__file__).parent / name)
     settings = [f"--conf={name}={value}" for name, value in (OPTIONS | options).items()]
     paths = [Path(eigenspace.__file__).parents[1], ROOT / "tests"]
-    variables = {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": "2.13"}
+    variables = {"SPARK_HOME": str(home), "SPARK_SCALA_VERSION": SCALA}
     variables["PYTHONPATH"] = os.pathsep.join(map(str, paths))
     with (folder / "log").open("a") as log:
         process = psutil.Popen(
@@ -95,6 +105,8 @@ def kill(process):
 @contextmanager
 def connect_session(folder):
     """A client of a Connect server with two executor processes."""
+    if pyspark.__version__.startswith("3."):
+        pytest.skip("PySpark 3.5 comes without the server of Spark Connect")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -131,9 +143,15 @@ def table(X, **columns):
     return pa.table({"id": np.arange(len(X)), "x": list(X), **columns})
 
 
+def from_arrow(spark, rows):
+    if pyspark.__version__.startswith("3."):  # which takes no Arrow table
+        return spark.createDataFrame(rows.to_pylist(), from_arrow_schema(rows.schema))
+    return spark.createDataFrame(rows)
+
+
 def frame(spark, X, partitions=3, **columns):
     """The rows as the array column `x`, with their numbers as `id`."""
-    return spark.createDataFrame(table(X, **columns)).repartition(partitions, "id")
+    return from_arrow(spark, table(X, **columns)).repartition(partitions, "id")
 
 
 def arrive(folder, *batches):

@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 from deltalake import write_deltalake
 from reference import assert_contract, box, planted
-from spark_helpers import assert_same, classic_session, frame, marks, scores, table
+from spark_helpers import assert_same, classic_session, frame, from_arrow, marks, scores, table
 
 # isort: split
 from pyspark.ml import Pipeline, PipelineModel
@@ -27,8 +27,10 @@ from pyspark.sql.types import StructType
 import eigenspace
 from eigenspace.spark import PCA, PCAModel, fitting, storage
 from eigenspace.spark.columns import Request
+from eigenspace.spark.partitions import repartition_by_id
 from eigenspace.spark.source import FrameSource
 from eigenspace.spark.tasks import Pass
+from eigenspace.spark.udf import map_arrow
 from eigenspace.summaries.columns import ColumnStatistics
 
 pytestmark = marks
@@ -228,7 +230,7 @@ def test_parquet_that_spark_wrote(spark, tmp_path):
 @pytest.fixture(scope="module")
 def flawed(spark):
     bad = [[1.0] * 5, None, [1.0] * 7, [], [None] * 6, [np.inf] * 6]  # 5 and 7 make two rows' worth
-    return spark.createDataFrame(pa.table({"id": range(-6, 300), "x": bad + X.tolist()}))
+    return from_arrow(spark, pa.table({"id": range(-6, 300), "x": bad + X.tolist()}))
 
 
 def test_an_invalid_row_stops_the_job(flawed, model):
@@ -250,7 +252,7 @@ def test_invalid_rows_are_skipped_and_counted(flawed):
 
 
 def test_odd_first_rows_do_not_make_the_others_invalid(spark):
-    rows = spark.createDataFrame(pa.table({"x": [[1.0, i, i * i] for i in range(70)] + X.tolist()}))
+    rows = from_arrow(spark, pa.table({"x": [[1.0, i, i * i] for i in range(70)] + X.tolist()}))
     model = PCA(k=3, inputCol="x", handleInvalid="skip").fit(rows)
     assert (model.numRows, model.skippedRows) == (300, 70)
 
@@ -384,14 +386,15 @@ def test_any_saved_model_scores_a_frame(rows, local, tmp_path):
 def test_a_local_model_finds_its_columns_by_name(spark):
     columns = {"p": [decimal.Decimal(i) for i in range(4)], "q": [True, False, False, True]}
     local = eigenspace.PCA(1).fit(pa.table({"p": [0.0, 1, 2, 5], "q": [1.0, 0, 0, 3]}))
-    rows = spark.createDataFrame(pa.table({"id": range(4), **columns})).select("q", "id", "p")
+    rows = from_arrow(spark, pa.table({"id": range(4), **columns})).select("q", "id", "p")
     found = scores(PCAModel.from_local(local, outputCol="y").transform(rows))
     expected = ([[0, 1], [1, 0], [2, 0], [3, 1]] - local.mean_) @ local.components_.T
     np.testing.assert_allclose(found, expected)
 
 
 def test_the_session_is_left_as_it_was(spark, model):
-    assert spark.conf.get("spark.sql.execution.arrow.maxBytesPerBatch", None) is None
+    for limit in ("maxBytesPerBatch", "maxRecordsPerBatch"):
+        assert spark.conf.get(f"spark.sql.execution.arrow.{limit}", None) is None
 
 
 def test_imports_are_few():
@@ -410,6 +413,31 @@ def test_without_pyspark_the_extra_is_named():
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     assert "ImportError: eigenspace.spark needs PySpark" in error
     assert 'pip install ".[spark]"' in error
+
+
+def test_an_old_pyspark_is_named():
+    code = "import pyspark; pyspark.__version__ = '3.4.4'; import eigenspace.spark"
+    error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "ImportError: eigenspace.spark needs PySpark 3.5 or newer, and this is 3.4.4." in error
+
+
+def test_rows_go_to_the_partition_of_their_number(spark):
+    rows = repartition_by_id(spark.range(100), 32, "id").select("id", F.spark_partition_id())
+    assert sorted(rows.collect()) == [(number, number % 32) for number in range(100)]
+
+
+def test_an_arrow_function_gets_its_columns_unchanged(spark):
+    given = [(2**60 + 1, "a", [1, None]), (None, None, None), (3, "é", [])]
+    schema = "key long, name string, x array<int>"
+    rows = spark.createDataFrame(given, schema).coalesce(1)
+
+    def describe(keys, names, lists):
+        texts = pa.array(map(str, lists.to_pylist()))
+        return pa.StructArray.from_arrays([keys, names, texts], ["key", "name", "x"])
+
+    results = "key long, name string, x string"
+    found = rows.select(map_arrow(describe, rows, [rows.key, rows["name"], rows.x], results))
+    assert [row[0] for row in found.collect()] == [(key, name, str(x)) for key, name, x in given]
 
 
 def test_the_folder_of_a_delta_table_is_refused(spark, tmp_path):

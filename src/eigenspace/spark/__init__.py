@@ -10,6 +10,10 @@ if find_spec("pyspark") is None:
         'eigenspace, run: pip install ".[spark]"'
     )
 
+_VERSION = import_module("pyspark").__version__
+if tuple(map(int, _VERSION.split(".")[:2])) < (3, 5):
+    raise ImportError(f"eigenspace.spark needs PySpark 3.5 or newer, and this is {_VERSION}.")
+
 if TYPE_CHECKING:
     from eigenspace.spark.estimator import PCA
     from eigenspace.spark.model import PCAModel

@@ -105,8 +105,11 @@ class Request(NamedTuple):
 def _usual(frame: DataFrame, size: Column, of_all: bool) -> int:
     """The most common row length. A sample is enough unless rows of other lengths are skipped."""
     sizes = frame.select(size.alias("size")).where("size > 0")
-    rows = sizes.selectExpr("mode(size, true)").collect() if of_all else sizes.take(_SAMPLE_ROWS)
-    return (statistics.mode(row[0] for row in rows) if rows else 0) or 0
+    if of_all:
+        rows = sizes.groupBy("size").count().orderBy(F.desc("count"), "size").take(1)
+    else:
+        rows = sizes.take(_SAMPLE_ROWS)
+    return statistics.mode(row[0] for row in rows) if rows else 0
 
 
 def _fields(frame: DataFrame, names: tuple[str, ...]) -> list[StructField]:

@@ -1,15 +1,14 @@
 """`PCAModel`, which scores DataFrames."""
 
+import functools
 import os
 from typing import TYPE_CHECKING, Any, Self
 
-import pyarrow as pa
 from pyspark.ml import Model
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import DenseMatrix, DenseVector
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.functions import arrow_udf
 
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.file import Archive, open_archive
@@ -18,6 +17,7 @@ from eigenspace.spark.params import PCAParams
 from eigenspace.spark.rows import SCORED, scored
 from eigenspace.spark.saving import Saveable
 from eigenspace.spark.storage import Record
+from eigenspace.spark.udf import map_arrow
 
 if TYPE_CHECKING:
     from eigenspace.estimators.base import Estimator
@@ -93,14 +93,10 @@ class PCAModel(Saveable, Model):
             raise ValueError("A kernel model gives no reconstruction error here. Unset errorCol.")
         features, layout = request.ordered_as(model.names).select(dataset, model.n_columns)
         layout = layout._replace(ignored=model.ignored)
-
-        def encode(rows: pa.Array) -> pa.Array:  # Spark reads these annotations
-            return scored(model, layout, with_errors, rows)
-
-        score = arrow_udf(encode, SCORED)  # type: ignore[call-overload]
-        if self._given("handleInvalid") == "skip":
-            score = score.asNondeterministic()  # or the filter would score each row again
-        return with_scores(self, dataset, score(features), model.n_components)
+        score = functools.partial(scored, model, layout, with_errors)
+        skips = self._given("handleInvalid") == "skip"
+        results = map_arrow(score, dataset, [features], SCORED, is_filtered=skips)
+        return with_scores(self, dataset, results, model.n_components)
 
     def _contents(self, spark: SparkSession) -> tuple[dict[str, Any], Archive]:
         counts = {"passes": self.passes, "skippedRows": self.skippedRows}
@@ -122,8 +118,8 @@ def with_scores(params: PCAParams, frame: DataFrame, results: Column, count: int
     held = F.col(f"{params.uid}_scored")
     frame = frame.select("*", results.alias(f"{params.uid}_scored"))
     if params._given("handleInvalid") == "skip":
-        frame = frame.where(held.isNotNull())
-    vectors = F.when(held.isNotNull(), array_to_vector(held["scores"]))
+        frame = frame.where(held["scores"].isNotNull())
+    vectors = F.when(held["scores"].isNotNull(), array_to_vector(held["scores"]))
     added = [vectors.alias(output, metadata={"ml_attr": {"num_attrs": count}})]
     if errors:
         added.append(held["error"].alias(errors))

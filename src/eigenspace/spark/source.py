@@ -12,11 +12,12 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from eigenspace.sources.source import Block, Source, Summary
+from eigenspace.spark.partitions import repartition_by_id
 from eigenspace.spark.rows import Layout
 from eigenspace.spark.tasks import SCHEMA, Counts, Partial, Pass, Reader, selected_columns
 
-_BATCH_LIMIT = "spark.sql.execution.arrow.maxBytesPerBatch"
 _BATCH_BYTES = 1 << 20  # small enough to stay in the CPU cache
+_BATCH_ROWS = 256, 10_000  # the range for Spark 3. Wide rows may be sparse, and so be small.
 _MOST_DIRECT, _DRIVER_BYTES = 8, 1 << 27  # limits for collecting summaries without a tree
 # The number of tasks at each level of the tree reduction. The driver merges the last level.
 _LEVELS, _LEVELS_FOR_LARGE = (4,), (32, 1)
@@ -76,13 +77,13 @@ class FrameSource(Source):
         first = functools.partial(work.over_rows, self._read, most_tasks)
         partials = self._frame.mapInArrow(first, SCHEMA)
         for count in levels:
-            partials = partials.repartitionById(count, F.expr(f"int(task div {_MIN_FAN_IN})"))
+            partials = repartition_by_id(partials, count, f"task div {_MIN_FAN_IN}")
             partials = partials.sortWithinPartitions("task", "piece").mapInArrow(
                 work.over_partials, SCHEMA
             )
         if work.summary_bytes > _DRIVER_BYTES:  # the JVM copies a task's result several times
-            partials = partials.repartitionById(_RESULT_PARTS, F.col("piece"))
-        with _small_batches(self._frame.sparkSession), _plain_errors():
+            partials = repartition_by_id(partials, _RESULT_PARTS, "piece")
+        with _small_batches(self._frame.sparkSession, self.n_columns), _plain_errors():
             rows = partials.collect()
         return work.result(sorted(rows, key=lambda row: row[:2]))
 
@@ -110,16 +111,20 @@ def count_partitions(frame: DataFrame) -> int:
 
 
 @contextmanager
-def _small_batches(spark: SparkSession) -> Iterator[None]:
+def _small_batches(spark: SparkSession, width: int) -> Iterator[None]:
     """Use small Arrow batches during a job, unless the user has set a size."""
-    if spark.conf.get(_BATCH_LIMIT, None) is not None:
+    setting, size = "spark.sql.execution.arrow.maxBytesPerBatch", _BATCH_BYTES
+    if spark.version.startswith("3."):  # which can limit only the rows
+        setting, (fewest, most) = "spark.sql.execution.arrow.maxRecordsPerBatch", _BATCH_ROWS
+        size = max(fewest, min(most, _BATCH_BYTES // max(1, 8 * width)))
+    if spark.conf.get(setting, None) is not None:
         yield
         return
-    spark.conf.set(_BATCH_LIMIT, _BATCH_BYTES)
+    spark.conf.set(setting, size)
     try:
         yield
     finally:
-        spark.conf.unset(_BATCH_LIMIT)
+        spark.conf.unset(setting)
 
 
 @contextmanager

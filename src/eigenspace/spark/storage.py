@@ -12,11 +12,13 @@ import re
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyspark
 from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as F
 
 from eigenspace.models.file import Archive, dump_archive, open_archive
+from eigenspace.spark.partitions import repartition_by_id
 
 _SCHEMA = "version long, piece long, pieces long, note string, content binary"
 _PIECE_BYTES = 1 << 23  # each is sent as a task message, which Spark limits to 128 MiB
@@ -36,17 +38,24 @@ def write_record(spark: SparkSession, path: str, record: Record) -> None:
         dump_archive(file, record.archive)
     content, note = file.getbuffer(), json.dumps(record.note)
     starts = range(0, max(1, len(content)), _PIECE_BYTES)
-    names = [field.split()[0] for field in _SCHEMA.split(",")]
     rows = (
-        [[record.version], [piece], [len(starts)], [note], [content[start : start + _PIECE_BYTES]]]
+        (record.version, piece, len(starts), note, bytes(content[start : start + _PIECE_BYTES]))
         for piece, start in enumerate(starts)
     )
-    pieces = (spark.createDataFrame(pa.table(row, names)) for row in rows)
+    pieces = (_one_row(spark, row) for row in rows)
     writer = functools.reduce(DataFrame.union, pieces).write.mode("overwrite")
     # Readers can tell whether a record is complete, so the fastest commit protocol is enough.
     writer.option("mapreduce.fileoutputcommitter.marksuccessfuljobs", False)
     writer.option("mapreduce.fileoutputcommitter.algorithm.version", 2)
     writer.parquet(f"{path}/records/{record.version % 2}", compression="none")
+
+
+def _one_row(spark: SparkSession, row: tuple[Any, ...]) -> DataFrame:
+    """Through Arrow where PySpark can, as Python's rows have to pass through a worker process."""
+    if pyspark.__version__.startswith("3."):
+        return spark.createDataFrame([row], _SCHEMA).coalesce(1)
+    names = [field.split()[0] for field in _SCHEMA.split(",")]
+    return spark.createDataFrame(pa.table([[cell] for cell in row], names))
 
 
 def read_record(spark: SparkSession, path: str) -> Record | None:
@@ -58,7 +67,7 @@ def read_record(spark: SparkSession, path: str) -> Record | None:
         rows = _pieces(files.withColumn("content", F.expr("if(pieces = 1, content, null)")))
         if rows and rows[0]["content"] is None:
             wanted = files.where(F.col("version") == rows[0]["version"])
-            rows = _pieces(wanted.repartitionById(rows[0]["pieces"], F.col("piece").cast("int")))
+            rows = _pieces(repartition_by_id(wanted, rows[0]["pieces"], "piece"))
         if rows:
             content = b"".join(row["content"] for row in rows)
             return Record(rows[0]["version"], json.loads(rows[0]["note"]), _archive(path, content))
@@ -98,7 +107,7 @@ def _load(spark: SparkSession, path: str, kind: str, schema: str) -> DataFrame |
         files = reader.load([literal(path)] * 2, kind, schema)
         files.inputFiles()  # Spark Connect resolves the path only here
     except AnalysisException as error:
-        if error.getCondition() != "PATH_NOT_FOUND":
+        if "[PATH_NOT_FOUND]" not in str(error):
             raise
         return None
     return files
