@@ -5,10 +5,13 @@ OLD_SPARK ?= .venv-spark-3.5
 # These need Java or a browser.
 SLOW := tests/spark tests/report/test_browser.py
 
-.PHONY: demo test test-all test-spark-3.5 test-devices lint wheel-check bench
+.PHONY: demo kafka-demo test test-all test-spark-3.5 test-devices lint wheel-check bench
 
 demo: $(VENV)/.installed
 	$(BIN)/eigenspace fit examples/wine.csv --scale -k 3 --report report.html
+
+kafka-demo: $(VENV)/.group-kafka $(VENV)/.extra-spark
+	$(BIN)/python examples/kafka_alarms.py
 
 test: $(VENV)/.group-test $(VENV)/.extra-spark
 	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(addprefix --ignore=,$(SLOW))
