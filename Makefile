@@ -43,6 +43,7 @@ bench: $(VENV)/.group-bench $(VENV)/.extra-spark
 	$(BIN)/python -m benchmarks.fields
 	$(BIN)/python -m benchmarks.lazy
 	$(BIN)/python -m benchmarks.stream
+	$(BIN)/python -m benchmarks.groups
 	$(BIN)/python -m benchmarks.kernel
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.monitoring

@@ -166,6 +166,46 @@ def stream(folder, rows, n_batches, d=64):
         print_row(f"{rows:,} × {d} in a batch", name, f"{rate:,.0f} rows/s", f"{share:.2f}×")
 
 
+def keyed(folder, rows, n_batches, d=16):
+    """Streams with a model for each key, as `stream` times them, and the size of their state."""
+    spark, trigger = session(), {"availableNow": True}
+    spark.conf.set("spark.sql.shuffle.partitions", 2)
+    inbox = Path(write(folder / "inbox", synthetic(rows, d), n_files=2))
+    for place in range(2, 2 * n_batches):
+        (inbox / f"{place:03}.parquet").hardlink_to(inbox / f"{place % 2:03}.parquet")
+    source = (
+        spark.readStream.schema("x array<double>")
+        .option("maxFilesPerTrigger", 2)
+        .parquet(str(inbox))
+    )
+
+    def run(start):
+        (query := start(tempfile.mkdtemp(dir=folder))).awaitTermination()
+        times = [progress.durationMs["triggerExecution"] for progress in query.recentProgress]
+        states = [
+            p.stateOperators[0].customMetrics["stateOnCurrentVersionSizeBytes"]
+            for p in query.recentProgress
+            if p.stateOperators
+        ]
+        return 1000 * rows / statistics.median(times), states
+
+    for n_keys in (1, 100, 10_000):
+        keys = source.selectExpr("x", f"pmod(hash(x[0]), {n_keys}) AS unit")
+        delivery = (
+            keys.mapInArrow(deliver, "rows long").writeStream.format("noop").trigger(**trigger)
+        )
+        alone = max(
+            run(lambda path, own=delivery: own.start(checkpointLocation=path))[0] for _ in "12"
+        )
+        print_row(f"{rows:,} × {d}, {n_keys:,} keys", "delivery alone", f"{alone:,.0f} rows/s", "")
+        for name, more in {"learning": {}, "judging and learning": {"verdictCol": "v"}}.items():
+            pca = StreamingPCA(k=3, inputCol="x", inputSize=d, groupCol="unit", **more)
+            sink = (lambda rows, _: rows.where("v.verdict = 'alarm'").count()) if more else None
+            rate, states = run(partial(pca.start, keys, sink=sink, trigger=trigger))
+            size = f"state {states[1] / 1e3:,.0f} kB, and at the end {states[-1] / 1e3:,.0f} kB"
+            print_row("", name, f"{rate:,.0f} rows/s", f"{rate / alone:.2f}×; {size}")
+
+
 def krylov(folder, d=100_000):
     spark = session()
     spark.conf.set("spark.sql.parquet.columnarReaderBatchSize", 64)  # of rows as wide as these
@@ -227,6 +267,7 @@ PARTS = {
     "drawn": drawn,
     "stream": lambda folder: stream(folder, 100_000, 20),
     "stream-large": lambda folder: stream(folder, 1_000_000, 7),
+    "keys": lambda folder: keyed(folder, 1_000_000, 7),
 }
 
 if __name__ == "__main__":

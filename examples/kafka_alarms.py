@@ -1,4 +1,4 @@
-"""Learn three machines' sensors from a Kafka topic, and send the odd readings to another topic.
+"""Learn a model for each of three machines from a Kafka topic, and send alarms to another topic.
 
 Run it with `make kafka-demo`. It starts its own broker, and needs Java 17 and Maven.
 """
@@ -18,7 +18,6 @@ from eigenspace.spark import StreamingPCA
 MACHINES = ["lathe", "press", "pump"]
 N_SENSORS, N_BATCHES, N_TICKS = 12, 4, 200
 FAULTY, FAULT_TICK = "pump", 795  # from this tick on, one of its sensors drifts away
-ALARM = 15  # the squared error of a sound row is about 2.5
 rng = np.random.default_rng(0)
 CAUSES = np.linalg.qr(rng.standard_normal((N_SENSORS, 2)))[0].T  # load and temperature
 
@@ -26,8 +25,8 @@ CAUSES = np.linalg.qr(rng.standard_normal((N_SENSORS, 2)))[0].T  # load and temp
 def readings(batch):
     """A message from each machine at each tick."""
     for tick in range(batch * N_TICKS, (batch + 1) * N_TICKS):
-        for machine in MACHINES:
-            row = rng.normal(scale=[10, 6]) @ CAUSES + rng.normal(20, 0.5, N_SENSORS)
+        for number, machine in enumerate(MACHINES, 1):  # each has its own operating point
+            row = rng.normal(scale=[10, 6]) @ CAUSES + rng.normal(20 * number, 0.5, N_SENSORS)
             if machine == FAULTY and tick >= FAULT_TICK:
                 row[7] += 6 + tick - FAULT_TICK
             yield machine, json.dumps({"tick": tick, "sensors": row.tolist()})
@@ -45,11 +44,14 @@ def watch(spark, broker, path):
 
     def send_alarms(scored, batch_id):
         # A batch is sent again after a crash, so a reader should drop repeats of machine and tick.
-        alarms = scored.where(f"error > {ALARM}")
-        alarms = alarms.selectExpr("machine AS key", "to_json(struct(tick)) AS value")
+        alarms = scored.where("check.verdict = 'alarm'")
+        alarms = alarms.selectExpr(
+            "machine AS key", "to_json(struct(tick, check.suspects)) AS value"
+        )
         alarms.write.format("kafka").options(**servers).save(topic="alarms")
 
-    pca = StreamingPCA(k=2, inputCol="sensors", errorCol="error", handleInvalid="skip")
+    pca = StreamingPCA(k=2, inputCol="sensors", inputSize=N_SENSORS, handleInvalid="skip")
+    pca.setParams(groupCol="machine", verdictCol="check", runRule="3/4")
     return pca.start(rows, path, sink=send_alarms)
 
 

@@ -13,7 +13,7 @@ MODULES = {
     "migrate read",
     "eigenspace.plot": "biplot correlation_circle cumulative eigen_images geometry loadings "
     "outlier_map reconstructions scores scree",
-    "eigenspace.spark": "PCA PCAModel StreamingPCA",
+    "eigenspace.spark": "PCA GroupedPCAModel PCAModel StreamingPCA",
 }
 OF_ALL = "diagnostics_ feature_names_in_ fit fit_transform inverse_transform n_components_ "
 OF_ALL += "n_features_in_ report save transform explained_variance_ explained_variance_ratio_ "

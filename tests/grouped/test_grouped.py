@@ -268,7 +268,7 @@ def test_twenty_tennessee_eastman_units(fault):
     def verdicts(name):
         grouped = GroupedPCA(11, scale=True).fit(*spread(train)[:1], groups=spread(train)[1])
         batches = np.split(np.loadtxt(shared(f"tep_d{name}_te.dat")), 48)
-        found = pl.concat(grouped.monitor(*spread(rows), rule="5/5") for rows in batches)
+        found = pl.concat(grouped.monitor(*spread(rows), rule="5/6") for rows in batches)
         return (found["verdict"] == "alarm").to_numpy().reshape(960, 20)
 
     def spread(rows):

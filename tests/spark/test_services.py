@@ -33,7 +33,7 @@ import services  # noqa: E402
 from pyspark.errors import StreamingQueryException  # noqa: E402
 
 import eigenspace  # noqa: E402
-from eigenspace.spark import PCA, PCAModel, StreamingPCA  # noqa: E402
+from eigenspace.spark import PCA, GroupedPCAModel, PCAModel, StreamingPCA  # noqa: E402
 
 pytestmark = marks
 X = planted(1200, 5) + 1e3
@@ -128,6 +128,23 @@ def test_each_message_is_learned_exactly_once(spark, broker, tmp_path):
     model = PCAModel.load(learn_through_failures(broker, tmp_path))
     assert (model.numRows, model.skippedRows) == (len(X), N_KILLS * len(MALFORMED))
     assert_same(model, eigenspace.PCA(2).fit(X))
+
+
+def test_each_message_is_learned_exactly_once_for_each_key(spark, broker, tmp_path):
+    path = learn_through_failures(broker, tmp_path, groupCol="key", inputSize=5, numShards=4)
+    model = GroupedPCAModel.load(path)
+    assert (model.numRows, model.skippedRows) == (len(X), N_KILLS * len(MALFORMED))
+    for key in "abc":
+        own = PCAModel.from_local(model.to_local().models_[key])
+        assert_same(own, eigenspace.PCA(2).fit(X[key == KEYS]))
+
+
+def test_the_state_of_keys_is_on_hdfs(spark, hdfs, tmp_path):
+    stream = files_stream(spark, arrive(tmp_path / "in", *np.split(X, 3)))
+    pca = StreamingPCA(k=2, inputCol="x", groupCol="unit", inputSize=5, numShards=2)
+    learn(pca, stream.selectExpr("x", "id % 2 AS unit"), f"{hdfs}/keys")
+    own = GroupedPCAModel.load(f"{hdfs}/keys").to_local().models_[1]
+    assert_same(PCAModel.from_local(own), eigenspace.PCA(2).fit(X[1::2]))
 
 
 def test_a_model_is_saved_on_hdfs(spark, hdfs):

@@ -27,6 +27,11 @@ class Judgement(NamedTuple):
     is_known: Flags | None = None  # whether the model has the row's key
     alarms: Flags | None = None  # by a run rule. Without one, each row over a limit is an alarm.
 
+    @classmethod
+    def without_model(cls, n_rows: int) -> "Judgement":
+        nothing, columns = np.full((n_rows, 2), np.nan), np.zeros((n_rows, 0), np.intp)
+        return cls(nothing, nothing, np.zeros(n_rows, bool), columns, np.zeros((n_rows, 0)))
+
     @property
     def over(self) -> Flags:
         """Whether T² is over its limit, and whether SPE is."""

@@ -29,6 +29,7 @@ _HUGE = 1e50  # standard deviations, beyond which a value counts as infinite
 _STALE = 0.02  # the fraction of new weight after which an updated model is solved again
 # With tighter limits, excluding alarms from updates would shrink the variances and raise ever more.
 LEARNING_LEVEL = 0.99
+WARM_UP_ROWS = 2  # for each column, that a new model learns before it judges and selects any
 
 
 class Verdicts(NamedTuple):

@@ -13,9 +13,11 @@ from eigenspace.sources.schema import Schema
 _TOTALS = ("level", "n_dropped", "n_expired")
 
 
-def pack_groups(groups: Groups, *, with_recent: bool = False, **more: Any) -> Archive:
+def pack_groups(
+    groups: Groups, *, solved: bool = True, with_recent: bool = False, **more: Any
+) -> Archive:
     """Only the state of a running stream is packed `with_recent`, as that holds rows."""
-    if not with_recent:
+    if solved:
         groups.models()
     header = {
         "estimator": GROUPED,

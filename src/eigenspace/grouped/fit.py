@@ -64,6 +64,19 @@ def scores_of(
     return scores, has_model
 
 
+def errors_of(groups: Groups, rows: Keyed, recent: Array) -> Floats:
+    """The squared distance of each row from its reconstruction, in original units."""
+    indices = groups.find(rows.keys)
+    rows, models = groups.lagged(rows, indices, recent), groups.models(indices)
+
+    def squared_errors(z: Floats, own: Array) -> Floats:
+        residuals = (z - z @ own["components"].mT @ own["components"]) * own["scale"][:, None]
+        return np.vecdot(residuals, residuals)[..., None]
+
+    codes = np.where(np.append(models["exists"], False)[rows.codes], rows.codes, -1)
+    return stacked.map_rows(squared_errors, rows.block.values, codes, models, 1)[:, 0]
+
+
 def _rows_of(
     groups: Groups, batches: Iterator[Keyed], wanted: np.ndarray
 ) -> dict[int, list[Block]]:
@@ -76,7 +89,7 @@ def _rows_of(
         rows = rows.where(is_wanted & ~rows.has_missing)
         (values, weights, *_), order = rows.block, Order.of(rows.codes, len(rows.keys))
         for code in np.flatnonzero(order.counts).tolist():
-            picks = order.rows[order.starts[code] :][: order.counts[code]]
+            picks = order.of_code(code)
             found[indices[code]].append(
                 Block(values[picks], None if weights is None else weights[picks])
             )

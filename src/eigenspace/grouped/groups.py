@@ -89,8 +89,13 @@ class Groups:
         return Groups(self.settings, self.schema, timed=self.timed)
 
     def copy(self) -> "Groups":
+        return self.selected(np.arange(len(self.keys)))
+
+    def selected(self, indices: Indices) -> "Groups":
+        """A copy with only these keys."""
         twin = copy.copy(self)
-        twin._room, twin.keys, twin._index = self.records.copy(), [*self.keys], {**self._index}
+        twin._room, twin.keys = self.records[indices], [self.keys[i] for i in indices.tolist()]
+        twin._index = {str(key): i for i, key in enumerate(twin.keys)}
         return twin
 
     def configured(self, settings: GroupSettings) -> "Groups":
@@ -163,8 +168,7 @@ class Groups:
             return
         kept = np.flatnonzero(self.records["last"] >= self.clock - span)
         if n_idle := len(self.keys) - len(kept):
-            self._room, self.keys = self.records[kept], [self.keys[i] for i in kept.tolist()]
-            self._index = {str(key): i for i, key in enumerate(self.keys)}
+            vars(self).update(vars(self.selected(kept)))
             self.n_expired += n_idle
 
     def models(self, indices: Indices | None = None) -> Array:

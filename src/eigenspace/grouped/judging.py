@@ -10,7 +10,7 @@ from eigenspace.analysis.judgement import SUSPECTS, Judgement
 from eigenspace.analysis.limits import Limits, Residual, gaussian_limits, least_spe
 from eigenspace.analysis.monitoring import contributions
 from eigenspace.analysis.run_rule import FAULT_PERSISTS, RunRule
-from eigenspace.analysis.verdicts import LEARNING_LEVEL, Verdicts, leading_shares
+from eigenspace.analysis.verdicts import LEARNING_LEVEL, WARM_UP_ROWS, Verdicts, leading_shares
 from eigenspace.backend.arrays import Array, Floats
 from eigenspace.backend.tiles import runs, tile_height
 from eigenspace.grouped import models as stacked
@@ -18,8 +18,6 @@ from eigenspace.grouped.groups import Groups
 from eigenspace.grouped.keys import Indices, Keyed, Order
 from eigenspace.sources.source import Block
 from eigenspace.summaries.sums import LARGEST_VALUE
-
-_ROWS_PER_COLUMN = 2  # that a key learns by default before it judges, and so learns selectively
 
 
 class Policy(NamedTuple):
@@ -83,7 +81,7 @@ def calibrate(groups: Groups, batches: Iterable[Keyed], level: float) -> int:
         raise ValueError(f"No key has the {FEWEST_ROWS} complete normal rows to calibrate on.")
     limits, floors = np.full((len(groups.keys), 2), np.nan), _least_spe(groups, models)
     for index in enough.tolist():
-        own = values[order.rows[order.starts[index] :][: order.counts[index]]]
+        own = values[order.of_code(index)]
         if np.isclose(own[:, 0].sum(), models["divisor"][index] * groups.count, 1e-6):
             raise ValueError(
                 f"The normal rows of {groups.keys[index]!r} are those of its fit, and would give "
@@ -100,7 +98,7 @@ def _limits(
     """For each key, and then for the code −1. They are NaN if its rows cannot be judged yet."""
     width, rank = groups.columns.n_columns, np.count_nonzero(models["variances"], axis=1)
     if (fewest := groups.settings.min_rows) is None:
-        fewest = _ROWS_PER_COLUMN * width if learning else 0
+        fewest = WARM_UP_ROWS * width if learning else 0
     seen = np.append(groups.records["sums"]["seen"], 0)[indices]
     is_ready = models["exists"] & (models["size"] >= rank + 3) & (seen >= fewest)
     own, limits = models[is_ready], np.full((len(indices) + 1, 2), np.nan)
@@ -160,7 +158,7 @@ def _statistics(
     # Rows with missing or infinite values are few, and are judged as a lone model judges them.
     order = Order.of(np.where(is_odd, codes, -1), len(indices))
     for code in np.flatnonzero(order.counts).tolist():
-        picks = order.rows[order.starts[code] :][: order.counts[code]]
+        picks = order.of_code(code)
         own_limits = Limits(*limits[code].tolist(), level=0, method="")  # type: ignore[misc]
         lone = Verdicts.of(groups.model(indices[code]), own_limits, Block(cells[picks])).judgement()
         values[picks], suspects[picks], shares[picks] = lone.values, lone.suspects, lone.shares

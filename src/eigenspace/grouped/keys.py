@@ -100,6 +100,9 @@ class Order(NamedTuple):
         """For each sorted row, how many of its group come before it."""
         return np.arange(len(self.rows)) - np.repeat(self.starts, self.counts)
 
+    def of_code(self, code: int) -> Indices:
+        return self.rows[self.starts[code] :][: self.counts[code]]
+
     def stacks(self, width: int) -> Iterator[tuple[Indices, Indices]]:
         """Groups of like size: their codes, and a matrix of their rows, which pads with the last.
 

@@ -33,4 +33,6 @@ def with_lags(rows: Keyed, history: Floats) -> tuple[Keyed, Floats]:
         out[order.rows[~here], lag] = history[codes[~here], lag - 1 - ranks[~here]]
     history, is_seen = history.copy(), order.counts > 0
     history[is_seen] = out[order.rows[(order.starts + order.counts - 1)[is_seen]], :lags]
-    return rows._replace(block=rows.block._replace(values=out.reshape(len(out), -1))), history
+    return rows._replace(
+        block=rows.block._replace(values=out.reshape(len(out), (lags + 1) * width))
+    ), history

@@ -16,13 +16,19 @@ if tuple(map(int, _VERSION.split(".")[:2])) < (3, 5):
 
 if TYPE_CHECKING:
     from eigenspace.spark.estimator import PCA
+    from eigenspace.spark.grouped import GroupedPCAModel
     from eigenspace.spark.model import PCAModel
     from eigenspace.spark.streaming import StreamingPCA
 
-__all__ = ["PCA", "PCAModel", "StreamingPCA"]
+__all__ = ["PCA", "GroupedPCAModel", "PCAModel", "StreamingPCA"]
 
 # Imported lazily: these import `pyspark.ml` and thus SciPy, which workers seldom need.
-_MODULES = {"PCA": "estimator", "PCAModel": "model", "StreamingPCA": "streaming"}
+_MODULES = {
+    "PCA": "estimator",
+    "GroupedPCAModel": "grouped",
+    "PCAModel": "model",
+    "StreamingPCA": "streaming",
+}
 
 
 def __getattr__(name: str) -> Any:

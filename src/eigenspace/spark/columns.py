@@ -1,6 +1,7 @@
 """On the driver: selects a DataFrame's feature columns and prepares them for Arrow transfer."""
 
 import statistics
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pyspark.ml.linalg import VectorUDT
@@ -52,14 +53,16 @@ class Request(NamedTuple):
             )
         return features, layout
 
-    def rows(self, frame: DataFrame, width: int = 0) -> tuple[DataFrame, Layout]:
-        """The features, and then the weights if there are any."""
+    def rows(
+        self, frame: DataFrame, width: int = 0, others: Sequence[Column] = ()
+    ) -> tuple[DataFrame, Layout]:
+        """The features, then the weights if there are any, and then the `others`."""
         features, layout = self.select(frame, width)
         if self.weight is None:
-            return frame.select(features.alias("features")), layout
+            return frame.select(features.alias("features"), *others), layout
         _require_numbers(_fields(frame, (self.weight,)), "weightCol")
         weights = F.col(_quoted(self.weight)).cast("double")
-        return frame.select(features.alias("features"), weights.alias("weight")), layout
+        return frame.select(features.alias("features"), weights.alias("weight"), *others), layout
 
     def require_columns(self, frame: DataFrame) -> None:
         """Validate the columns against the schema, without reading any data."""
@@ -102,8 +105,15 @@ class Request(NamedTuple):
         return Layout(self.column, self.names, width, precision, self.weight, self.skip)  # type: ignore[arg-type]
 
 
+def named(frame: DataFrame, name: str) -> Column:
+    _fields(frame, (name,))
+    return F.col(_quoted(name))
+
+
 def _usual(frame: DataFrame, size: Column, of_all: bool) -> int:
     """The most common row length. A sample is enough unless rows of other lengths are skipped."""
+    if frame.isStreaming:
+        raise ValueError("The length of the rows of this stream is not known. Set inputSize.")
     sizes = frame.select(size.alias("size")).where("size > 0")
     if of_all:
         rows = sizes.groupBy("size").count().orderBy(F.desc("count"), "size").take(1)

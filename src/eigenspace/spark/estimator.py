@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from typing import Any
 
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame, SparkSession
@@ -9,6 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from eigenspace.models.file import pack_linear
 from eigenspace.pca.settings import Settings
 from eigenspace.spark.fitting import fit_frame
+from eigenspace.spark.grouped import GroupedPCAModel, fit_grouped
 from eigenspace.spark.model import PCAModel
 from eigenspace.spark.params import in_spark_terms
 from eigenspace.spark.parquet import parquet_source, require_no_log
@@ -16,7 +18,7 @@ from eigenspace.spark.saving import Saveable
 from eigenspace.spark.source import FrameSource, count_partitions
 
 
-class PCA(Saveable, Estimator[PCAModel]):
+class PCA(Saveable, Estimator[Any]):
     """Principal component analysis of a DataFrame, with the same result as `eigenspace.PCA`.
 
     Parameters
@@ -29,6 +31,10 @@ class PCA(Saveable, Estimator[PCAModel]):
         Scalar columns, in place of `inputCol`.
     outputCol, errorCol : str
         Where the model puts the scores and, if wanted, each row's squared reconstruction error.
+    verdictCol : str
+        Where it puts T², SPE, their limits at `level`, the verdict and its suspects, as a struct.
+    groupCol : str
+        Keys, each of which gets a model of its own. The result is then a `GroupedPCAModel`.
     weightCol : str
         Frequency weights: how many times each row counts.
     center, scale, whiten, ddof, preprocess, clip, featureWeight
@@ -42,12 +48,14 @@ class PCA(Saveable, Estimator[PCAModel]):
 
     def fit_parquet(self, *paths: str | os.PathLike[str]) -> PCAModel:
         """Fit Parquet files, folders or patterns, which the workers read without the JVM."""
+        if self._given("groupCol"):
+            raise ValueError("fit_parquet fits one model. For groupCol, pass a DataFrame to fit.")
         settings, request = self._settings(), self._request()
         spark, names = SparkSession.active(), [os.fspath(path) for path in paths]
         require_no_log(spark, files := spark.read.parquet(*names))
         return self._fitted(parquet_source(files, request.rows(files)[1]), settings)
 
-    def _fit(self, dataset: DataFrame) -> PCAModel:
+    def _fit(self, dataset: DataFrame) -> PCAModel | GroupedPCAModel:
         if not isinstance(dataset, DataFrame):
             raise TypeError(
                 f"fit takes a Spark DataFrame, not a {type(dataset).__name__}. For paths, use "
@@ -55,6 +63,9 @@ class PCA(Saveable, Estimator[PCAModel]):
             )
         if dataset.isStreaming:
             raise ValueError("This DataFrame is a stream. Learn from it with StreamingPCA.")
+        if self._given("groupCol"):
+            with in_spark_terms():
+                return self._copyValues(fit_grouped(self, dataset)._resetUid(self.uid))
         settings, (rows, layout) = self._settings(), self._request().rows(dataset)
         # Few partitions need no tree reduction, but counting them is cheap only if cached.
         n_tasks = count_partitions(dataset) if dataset.storageLevel.useMemory else 0

@@ -10,11 +10,14 @@ from pyspark.ml.linalg import DenseMatrix, DenseVector
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from eigenspace.analysis.limits import Limits, saved_limits, stream_limits, theoretical_limits
 from eigenspace.models.base import Diagnostics
-from eigenspace.models.file import Archive, open_archive
+from eigenspace.models.base import Model as Fitted
+from eigenspace.models.file import Archive, open_archive, unpack_provenance
 from eigenspace.models.registry import unpack_model
+from eigenspace.online.file import unpack_stream
 from eigenspace.spark.params import PCAParams
-from eigenspace.spark.rows import SCORED, scored
+from eigenspace.spark.results import VERDICT, Judge, scored
 from eigenspace.spark.saving import Saveable
 from eigenspace.spark.storage import Record
 from eigenspace.spark.udf import map_arrow
@@ -27,7 +30,8 @@ class PCAModel(Saveable, Model):
     """A fitted model, from `PCA.fit`, `PCAModel.load` or `PCAModel.from_local`.
 
     `transform` adds the centred scores as a Vector column. Of the parameters, only `inputCol`,
-    `inputCols`, `outputCol`, `errorCol` and `handleInvalid` still have an effect.
+    `inputCols`, `outputCol`, `errorCol`, `verdictCol`, `level` and `handleInvalid` still have an
+    effect.
 
     Attributes
     ----------
@@ -88,15 +92,25 @@ class PCAModel(Saveable, Model):
         return self._model.diagnostics
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        model, request, with_errors = self._model, self._request(), bool(self._given("errorCol"))
-        if with_errors and model.linear is None:
-            raise ValueError("A kernel model gives no reconstruction error here. Unset errorCol.")
-        features, layout = request.ordered_as(model.names).select(dataset, model.n_columns)
-        layout = layout._replace(ignored=model.ignored)
-        score = functools.partial(scored, model, layout, with_errors)
-        skips = self._given("handleInvalid") == "skip"
-        results = map_arrow(score, dataset, [features], SCORED, is_filtered=skips)
-        return with_scores(self, dataset, results, model.n_components)
+        outputs, linear = self._outputs(), self._model.linear
+        if any(outputs) and linear is None:
+            raise ValueError(
+                "A kernel model gives no reconstruction error or verdict here. Unset errorCol and "
+                "verdictCol."
+            )
+        return scored_frame(
+            self, dataset, self._model, Judge(linear, self._limits() if outputs.verdicts else None)
+        )
+
+    def _limits(self) -> Limits:
+        """As `eigenspace monitor` has them."""
+        linear = self._model.linear
+        assert linear
+        if saved := saved_limits(unpack_provenance(self._archive), linear, self._given("level")):
+            return saved
+        if "stream" in self._archive.header:
+            return stream_limits(unpack_stream(self._archive), self._level())
+        return theoretical_limits(linear, self._level())
 
     def _contents(self, spark: SparkSession) -> tuple[dict[str, Any], Archive]:
         counts = {"passes": self.passes, "skippedRows": self.skippedRows}
@@ -111,16 +125,36 @@ class PCAModel(Saveable, Model):
         return cls(record.archive, record.note["passes"], record.note["skippedRows"])
 
 
+def scored_frame(
+    params: PCAParams, frame: DataFrame, model: Fitted | None, judge: Judge, count: int = 0
+) -> DataFrame:
+    """`frame` with the output columns. Without a `model` yet, its `count` scores are null."""
+    request, outputs = (
+        params._request().ordered_as(model.names if model else None),
+        params._outputs(),
+    )
+    features, layout = request.select(frame, model.n_columns if model else 0)
+    layout = layout._replace(ignored=model.ignored if model else ())
+    score, skips = (
+        functools.partial(scored, model, judge, layout, outputs),
+        params._given("handleInvalid") == "skip",
+    )
+    results = map_arrow(score, frame, [features], outputs.schema, is_filtered=skips)
+    return with_scores(params, frame, results, model.n_components if model else count)
+
+
 def with_scores(params: PCAParams, frame: DataFrame, results: Column, count: int) -> DataFrame:
-    """`frame` with the output columns, from a column of the type `SCORED`."""
-    output, errors = params.getOutputCol(), params._given("errorCol")
+    """`frame` with the output columns, from a column of the type `Outputs.schema`."""
     params._require_free_outputs(frame)
     held = F.col(f"{params.uid}_scored")
     frame = frame.select("*", results.alias(f"{params.uid}_scored"))
     if params._given("handleInvalid") == "skip":
-        frame = frame.where(held["scores"].isNotNull())
+        frame = frame.where(held["is_valid"])
     vectors = F.when(held["scores"].isNotNull(), array_to_vector(held["scores"]))
-    added = [vectors.alias(output, metadata={"ml_attr": {"num_attrs": count}})]
-    if errors:
+    added = [vectors.alias(params.getOutputCol(), metadata={"ml_attr": {"num_attrs": count}})]
+    if errors := params._given("errorCol"):
         added.append(held["error"].alias(errors))
+    if verdicts := params._given("verdictCol"):
+        fields = F.struct(*(held[name].alias(name) for name in VERDICT))
+        added.append(F.when(held["is_valid"], fields).alias(verdicts))
     return frame.select("*", *added).drop(f"{params.uid}_scored")

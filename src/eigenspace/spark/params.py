@@ -7,9 +7,11 @@ from pyspark.ml.param import Param, Params, TypeConverters
 from pyspark.ml.param.shared import HasInputCol, HasInputCols, HasOutputCol, HasWeightCol
 from pyspark.sql import DataFrame, SparkSession
 
+from eigenspace.analysis.limits import DEFAULT_LEVEL, checked_level
 from eigenspace.parameters import invalid, renamed
 from eigenspace.pca.settings import SOLVERS, Settings, is_count, is_fraction, is_in
 from eigenspace.spark.columns import Request
+from eigenspace.spark.results import Outputs
 
 _HANDLINGS = ("error", "skip", "keep")
 _TERMS = {
@@ -17,6 +19,10 @@ _TERMS = {
     "svd_solver": "solver",
     "half_life": "halfLife",
     "max_rank": "maxRank",
+    "expire_after": "expireAfter",
+    "min_rows": "minRows",
+    "rule": "runRule",
+    "time": "timeCol",
     "feature_weight": "featureWeight",
 }
 
@@ -67,6 +73,17 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
     ddof = param("ddof", "variances divide by n − ddof", TypeConverters.toFloat)
     solver = param("solver", "auto, covariance, krylov or svd", TypeConverters.toString)
     errorCol = param("errorCol", "a column for reconstruction errors", TypeConverters.toString)
+    verdictCol = param(
+        "verdictCol",
+        "a struct column for T², SPE, their limits and the verdict",
+        TypeConverters.toString,
+    )
+    level = param(
+        "level", "the fraction of normal rows that each limit lets pass", TypeConverters.toFloat
+    )
+    groupCol = param(
+        "groupCol", "the keys, each of which has its own model", TypeConverters.toString
+    )
     handleInvalid = param(
         "handleInvalid",
         "null, ragged and non-finite rows: error; skip; or keep, which gives them null scores",
@@ -76,7 +93,9 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
     def __init__(self, **params: Any):
         super().__init__()
         self._setDefault(k=None, center=True, scale=False, whiten=False, ddof=1, solver="auto")
-        self._setDefault(errorCol=None, handleInvalid="error")
+        self._setDefault(
+            errorCol=None, verdictCol=None, level=None, groupCol=None, handleInvalid="error"
+        )
         self._setDefault(preprocess=None, clip=None, featureWeight=None)
         self.setParams(**params)
 
@@ -124,9 +143,16 @@ class PCAParams(HasInputCol, HasInputCols, HasOutputCol, HasWeightCol):
         weight = self._given("weightCol") or None
         return Request(column, tuple(names) if names else None, weight, handling != "error")
 
+    def _outputs(self) -> Outputs:
+        return Outputs(bool(self._given("errorCol")), bool(self._given("verdictCol")))
+
+    def _level(self, calibrated: float | None = None) -> float:
+        given = self._given("level")
+        return checked_level(calibrated or DEFAULT_LEVEL if given is None else given)
+
     def _require_free_outputs(self, frame: DataFrame) -> None:
         taken = [name.lower() for name in frame.columns]
-        for parameter in filter(self._given, ("outputCol", "errorCol")):
+        for parameter in filter(self._given, ("outputCol", "errorCol", "verdictCol")):
             if (name := self._given(parameter)).lower() in taken:
                 raise ValueError(f"Column {name!r} exists already. Choose another {parameter}.")
             taken.append(name.lower())

@@ -8,14 +8,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from eigenspace.backend.arrays import Array, Precision, first_true, is_sparse
-from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.missing import blanked
 from eigenspace.sources.source import Block
 from eigenspace.summaries.sums import LARGEST_VALUE, require_squarable
 
 Flags = NDArray[np.bool_]
 _DENSE = 1  # the `type` field of a dense Vector
-SCORED = "scores array<double>, error double"
 
 
 class Layout(NamedTuple):
@@ -152,16 +150,3 @@ def _sparse_rows(vectors: Any, width: int) -> Array:
     rows = csr_array((entries, indices, pointers), shape=(len(vectors), width), copy=True)
     rows.check_format()  # SciPy's products do not validate the indices
     return rows
-
-
-def scored(model: Any, layout: Layout, with_errors: bool, features: Any) -> Any:
-    """The scores and the squared reconstruction error of each row, or null for an invalid one."""
-    block, valid = layout.block(features)
-    scores, errors = np.zeros((len(valid), model.n_components)), np.zeros(len(valid))
-    if block:
-        rows = model.preprocessor.applied_to(MatrixSource(block.values, "float64", layout.names))
-        scores[valid] = rows.map(lambda b: model.encode(b, layout.precision), model.n_components)
-        if with_errors:
-            errors[valid] = rows.map(lambda b: model.squared_errors(b)[:, None], 1)[:, 0]
-    fields = [as_lists(scores), pa.array(errors)]
-    return pa.StructArray.from_arrays(fields, ["scores", "error"], mask=pa.array(~valid))

@@ -83,7 +83,7 @@ class FrameSource(Source):
             )
         if work.summary_bytes > _DRIVER_BYTES:  # the JVM copies a task's result several times
             partials = repartition_by_id(partials, _RESULT_PARTS, "piece")
-        with _small_batches(self._frame.sparkSession, self.n_columns), _plain_errors():
+        with _small_batches(self._frame.sparkSession, self.n_columns), plain_errors():
             rows = partials.collect()
         return work.result(sorted(rows, key=lambda row: row[:2]))
 
@@ -128,7 +128,7 @@ def _small_batches(spark: SparkSession, width: int) -> Iterator[None]:
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def plain_errors() -> Iterator[None]:
     """Re-raise a worker's ValueError about the data, without Spark's long traceback."""
     try:
         yield

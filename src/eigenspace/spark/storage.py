@@ -61,7 +61,7 @@ def _one_row(spark: SparkSession, row: tuple[Any, ...]) -> DataFrame:
 def read_record(spark: SparkSession, path: str) -> Record | None:
     """The latest complete record. Retries, as a fast writer may replace both during one attempt."""
     for _ in range(_ATTEMPTS):
-        if (files := _load(spark, f"{path}/records", "parquet", _SCHEMA)) is None:
+        if (files := load_files(spark, f"{path}/records", "parquet", _SCHEMA)) is None:
             return None
         # The first job fetches small records entirely, and finds which large one to fetch.
         rows = _pieces(files.withColumn("content", F.expr("if(pieces = 1, content, null)")))
@@ -91,7 +91,7 @@ def _pieces(files: DataFrame) -> list[Row]:
 
 def file_names(spark: SparkSession, path: str) -> list[str] | None:
     """The names of the non-hidden files at or under `path`, or None if it does not exist."""
-    files = _load(spark, path, "text", "value string")
+    files = load_files(spark, path, "text", "value string")
     return None if files is None else [uri.rpartition("/")[2] for uri in files.inputFiles()]
 
 
@@ -100,7 +100,7 @@ def literal(path: str) -> str:
     return re.sub(r"[][{}*?]", r"\\\g<0>", path)
 
 
-def _load(spark: SparkSession, path: str, kind: str, schema: str) -> DataFrame | None:
+def load_files(spark: SparkSession, path: str, kind: str, schema: str) -> DataFrame | None:
     reader = spark.read.options(recursiveFileLookup=True, ignoreMissingFiles=True)
     try:
         # Pass the path twice: for a single missing path, Spark would log a stack trace.
