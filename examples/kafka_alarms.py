@@ -51,7 +51,7 @@ def watch(spark, broker, path):
         alarms.write.format("kafka").options(**servers).save(topic="alarms")
 
     pca = StreamingPCA(k=2, inputCol="sensors", inputSize=N_SENSORS, handleInvalid="skip")
-    pca.setParams(groupCol="machine", verdictCol="check", runRule="3/4")
+    pca.setParams(groupCol="machine", verdictCol="check", runRule="4/5")
     return pca.start(rows, path, sink=send_alarms)
 
 

@@ -47,7 +47,9 @@ def test_python_examples(page, capsys):
         assert shown in printed
 
 
-@pytest.mark.parametrize("name", ["PCA", "IncrementalPCA", "KernelPCA", "read"])
+@pytest.mark.parametrize(
+    "name", ["PCA", "IncrementalPCA", "KernelPCA", "GroupedPCA", "rolling_pca", "read"]
+)
 def test_docstring_examples(name):
     estimator = getattr(eigenspace, name)
     test = doctest.DocTestParser().get_doctest(estimator.__doc__, {name: estimator}, name, None, 0)
@@ -80,13 +82,13 @@ def test_the_options_are_those_of_the_command():
     pairs = [[*p.opts, *p.secondary_opts] for command in commands.values() for p in command.params]
     options = [names for names in pairs if names[0].startswith("-")]
     text = "".join(TEXTS[page] for page in TEXTS if Path(page).stem not in ("spark", "benchmarks"))
-    text = re.sub(r"(python -m|pip install) [^`\n]*|^.*benchmarks.*$", "", text, flags=re.M)
+    text = re.sub(r"(python -m|pip install|plink2) [^`\n]*|^.*benchmarks.*$", "", text, flags=re.M)
     mentioned = set(re.findall(r"(?<![\w-])--[a-z][\w-]*", text)) - {"--help"}
     assert not mentioned.difference(*options)
     assert not [names for names in options if mentioned.isdisjoint(names)]
 
 
-@pytest.mark.parametrize("name", ["PCA", "IncrementalPCA", "KernelPCA"])
+@pytest.mark.parametrize("name", ["PCA", "IncrementalPCA", "KernelPCA", "GroupedPCA"])
 def test_every_argument_is_mentioned(name):
     words = set(re.findall(r"\w+", "".join(TEXTS.values())))
     assert set(getattr(eigenspace, name)().get_params()) <= words
