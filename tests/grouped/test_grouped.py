@@ -277,3 +277,61 @@ def test_twenty_tennessee_eastman_units(fault):
     faulty, normal = verdicts(fault), verdicts("00")
     assert min(faulty[160:].mean(), faulty[-100:].mean()) > 0.97
     assert max(faulty[:160].mean(), normal.mean()) < 0.02
+
+
+def two_units(seed=0):
+    rows = np.random.default_rng(seed).standard_normal((400, 4)) * [5, 3, 1, 0.5]
+    return rows, np.array(["a", "b"] * 200)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [([0.0, -0.0], [0, 0]), (["7.0", "7"], [7, 7]), (["true", "TRUE"], [True, True])],
+)
+def test_spellings_of_one_value_are_one_key(first, second):
+    X, _ = two_units()
+    model = GroupedPCA(2).fit(X, groups=first * 200).partial_fit(X, groups=second * 200)
+    assert model.n_samples_.tolist() == [800]
+
+
+def test_nan_is_no_key():
+    model = GroupedPCA(2, missing="drop").fit(
+        two_units()[0], groups=pl.Series([1, np.nan] * 200, dtype=pl.Float64)
+    )
+    assert model.keys_ == [1]
+
+
+def test_calibrated_limits_outlast_other_keys_and_a_merge_into_an_empty_model():
+    (X, keys), (normal, _) = two_units(), two_units(1)
+    whole = GroupedPCA(2).fit(X, groups=keys).calibrate(normal, keys)
+    parts = GroupedPCA(2).fit(X, groups=keys)
+    for key in "ab":
+        parts.calibrate(normal[keys == key], keys[keys == key])
+    for model in (parts, GroupedPCA(2).merge(whole)):
+        assert_allclose(model.verdicts(X, keys)["spe_limit"], whole.verdicts(X, keys)["spe_limit"])
+
+
+def test_calibrated_limits_go_when_the_units_change():
+    (X, _), (normal, _) = two_units(), two_units(1)
+    pca = IncrementalPCA(2).fit(X).calibrate(normal)
+    expected = IncrementalPCA(2, scale=True).fit(X).limits().spe
+    assert IncrementalPCA(2, scale=True).merge(pca).limits().spe == pytest.approx(expected)
+    expected = IncrementalPCA(2, scale=True).fit(X).partial_fit(X).limits().spe
+    assert pca.set_params(scale=True).partial_fit(X).limits().spe == pytest.approx(expected)
+
+
+def test_rows_that_would_expire_at_once_are_refused():
+    (X, keys), time = two_units(), np.arange(400.0)
+    model = GroupedPCA(2, expire_after=1000).fit(X, groups=keys, time=1e12 + time)
+    with pytest.raises(ValueError, match="units of the times"):
+        model.partial_fit(X, groups=keys, time=time)
+    assert model.n_samples_.tolist() == [200, 200]
+
+
+def test_lags_follow_the_times():
+    (X, keys), time = two_units(), np.random.default_rng(0).permutation(400)
+    shuffled = GroupedPCA(2, lags=1).fit(X[time], groups=keys[time], time=time)
+    in_order = GroupedPCA(2, lags=1).fit(X, groups=keys)
+    assert_allclose(
+        shuffled.models_["a"].components_, in_order.models_["a"].components_, atol=1e-10
+    )

@@ -25,6 +25,7 @@ from eigenspace.grouped.file import pack_groups, unpack_groups
 from eigenspace.grouped.fit import fit_groups, scores_of
 from eigenspace.grouped.groups import Groups
 from eigenspace.grouped.judging import Policy, judge
+from eigenspace.grouped.keys import key_of
 from eigenspace.grouped.rows import Keying
 from eigenspace.grouped.settings import GroupSettings
 from eigenspace.io.files import Files, Model
@@ -106,7 +107,7 @@ class Grouped(NamedTuple):
 
     def one(self, key: str) -> Saved:
         """The model of one key, as any other."""
-        model = self.groups.model(self.groups.index_of_model(key))
+        model = self.groups.model(self.groups.index_of_model(key_of(key)))
         return Saved(model, self.groups.settings.of_one_key._asdict(), False, NO_PROVENANCE)
 
     def write_scores(

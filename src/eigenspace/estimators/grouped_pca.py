@@ -149,8 +149,9 @@ class GroupedPCA(Estimator):
         if (theirs := other._stream) is None:
             return self
         provenance = self._merged_provenance(other)
-        state = (self._stream or theirs.emptied()).configured(self._settings())
-        state.merge(theirs.copy(), later=False)
+        state = (self._stream or theirs.copy()).configured(self._settings())
+        if self._stream:
+            state.merge(theirs.copy(), later=False)
         self._by = self._by if self._stream else other._by
         self._stream, self._provenance = state, provenance
         return self

@@ -3,6 +3,8 @@
 import warnings
 from typing import Any, Self
 
+import numpy as np
+
 from eigenspace.analysis.limits import Limits, stream_limits
 from eigenspace.backend.arrays import Array
 from eigenspace.estimators.linear import LinearEstimator
@@ -101,12 +103,15 @@ class IncrementalPCA(LinearEstimator):
             )
         else:
             source = self._matching_source(X, sample_weight, weighted=True)
+        is_stale = self._provenance.limits and self._has_other_units(self._require_stream())
         if source.random_access:
             self._stream = self._with_rows(source)
         else:
             files = source.tracking(self._provenance, skip=True)
             self._stream = files.retrying(lambda: self._with_rows(files))
             self._provenance = self._provenance.followed_by(files.provenance)
+        if is_stale:
+            self._provenance = self._provenance._replace(limits=None)
         self._remember_library(X)
         return self
 
@@ -127,7 +132,8 @@ class IncrementalPCA(LinearEstimator):
         provenance = self._merged_provenance(other)
         if self._stream is None:
             stream, self._prototype = self._as_set(other._stream.copy()), other._prototype
-            provenance = provenance._replace(limits=other._provenance.limits)
+            if not self._has_other_units(other._stream):
+                provenance = provenance._replace(limits=other._provenance.limits)
         else:
             stream = self._as_set(self._stream)
             stream.merge(other._stream)
@@ -205,6 +211,11 @@ class IncrementalPCA(LinearEstimator):
         ):
             return stream
         return stream.configured(settings.checked(), options.checked())
+
+    def _has_other_units(self, stream: Stream) -> bool:
+        """If so, limits that were calibrated on `stream` do not hold under these parameters."""
+        before = stream.settings
+        return self.center != before.center or not np.array_equal(self.scale, before.scale)
 
     def _require_stream(self) -> Stream:
         if self._stream is None:

@@ -128,6 +128,13 @@ class Groups:
                 rows, history[indices] = with_lags(rows, history[indices])
                 complete = ~rows.has_missing
             new.learn(rows, complete)
+        span = self.settings.expire_after
+        if self.timed and span and new.keys and self.clock - new.clock > span:
+            raise ValueError(
+                f"These rows end at the time {new.clock:.15g}, and the model has seen one of "
+                f"{self.clock:.15g}, so {parameter('expire_after')} would forget them at once. "
+                "Check the units of the times."
+            )
         self.merge(new, later=True)
 
     def learn(self, rows: Keyed, wanted: np.ndarray) -> None:

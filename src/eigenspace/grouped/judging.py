@@ -68,7 +68,7 @@ def judge(groups: Groups, rows: Keyed, policy: Policy, recent: Array | None = No
 
 
 def calibrate(groups: Groups, batches: Iterable[Keyed], level: float) -> int:
-    """Set each key's limits by its normal rows, and count those keys. Others keep the theory's."""
+    """Set each key's limits by its normal rows, and count those keys. Others keep theirs."""
     recent, found = groups.recent(), []
     for rows in batches:
         judgement = judge(groups, rows, Policy(level, RunRule()), recent)
@@ -79,7 +79,8 @@ def calibrate(groups: Groups, batches: Iterable[Keyed], level: float) -> int:
     order, models = Order.of(indices, len(groups.keys)), groups.models()
     if not len(enough := np.flatnonzero(order.counts >= FEWEST_ROWS)):
         raise ValueError(f"No key has the {FEWEST_ROWS} complete normal rows to calibrate on.")
-    limits, floors = np.full((len(groups.keys), 2), np.nan), _least_spe(groups, models)
+    limits = np.where(level == groups.level, groups.records["limits"], np.nan)
+    floors = _least_spe(groups, models)
     for index in enough.tolist():
         own = values[order.of_code(index)]
         if np.isclose(own[:, 0].sum(), models["divisor"][index] * groups.count, 1e-6):

@@ -1,6 +1,7 @@
 """`Keyed`: a block of rows with the key, and perhaps the time, of each."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,11 +16,19 @@ from eigenspace.sources.source import Block
 Key = str | int
 Indices = NDArray[np.intp]
 ONLY_KEY = ""  # of rows that are not grouped
+_TRUTH_VALUES = {"true": "True", "TRUE": "True", "false": "False", "FALSE": "False"}
 _PADDING = 1.25  # the most by which a stack's largest group exceeds its smallest
 
 
 def key_of(value: Any) -> Key:
-    """Whole numbers stay numbers, also if they come as floats. Anything else becomes text."""
+    """Whole numbers stay numbers, also if they come as floats. Anything else becomes text.
+
+    Text is spelled as the value would be: pandas writes 7 as "7.0" in a column that has a gap.
+    """
+    if isinstance(value, str):
+        if value.endswith(".0") and re.fullmatch(r"-?(0|[1-9]\d*)\.0", value):
+            return int(value[:-2])
+        return _TRUTH_VALUES.get(value, str(value))
     is_number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
     return int(value) if is_number and math.isfinite(value) and value == int(value) else str(value)
 
@@ -43,8 +52,10 @@ class Keyed(NamedTuple):
         encoded = keys.dictionary_encode()
         codes = encoded.indices.fill_null(-1).to_numpy().astype(np.intp)
         values = encoded.dictionary.to_pylist()
-        is_plain = pa.types.is_integer(keys.type) or pa.types.is_string(keys.type)
-        return cls(block, values if is_plain else list(map(key_of, values)), codes, seconds)
+        if not pa.types.is_integer(keys.type):
+            values, places = _distinct_keys(values)
+            codes = places[codes]
+        return cls(block, values, codes, seconds)
 
     def where(self, kept: NDArray[np.bool_]) -> "Keyed":
         """Some of the rows. They no longer know their places in the source."""
@@ -129,11 +140,22 @@ def as_arrow(column: Any, name: str) -> Any:
         try:
             is_pandas = hasattr(column, "iloc") or isinstance(column, list)
             column = pa.array(column if is_pandas else np.asarray(column), from_pandas=True)
-        except (pa.ArrowException, TypeError) as error:
+        except (pa.ArrowException, TypeError, OverflowError) as error:
             raise ValueError(f"{name} must be one column of one type: {error}.") from None
     if column.type.num_fields:
         raise ValueError(f"{name} must be one column. Join several into one text first.")
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def _distinct_keys(values: list[Any]) -> tuple[list[Key], Indices]:
+    """Their keys, and the index among those of each value and then of none. NaN has no key."""
+    found: dict[str, tuple[int, Key]] = {}
+    places = np.full(len(values) + 1, -1, np.intp)
+    for i, value in enumerate(values):
+        if not (isinstance(value, float) and math.isnan(value)):
+            key = key_of(value)
+            places[i] = found.setdefault(str(key), (len(found), key))[0]
+    return [key for _, key in found.values()], places
 
 
 def _seconds(times: Any) -> Floats:

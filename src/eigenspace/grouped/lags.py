@@ -23,7 +23,9 @@ def with_lags(rows: Keyed, history: Floats) -> tuple[Keyed, Floats]:
     `history` holds each key's last rows, newest first. Where it has none it is NaN, as is the lag.
     """
     (n_keys, lags, width), values = history.shape, rows.block.values
-    order = Order.of(rows.codes, n_keys)
+    by_time = np.arange(len(values)) if rows.times is None else rows.times.argsort(kind="stable")
+    order = Order.of(rows.codes[by_time], n_keys)
+    order = order._replace(rows=by_time[order.rows])
     codes, ranks, positions = order.codes, order.ranks, np.arange(len(order.rows))
     out = np.full((len(values), lags + 1, width), np.nan)
     out[:, 0] = values
