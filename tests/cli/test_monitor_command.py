@@ -91,7 +91,8 @@ def test_it_learns_no_fault_unless_told(model):
     rows[100:200, 2] += 3
     found = table(model, "--learn", input=text(rows))
     assert (found["verdict"][100:200] == "alarm").all()
-    normal = rows[(found["verdict"] == "normal").to_numpy()]
+    over = (found["verdict"] == "alarm").to_numpy()
+    normal = rows[~over & (np.convolve(over, np.ones(8))[:300] < 4)]  # nor while 4 of 8 are over
     expected = PCA(2, scale=True).fit(np.vstack([plant(1000), normal]))
     np.testing.assert_allclose(load(model).explained_variance_, expected.explained_variance_)
     table(model, "--learn-alarms", input=text(rows))

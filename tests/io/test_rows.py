@@ -212,13 +212,19 @@ def test_a_folder_stands_for_its_commonest_format_of_images(tmp_path):
         (b"\x89HDF\r\n\x1a\n" + bytes(100), "HDF5"),
         (gzip.compress(b"##fileformat=VCFv4.2\n#CHROM\tPOS\n1\t5\n1\t70\n2\t9\n", mtime=0), "VCF"),
         (b"$FL2@(#) SPSS DATA FILE" + bytes(100), "SPSS"),
-        (TABLE.to_json(orient="records", lines=True), "JSON Lines"),
         (json.dumps(X.tolist(), indent=1), "JSON"),
     ],
 )
 def test_a_format_that_is_not_read_is_named(tmp_path, content, kind):
     assert kind in refusal("fit", saved(tmp_path / "data", content))
     assert kind in refusal("fit", "-", input=content)
+
+
+def test_json_lines_need_their_extension_in_a_file_but_not_on_a_pipe(tmp_path):
+    content = TABLE.to_json(orient="records", lines=True)
+    assert "JSON Lines" in refusal("fit", saved(tmp_path / "data", content))
+    named = saved(tmp_path / "data.jsonl", content)
+    assert run("fit", "-", input=content).stdout == run("fit", named).stdout
 
 
 def test_the_first_version_of_feather_is_named(tmp_path):

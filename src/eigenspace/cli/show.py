@@ -35,6 +35,8 @@ def show(
 
     explanation = explaining.Explanation(report, tables, table)
     explanation.check_names(as_json)
+    if report and not data:
+        raise BadParameter("it needs DATA after MODEL.", param_hint="--report")
     grouped = None
     if is_grouped(model_file, by or key):
         from eigenspace.cli.grouped import Grouped, refuse
@@ -48,8 +50,6 @@ def show(
             return
     if data and not explanation.is_wanted:
         raise BadParameter("it needs --report, --tables or --table.", param_hint="DATA")
-    if report and not data:
-        raise BadParameter("it needs DATA after MODEL.", param_hint="--report")
     saved = grouped.one(str(key)) if grouped else open_model(model_file, count)
     source = open_data_for(saved, data, reading, keep=True) if data else None
     explanation.check_outputs([model_file, *(source.paths if source else ())], maps)
