@@ -140,6 +140,16 @@ class LinearModel(Model):
         """1/√λ, with 0 for a null direction."""
         return 1 / np.sqrt(np.where(self.variances > 0, self.variances, np.inf))
 
+    @property
+    def encoding(self) -> Floats:
+        """d × k. A standardized row times this is its scores."""
+        return self.components.T * self.inverse_stds if self.whiten else self.components.T
+
+    @property
+    def decoding(self) -> Floats:
+        """k × d. Scores times this are the standardized reconstruction."""
+        return self.loadings.T if self.whiten else self.components
+
     @cached_property
     def leaves_rows_sparse(self) -> bool:
         """Whether sparse rows need no shift, which would make the shifted columns dense."""
@@ -249,10 +259,7 @@ class LinearModel(Model):
         return self.standardizer.suit_float32
 
     def _decoder(self) -> Floats:
-        gains = np.sqrt(self.variances)[:, None] if self.whiten else 1.0
-        return np.vstack(
-            [self.components * gains * self.standardizer.scale, self.standardizer.mean]
-        )
+        return np.vstack([self.decoding * self.standardizer.scale, self.standardizer.mean])
 
     def _encoder(self, precision: Precision, rows: Array) -> _Encoder:
         """The cheapest encoder that is accurate enough: float32 and no shift, if possible."""
