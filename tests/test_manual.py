@@ -17,6 +17,7 @@ import eigenspace
 from eigenspace.cli import app
 
 ROOT = Path(__file__).parents[1]
+ESTIMATORS = [name for name in eigenspace.__all__ if name.endswith(("PCA", "SVD"))]
 TEXTS = {
     page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -47,9 +48,7 @@ def test_python_examples(page, capsys):
         assert shown in printed
 
 
-@pytest.mark.parametrize(
-    "name", ["PCA", "IncrementalPCA", "KernelPCA", "GroupedPCA", "rolling_pca", "read"]
-)
+@pytest.mark.parametrize("name", [*ESTIMATORS, "rolling_pca", "read"])
 def test_docstring_examples(name):
     estimator = getattr(eigenspace, name)
     test = doctest.DocTestParser().get_doctest(estimator.__doc__, {name: estimator}, name, None, 0)
@@ -88,7 +87,7 @@ def test_the_options_are_those_of_the_command():
     assert not [names for names in options if mentioned.isdisjoint(names)]
 
 
-@pytest.mark.parametrize("name", ["PCA", "IncrementalPCA", "KernelPCA", "GroupedPCA"])
+@pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_argument_is_mentioned(name):
     words = set(re.findall(r"\w+", "".join(TEXTS.values())))
     assert set(getattr(eigenspace, name)().get_params()) <= words

@@ -10,7 +10,7 @@ import eigenspace
 
 MODULES = {
     "eigenspace": "PCA GroupedPCA rolling_pca IncrementalPCA KernelPCA ReadWarning annotate load "
-    "migrate read",
+    "migrate read RobustPCA RotatedPCA SparsePCA TruncatedSVD",
     "eigenspace.plot": "biplot correlation_circle cumulative eigen_images geometry loadings "
     "outlier_map reconstructions scores scree",
     "eigenspace.spark": "PCA GroupedPCAModel PCAModel StreamingPCA",
@@ -22,8 +22,15 @@ OF_LINEAR = (
 )
 OF_LINEAR += "limits loadings_ mean_ noise_variance_ reconstruction_error scale_ score "
 OF_LINEAR += "score_samples shares singular_values_ spe t2 truncate "
+OF_LINEAR += "adequacy bootstrap north_errors rotate shrinkage "
+OF_PROJECTION = OF_ALL + "components_ mean_ scale_ n_samples_ "
 CLASSES = {
-    "PCA": OF_ALL + OF_LINEAR + "n_samples_ partial_fit",
+    "PCA": OF_ALL + OF_LINEAR + "n_samples_ partial_fit from_covariance",
+    "RobustPCA": OF_ALL + OF_LINEAR + "n_samples_ n_inliers_",
+    "RotatedPCA": OF_PROJECTION + "loadings_ pattern_ structure_ component_correlations_ "
+    "n_components missing device",
+    "SparsePCA": OF_PROJECTION + "error_ n_iter_",
+    "TruncatedSVD": OF_PROJECTION + "singular_values_",
     "IncrementalPCA": OF_ALL + OF_LINEAR + "batch_size_ merge n_samples_seen_ partial_fit var_",
     "KernelPCA": OF_ALL + "X_fit_ X_transformed_fit_ dual_coef_ eigenvalues_ eigenvectors_ gamma_ "
     "landmarks_ n_samples_ partial_fit merge",

@@ -11,7 +11,11 @@ if TYPE_CHECKING:
     from eigenspace.estimators.loading import load
     from eigenspace.estimators.migration import migrate
     from eigenspace.estimators.pca import PCA
+    from eigenspace.estimators.robust_pca import RobustPCA
     from eigenspace.estimators.rolling import rolling_pca
+    from eigenspace.estimators.rotated_pca import RotatedPCA
+    from eigenspace.estimators.sparse_pca import SparsePCA
+    from eigenspace.estimators.truncated_svd import TruncatedSVD
     from eigenspace.io.read import read
     from eigenspace.sources.read_options import ReadWarning
 
@@ -21,6 +25,10 @@ __all__ = [
     "IncrementalPCA",
     "KernelPCA",
     "ReadWarning",
+    "RobustPCA",
+    "RotatedPCA",
+    "SparsePCA",
+    "TruncatedSVD",
     "annotate",
     "load",
     "migrate",
@@ -35,6 +43,10 @@ _HOMES = {
     "IncrementalPCA": "eigenspace.estimators.incremental_pca",
     "KernelPCA": "eigenspace.estimators.kernel_pca",
     "ReadWarning": "eigenspace.sources.read_options",
+    "RobustPCA": "eigenspace.estimators.robust_pca",
+    "RotatedPCA": "eigenspace.estimators.rotated_pca",
+    "SparsePCA": "eigenspace.estimators.sparse_pca",
+    "TruncatedSVD": "eigenspace.estimators.truncated_svd",
     "annotate": "eigenspace.estimators.annotation",
     "load": "eigenspace.estimators.loading",
     "migrate": "eigenspace.estimators.migration",

@@ -14,13 +14,19 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
-from eigenspace import PCA, IncrementalPCA
+from eigenspace import PCA, IncrementalPCA, RobustPCA, RotatedPCA, SparsePCA, TruncatedSVD, load
 
 WINE, CULTIVAR = load_wine(as_frame=True, return_X_y=True)
+VARIANTS = [RobustPCA, RotatedPCA, SparsePCA, TruncatedSVD]
 
 
 @estimator_checks.parametrize_with_checks(
-    [IncrementalPCA(), PCA(), *(PCA(svd_solver=s) for s in SOLVERS[1:])]
+    [
+        IncrementalPCA(),
+        PCA(),
+        *(kind() for kind in VARIANTS),
+        *(PCA(svd_solver=s) for s in SOLVERS[1:]),
+    ]
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
@@ -40,18 +46,30 @@ def test_estimator_checks(estimator, check):
         "check_global_output_transform_pandas",
     ],
 )
-@pytest.mark.parametrize("estimator", [PCA, IncrementalPCA])
+@pytest.mark.parametrize("estimator", [PCA, IncrementalPCA, *VARIANTS])
 def test_checks_of_names_and_output(check, estimator):
     getattr(estimator_checks, check)(estimator.__name__, estimator())
 
 
-@pytest.mark.parametrize("estimator", [PCA, IncrementalPCA])
+@pytest.mark.parametrize("estimator", [PCA, IncrementalPCA, SparsePCA, TruncatedSVD])
 def test_it_has_every_argument_and_attribute(estimator):
     peer = getattr(sklearn.decomposition, estimator.__name__)
     theirs, ours = (inspect.signature(cls).parameters for cls in (peer, estimator))
     assert all(ours[name].default == theirs[name].default for name in theirs)
     public = {name for name in dir(peer().fit(WINE)) if not name.startswith("_")}
     assert public <= set(dir(estimator().fit(WINE)))
+
+
+@pytest.mark.parametrize("kind", VARIANTS)
+def test_files_and_pickles_hold_the_whole_model(kind, tmp_path):
+    model = RotatedPCA(PCA(3), "promax") if kind is RotatedPCA else kind(3, preprocess="log1p")
+    model.fit(WINE).save(tmp_path / "model.npz")
+    names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
+    for twin in load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model)):
+        assert repr(twin) == repr(model)
+        np.testing.assert_allclose(twin.transform(WINE), model.transform(WINE), atol=1e-10)
+        for name in names:
+            np.testing.assert_equal(getattr(twin, name), getattr(model, name))
 
 
 def test_grid_search_over_a_pipeline():

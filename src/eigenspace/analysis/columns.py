@@ -3,9 +3,9 @@
 import numpy as np
 
 from eigenspace.backend.arrays import Floats
+from eigenspace.factors.rotation import rotation_of
 from eigenspace.models.base import Model
 from eigenspace.models.linear import LinearModel
-from eigenspace.pca.build import leading_signs
 from eigenspace.pca.rules import DOMINANT_FRACTION
 from eigenspace.pca.settings import Settings
 from eigenspace.sources.read_options import default_name
@@ -13,11 +13,10 @@ from eigenspace.sources.schema import Schema
 
 _LOOSE_ANGLE = 15  # degrees
 _CLOSE = 0.01  # relative eigenvalue gap below which the accuracy of a direction is not guaranteed
-_MAX_SWEEPS = 1000
 
 
-def component_names(count: int) -> list[str]:
-    return [f"PC{number}" for number in range(1, count + 1)]
+def component_names(count: int, prefix: str = "PC") -> list[str]:
+    return [f"{prefix}{number}" for number in range(1, count + 1)]
 
 
 def column_names(model: Model | Schema) -> list[str]:
@@ -25,7 +24,9 @@ def column_names(model: Model | Schema) -> list[str]:
     return list(model.names or map(default_name, range(model.n_columns)))
 
 
-def settings_of(model: LinearModel, count: int, missing: str, solver: str = "auto") -> Settings:
+def settings_of(
+    model: LinearModel, count: int | None, missing: str, solver: str = "auto"
+) -> Settings:
     """Settings for a refit of preprocessed rows with the centring, scaling and ddof of `model`."""
     ddof = model.weight - model.standardizer.divisor
     is_plain = not model.scaled or model.standardizer.has_unit_variances
@@ -71,34 +72,5 @@ def near_ties(variances: Floats, n_rows: float) -> list[range]:
 
 
 def varimax(loadings: Floats) -> Floats:
-    """Rotate d × k loadings to maximize the variance of their squares. Largest factor first.
-
-    Rows are scaled to unit length (Kaiser normalization), as in R and SPSS.
-    """
-    lengths = np.linalg.norm(loadings, axis=1)
-    if not lengths.any():
-        return loadings
-    counted = lengths > 1e-12 * lengths.max()
-    rows = loadings[counted] / lengths[counted, None]
-    rotation = _pairwise_rotation(rows)
-    rotated = loadings @ rotation
-    rotated = rotated[:, np.argsort(-np.sum(rotated**2, axis=0), kind="stable")]
-    return np.asarray(rotated * leading_signs(rotated.T))
-
-
-def _pairwise_rotation(rows: Floats) -> Floats:
-    """Kaiser's pairwise sweeps. Each rotation is optimal, so a symmetric start cannot stall."""
-    d, k = rows.shape
-    factors, rotation = rows.T.copy(), np.eye(k)
-    for _ in range(_MAX_SWEEPS):
-        largest = 0.0
-        for pair in map(list, zip(*np.triu_indices(k, 1), strict=True)):
-            squares = (factors[pair[0]] + 1j * factors[pair[1]]) ** 2
-            moment = squares @ squares - squares.sum() ** 2 / d
-            angle = np.angle(moment) / 4 if abs(moment) > 1e-12 * d else 0.0
-            givens = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
-            factors[pair], rotation[pair] = givens @ factors[pair], givens @ rotation[pair]
-            largest = max(largest, abs(angle))
-        if largest < 1e-8:
-            break
-    return rotation.T
+    """The d × k loadings after a varimax rotation with Kaiser normalization, as in R and SPSS."""
+    return loadings @ rotation_of(loadings, "varimax")

@@ -48,6 +48,9 @@ class Residual(NamedTuple):
     norm3: Any
 
 
+_NO_RESIDUAL = Residual(0.0, 0.0, 0.0)
+
+
 def saved_limits(provenance: Provenance, model: LinearModel, level: float | None) -> Limits | None:
     """Calibrated limits, if the model has any for its number of components and this level."""
     if provenance.limits is None:
@@ -73,7 +76,12 @@ def theoretical_limits(model: LinearModel, level: float, n: float | None = None)
             f"The model has {k:,} components from {n:,.0f} rows, which leaves too little to tell "
             f"how far from it new rows would lie. {_calibrate()} Or keep fewer components."
         )
-    bias, residual = model.standardizer.divisor / model.weight, _residual(model)
+    bias = model.standardizer.divisor / model.weight
+    if robust := model.robust_spe:
+        t2 = gaussian_limits(level, n, k, centered, bias, varying, _NO_RESIDUAL)[0]
+        spe = max(_scaled_chi2_limit(*robust, level), least_spe_limit(model))
+        return Limits(float(t2), spe, level, "F and a robust scaled χ²")
+    residual = _residual(model)
     t2, spe, code, is_widened = gaussian_limits(level, n, k, centered, bias, varying, residual)
     method = _METHODS[code] + ", widened for few rows" * bool(is_widened)
     method += "; rough, as there are more columns than rows" * (freedom < varying)
@@ -117,6 +125,8 @@ def stream_limits(stream: Stream, level: float) -> Limits:
 
 def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
     """Limits for the training rows, given the `spe` of all or a sample. Works for any model."""
+    if model.robust_spe:
+        return theoretical_limits(model, level)
     # A low-weight row can exceed the Beta distribution's bound for the effective sample size.
     level, n = checked_level(level), max(model.n_rows, model.sample_size)
     k, freedom = model.rank, n - model.standardizer.centered
@@ -132,7 +142,7 @@ def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
 
 def _residual(model: LinearModel) -> Residual:
     if not model.dropped_variance:
-        return Residual(0.0, 0.0, 0.0)
+        return _NO_RESIDUAL
     if model.residual_spectrum is None or not knows_residual(model):
         raise ValueError(
             f"The limit of SPE needs the dropped eigenvalues, and the {model.diagnostics.solver} "
@@ -171,7 +181,11 @@ def box_limit(values: Floats, level: float) -> float:
     """Box's approximation: the quantile of g χ²ₕ with the mean and variance of `values`."""
     if len(values) < 2 or not (mean := float(values.mean())):
         return float(values.sum())
-    freedom = 2 / max(float((values / mean).var(ddof=1)), 1e-12)
+    return _scaled_chi2_limit(mean, mean * float((values / mean).std(ddof=1)), level)
+
+
+def _scaled_chi2_limit(mean: float, std: float, level: float) -> float:
+    freedom = 2 / max((std / (mean or 1)) ** 2, 1e-12)
     return float(mean * special.chdtri(freedom, 1 - level) / freedom)
 
 

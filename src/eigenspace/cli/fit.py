@@ -40,6 +40,10 @@ def fit(
     scale_by: options.ScaleBy = None,
     clip: options.Clip = None,
     feature_weight: options.FeatureWeight = None,
+    robust: options.Robust = False,
+    support: options.Support = None,
+    rotate: options.Rotate = None,
+    normalize: options.Normalize = None,
     by: options.By = None,
     lags: options.Lags = None,
     report: explaining.Page = None,
@@ -58,6 +62,7 @@ def fit(
     from eigenspace.cli.outputs import check_model_name
     from eigenspace.cli.results import write_scores
     from eigenspace.cli.summary import note_omissions, print_summary
+    from eigenspace.cli.variants import Variant
     from eigenspace.io.writing import table_format
     from eigenspace.models.base import Model
     from eigenspace.pca.fit import fit as fit_model
@@ -78,6 +83,9 @@ def fit(
         settings = settings.checked()
     shape = {"gamma": gamma, "degree": degree, "coef0": coef0, "n_landmarks": landmarks}
     nonlinear = kernels.kernel_settings(settings, kernel, decodes=output is not None, **shape)
+    variant = Variant(robust, support, rotate, normalize).checked(
+        wanted, kernel=kernel, by=by, lags=lags
+    )
     if scores or vector:
         table_format(scores, vector)
     explanation = explaining.Explanation(report, tables, table)
@@ -114,13 +122,17 @@ def fit(
     check_maps(maps, grid, is_linear=not nonlinear)
     on_grid = settings.on_grid(grid).checked()
     check_model_name(output)
-    if output and not nonlinear and source.n_columns <= WIDEST_EXACT:  # it can be updated
+    if (
+        output and not (nonlinear or variant) and source.n_columns <= WIDEST_EXACT
+    ):  # it can be updated
         source = source.tracking(NO_PROVENANCE, skip=False)
 
     def fit_and_save(prepared: Source) -> tuple[Model, Spectrum | None]:
         rows = on_device(prepared, device)
         if nonlinear:
             return kernels.fit_and_save(rows, nonlinear, output, source.provenance.reading), None
+        if variant:
+            return variant.fit_and_save(rows, on_grid, output, source), None
         result = fit_model(rows, on_grid, resumable=output is not None)
         if output:
             save_fit(output, result, settings, source.provenance)

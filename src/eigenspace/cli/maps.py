@@ -9,6 +9,8 @@ from eigenspace.io.extras import requiring
 from eigenspace.io.files import Files
 from eigenspace.io.paths import Copies
 from eigenspace.models.base import Model
+from eigenspace.models.factors import FactorModel
+from eigenspace.models.linear import LinearModel
 from eigenspace.sources.grid import Grid, component_axis, row_axis
 from eigenspace.sources.source import Block
 
@@ -36,14 +38,13 @@ def check_maps(path: Path | None, grid: Grid | None, *, is_linear: bool = True) 
 
 def write_maps(path: Path, model: Model, grid: Grid | None) -> None:
     assert grid
-    linear = model.linear
-    assert linear
+    assert isinstance(model, LinearModel | FactorModel)
     from eigenspace.io.netcdf import write_netcdf
 
     axis = component_axis(model.n_components)
     fields = {
-        "components": grid.labelled(linear.components, axis, "components"),
-        "loadings": grid.labelled(linear.loadings.T, axis, "loadings"),
+        "components": grid.labelled(model.components, axis, "components"),
+        "loadings": grid.labelled(model.loadings.T, axis, "loadings"),
         "mean": grid.labelled(model.mean),
         "scale": grid.labelled(model.scale, None, "scale"),
         "explained_variance": axis.copy(data=model.variances),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from eigenspace.models.base import Model
+from eigenspace.models.factors import PART
 from eigenspace.models.file import (
     open_archive,
     pack_linear,
@@ -95,6 +96,7 @@ def open_stream(path: Path) -> tuple[Stream, Provenance]:
             return unpack_stream(archive), unpack_provenance(archive)
         estimator, solver = archive.header["estimator"], archive.header["diagnostics"]["solver"]
         given = archive.header["parameters"]
+        estimator = "rotated" if estimator == "PCA" and PART in archive.header else estimator
     if estimator != "PCA":
         raise ValueError(f"{path} cannot be updated: it is a {estimator} model. Fit it again.")
     settings = Settings(**{name: given[name] for name in Settings._fields if name in given})

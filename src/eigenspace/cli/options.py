@@ -86,7 +86,7 @@ Components = Annotated[
         "-k",
         metavar="K",
         help="How many to keep: a count, a share of the variance such as 0.95, or a rule: "
-        "parallel, gavish-donoho, kaiser or mle.",
+        "parallel, gavish-donoho, kaiser, mle or cv.",
         show_default="all, or 10 with --kernel",
     ),
 ]
@@ -95,6 +95,37 @@ Count = Annotated[
     Option("--components", "-k", metavar="K", min=1, help="Use only the first K components."),
 ]
 Scale = Annotated[bool, Option("--scale", help="Divide each column by its standard deviation.")]
+_VARIANTS = "Robust and rotated components"
+Robust = Annotated[
+    bool,
+    Option("--robust", help="Fit the clean majority of the rows.", rich_help_panel=_VARIANTS),
+]
+Support = Annotated[
+    float | None,
+    Option(
+        "--support-fraction",
+        min=0.5,
+        max=1,
+        metavar="F",
+        help="With --robust, the fraction of the rows that is surely clean.",
+        show_default="0.75",
+        rich_help_panel=_VARIANTS,
+    ),
+]
+Rotate = Annotated[
+    str | None,
+    Option(
+        metavar="METHOD", help="varimax, quartimax, promax or oblimin.", rich_help_panel=_VARIANTS
+    ),
+]
+Normalize = Annotated[
+    bool | None,
+    Option(
+        help="With --rotate, Kaiser normalization.",
+        show_default="for varimax and promax",
+        rich_help_panel=_VARIANTS,
+    ),
+]
 _PREPROCESSING = "Preprocessing"
 Preprocess = Annotated[
     str | None,

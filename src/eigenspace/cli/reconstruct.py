@@ -46,7 +46,7 @@ def reconstruct(
     saved = open_model(model_file, count)
     model = saved.model
     if from_scores:
-        names = component_names(model.n_components)
+        names = component_names(model.n_components, model.prefix)
         source = open_data(data, reading, model=Model(names, len(names), ReadOptions()))
         function = nan_for_incomplete(model.decode)
     else:

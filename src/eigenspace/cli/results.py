@@ -32,7 +32,8 @@ def write_scores(
     """`prepared` are the same rows as a fit has left them, which may spare reading the files."""
     if not model.n_components:
         raise ValueError("The model has no components, so there are no scores. Give -k a count.")
-    names, is_held = component_names(model.n_components), prepared and prepared.random_access
+    names = component_names(model.n_components, model.prefix)
+    is_held = prepared and prepared.random_access
     if (is_held or source.by_columns) and (labels := source.labels()) is not None:
         rows = model.preprocessor.applied_to(prepared) if prepared else source
         scores = scores_of(model, rows, missing, device)

@@ -19,7 +19,6 @@ from eigenspace.analysis.table import plain
 from eigenspace.cli.console import note, printable
 from eigenspace.cli.reading import shortened
 from eigenspace.models.base import Model
-from eigenspace.models.linear import LinearModel
 
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 20
@@ -50,7 +49,9 @@ def print_summary(
         print(printable(line))
     print("", _variance_table(model) if model.n_components else _ONLY_NOISE, "", sep="\n")
     if model.n_components and model.image_shape is None and model.linear:
-        print(_direction_table(model.linear, shutil.get_terminal_size().columns), "", sep="\n")
+        print(_direction_table(model, shutil.get_terminal_size().columns), "", sep="\n")
+    if correlations := _correlation_table(model):
+        print(correlations, "", sep="\n")
     print(f"Solver: {model.diagnostics.solver} ({model.diagnostics.reason})")
     if model.diagnostics.error_bound:
         print(_error_bound_note(model))
@@ -109,7 +110,7 @@ def text_table(rows: list[list[str]]) -> str:
 def _variance_table(model: Model) -> str:
     rows = [["Component", "Variance", "Std. dev.", "Fraction", "Cumulative"]]
     count, ratios = model.n_components, model.known_ratios
-    for i, name in enumerate(component_names(count)):
+    for i, name in enumerate(component_names(count, model.prefix)):
         if i < _MOST_COMPONENTS - 1 or i == count - 1:
             variance = model.variances[i]
             fractions = () if ratios is None else (ratios[i], ratios[: i + 1].sum())
@@ -120,17 +121,31 @@ def _variance_table(model: Model) -> str:
     return text_table(rows)
 
 
-def _direction_table(model: LinearModel, width: int) -> str:
+def _direction_table(model: Model, width: int) -> str:
     """The first components' coefficients. Of many columns, only the largest contributors."""
-    directions = model.components[: min(_MOST_DIRECTIONS, max(1, width // 9 - 3))]
+    assert model.directions is not None
+    directions = model.directions[: min(_MOST_DIRECTIONS, max(1, width // 9 - 3))]
     weights = model.variances[: len(directions)] @ directions**2
     shown = np.sort(np.argsort(-weights, kind="stable")[:_MOST_COLUMNS])
     title = "Column" if len(shown) == model.n_columns else f"Top {len(shown)} columns"
-    rows, names = [[title, *component_names(len(directions))]], column_names(model)
+    rows, names = [[title, *component_names(len(directions), model.prefix)]], column_names(model)
     for column in shown:
         name = plain(printable(names[column]), max(width - 9 * len(directions), 20))
         rows.append([name, *(f"{value:z.4f}" for value in directions[:, column])])
     return text_table(rows)
+
+
+def _correlation_table(model: Model) -> str:
+    """Of the first components with each other, if they are correlated."""
+    shown = min(model.n_components, _MOST_DIRECTIONS)
+    correlations = model.correlations[:shown, :shown]
+    if np.abs(np.tril(correlations, -1)).max(initial=0) < 1e-6:
+        return ""
+    names = component_names(shown, model.prefix)
+    rows = (
+        [name, *map("{:z.4f}".format, row)] for name, row in zip(names, correlations, strict=True)
+    )
+    return text_table([["Correlation", *names], *rows])
 
 
 def _scaling_advice(model: Model) -> str | None:

@@ -24,9 +24,10 @@ def annotate(adata: Any, pca: Estimator) -> None:
     is_masked = np.array_equal(adata.var.get("highly_variable"), is_used)
     adata.obsm["X_pca"] = scores
     adata.varm.pop("PCs", None)
-    if (linear := model.linear) and is_used.sum() == model.n_columns:  # `raw` may have others
+    linear, directions = model.linear, model.directions
+    if directions is not None and is_used.sum() == model.n_columns:  # `raw` may have others
         components = np.zeros((len(genes), model.n_components), scores.dtype)
-        components[is_used] = linear.components.T[[columns[g] for g in genes if g in columns]]
+        components[is_used] = directions.T[[columns[g] for g in genes if g in columns]]
         adata.varm["PCs"] = components
     parameters = {
         "zero_center": not linear or linear.standardizer.centered,

@@ -1,13 +1,16 @@
-"""The attributes and methods of every estimator whose model is linear."""
+"""The attributes and methods of every estimator whose components are principal axes."""
 
 import copy
 import functools
-import warnings
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 
+from eigenspace.analysis.adequacy import Adequacy, adequacy
 from eigenspace.analysis.advice import Advice, advise
+from eigenspace.analysis.bootstrap import Bootstrap, bootstrap
 from eigenspace.analysis.calibration import Calibration
 from eigenspace.analysis.limits import (
     DEFAULT_LEVEL,
@@ -17,67 +20,32 @@ from eigenspace.analysis.limits import (
     theoretical_limits,
 )
 from eigenspace.analysis.monitoring import Statistic, shares, t2_and_spe_of, with_weights
+from eigenspace.analysis.refit import refitted
 from eigenspace.analysis.run_rule import RunRule
+from eigenspace.analysis.sampling import north_errors, shrinkage
 from eigenspace.backend.arrays import Array, like, to_host
 from eigenspace.backend.tiles import dense
-from eigenspace.estimators.base import Estimator, Fitted
-from eigenspace.io.opening import open_source, with_names
+from eigenspace.estimators.base import Fitted
+from eigenspace.estimators.projection import Projection
+from eigenspace.estimators.rotated_pca import RotatedPCA
 from eigenspace.models import gaussian
 from eigenspace.models.linear import LinearModel
-from eigenspace.models.missing import completed, nan_for_incomplete, with_missing_policy
-from eigenspace.models.scores import scores_of
+from eigenspace.models.missing import completed, with_missing_policy
 from eigenspace.parameters import invalid
 from eigenspace.pca.information import information_ratio
 from eigenspace.pca.settings import is_count, is_in
-from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.sources.device import on_device
 from eigenspace.sources.inputs import checked_weights
 from eigenspace.sources.labels import require_same_index
-from eigenspace.sources.source import Block, Source
+from eigenspace.sources.source import Block
 
 
-class LinearEstimator(Estimator):
-    components_ = Fitted(lambda model: model.components, 1)
+class LinearEstimator(Projection):
     loadings_ = Fitted(lambda model: model.loadings, 0)
-    explained_variance_ = Fitted(lambda model: model.variances)
-    explained_variance_ratio_ = Fitted(lambda model: model.ratios)
     singular_values_ = Fitted(
         lambda model: np.sqrt(model.variances) * model.standardizer.divisor**0.5
     )
-    mean_ = Fitted(lambda model: model.standardizer.mean, 0)
-    scale_ = Fitted(lambda model: model.standardizer.scale, 0)
     noise_variance_ = Fitted(lambda model: np.dtype(model.precision).type(model.noise_variance))
-
-    def fit(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, feature_names: Any = None
-    ) -> Self:
-        """Fit the rows of `X`. A failure changes nothing.
-
-        A weight of 2 counts a row twice. `feature_names` names the columns of a bare matrix.
-        """
-        self._fit(X, with_names(open_source(X, sample_weight), feature_names))
-        return self
-
-    def fit_transform(
-        self, X: Any, y: Any = None, sample_weight: Any = None, *, feature_names: Any = None
-    ) -> Array:
-        """Fit the rows of `X` and return their scores, exactly as `transform` would."""
-        source = self._fit(X, with_names(open_source(X, sample_weight), feature_names), keep=True)
-        return self._encode(self._preprocessor().applied_to(source))
-
-    def transform(self, X: Any) -> Array:
-        """The scores y = Wᵀ(x − μ)/s of each row, divided by √λ if `whiten` is set."""
-        return self._encode(self._matching_source(X))
-
-    def inverse_transform(self, X: Any) -> Array:
-        """The rows, in their original units, reconstructed from the scores `X`."""
-        model: LinearModel = self._require_model()
-        source = self._scores_source(X)
-        decode = functools.partial(model.decode, precision=source.precision)
-        rows = on_device(source, self.device).map(
-            nan_for_incomplete(decode) if self.missing == "drop" else decode, model.n_columns
-        )
-        return self._as_rows(rows, X)
 
     def complete(self, X: Any) -> Array:
         """The rows of `X`, with each NaN replaced by its expectation given the rest of its row."""
@@ -162,6 +130,55 @@ class LinearEstimator(Estimator):
         """The number of components by each selection rule, and a recommendation. Print it."""
         return advise(self._require_model())
 
+    def rotate(self, method: str = "varimax", *, normalize: bool | None = None) -> RotatedPCA:
+        """A fitted `RotatedPCA` of these components. This estimator is unchanged."""
+        return RotatedPCA(clone(self), method, normalize=normalize)._adopt(self)
+
+    def bootstrap(
+        self,
+        X: Any,
+        sample_weight: Any = None,
+        *,
+        n_resamples: int = 200,
+        level: float = 0.95,
+        random_state: Any = 0,
+    ) -> Bootstrap:
+        """Confidence intervals of the variances and directions. `X` are the rows of the fit."""
+        source = self._matching_source(X, sample_weight, weighted=True)
+        return bootstrap(
+            self._require_model(),
+            source,
+            self.missing,
+            rescale=isinstance(self.scale, bool | np.bool_) and bool(self.scale),
+            n_resamples=n_resamples,
+            level=level,
+            seed=random_state,
+        )
+
+    def north_errors(self, n_samples: float | None = None) -> Array:
+        """The standard error λ√(2/n) of each variance.
+
+        For serially correlated rows, pass the effective number of independent ones.
+        """
+        model = self._require_model()
+        if not (n_samples is None or (isinstance(n_samples, Real) and n_samples > 0)):
+            raise invalid("n_samples", n_samples, "a positive number or None")
+        return self._like_the_data(north_errors(model.variances, n_samples or model.sample_size))
+
+    def shrinkage(self) -> Array:
+        """The spread of new rows' scores over that of the fitted rows'. Divide new scores by it."""
+        return self._like_the_data(shrinkage(self._require_model()))
+
+    def adequacy(self, X: Any = None, sample_weight: Any = None) -> Adequacy:
+        """KMO and Bartlett's test. A model with all components does not need its rows `X`."""
+        model: LinearModel = self._require_model()
+        if X is not None:
+            source = self._matching_source(X, sample_weight, weighted=True)
+            model, _ = refitted(model, source, self.missing, "KMO")
+        elif model.dropped_variance:
+            raise ValueError("KMO needs all correlations. Pass the rows, or keep all components.")
+        return adequacy(model)
+
     def information_ratio(self, X: Any, sample_weight: Any = None) -> float:
         """η = √(Σᵢ≤ₖ λᵢ² / Σ λᵢ²) on the training rows.
 
@@ -215,21 +232,6 @@ class LinearEstimator(Estimator):
         smaller._truncate(k)
         return smaller
 
-    def _fit(self, X: Any, given: Source, *, keep: bool = False) -> Source:
-        """Fit `X`, opened as `given`. Returns its rows, which with `keep` can be read again."""
-        raise NotImplementedError
-
-    def _preprocessor(self) -> Preprocessor:
-        return self._require_model().preprocessor
-
-    def _warn_if_only_noise(self) -> None:
-        if type(self.n_components) is str and not self.n_components_:
-            warnings.warn(
-                f"By the {self.n_components} rule no component stands out from noise, so none was "
-                "kept. For some anyway, pass a count as n_components.",
-                stacklevel=4,
-            )
-
     def _t2_and_spe(self, X: Any) -> Array:
         return self._map(
             self._matching_source(X, monitoring=True), t2_and_spe_of(self._require_model()), 2
@@ -241,7 +243,3 @@ class LinearEstimator(Estimator):
     def _truncate(self, count: int) -> None:
         self._model = self._model.truncated(count)
         self._stream = self._stream and self._stream.truncated(count)
-
-    def _encode(self, source: Source) -> Array:
-        scores = scores_of(self._require_model(), source, self.missing, self.device)
-        return self._as_scores(scores, source)

@@ -1,22 +1,22 @@
 """`PCA`, the batch estimator."""
 
-from operator import attrgetter
 from typing import Any, Self
 
 from sklearn.utils.metaestimators import available_if
 
+from eigenspace.backend.arrays import to_host
 from eigenspace.estimators.base import Fitted
 from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.io.opening import open_source, with_names
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
+from eigenspace.models.linear import LinearModel
 from eigenspace.online.file import unpack_stream, with_stream
 from eigenspace.pca.fit import fit
+from eigenspace.pca.given import fit_covariance
 from eigenspace.pca.settings import Settings
-from eigenspace.sources.device import on_device
 from eigenspace.sources.labels import require_column_order
 from eigenspace.sources.source import Source
-
-_read_settings = attrgetter(*Settings._fields)
 
 
 def _has_summary(estimator: "PCA") -> bool:
@@ -37,7 +37,7 @@ class PCA(LinearEstimator):
 
     Parameters
     ----------
-    n_components : int, float, {"parallel", "gavish-donoho", "kaiser", "mle"} or None
+    n_components : int, float, {"parallel", "gavish-donoho", "kaiser", "mle", "cv"} or None
         A count; a fraction of the variance to exceed; a rule; or None for all. A rule may keep
         none, and then warns.
     whiten : bool
@@ -142,18 +142,26 @@ class PCA(LinearEstimator):
         self._provenance, self._prototype = online._provenance, online._prototype
         return self
 
-    def _fit(self, X: Any, given: Source, *, keep: bool = False) -> Source:
-        settings = Settings(*_read_settings(self)).on_grid(given.provenance.reading.grid).checked()
-        if given.names:
-            require_column_order("scale", self.scale, given.names)
-            require_column_order("feature_weight", self.feature_weight, given.names)
-        source, result = given.fitted(
-            lambda rows: fit(on_device(rows, self.device), settings), keep=keep
-        )
-        self._model, self._stream, self._provenance = result.model, None, given.provenance
-        self._remember_library(X)
-        self._warn_if_only_noise()
-        return source
+    @classmethod
+    def from_covariance(
+        cls, C: Any, n_samples: int, *, mean: Any = None, feature_names: Any = None, **params: Any
+    ) -> Self:
+        """The fitted `PCA(**params)` of a covariance or correlation matrix of `n_samples` rows.
+
+        A frame names the columns. Without a `mean`, `transform` takes rows that are centred.
+        """
+        pca, source = cls(**params), with_names(open_source(C, None), feature_names)
+        rows = source.materialize().as_matrix()
+        (block := rows.block(slice(0, rows.n_rows))).require_finite()
+        settings = Settings(*(getattr(pca, name) for name in Settings._fields)).checked()
+        if rows.names:
+            require_column_order("mean", mean, rows.names)
+        pca._model = fit_covariance(to_host(block.values), n_samples, mean, rows.schema, settings)
+        pca._warn_if_only_noise()
+        return pca
+
+    def _fit_model(self, rows: Source, settings: Settings) -> LinearModel:
+        return fit(rows, settings).model
 
     def _pack(self) -> Archive:
         archive = pack_linear(self._require_model(), "PCA", self._stored_parameters(PCA))

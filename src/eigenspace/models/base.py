@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+import numpy as np
+
 from eigenspace.backend.arrays import Array, Floats, Precision, all_finite
 from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.source import Block
@@ -112,8 +114,23 @@ class Model(ABC):
 
     @property
     def linear(self) -> "LinearModel | None":
-        """The model as directions in the columns, which loadings, limits and imputation need."""
+        """The principal axes in the columns, which loadings, limits and imputation need."""
         return None
+
+    @property
+    def directions(self) -> Floats | None:
+        """k × d, the components as users see them. Those of `linear` may only span the same."""
+        return None
+
+    @property
+    def correlations(self) -> Floats:
+        """k × k, of the scores with each other."""
+        return np.eye(self.n_components)
+
+    @property
+    def prefix(self) -> str:
+        """Of the names of the components."""
+        return "PC"
 
     @property
     def takes_features(self) -> bool:

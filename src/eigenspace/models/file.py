@@ -11,6 +11,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
@@ -19,7 +20,7 @@ from eigenspace.backend.arrays import Floats
 from eigenspace.io.atomic import atomic_write
 from eigenspace.io.paths import as_path, is_open_file
 from eigenspace.models.base import Diagnostics, Model
-from eigenspace.models.linear import Imputation, LinearModel
+from eigenspace.models.linear import Imputation, LinearModel, Spread
 from eigenspace.models.residual_spectrum import ResidualSpectrum
 from eigenspace.preprocess.preprocessor import Preprocessor
 from eigenspace.preprocess.standardizer import Standardizer
@@ -146,7 +147,7 @@ def _damage_reported(path: object) -> Iterator[None]:
     damage = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, SyntaxError)
     try:
         yield
-    except (*damage, KeyError, TypeError, ValueError) as error:
+    except (*damage, TokenError, KeyError, TypeError, ValueError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
         raise ValueError(
             f"{path} is damaged or not an eigenspace model ({cause}). "
@@ -207,6 +208,7 @@ def pack_linear(model: LinearModel, estimator: str, parameters: Mapping[str, Any
         "whiten": model.whiten,
         "ignored_columns": model.ignored,
         "preprocess": model.preprocessor.steps,
+        "robust_spe": model.robust_spe,
     }
     origin, remainder = standardizer.shift("float64")
     arrays = {
@@ -248,6 +250,7 @@ def unpack_linear(archive: Archive) -> LinearModel:
         preprocessor=_preprocessor(archive, d),
         ignored=tuple(map(range(d).index, header.get("ignored_columns", ()))),
         imputation=_imputation(archive, d, k) if "imputation_variances" in archive.arrays else None,
+        robust_spe=header.get("robust_spe") and Spread(*map(float, header["robust_spe"])),
     )
     require_consistent(model)
     if not (model.dropped_variance >= 0 and model.standardizer.divisor > 0 and model.weight > 0):

@@ -1,6 +1,7 @@
 """A fitted linear model: y = Wᵀ(x − μ)/s encodes a row, and x̂ = μ + s·Wy decodes it."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -59,6 +60,17 @@ class Imputation(NamedTuple):
         return self._replace(correlations=self.correlations[:, :count].copy())
 
 
+class Spread(NamedTuple):
+    """The mean and standard deviation of the SPE of clean rows."""
+
+    mean: float
+    std: float
+
+    def after(self, dropped: Floats) -> "Spread":
+        """Each dropped variance λ adds a term λχ²₁."""
+        return Spread(self.mean + float(dropped.sum()), math.hypot(self.std, *2**0.5 * dropped))
+
+
 @dataclass(frozen=True, eq=False)
 class LinearModel(Model):
     components: Floats  # k × d, orthonormal rows
@@ -70,6 +82,7 @@ class LinearModel(Model):
     residual_spectrum: ResidualSpectrum | None = None  # if the solver got it at little cost
     fractional_weights: WeightMoments | None = None  # None for frequency weights
     imputation: Imputation | None = None
+    robust_spe: Spread | None = None  # if the fit was robust
 
     @property
     def linear(self) -> Self:
@@ -141,6 +154,10 @@ class LinearModel(Model):
         return 1 / np.sqrt(np.where(self.variances > 0, self.variances, np.inf))
 
     @property
+    def directions(self) -> Floats:
+        return self.components
+
+    @property
     def encoding(self) -> Floats:
         """d × k. A standardized row times this is its scores."""
         return self.components.T * self.inverse_stds if self.whiten else self.components.T
@@ -177,6 +194,7 @@ class LinearModel(Model):
             residual_spectrum=self.residual_spectrum
             and self.residual_spectrum.after(self.variances[count:]),
             imputation=self.imputation and self.imputation.truncated(count),
+            robust_spe=self.robust_spe and self.robust_spe.after(self.variances[count:]),
         )
 
     @np.errstate(invalid="ignore", over="ignore")

@@ -18,7 +18,7 @@ from eigenspace.sources.source import Source
 
 def scores_of(model: Model, source: Source, missing: str, device: object) -> Array:
     linear = model.linear
-    if linear and source.by_columns and missing != "impute" and device is None:
+    if linear is model and source.by_columns and missing != "impute" and device is None:
         return _by_columns(linear, source, missing)
     encode = functools.partial(model.encode, precision=source.precision)
     rows, is_plain = on_device(source, device), missing == "error" and not model.ignored

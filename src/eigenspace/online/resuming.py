@@ -59,13 +59,13 @@ def fit_stream(source: Source, settings: Settings, options: StreamSettings) -> S
 
 def stream_after(result: Fit, settings: Settings) -> Stream | None:
     """The stream that continues a resumable fit, if the fit kept a summary."""
-    model, spectrum, n_dropped = result
+    model, spectrum, rows = result
     if not isinstance(spectrum, CovarianceSpectrum) or model.n_columns > WIDEST_EXACT:
         return None
     if settings.batch_only:
         return None
     settings = settings._replace(svd_solver="auto")
-    return _stream(model, spectrum.moments, settings, StreamSettings(), None, n_dropped)
+    return _stream(model, spectrum.moments, settings, StreamSettings(), None, rows.n_dropped)
 
 
 def _stream(

@@ -10,6 +10,7 @@ from eigenspace.eigen.lanczos import StalledError
 from eigenspace.models.linear import LinearModel
 from eigenspace.pca.build import build_model, require_room_for
 from eigenspace.pca.covariance import covariance_spectrum
+from eigenspace.pca.cross_validation import cross_validated_count
 from eigenspace.pca.dual import DualSpectrum
 from eigenspace.pca.impute import (
     ignored_columns,
@@ -21,7 +22,7 @@ from eigenspace.pca.lanczos import LanczosSpectrum
 from eigenspace.pca.plan import AUTOMATIC, Plan, choose_solver, plan_for
 from eigenspace.pca.preprocessing import learn_preprocessor, through
 from eigenspace.pca.rank import require_count
-from eigenspace.pca.settings import Settings
+from eigenspace.pca.settings import CROSS_VALIDATION, Settings
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.pca.svd import SvdSpectrum
 from eigenspace.sources.source import Source
@@ -30,7 +31,7 @@ from eigenspace.sources.source import Source
 class Fit(NamedTuple):
     model: LinearModel
     spectrum: Spectrum
-    n_dropped: int  # rows dropped for missing values
+    rows: Source  # as the solver had them: preprocessed and complete
 
 
 @translate_gpu_oom
@@ -50,6 +51,8 @@ def fit(
         ignored = empty or result.model.ignored
         model = dataclasses.replace(result.model, preprocessor=preprocessor, ignored=ignored)
         return result._replace(model=model)
+    if settings.n_components == CROSS_VALIDATION:
+        return _fit_cross_validated(source, settings)
     source = prepared(source, settings)
     chosen, remaining = choose_solver(source, settings, resumable=resumable), AUTOMATIC
     while True:
@@ -64,6 +67,16 @@ def fit(
 def prepared(source: Source, settings: Settings) -> Source:
     """The rows that a fit works on: prepared for reading, and without missing values."""
     return without_missing(source.prepare(), settings, lambda *inner: fit(*inner).model)
+
+
+def _fit_cross_validated(source: Source, settings: Settings) -> Fit:
+    rows = prepared(source.materialize(), settings)
+    settings = settings._replace(missing="error")
+    count = cross_validated_count(rows, settings, lambda *inner: fit(*inner).model)
+    result = fit(rows, settings._replace(n_components=count))
+    found = result.model.diagnostics
+    found = dataclasses.replace(found, reason=f"{found.reason}; cross-validation keeps {count}")
+    return result._replace(model=dataclasses.replace(result.model, diagnostics=found))
 
 
 def _require_feasible(source: Source, settings: Settings) -> None:
@@ -107,4 +120,4 @@ def _run(
         ignored=ignored_columns(source),
         imputation=imputation_of(source),
     )
-    return Fit(with_correlations(model, source), spectrum, source.n_dropped)
+    return Fit(with_correlations(model, source), spectrum, source)

@@ -25,7 +25,8 @@ SOLVERS = {
     "randomized": "krylov",
 }
 
-RULES = ("parallel", "gavish-donoho", "kaiser", "mle")
+CROSS_VALIDATION = "cv"
+RULES = ("parallel", "gavish-donoho", "kaiser", "mle", CROSS_VALIDATION)
 MISSING = ("error", "drop", "impute", "mean")
 
 
@@ -61,6 +62,12 @@ class Settings(NamedTuple):
             raise invalid("svd_solver", solver, "one of " + ", ".join(map(repr, SOLVERS)))
         if not is_in(missing, MISSING):
             raise invalid("missing", missing, "one of " + ", ".join(map(repr, MISSING)))
+        if missing == "impute" and wanted == CROSS_VALIDATION:
+            raise ValueError(
+                f"{argument('n_components', wanted)} does not go with "
+                f"{argument('missing', missing)}, as imputed values would confirm any component. "
+                "Use 'parallel', or drop the rows."
+            )
         if isinstance(scale, (bool, np.bool_)) and steps is clip is weights is None:
             return self
         return self._with_checked_preprocessing()
@@ -90,6 +97,8 @@ class Settings(NamedTuple):
     @property
     def batch_only(self) -> str | None:
         """A setting that a stream cannot follow, if there is one."""
+        if self.n_components == CROSS_VALIDATION:
+            return argument("n_components", CROSS_VALIDATION)
         if self.missing == "mean":
             return argument("missing", "mean")
         if not isinstance(self.scale, (bool, np.bool_)):

@@ -231,11 +231,15 @@ def complete_matrix(source: MatrixSource) -> tuple[MissingCounts, MatrixSource |
     )
     if counts.n_incomplete in (0, counts.n_rows):
         return counts, None if counts.n_incomplete else source
-    kept = np.flatnonzero(~incomplete)
+    return counts, selected(source, np.flatnonzero(~incomplete))
+
+
+def selected(source: MatrixSource, kept: NDArray[np.intp]) -> MatrixSource:
+    """The rows at the ascending indices `kept`."""
     weights = None if source.weights is None else source.weights[kept]
-    complete = MatrixSource(_rows_at(source.matrix, kept), source.precision, source.names, weights)
-    complete.schema = source.schema
-    return counts, complete
+    rows = MatrixSource(_rows_at(source.matrix, kept), source.precision, source.names, weights)
+    rows.schema = source.schema
+    return rows
 
 
 def copyable_blocks(source: Source) -> Iterator[Block]:

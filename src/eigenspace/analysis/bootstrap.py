@@ -1,0 +1,195 @@
+"""Bootstrap intervals of the variances, components and loadings (Efron and Tibshirani, 1993).
+
+The rows are dealt at random into groups, which are resampled, so one pass serves all resamples.
+Each resample is solved within the leading principal axes, and the rest enters to first order.
+With few rows a group is one row, and with few columns the leading axes are all.
+"""
+
+import functools
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from eigenspace.analysis.limits import checked_level
+from eigenspace.analysis.refit import refitted
+from eigenspace.backend.arrays import Floats, to_host
+from eigenspace.backend.memory import require_memory
+from eigenspace.backend.tiles import TILE_CELLS, runs
+from eigenspace.models.linear import LinearModel
+from eigenspace.parameters import invalid
+from eigenspace.pca.settings import is_count
+from eigenspace.sources.matrix import MatrixSource
+from eigenspace.sources.source import Block, Source
+from eigenspace.summaries.columns import are_fractional
+
+_GROUPS = 256
+_MORE_AXES = 10  # than components
+_FEWEST_RESAMPLES = 20
+
+
+class Interval(NamedTuple):
+    low: Floats
+    high: Floats
+
+
+class Bootstrap(NamedTuple):
+    """Confidence intervals, each of the shape of the fitted attribute with the same name."""
+
+    explained_variance: Interval
+    explained_variance_ratio: Interval
+    components: Interval
+    loadings: Interval
+    level: float
+    n_resamples: int
+
+
+class _Sums(NamedTuple):
+    """Weighted sums over the standardized rows z of each group or resample."""
+
+    weight: Floats
+    first: Floats  # z
+    squares: Floats  # z²
+    products: Floats  # m × d: the scores on the leading axes, times z
+
+    def merge(self, other: "_Sums") -> "_Sums":
+        return _Sums._make(map(add, self, other))
+
+    def resampled(self, counts: Floats) -> "_Sums":
+        return _Sums._make(np.tensordot(counts, part, 1) for part in self)
+
+
+def bootstrap(
+    model: LinearModel,
+    source: Source,
+    missing: str,
+    *,
+    rescale: bool,
+    n_resamples: int = 200,
+    level: float = 0.95,
+    seed: Any = 0,
+) -> Bootstrap:
+    """`source` has the training rows. With `rescale`, each resample has scales of its own."""
+    if not (is_count(n_resamples) and n_resamples >= _FEWEST_RESAMPLES):
+        raise invalid("n_resamples", n_resamples, f"a count of at least {_FEWEST_RESAMPLES}")
+    level, rng = checked_level(level), np.random.default_rng(seed)
+    full, rows = refitted(model, source, missing, "A bootstrap")
+    k, d = model.rank, model.n_columns
+    axes = np.vstack([model.components[:k], full.components[k : min(k + _MORE_AXES, full.rank)]])
+    needed = 8 * d * (3 * _GROUPS * len(axes) + 3 * n_resamples * k)
+    require_memory(needed, f"A bootstrap of {k:,} components", "Truncate the model to fewer.")
+    groups = _group_sums(rows, full, axes, rng)
+    n_groups = len(groups.weight)
+    counts = rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), n_resamples).astype(float)
+    parts = [
+        _solved(groups.resampled(counts[part]), full, axes, k, rescale=rescale)
+        for part in runs(n_resamples, max(1, 4 * TILE_CELLS // (axes.size or 1)))
+    ]
+    variances, totals, components = map(np.concatenate, zip(*parts, strict=True))
+
+    def interval(estimate: Floats, resampled: Floats, *, is_positive: bool = False) -> Interval:
+        ordered = np.sort(resampled, axis=0)
+        low, high = (_quantile(ordered, p) for p in ((1 - level) / 2, (1 + level) / 2))
+        if is_positive:  # the basic interval of the logarithm, which undoes their bias
+            with np.errstate(divide="ignore"):
+                low, high = (estimate[:k] * (estimate[:k] / x) for x in (high, low))
+        return Interval(*(np.concatenate([x, estimate[k:]]) for x in (low, high)))
+
+    loadings = interval(model.loadings.T, components * np.sqrt(variances)[..., None])
+    ratios = interval(model.ratios, variances / totals[:, None], is_positive=True)
+    return Bootstrap(
+        interval(model.variances, variances, is_positive=True),
+        Interval(*np.minimum(ratios, 1)),
+        interval(model.components, components),
+        Interval(loadings.low.T, loadings.high.T),
+        level,
+        n_resamples,
+    )
+
+
+def _quantile(ordered: Floats, p: float) -> Floats:
+    """At rank p(B + 1). One sort serves both ends, and is faster than `np.quantile`."""
+    rank = float(np.clip(p * (len(ordered) + 1) - 1, 0, len(ordered) - 1))
+    below, above = ordered[int(rank)], ordered[int(np.ceil(rank))]
+    return below + (above - below) * (rank % 1)
+
+
+def _group_sums(
+    rows: MatrixSource, full: LinearModel, axes: Floats, rng: np.random.Generator
+) -> _Sums:
+    are_counts = rows.weights is not None and not are_fractional(rows.weights)
+    n_groups = _GROUPS if are_counts else min(_GROUPS, rows.n_rows)
+    group_of, seed = rng.permutation(rows.n_rows) % n_groups, int(rng.integers(2**63))
+    copies = min(n_groups, rows.weights.max()) if are_counts and rows.weights is not None else 1
+    height = int(max(4 * TILE_CELLS // rows.n_columns, 8 * n_groups) / copies)
+
+    def of_tile(block: Block) -> _Sums:
+        z = full.standardizer.apply(to_host(block.values))
+        weights = np.ones(len(z)) if block.weights is None else block.weights
+        if are_counts:  # the copies of a row are dealt one by one
+            deal = np.random.default_rng([seed, block.start]).multinomial
+            counts = deal(weights.astype(np.int64), np.full(n_groups, 1 / n_groups)).T
+            groups, members = np.nonzero(counts)
+            weights = counts[groups, members].astype(np.float64)
+        else:
+            members = np.argsort(group_of[block.rows].astype(np.int16), kind="stable")
+            groups, weights = group_of[block.rows][members], weights[members]
+        # Pad the groups to one size with weights of 0, for batched products.
+        places = np.arange(len(groups)) - np.searchsorted(groups, groups)
+        shape = n_groups, places.max(initial=0) + 1
+        index, w = np.zeros(shape, np.intp), np.zeros(shape)
+        index[groups, places], w[groups, places] = members, weights
+        scores, z = (z @ axes.T)[index] * w[..., None], z[index]
+        products, first = scores.mT @ z, np.vecmat(w, z)
+        return _Sums(w.sum(axis=1), first, np.vecmat(w, np.square(z, out=z)), products)
+
+    def of_block(block: Block) -> _Sums:
+        tiles = map(block.cut, runs(block.values.shape[0], height))
+        return functools.reduce(_Sums.merge, map(of_tile, tiles))
+
+    return rows.reduce(of_block, _Sums.merge, min_rows=height)
+
+
+def _solved(
+    sums: _Sums, full: LinearModel, axes: Floats, k: int, *, rescale: bool
+) -> tuple[Floats, Floats, Floats]:
+    """Variances, total variances and components of resamples, matched to the first k axes."""
+    weight, first, squares, images = sums
+    weight = np.where(weight > 0, weight, np.inf)[:, None]
+    mean = first / weight * full.standardizer.centered
+    divisor = weight * (full.divisor / full.weight)
+    columns = np.maximum(squares - mean * first, 0) / divisor
+    images -= (mean @ axes.T)[..., None] * first[:, None]
+    images /= divisor[..., None]  # the axes times the covariance of the resample
+    outer, outer_values = (x[len(axes) : full.rank] for x in (full.components, full.variances))
+    if rescale:
+        unscaled = full.standardizer.variances
+        varies = columns > 1e-12 * unscaled
+        factors = np.sqrt(varies * unscaled / np.where(varies, columns, 1))[:, None]
+        scaled, columns = axes * factors, unscaled * varies
+        inside = scaled @ axes.T
+        outside = scaled - inside @ axes
+        images = inside @ images + (outside @ images.mT) @ axes
+        images += _product(_product(outside, outer.T) * outer_values, outer)
+        images *= factors
+    values, turns = np.linalg.eigh(images @ axes.T)
+    matches = np.array([linear_sum_assignment(-(turn[:k] ** 2))[1] for turn in turns])
+    values = np.maximum(np.take_along_axis(values, matches, 1), 0)[..., None]
+    turns = np.take_along_axis(turns.mT, matches[..., None], 1)
+    vectors = _product(turns, axes)
+    residuals = turns @ images - values * vectors
+    # Solve (θ − S)δ = r beyond the axes. No gap counts as less than its own sampling error.
+    gaps = np.maximum(values - outer_values, values * full.sample_size**-0.5)
+    inverse, gaps = 1 / np.where(values > 0, values, np.inf), np.where(gaps > 0, gaps, np.inf)
+    steps = residuals * inverse
+    steps += _product(_product(residuals, outer.T) * (1 / gaps - inverse), outer)
+    norms = 1 + np.vecdot(steps, steps)
+    vectors += steps
+    vectors *= (np.where(turns.diagonal(0, 1, 2) < 0, -1, 1) / np.sqrt(norms))[..., None]
+    return values[..., 0] + np.vecdot(residuals, steps) / norms, columns.sum(axis=1), vectors
+
+
+def _product(stack: Floats, matrix: Floats) -> Floats:
+    """`stack @ matrix` as one large product."""
+    return np.tensordot(stack, matrix, 1)

@@ -1,0 +1,1 @@
+"""PCA that outliers do not move."""
