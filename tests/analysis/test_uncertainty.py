@@ -49,7 +49,7 @@ def test_resamples_are_those_of_a_refit(n, d, slack, scale):
     """Exactly for few columns, and otherwise within a fraction of the spread between them."""
     X, rng = population(d)[1](n), np.random.default_rng
     full, counts = PCA(scale=scale).fit(X)._model, rng(1).multinomial(n, np.ones(n) / n, 30)
-    axes = full.components[:12]
+    axes = full.components[: 2 + bootstrap._MORE_AXES]
     groups = bootstrap._group_sums(as_source(X), full, axes, rng(0))
     variances, _, components = bootstrap._solved(
         groups.resampled(counts * 1.0), full, axes, 2, rescale=scale

@@ -25,7 +25,7 @@ from eigenspace.sources.source import Block, Source
 from eigenspace.summaries.columns import are_fractional
 
 _GROUPS = 256
-_MORE_AXES = 10  # than components
+_MORE_AXES = 6  # than components
 _FEWEST_RESAMPLES = 20
 
 
@@ -81,7 +81,8 @@ def bootstrap(
     require_memory(needed, f"A bootstrap of {k:,} components", "Truncate the model to fewer.")
     groups = _group_sums(rows, full, axes, rng)
     n_groups = len(groups.weight)
-    counts = rng.multinomial(n_groups, np.full(n_groups, 1 / n_groups), n_resamples).astype(float)
+    draws = rng.integers(n_groups, size=(n_groups, n_resamples)) + n_groups * np.arange(n_resamples)
+    counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(n_resamples, -1).astype(float)
     parts = [
         _solved(groups.resampled(counts[part]), full, axes, k, rescale=rescale)
         for part in runs(n_resamples, max(1, 4 * TILE_CELLS // (axes.size or 1)))

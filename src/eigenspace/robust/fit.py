@@ -129,13 +129,15 @@ def _fit_sample(sample: Floats, settings: Settings, support: float) -> tuple[Lin
     for _ in range(_MOST_STEPS):
         model, distances = _fit_subset(rows, subset, settings, h / n, is_raw=True)
         previous, subset = subset, _least(_excess(model, distances), h)
-        if np.count_nonzero(subset > previous) <= _SETTLED * n:
+        if np.count_nonzero(subset > previous) <= 1 + _SETTLED * n:
             break
-    for step in range(_MOST_STEPS):
+    tried: list[Mask] = []  # rows near a cut-off can go in and out for ever
+    for _ in range(_MOST_STEPS):
         excess = _excess(model, distances)
-        previous, subset = subset, (excess <= 1) | _least(excess, max(n // 2, count + _SPARE_ROWS))
-        if step and np.count_nonzero(subset != previous) <= _SETTLED * n / 4:
+        subset = (excess <= 1) | _least(excess, max(n // 2, count + _SPARE_ROWS))
+        if any(np.count_nonzero(subset != earlier) <= _SETTLED * n / 4 for earlier in tried):
             break
+        tried.append(subset)
         model, distances = _fit_subset(rows, subset, settings, h / n)
     return model, settings._replace(n_components=model.n_components)
 

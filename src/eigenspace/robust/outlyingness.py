@@ -7,7 +7,7 @@ from eigenspace.eigen.dense import eigh
 from eigenspace.robust.mcd import location_and_scale
 from eigenspace.summaries.sample import evenly_spread
 
-_DIRECTIONS = 120  # of each of two kinds
+_DIRECTIONS = 60  # of each of two kinds
 _ROWS_PER_DIMENSION = 10
 _MOST_DIMENSIONS = 100
 _SKEWNESS_STEPS = 3
