@@ -87,8 +87,9 @@ def test_null_components_and_dropped_rows():
 
 
 def test_a_bootstrap_refuses_other_rows():
-    with pytest.raises(ValueError, match="rows and weights of the fit"):
-        PCA(2).fit(WINE).bootstrap(WINE[:90])
+    for other in WINE[:90], WINE[:, ::-1], WINE + 1:
+        with pytest.raises(ValueError, match="weights of the fit"):
+            PCA(2).fit(WINE).bootstrap(other)
     with pytest.raises(ValueError, match="classical fit"):
         RobustPCA(2).fit(WINE).bootstrap(WINE)
 

@@ -70,6 +70,20 @@ def test_many_components_recover_a_simple_structure(method):
     np.testing.assert_allclose(mixed @ rotation_of(mixed, method), simple, atol=1e-7)
 
 
+@pytest.mark.parametrize("method", ["promax", "oblimin"])
+def test_one_large_column_does_not_merge_the_components(method):
+    pca = PCA(3).fit(WINE / WINE.std(axis=0) * np.append(np.ones(12), 10))
+    rotated = pca.rotate(method)
+    assert rotated.explained_variance_.sum() == pytest.approx(pca.explained_variance_.sum())
+    assert np.abs(np.triu(rotated.component_correlations_, 1)).max() < 0.8
+
+
+def test_the_search_ends_on_nearly_collinear_spectra():
+    pca = PCA(10).fit(np.loadtxt(shared("octane.csv"), delimiter=",", skiprows=1))
+    total = pca.rotate("quartimax").explained_variance_.sum()
+    assert total == pytest.approx(pca.explained_variance_.sum())
+
+
 def test_units_and_constant_columns_do_not_matter():
     expected = PCA(3).fit(WINE[:, :4]).rotate("promax").pattern_
     for unit in (1e-100, 1e100):
@@ -95,6 +109,8 @@ def test_rows_stored_by_columns():
 
 
 def test_refusals():
+    with pytest.raises(ValueError, match="too correlated"):
+        PCA(3).fit(WINE).rotate("promax")
     with pytest.raises(ValueError, match="one of 'varimax'"):
         PCA(2).fit(WINE).rotate("equamax")
     with pytest.raises(ValueError, match="'estimator' parameter"):

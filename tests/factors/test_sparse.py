@@ -85,8 +85,14 @@ def test_weights_files_and_wide_products_give_one_model(tmp_path, monkeypatch):
             np.testing.assert_allclose(found, expected, atol=1e-5)
 
 
+def test_stopping_early_is_reported():
+    with pytest.warns(UserWarning, match="not converged after max_iter=3"):
+        SparsePCA(3, max_iter=3).fit(planted(100, 10, 3))
+
+
 def test_a_penalty_that_leaves_nothing():
-    model = SparsePCA(2, alpha=1e6).fit(X := planted(30, 5, 2))
+    with pytest.warns(UserWarning, match="every coefficient at zero"):
+        model = SparsePCA(2, alpha=1e6).fit(X := planted(30, 5, 2))
     assert not model.components_.any()
     assert not model.explained_variance_.any()
     np.testing.assert_allclose(model.inverse_transform(model.transform(X))[0], X.mean(axis=0))

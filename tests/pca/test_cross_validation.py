@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 from eigenspace import PCA, IncrementalPCA, read
 from eigenspace.pca.cross_validation import _press
@@ -26,7 +27,8 @@ def test_press_is_that_of_a_regression_for_each_cell():
         for j in range(6):
             basis, others = pca.components_[:k].T, np.arange(6) != j
             scores = np.linalg.lstsq(basis[others], Z[:, others].T)[0]
-            expected[k] += np.sum((Z[:, j] - basis[j] @ scores) ** 2)
+            error = np.sum((Z[:, j] - basis[j] @ scores) ** 2)
+            expected[k] += min(error, Z[:, j] @ Z[:, j]) if basis[j] @ basis[j] > 0.5 else error
     np.testing.assert_allclose(_press(pca._model, as_source(X[30:])), expected)
 
 
@@ -39,6 +41,18 @@ def test_rows_without_noise_and_files_with_missing_values(tmp_path):
     assert (pca.n_components_, pca.n_samples_) == (3, 79)
     assert "cross-validation keeps 3" in pca.diagnostics_.reason
     assert pca.diagnostics_.missing
+
+
+def test_copies_order_and_sparsity_do_not_matter():
+    X = planted(60, 300, 3, 0)
+    for rows in np.vstack([X, X[::-1]]), scipy.sparse.csr_array(np.vstack([X[:6], X])):
+        assert PCA("cv").fit(rows).n_components_ == 3
+
+
+def test_a_large_unrelated_column_is_one_more_component():
+    X = planted(300, 20, 3, 0)
+    X[:, 0] = np.random.default_rng(1).normal(0, 20, 300)
+    assert PCA("cv").fit(X).n_components_ == 4
 
 
 def test_noise_has_no_component():

@@ -36,7 +36,8 @@ def test_a_printed_matrix_may_be_slightly_indefinite():
     ("matrix", "n", "message"),
     [
         ([[1, 0], [0.5, 1]], 9, "Fill both triangles"),
-        ([[1, 1.5], [1.5, 1]], 9, "eigenvalue of -0.5"),
+        ([[1, 1.5], [1.5, 1]], 9, "beyond ±1"),
+        (1.75 * np.eye(3) - 0.75, 9, "eigenvalue of -0.5"),
         ([[-1, 0], [0, 1]], 9, "no covariance matrix"),
         (np.eye(5), 3, "rank below 3"),
         (np.ones((3, 2)), 9, "square"),

@@ -146,6 +146,22 @@ def test_a_missing_value_outside_the_sample_is_named():
             RobustPCA(2).fit(gaps)
 
 
+def test_one_cell_cannot_set_the_scale_of_a_column_of_mostly_zeros():
+    X = np.random.default_rng(0).normal(size=(1000, 5))
+    X[400:, 4], X[:20, 4], X[20, 4] = 0, 50, 1e6
+    assert RobustPCA(2, scale=True).fit(X).alarms(X)[:21].all()
+
+
+@pytest.mark.parametrize(("n", "d"), [(40, 500), (300, 8)])
+def test_calibration_needs_other_rows(n, d):
+    X, _ = contaminated(n, d, 3, "scattered")
+    robust, draw = RobustPCA(3).fit(X), gaussian(d, 3)[0]
+    with pytest.raises(ValueError, match="rows of the robust fit"):
+        robust.calibrate(X)
+    new = draw(3000)
+    assert robust.calibrate(new[-500:]).alarms(new[:-500]).mean() < 0.04
+
+
 def test_the_univariate_mcd():
     rng = np.random.default_rng(0)
     values = np.append(rng.normal(5, 2, 80_000), np.full(20_000, -1e15))

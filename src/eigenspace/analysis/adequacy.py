@@ -32,8 +32,10 @@ def adequacy(model: LinearModel) -> Adequacy:
         raise ValueError(
             "KMO and Bartlett's test need the correlations of two or more centred columns."
         )
-    for column in np.flatnonzero(variances == 0)[:1]:
-        label = column_label(column, model.names)
+    if model.robust_spe:
+        raise ValueError("KMO needs a classical fit. Fit PCA to the rows without an alarm.")
+    if not variances.all():
+        label = column_label(int(variances.argmin()), model.names)
         raise ValueError(
             f"There is no variance in {label}, so it has no correlations. Leave it out."
         )

@@ -17,6 +17,7 @@ from eigenspace.analysis.refit import refitted
 from eigenspace.backend.arrays import Floats, to_host
 from eigenspace.backend.memory import require_memory
 from eigenspace.backend.tiles import TILE_CELLS, runs
+from eigenspace.eigen.eigenpairs import Eigenpairs
 from eigenspace.models.linear import LinearModel
 from eigenspace.parameters import invalid
 from eigenspace.pca.settings import is_count
@@ -26,7 +27,7 @@ from eigenspace.summaries.columns import are_fractional
 
 _GROUPS = 256
 _MORE_AXES = 6  # than components
-_FEWEST_RESAMPLES = 20
+_FEWEST_RESAMPLES, _FEWEST_ROWS = 20, 10
 
 
 class Interval(NamedTuple):
@@ -75,6 +76,8 @@ def bootstrap(
         raise invalid("n_resamples", n_resamples, f"a count of at least {_FEWEST_RESAMPLES}")
     level, rng = checked_level(level), np.random.default_rng(seed)
     full, rows = refitted(model, source, missing, "A bootstrap")
+    if full.sample_size < _FEWEST_ROWS:
+        raise ValueError(f"A bootstrap needs at least {_FEWEST_ROWS} rows.")
     k, d = model.rank, model.n_columns
     axes = np.vstack([model.components[:k], full.components[k : min(k + _MORE_AXES, full.rank)]])
     needed = 8 * d * (3 * _GROUPS * len(axes) + 3 * n_resamples * k)
@@ -92,9 +95,12 @@ def bootstrap(
     def interval(estimate: Floats, resampled: Floats, *, is_positive: bool = False) -> Interval:
         ordered = np.sort(resampled, axis=0)
         low, high = (_quantile(ordered, p) for p in ((1 - level) / 2, (1 + level) / 2))
-        if is_positive:  # the basic interval of the logarithm, which undoes their bias
+        if is_positive:  # the basic interval of the logarithm, and then without the bias
+            own = estimate[:k]
+            bias = resampled.mean(axis=0) - own
             with np.errstate(divide="ignore"):
-                low, high = (estimate[:k] * (estimate[:k] / x) for x in (high, low))
+                low, high = (own * (own / np.maximum(x - bias, 0)) - bias for x in (high, low))
+            low = np.maximum(low, 0)
         return Interval(*(np.concatenate([x, estimate[k:]]) for x in (low, high)))
 
     loadings = interval(model.loadings.T, components * np.sqrt(variances)[..., None])
@@ -156,39 +162,56 @@ def _solved(
     sums: _Sums, full: LinearModel, axes: Floats, k: int, *, rescale: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Variances, total variances and components of resamples, matched to the first k axes."""
-    weight, first, squares, images = sums
-    weight = np.where(weight > 0, weight, np.inf)[:, None]
-    mean = first / weight * full.standardizer.centered
-    divisor = weight * (full.divisor / full.weight)
-    columns = np.maximum(squares - mean * first, 0) / divisor
-    images -= (mean @ axes.T)[..., None] * first[:, None]
-    images /= divisor[..., None]  # the axes times the covariance of the resample
-    outer, outer_values = (x[len(axes) : full.rank] for x in (full.components, full.variances))
+    outer = Eigenpairs(full.variances, full.components).part(len(axes), full.rank)
+    columns, images = _covariances(sums, full, axes)
     if rescale:
-        unscaled = full.standardizer.variances
-        varies = columns > 1e-12 * unscaled
-        factors = np.sqrt(varies * unscaled / np.where(varies, columns, 1))[:, None]
-        scaled, columns = axes * factors, unscaled * varies
-        inside = scaled @ axes.T
-        outside = scaled - inside @ axes
-        images = inside @ images + (outside @ images.mT) @ axes
-        images += _product(_product(outside, outer.T) * outer_values, outer)
-        images *= factors
+        columns, images = _rescaled(columns, images, axes, outer, full.standardizer.variances)
+    # Rayleigh–Ritz within the axes.
     values, turns = np.linalg.eigh(images @ axes.T)
     matches = np.array([linear_sum_assignment(-(turn[:k] ** 2))[1] for turn in turns])
     values = np.maximum(np.take_along_axis(values, matches, 1), 0)[..., None]
     turns = np.take_along_axis(turns.mT, matches[..., None], 1)
     vectors = _product(turns, axes)
+    # Solve (θ − S)δ = r beyond them. No gap counts as less than its own sampling error.
     residuals = turns @ images - values * vectors
-    # Solve (θ − S)δ = r beyond the axes. No gap counts as less than its own sampling error.
-    gaps = np.maximum(values - outer_values, values * full.sample_size**-0.5)
-    inverse, gaps = 1 / np.where(values > 0, values, np.inf), np.where(gaps > 0, gaps, np.inf)
-    steps = residuals * inverse
-    steps += _product(_product(residuals, outer.T) * (1 / gaps - inverse), outer)
-    norms = 1 + np.vecdot(steps, steps)
+    gaps = np.maximum(values - outer.values, values * full.sample_size**-0.5)
+    gains = _inverse(gaps) - _inverse(values)
+    steps = residuals * _inverse(values)
+    steps += _product(_product(residuals, outer.vectors.T) * gains, outer.vectors)
+    norms, signs = 1 + np.vecdot(steps, steps), np.where(turns.diagonal(0, 1, 2) < 0, -1, 1)
     vectors += steps
-    vectors *= (np.where(turns.diagonal(0, 1, 2) < 0, -1, 1) / np.sqrt(norms))[..., None]
+    vectors *= (signs / np.sqrt(norms))[..., None]
     return values[..., 0] + np.vecdot(residuals, steps) / norms, columns.sum(axis=1), vectors
+
+
+def _covariances(sums: _Sums, full: LinearModel, axes: Floats) -> tuple[Floats, Floats]:
+    """Of each resample: the column variances, and the axes times its covariance matrix."""
+    weight, first, squares, images = sums
+    mean = first * _inverse(weight)[:, None] * full.standardizer.centered
+    factors = _inverse(weight * full.divisor / full.weight)[:, None]
+    images -= (mean @ axes.T)[..., None] * first[:, None]
+    images *= factors[..., None]
+    return np.maximum(squares - mean * first, 0) * factors, images
+
+
+def _rescaled(
+    columns: Floats, images: Floats, axes: Floats, outer: Eigenpairs, wanted: Floats
+) -> tuple[Floats, Floats]:
+    """`_covariances`, after scaling the columns of each resample to the `wanted` variances."""
+    varies = columns > 1e-12 * wanted
+    factors = np.sqrt(wanted * _inverse(columns * varies))[:, None]
+    scaled = axes * factors
+    inside = scaled @ axes.T
+    outside = scaled - inside @ axes
+    images = inside @ images + (outside @ images.mT) @ axes
+    images += _product(_product(outside, outer.vectors.T) * outer.values, outer.vectors)
+    images *= factors
+    return wanted * varies, images
+
+
+def _inverse(values: Floats) -> Floats:
+    """1 / values, and 0 for 0."""
+    return 1 / np.where(values > 0, values, np.inf)
 
 
 def _product(stack: Floats, matrix: Floats) -> Floats:

@@ -1,25 +1,27 @@
 """Empirical control limits from rows known to be in control, whatever their distribution."""
 
 import copy
+import operator
 from typing import NamedTuple
 
 import numpy as np
 
 from eigenspace.analysis.columns import settings_of
-from eigenspace.analysis.limits import Limits, box_limit, least_spe_limit
+from eigenspace.analysis.limits import Limits, box_limit, least_spe_limit, theoretical_limits
 from eigenspace.analysis.monitoring import t2_and_spe_of, with_weights
-from eigenspace.backend.arrays import Floats, to_host
+from eigenspace.backend.arrays import Floats, take, to_host
 from eigenspace.backend.threads import split
 from eigenspace.models.linear import LinearModel
 from eigenspace.models.missing import nan_for_incomplete, with_missing_policy
 from eigenspace.pca.fit import fit
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.missing import blanked_matrix
-from eigenspace.sources.source import Source
+from eigenspace.sources.source import Block, Source
 
 FEWEST_ROWS = 20
 _FEWEST_BEYOND = 2.5  # expected rows above an empirical quantile, for it to be used alone
 _FOLDS = 10
+_SAME_MEAN = 0.5  # squared standard errors. Other rows have 2 on average.
 _TALL = 100  # rows per column above which training rows need no cross-validation
 
 
@@ -44,7 +46,9 @@ class Calibration(NamedTuple):
                 f"{known.sum()} complete normal rows are too few to calibrate on. "
                 f"Pass at least {FEWEST_ROWS}."
             )
-        if is_short and source.random_access and _are_training_rows(model, values, weights):
+        if model.robust_spe:
+            _require_other_rows(model, source, len(values))
+        elif is_short and source.random_access and _are_training_rows(model, values, weights):
             return cls(
                 _cross_validated(model, source.as_matrix())[known], True, least_spe_limit(model)
             )
@@ -67,6 +71,26 @@ def _are_training_rows(model: LinearModel, values: Floats, weights: Floats) -> b
     found = weights @ values / model.standardizer.divisor
     slack = [0, least_spe_limit(model)]
     return len(values) == model.n_rows and np.allclose(found, expected, rtol=1e-3, atol=slack)
+
+
+def _require_other_rows(robust: LinearModel, source: Source, n_rows: int) -> None:
+    """The inliers among the training rows are known by their mean, which is nearly the model's."""
+    if n_rows != robust.n_rows or not source.rereadable:
+        return
+    limits, standardize = theoretical_limits(robust, 0.999), robust.standardizer.apply
+    measure = with_missing_policy(t2_and_spe_of(robust), robust, "drop")
+
+    def inlier_sum(block: Block) -> Floats:
+        is_within = (to_host(measure(block)) <= limits[:2]).all(axis=1)
+        rows = to_host(take(block.values, np.flatnonzero(is_within)))
+        return np.nansum(standardize(rows), axis=0) * (robust.standardizer.variances > 0)
+
+    total = source.reduce(inlier_sum, operator.add)
+    if total @ total < _SAME_MEAN * n_rows * robust.standardizer.variances.sum():
+        raise ValueError(
+            "These are the rows of the robust fit. They include its outliers, and its cut-offs "
+            "come from them already. Calibrate on other rows that are known to be normal."
+        )
 
 
 def _cross_validated(model: LinearModel, source: MatrixSource) -> Floats:

@@ -33,9 +33,20 @@ def refitted(
     rows = rows if missing == "drop" else blanked_matrix(rows, model.ignored)
     settings = settings_of(model, None, "error" if missing == "impute" else missing)
     full, _, complete = fit(rows, settings)
-    k, found = model.n_components, full.variances
-    if len(found) < k or not np.allclose(found[:k], model.variances, 1e-3, 1e-6 * found[0]):
+    if not _are_alike(model, full):
         raise ValueError(
-            f"{purpose} needs the rows and weights of the fit, and these give other variances."
+            f"{purpose} needs the rows, columns and weights of the fit. These have other means "
+            "or variances."
         )
     return full, complete.as_matrix()
+
+
+def _are_alike(model: LinearModel, full: LinearModel) -> bool:
+    mine, theirs = (m.scale * np.sqrt(m.standardizer.variances) for m in (model, full))
+    found = full.variances[: model.n_components]
+    return bool(
+        len(found) == model.n_components
+        and np.allclose(found, model.variances, 1e-3, 1e-6 * full.variances[0])
+        and np.allclose(mine, theirs, 1e-3, 0)
+        and np.allclose(model.mean, full.mean, 1e-6, 1e-3 * mine)
+    )

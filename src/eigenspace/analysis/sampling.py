@@ -45,5 +45,7 @@ def shrinkage(model: LinearModel) -> Floats:
 def unshrunk(model: Model) -> LinearModel:
     """A model that only scores new rows, on the scale of the fitted ones."""
     if model.linear is not model:
-        raise ValueError("The shrinkage is known only for principal components without a kernel.")
+        raise ValueError(
+            "The shrinkage is known only for plain PCA: not rotated, sparse or kernel."
+        )
     return dataclasses.replace(model, components=model.components / shrinkage(model)[:, None])

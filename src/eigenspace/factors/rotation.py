@@ -22,8 +22,11 @@ from eigenspace.pca.settings import is_in
 _PROMAX_POWER = 4
 _FEWEST_STARTS, _MOST_STARTS = 3, 20
 _WORK_OF_STARTS = 2e5  # d × k² × starts
-_MOST_STEPS = 20_000
-_ROUGH, _FINE = 1e-5, 1e-11  # gradients at which starts are compared, and the best one ends
+_MOST_CONDITION = 1e3  # of R
+# The gradient and the steps at which a search stops: to compare the starts, and for the best one.
+_ROUGH, _FINE = (1e-5, 300), (1e-11, 20_000)
+_UNCONVERGED = 1e-5
+_MOST_HALVINGS, _ROUNDING = 50, 1e-14  # of a step, and of the criterion
 
 Criterion = Callable[[Floats], tuple[float, Floats]]  # loadings → value to minimize, gradient
 
@@ -70,20 +73,31 @@ def require_rotation(method: str, normalize: bool | None) -> None:
 def rotated(model: LinearModel, method: str, normalize: bool | None = None) -> FactorModel:
     """The model with rotated components, whose scores have unit variance. Null ones are dropped."""
     axes = model.without_nulls
-    rotation = rotation_of(axes.loadings, method, normalize)
+    rotation = rotation_of(axes.loadings, method, normalize, np.sqrt(axes.standardizer.variances))
+    variances = _variances(axes.loadings, rotation)
+    if len(variances) and (variances.min() < 0 or np.linalg.cond(rotation) > _MOST_CONDITION):
+        raise ValueError(
+            f"The {method} components are too correlated to divide the variance among them. Scale "
+            "the columns, keep fewer components, or use varimax."
+        )
     of_scores = np.linalg.inv(rotation).T
     return FactorModel.within(
         axes,
         mixing=axes.inverse_stds[:, None] * of_scores,
         components=(axes.loadings @ rotation).T.copy(),
-        variances=np.maximum(_variances(axes.loadings, rotation), 0),
+        variances=variances,
         method=method,
         normalize=normalize,
     )
 
 
-def rotation_of(loadings: Floats, method: str, normalize: bool | None = None) -> Floats:
-    """R, with the components in descending order of variance, and the usual signs."""
+def rotation_of(
+    loadings: Floats, method: str, normalize: bool | None = None, stds: Floats | None = None
+) -> Floats:
+    """R, with the components in descending order of variance, and the usual signs.
+
+    With the columns' `stds`, promax fits correlations: a power of covariances would be one column.
+    """
     require_rotation(method, normalize)
     if loadings.shape[1] < 2 or not loadings.any():
         return np.eye(loadings.shape[1])
@@ -95,7 +109,8 @@ def rotation_of(loadings: Floats, method: str, normalize: bool | None = None) ->
     with blas_threads(1):
         rotation = _best_rotation(rows, METHODS[method])
     if method == "promax":
-        rotation = rotation @ _promax(loadings @ rotation)
+        units = 1 if stds is None else np.where(stds > 0, stds / stds.max(), np.inf)[:, None]
+        rotation = rotation @ _promax(loadings @ rotation / units)
     rotation = rotation[:, np.argsort(-_variances(loadings, rotation), kind="stable")]
     return rotation * leading_signs((loadings @ rotation).T)
 
@@ -116,23 +131,30 @@ def _best_rotation(loadings: Floats, method: Method) -> Floats:
     d, k = loadings.shape
     count = int(np.clip(_WORK_OF_STARTS / (d * k * k), _FEWEST_STARTS, _MOST_STARTS))
     starts = [np.eye(k), *np.linalg.qr(np.random.default_rng(0).normal(size=(count - 1, k, k))).Q]
-    _, best = min((_minimum(loadings, method, t, _ROUGH) for t in starts), key=lambda x: x[0])
-    _, t = _minimum(loadings, method, best, _FINE)
+    *_, best = min((_minimum(loadings, method, t, *_ROUGH) for t in starts), key=lambda x: x[0])
+    _, gradient, t = _minimum(loadings, method, best, *_FINE)
+    if gradient > _UNCONVERGED:
+        warnings.warn("The rotation did not converge. Rotate fewer components.", stacklevel=2)
     return np.asarray(np.linalg.inv(t).T if method.is_oblique else t)
 
 
-def _minimum(loadings: Floats, method: Method, t: Floats, tolerance: float) -> tuple[float, Floats]:
-    """Gradient projection from T, with Barzilai–Borwein steps and a nonmonotone line search."""
+def _minimum(
+    loadings: Floats, method: Method, t: Floats, tolerance: float, n_steps: int
+) -> tuple[float, float, Floats]:
+    """Gradient projection from T, with Barzilai–Borwein steps and a nonmonotone line search.
+
+    Returns the criterion, the norm of its gradient, and the last T.
+    """
     evaluate, project = (_oblique, _unit_columns) if method.is_oblique else (_orthogonal, _polar)
     value, gradient = evaluate(loadings, method.criterion, t)
     recent, step = deque([value], maxlen=10), 1.0
-    for _ in range(_MOST_STEPS):
+    for _ in range(n_steps):
         if (size := np.vdot(gradient, gradient)) <= tolerance**2:
-            return value, t
-        while True:
+            break
+        for _ in range(_MOST_HALVINGS):
             trial = project(t - step * gradient)
             value, next_gradient = evaluate(loadings, method.criterion, trial)
-            if value <= max(recent) - 1e-4 * step * size + 1e-14:  # the last is for rounding
+            if value <= max(recent) - 1e-4 * step * size + _ROUNDING * (1 + abs(value)):
                 break
             step /= 2
         move, change = trial - t, next_gradient - gradient
@@ -140,9 +162,7 @@ def _minimum(loadings: Floats, method: Method, t: Floats, tolerance: float) -> t
         step = float(np.vdot(move, move)) / curvature if curvature > 0 else 2 * step
         t, gradient = trial, next_gradient
         recent.append(value)
-    if tolerance == _FINE and size > _ROUGH**2:
-        warnings.warn("The rotation did not converge. Rotate fewer components.", stacklevel=2)
-    return value, t
+    return value, float(np.linalg.norm(gradient)), t
 
 
 def _orthogonal(loadings: Floats, criterion: Criterion, t: Floats) -> tuple[float, Floats]:

@@ -7,6 +7,7 @@ the scatter matrix stands for the rows.
 
 import dataclasses
 import math
+import warnings
 from collections.abc import Callable
 from numbers import Real
 from typing import Any, NamedTuple
@@ -106,6 +107,12 @@ def fit_sparse(source: Source, settings: Settings, sparsity: Sparsity) -> Factor
         )
     with quiet_blas(u.size * d < _SMALL_PRODUCT):
         objective = _minimize(data, u, v, sparsity, counts)
+    if not v.any() and principal.rank:
+        warnings.warn(
+            f"{argument('alpha', sparsity.alpha)} leaves every coefficient at zero. It is in the "
+            "units of the data: lower it, scale the columns, or pass n_nonzero.",
+            stacklevel=2,
+        )
     return _model(v, data, principal, sparsity.ridge_alpha, objective)
 
 
@@ -135,7 +142,13 @@ def _minimize(
         objective.append(float(error / 2 + alpha * np.abs(v).sum()))
         least = sparsity.tol * objective[-1] + 1e-15 * total
         if len(objective) > 1 and objective[-2] - objective[-1] <= least:
-            break
+            return objective
+    if len(objective) > 1:
+        warnings.warn(
+            f"The sparse components had not converged after {argument('max_iter', len(objective))}"
+            ". Raise it, or scale the columns.",
+            stacklevel=3,
+        )
     return objective
 
 

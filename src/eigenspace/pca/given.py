@@ -13,7 +13,7 @@ from eigenspace.pca.covariance import CovarianceSpectrum
 from eigenspace.pca.rank import require_count
 from eigenspace.pca.settings import CROSS_VALIDATION, Settings, is_count
 from eigenspace.sources.schema import Schema
-from eigenspace.sources.source import column_label
+from eigenspace.sources.source import cell_label
 from eigenspace.summaries.columns import ColumnStatistics
 from eigenspace.summaries.moments import Moments
 
@@ -45,16 +45,17 @@ def fit_covariance(
 
 
 def _require_without_rows(settings: Settings) -> None:
-    needing = {
-        parameter("preprocess"): settings.preprocess,
-        parameter("clip"): settings.clip,
-        argument("missing", "mean"): settings.missing == "mean",
-        argument("n_components", CROSS_VALIDATION): settings.n_components == CROSS_VALIDATION,
-    }
-    for name in filter(needing.get, needing):
-        raise ValueError(f"{name} needs the rows, and not only their covariance matrix.")
+    for name, is_set in (
+        (parameter("preprocess"), settings.preprocess),
+        (parameter("clip"), settings.clip),
+        (argument("missing", "mean"), settings.missing == "mean"),
+        (argument("n_components", CROSS_VALIDATION), settings.n_components == CROSS_VALIDATION),
+    ):
+        if is_set:
+            raise ValueError(f"{name} needs the rows, and not only their covariance matrix.")
 
 
+@np.errstate(invalid="ignore")
 def _semidefinite(matrix: Floats, n_samples: int, schema: Schema) -> tuple[Floats, str]:
     """The matrix, without any eigenvalues that only the rounding of its entries explains."""
     if matrix.shape[0] != (d := schema.n_columns):
@@ -64,12 +65,17 @@ def _semidefinite(matrix: Floats, n_samples: int, schema: Schema) -> tuple[Float
     stds = np.sqrt(np.abs(matrix.diagonal()))
     units = np.outer(*[np.where(stds > 0, stds, 1)] * 2)
     correlations = matrix / units
-    for i, j in np.argwhere(np.abs(correlations - correlations.T) > _ASYMMETRY)[:1]:
-        raise ValueError(
-            f"The matrix is not symmetric: for {column_label(i, schema.names)} and "
-            f"{column_label(j, schema.names)} it has {matrix[i, j]:g} and {matrix[j, i]:g}. Fill "
-            "both triangles."
-        )
+    for is_wrong, fault in (
+        (~np.isfinite(matrix), "is missing or infinite. Fill both triangles"),
+        (
+            abs(correlations - correlations.T) > _ASYMMETRY,
+            "differs from its mirror image. Fill both triangles",
+        ),
+        (abs(correlations) > 1 + _PRINTED, "gives a correlation beyond ±1"),
+    ):
+        if is_wrong.any():
+            i, j = np.argwhere(is_wrong)[0]
+            raise ValueError(f"The matrix's entry at {cell_label(i, j, schema.names)} {fault}.")
     values, vectors = np.linalg.eigh(correlations)
     is_impossible = (values < 0) | (np.arange(d) < d - n_samples + 1)
     if (worst := np.abs(values[is_impossible]).max(initial=0)) > 2 * _PRINTED * d**0.5:

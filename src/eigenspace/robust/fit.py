@@ -38,6 +38,7 @@ SUPPORT = 0.75
 _LEVEL = 0.999  # of the cut-offs in reweighting
 _SPARE_ROWS = 3  # beyond one for each component, which the cut-off of T² needs
 _LEAST_PER_COMPONENT = 5  # rows, if the count is not given
+_USUAL_COUNT = 10  # if the rows are too few for all components
 _SAMPLE_ROWS, _SAMPLE_CELLS = (500, 4000), 1e6
 _ROWS_PER_COMPONENT = 20  # of the sample, at least
 _MOST_FOR_SPREAD = 100_000  # rows
@@ -61,7 +62,8 @@ def fit_robust(source: Source, settings: Settings, support: float = SUPPORT) -> 
         )
     n, plain = rows.n_rows, settings._replace(preprocess=None, missing="error")
     if plain.n_components is None:
-        plain = plain._replace(n_components=min(rows.n_columns, n // _LEAST_PER_COMPONENT))
+        d, most = rows.n_columns, n // _LEAST_PER_COMPONENT
+        plain = plain._replace(n_components=d if d <= most else min(most, _USUAL_COUNT))
     if n < (needed := max(plain.fixed_count or 0, 2) + _SPARE_ROWS):
         raise ValueError(
             f"The data has {n:,} sample{'s' * (n > 1)}, and this robust fit needs {needed:,}. Pass "
@@ -91,13 +93,13 @@ def fit_robust(source: Source, settings: Settings, support: float = SUPPORT) -> 
 def _require_supported(settings: Settings, support: float) -> None:
     if not (isinstance(support, Real) and 0.5 <= support <= 1):
         raise invalid("support_fraction", support, "a number from 0.5 to 1")
-    unfit = {
-        argument("missing", settings.missing): settings.missing in ("impute", "mean"),
-        argument("scale", settings.scale): settings.scale == "binomial",
-        parameter("clip"): settings.clip is not None,
-    }
-    for name in filter(unfit.get, unfit):
-        raise ValueError(f"{name} relies on means, which outliers move, so it is not robust.")
+    for name, is_set in (
+        (argument("missing", settings.missing), settings.missing in ("impute", "mean")),
+        (argument("scale", "binomial"), settings.scale == "binomial"),
+        (parameter("clip"), settings.clip is not None),
+    ):
+        if is_set:
+            raise ValueError(f"{name} relies on means, which outliers move, so it is not robust.")
     if not settings.center:
         raise ValueError("A robust fit is always centred, on the mean of the clean rows.")
 
@@ -121,7 +123,8 @@ def _fit_sample(sample: Floats, settings: Settings, support: float) -> tuple[Lin
     if settings.scale and not isinstance(settings.scale, tuple):
         scales = _robust_stds(deviations) ** (0.5 if settings.scale == "pareto" else 1)
         settings = settings._replace(scale=tuple(scales))
-    deviations /= settings.standardizer(ColumnStatistics.of(Block(np.zeros_like(sample)))).scale
+    if settings.scale or settings.feature_weight:
+        deviations /= settings.standardizer(ColumnStatistics.of(Block(sample[:2])), 0).scale
     deviations /= np.median(np.abs(deviations).max(axis=1)) or 1
     count = settings.fixed_count or 0
     h = max(math.ceil(support * n), (n + count + 2) // 2, count + _SPARE_ROWS)
@@ -156,7 +159,7 @@ def _fit_subset(
     distances = _distances(model, rows)
     # Rows of the subset pull the model towards them, so they get their leave-one-out distances.
     left = np.maximum(1 - 1 / model.weight - distances[subset, :1] / model.divisor, 1e-6)
-    distances[subset] /= left ** [1, 2]
+    distances[subset] /= np.hstack([left, left**2])  # `left` is 1 − leverage
     factor = consistency(_LEVEL, model.rank)
     if is_raw and model.rank:
         factor = max(1, np.median(distances[:, 0]) / special.chdtri(model.rank, 0.5))
@@ -199,7 +202,10 @@ def _least(values: Floats, count: int) -> Mask:
 
 
 def _robust_stds(deviations: Floats) -> Floats:
-    """The MAD. Where most values are equal, the mean absolute deviation. For a constant, 1."""
+    """The MAD. Where most values are equal, that of the others times the root of their fraction."""
     sizes = np.abs(deviations)
-    median, mean = np.median(sizes, axis=0) / special.ndtri(0.75), sizes.mean(axis=0)
-    return np.where(median > 0, median, np.where(mean > 0, mean * math.sqrt(math.pi / 2), 1))
+    mads = np.median(sizes, axis=0)
+    for column in np.flatnonzero((mads == 0) & sizes.any(axis=0)):
+        others = sizes[sizes[:, column] > 0, column]
+        mads[column] = np.median(others) * math.sqrt(len(others) / len(sizes))
+    return np.where(mads > 0, mads / special.ndtri(0.75), 1)
