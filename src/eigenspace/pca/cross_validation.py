@@ -5,6 +5,7 @@ error is r / (1 − h), with r the ordinary residual and h the leverage of its c
 """
 
 from operator import iadd
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,7 @@ def cross_validated_count(source: Source, settings: Settings, fit: Fitter) -> in
 def _hashes(block: Block) -> Array:
     """Of each row's values. They do not depend on its position, or on whether it is sparse."""
     block.require_finite()  # here, as the folds renumber the rows
-    factors: Array = np.random.default_rng(0).integers(
+    factors: Any = np.random.default_rng(0).integers(
         2**63, size=block.values.shape[1], dtype=np.uint64
     )
 
