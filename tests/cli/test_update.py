@@ -1,5 +1,6 @@
 """`eigenspace update` and `eigenspace merge`."""
 
+import os
 import signal
 import subprocess
 import sys
@@ -139,8 +140,9 @@ def test_a_quiet_pipe_is_checkpointed_and_survives_a_kill(start):
     assert not draft.exists()
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_saves_all_whole_rows(start, number):
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP"])
+def test_a_signal_saves_all_whole_rows(start, name):
     process = start("--every", "3")
     send(process, TABLE[:100], header=True)
     wait_for_rows(100)
@@ -148,7 +150,7 @@ def test_a_signal_saves_all_whole_rows(start, number):
     process.stdin.write(TABLE[:1].to_csv(index=False, header=False)[:-15])  # cut in a number
     process.stdin.flush()
     time.sleep(1)
-    process.send_signal(number)
+    process.send_signal(signal.Signals[name])
     assert "300 rows were added" in process.communicate(timeout=60)[1]
     assert process.returncode == 0
     assert_model_of("m.npz", TABLE)

@@ -67,6 +67,15 @@ def test_a_picture_is_read_as_it_is_shown(tmp_path):
     assert_array_equal(cells(eigenspace.read(tmp_path / "faces")), [pixels.ravel()] * 3)
 
 
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, -1), (8, 1)])
+def test_tiffs_that_are_all_turned_alike(tmp_path, orientation, turns):
+    stored = np.random.default_rng(0).integers(0, 256, (3, 4, 6), dtype=np.uint8)
+    for number, pixels in enumerate(stored):
+        Image.fromarray(pixels).save(tmp_path / f"{number}.tif", tiffinfo={0x0112: orientation})
+    shown = np.rot90(stored, turns, axes=(1, 2))
+    assert_array_equal(cells(eigenspace.read(tmp_path)), shown.reshape(3, -1))
+
+
 def test_odd_pictures_are_named(tmp_path):
     faces = tmp_path / "faces"
     album(faces, (40, 60))

@@ -3,6 +3,7 @@
 import gzip
 import io
 import itertools
+import os
 import signal
 import subprocess
 import sys
@@ -286,6 +287,7 @@ main()
 """
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 @pytest.mark.parametrize("seed", range(3))
 def test_any_split_with_repeats_and_kills_equals_one_fit(seed):
     rng, n_kills = np.random.default_rng(seed), 0

@@ -64,6 +64,7 @@ def test_a_failed_save_keeps_the_old_file(saved, monkeypatch):
     assert list(saved.parent.iterdir()) == [saved]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX permissions")
 def test_a_private_file_stays_private(saved):
     saved.chmod(0o600)
     load(saved).save(saved)

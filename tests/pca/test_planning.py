@@ -1,6 +1,7 @@
 """The choice of solver, and the threads that solvers run on."""
 
 import multiprocessing
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +10,7 @@ from reference import assert_contract, planted
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from eigenspace import PCA
+from eigenspace.backend import blas_limit
 from eigenspace.backend.threads import thread_budget
 from eigenspace.pca.plan import Problem, plan
 
@@ -68,12 +70,14 @@ def test_concurrent_fits_agree_and_restore_the_thread_limit():
     assert threadpool_info() == before
 
 
+@pytest.mark.skipif(not blas_limit.blas_libraries(), reason="this BLAS has no controller")
 def test_the_users_thread_limit_is_the_ceiling():
     with threadpool_limits(1):
         assert thread_budget() == 1
         assert_contract(PCA(3).fit(X), X)
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX forks")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_can_fit():
     expected = variances()

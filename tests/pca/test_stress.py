@@ -19,7 +19,7 @@ from reference import box, planted
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from eigenspace import PCA, IncrementalPCA, KernelPCA, load
-from eigenspace.backend import threads
+from eigenspace.backend import blas_limit, threads
 from eigenspace.backend.threads import prefetch
 from eigenspace.kernels.functions import Gaussian
 
@@ -178,6 +178,7 @@ def test_all_routes_at_once():
     assert threadpool_info() == before
 
 
+@pytest.mark.skipif(not blas_limit.blas_libraries(), reason="this BLAS has no controller")
 def test_any_thread_can_lower_the_thread_limit_and_another_restore_it():
     first, last = threads.blas_threads(1), threads.blas_threads(1)
     with threadpool_limits(2), ThreadPoolExecutor(1) as other:
@@ -266,16 +267,16 @@ def test_ctrl_c_stops_the_other_threads(method, monkeypatch):
 
 
 def test_ctrl_c_while_the_thread_limit_is_being_set(monkeypatch):
-    set_limits = threads._set_limits
+    set_limit = blas_limit._Limit._set
 
-    def interrupted(limits):
+    def interrupted(limit, settings):
         monkeypatch.undo()
-        set_limits(limits)
+        set_limit(limit, settings)
         raise KeyboardInterrupt
 
     with threadpool_limits(2):
         limits = threadpool_info()
-        monkeypatch.setattr(threads, "_set_limits", interrupted)
+        monkeypatch.setattr(blas_limit._Limit, "_set", interrupted)
         with pytest.raises(KeyboardInterrupt):
             PCA(2).fit(TALL)
         assert threadpool_info() == limits

@@ -134,6 +134,17 @@ def rounds_float32(x: Any) -> bool:
     return is_lowered or bool(torch.is_autocast_enabled(x.device.type))
 
 
+def decompose(xp: Any, name: str, matrix: Any, **options: Any) -> Any:
+    """`xp.linalg.svd` or `eigh`, as accurate and as strictly checked on a GPU as in LAPACK."""
+    function = getattr(xp.linalg, name)
+    if _is_cupy(matrix):  # by default it ignores cuSOLVER's report of a failure
+        with sys.modules["cupyx"].errstate(linalg="raise"):
+            return function(matrix, **options)
+    if name == "svd" and _is_torch(matrix) and matrix.is_cuda:
+        options["driver"] = "gesvd"  # the default loses accuracy on ill-conditioned matrices
+    return function(matrix, **options)
+
+
 def translate_gpu_oom(function: Function) -> Function:
     """Wrap `function` so that any library's GPU out-of-memory error becomes one MemoryError."""
 

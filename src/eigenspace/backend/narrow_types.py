@@ -9,9 +9,11 @@ from eigenspace.backend.arrays import Array
 
 @functools.cache
 def has_vector_code() -> bool:
-    """Without AVX2 or Arm's dot products, NumKong is far slower than NumPy."""
-    import numkong
-
+    """Whether NumKong is installed, and has AVX2 or Arm's dot products to beat NumPy with."""
+    try:
+        import numkong
+    except ImportError:  # it has no wheel for some platforms
+        return False
     capabilities = numkong.get_capabilities()
     return capabilities["haswell"] or capabilities["neonsdot"]
 

@@ -5,7 +5,7 @@ import functools
 from typing import Any
 
 from eigenspace.backend.arrays import Array
-from eigenspace.backend.threads import blas_libraries
+from eigenspace.backend.blas_limit import blas_libraries
 
 # With AVX-512, OpenBLAS skips packing up to this many multiply-adds. Above that, it first packs a
 # copy, which costs more than a narrow product itself.

@@ -1,7 +1,6 @@
 """Thread parallelism over chunks of work, with the BLAS thread count limited meanwhile.
 
-BLAS parallelizes narrow products poorly, and copies not at all. Its thread limit is process-wide,
-so concurrent callers hold it jointly and the last to finish restores it.
+BLAS parallelizes narrow products poorly, and copies not at all.
 """
 
 import contextvars
@@ -10,99 +9,35 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeVar
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeVar
+
+from eigenspace.backend.blas_limit import allowed_threads
+from eigenspace.backend.blas_limit import blas_threads as blas_threads
+from eigenspace.backend.blas_limit import spare_threads as spare_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-
-@functools.cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
-
-
-def blas_libraries() -> list[Any]:
-    return list(_blas().lib_controllers)
-
-
-class _Shared:
-    """State shared by all threads of this process."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="eigenspace")
-        self.holders: set[object] = set()
-        self.users_limits: list[int] = []
-
-
-_shared = _Shared()
 _UNCHANGED = nullcontext()
 # One cancellation event for each enclosing `map_reduce`.
 _abandoned = contextvars.ContextVar[tuple[threading.Event, ...]]("abandoned", default=())
+# In a worker, the budget of its caller, whose limit may belong to that thread alone.
+_callers_budget = contextvars.ContextVar("callers_budget", default=0)
 
 
-def _limits() -> list[int]:
-    return [library.num_threads for library in blas_libraries()]
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="eigenspace")
 
 
-def _set_limits(limits: list[int]) -> None:
-    """threadpoolctl obeys only the thread that controls OpenBLAS, and here that thread varies."""
-    from threadpoolctl import OpenBLASController
-
-    OpenBLASController.clear_controlling_thread(force=True)
-    for library, limit in zip(blas_libraries(), limits, strict=True):
-        library.set_num_threads(limit)
-    OpenBLASController.clear_controlling_thread()
-
-
-def _least(limits: list[int]) -> int:
-    return min(limits) if limits else os.cpu_count() or 1
-
-
-def _reset_after_fork() -> None:
-    """Reset after a fork: the child inherits the pool and the limit, but not the threads."""
-    global _shared
-    if _shared.holders:
-        _set_limits(_shared.users_limits)
-    _shared = _Shared()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_reset_after_fork)
+if hasattr(os, "register_at_fork"):  # a child inherits the pool, but not its threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 def thread_budget() -> int:
     """How many threads the user allows: the BLAS limit that they or their environment set."""
-    with _shared.lock:
-        return _least(_shared.users_limits if _shared.holders else _limits())
-
-
-def spare_threads() -> int:
-    """How many threads BLAS may use right now. In a worker, that is its part of the budget."""
-    return _least(_limits())
-
-
-@contextmanager
-def blas_threads(limit: int) -> Iterator[None]:
-    """Limit BLAS to `limit` threads. If another caller has set a limit, that one stays."""
-    shared, holder = _shared, object()
-    try:  # starts here because Ctrl-C may arrive while the limit is being set
-        with shared.lock:
-            if is_first := not shared.holders:
-                shared.users_limits = _limits()
-            shared.holders.add(holder)
-            if is_first:
-                _set_limits([limit] * len(shared.users_limits))
-        yield
-    finally:
-        with shared.lock:
-            is_last = shared.holders == {holder}
-            shared.holders.discard(holder)
-            if is_last:
-                _set_limits(shared.users_limits)
+    return _callers_budget.get() or allowed_threads()
 
 
 def quiet_blas(wanted: bool) -> AbstractContextManager[None]:
@@ -115,7 +50,7 @@ def quiet_blas(wanted: bool) -> AbstractContextManager[None]:
 
 def prefetch(items: Iterator[Item]) -> Iterator[Item]:
     """Yield the items, producing the next on a background thread. No item may be None."""
-    pool = ThreadPoolExecutor(1)
+    pool = ThreadPoolExecutor(1, initializer=_callers_budget.set, initargs=(thread_budget(),))
     maker = pool.submit(threading.get_ident).result()
     try:
         pending = pool.submit(next, items, None)
@@ -156,19 +91,23 @@ def map_reduce(
     if workers == 1:
         return functools.reduce(merge, map(function, items))
     abandoned, context = threading.Event(), contextvars.copy_context()
+    budget = thread_budget()
 
     def work(chunk: slice) -> Result:
         _abandoned.set((*_abandoned.get(), abandoned))
-        return functools.reduce(merge, map(function, cancellable(items[chunk])))
+        _callers_budget.set(budget)
+        with blas_threads(each):  # again, in case the limit belongs to each thread
+            return functools.reduce(merge, map(function, cancellable(items[chunk])))
 
     def run(chunk: slice) -> Result:
         return context.copy().run(work, chunk)
 
     first, *others = split(len(items), workers)
     futures = []
-    with blas_threads(max(1, thread_budget() // workers)):
+    with blas_threads(max(1, budget // workers)):
+        each = spare_threads()
         try:
-            futures = [_shared.pool.submit(run, chunk) for chunk in others]
+            futures = [_pool().submit(run, chunk) for chunk in others]
             results = [run(first)]
             # All pool threads may be waiting on the pool, so run unstarted chunks here.
             for chunk, future in zip(others, futures, strict=True):

@@ -7,6 +7,7 @@ import secrets
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,6 +18,8 @@ from eigenspace.io.paths import as_path, is_open_file, is_remote
 _LONGEST_STEM = 50  # characters, so that a temporary file's name is never too long
 _OPEN_FILES = Path("/proc/self/fd")
 _WRITE_BITS = 0o222
+_ON_WINDOWS = os.name == "nt"
+_WAITS = [0.01 * 2**i for i in range(9)]  # seconds; five in all
 
 
 @contextmanager
@@ -50,7 +53,7 @@ def atomic_write(name: Any) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
             if not draft.exists():
                 os.link(_alias(file), draft, src_dir_fd=file.fileno())  # follows the symlink
-        draft.replace(target)
+        _replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -72,9 +75,24 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     try:
         with _named_in_errors(path):
             yield draft
-        draft.replace(target)
+        _replace(draft, target)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows replaces no folder, and no file while a reader has it open."""
+    if not _ON_WINDOWS:
+        draft.replace(target)
+        return
+    if target.is_dir():
+        target.rmdir()
+    for wait in _WAITS:
+        with suppress(PermissionError):
+            draft.replace(target)
+            return
+        time.sleep(wait)
+    raise PermissionError(f"Cannot replace {target}. Close the program that has it open.")
 
 
 @contextmanager

@@ -220,7 +220,8 @@ def _too_large(path: Path) -> ValueError:
 def _opened(path: Path) -> Iterator[Image.Image]:
     with reporting_damage(path):
         try:
-            with Image.open(path) as image:
+            # Given a name, Pillow 11 and 12.0 map a sideways TIFF into memory with the wrong shape.
+            with path.open("rb") as file, Image.open(file) as image:
                 yield image
             return
         except Image.DecompressionBombError:

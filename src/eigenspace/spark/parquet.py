@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
 
 import pyarrow.fs
 import pyarrow.parquet as pq
@@ -62,7 +63,15 @@ def _read_splits(
 
 def _opened(uri: str) -> Any:
     """Open a Hadoop URI with Arrow, translating the scheme."""
-    if uri.startswith("file:"):
-        return pyarrow.OSFile(unquote(urlsplit(uri).path))
+    if path := _local_path(uri):
+        return pyarrow.OSFile(path)
     system, path = pyarrow.fs.FileSystem.from_uri(re.sub("^s3a:", "s3:", uri))
     return system.open_input_file(path)
+
+
+def _local_path(uri: str) -> str | None:
+    """Databricks mounts its volumes and DBFS on each worker. Arrow has no other way to them."""
+    scheme, _, path, *_ = urlsplit(uri)
+    if scheme == "dbfs":
+        return unquote(path if path.startswith("/Volumes/") else f"/dbfs{path}")
+    return url2pathname(path) if scheme == "file" else None
