@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 OLD_SPARK ?= .venv-spark-3.5
 # These need Java or a browser.
 SLOW := tests/spark tests/report/test_browser.py
