@@ -114,8 +114,13 @@ def _limits() -> list[_Limit]:
 
 
 def _after_fork() -> None:
-    for limit in {*_of_process.values(), *getattr(_of_thread, "limits", ())}:
+    if not blas_libraries.cache_info().currsize:  # no limit has been read or set
+        return
+    for limit in _limits():
         limit.after_fork()
+    # OpenMP does not survive a fork: a product on several threads would hang or crash.
+    for library in filter(_is_per_thread, blas_libraries()):
+        library.set_num_threads(1)
 
 
 if hasattr(os, "register_at_fork"):
