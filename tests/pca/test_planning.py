@@ -80,6 +80,8 @@ def test_the_users_thread_limit_is_the_ceiling():
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX forks")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_can_fit():
-    expected = variances()
+    variances()
     with multiprocessing.get_context("fork").Pool(1) as pool:
+        with threadpool_limits(pool.apply(thread_budget)):  # with OpenMP a child has one thread
+            expected = variances()
         np.testing.assert_array_equal(pool.apply_async(variances).get(60), expected)

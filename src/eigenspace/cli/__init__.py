@@ -7,11 +7,13 @@ import atexit
 import gc
 import io
 import sys
+from typing import Annotated
 
 import typer
 
 from eigenspace.cli.calibrate import calibrate
 from eigenspace.cli.console import reporting_errors
+from eigenspace.cli.export import export
 from eigenspace.cli.fit import fit
 from eigenspace.cli.merge import merge
 from eigenspace.cli.monitor import monitor
@@ -27,8 +29,25 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (fit, transform, reconstruct, show, update, merge, calibrate, monitor):
+for command in (fit, transform, reconstruct, show, update, merge, calibrate, monitor, export):
     app.command()(reporting_errors(command))
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print("eigenspace", version("eigenspace"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The options before the name of a command."""
 
 
 def main() -> None:

@@ -1,0 +1,91 @@
+"""An encoder as scikit-learn's own objects, which load where eigenspace is not installed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn import decomposition
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+
+from eigenspace.backend.arrays import Floats
+from eigenspace.export.encoder import Encoder, inexpressible
+from eigenspace.preprocess.steps import TOTAL
+from eigenspace.sources.labels import ColumnLabels
+
+_NORMS = {"l2": "l2", "total": "l1"}
+_FUNCTIONS = {"log1p": (np.log1p, np.expm1), "log": (np.log, np.exp)}
+
+
+def to_sklearn(encoder: Encoder) -> Any:
+    """A fitted decomposition, or a pipeline that ends in one."""
+    model = encoder.model
+    steps = list(_preprocessing(encoder))
+    if model.scaled:
+        steps.append(_scaler(model.mean if model.standardizer.centered else None, model.scale))
+    steps.append(_decomposition(encoder, model.mean * (not model.scaled)))
+    for step in steps:
+        step.n_features_in_ = model.n_columns
+    for step in steps if model.names and not isinstance(model.names, ColumnLabels) else ():
+        step.feature_names_in_ = np.array(model.names, dtype=object)
+        if getattr(step, "validate", True):  # it checks the names, and returns a bare array
+            break
+    return make_pipeline(*steps) if len(steps) > 1 else steps[0]
+
+
+def _preprocessing(encoder: Encoder) -> Iterator[Any]:
+    steps, fill, bounds, _ = encoder.preprocessor
+    for name in steps:
+        if name in _FUNCTIONS:
+            yield _function(*_FUNCTIONS[name], validate=fill is None)
+        elif name not in _NORMS:
+            raise ValueError(f"scikit-learn has no step like {name!r}. Export the model to ONNX.")
+        elif fill is not None:
+            raise inexpressible(f"In scikit-learn the step {name!r} takes no missing values.")
+        else:
+            yield Normalizer(_NORMS[name])
+        if name == "total":
+            yield _scaler(None, np.full(encoder.model.n_columns, 1 / TOTAL))
+    if fill is not None:
+        yield SimpleImputer().fit(fill[None, :])
+    if bounds is not None:
+        yield _function(np.clip, kw_args={"a_min": bounds[0].copy(), "a_max": bounds[1].copy()})
+
+
+def _function(*functions: Any, validate: bool = True, **options: Any) -> Any:
+    """Validation refuses NaN. Without it, naming the outputs would rename columns unchecked."""
+    options |= {"validate": True, "feature_names_out": "one-to-one"} if validate else {}
+    return FunctionTransformer(*functions, accept_sparse=True, check_inverse=False, **options)
+
+
+def _scaler(mean: Floats | None, scale: Floats) -> Any:
+    scaler = StandardScaler(with_mean=mean is not None)
+    return _fitted(scaler, mean_=mean, scale_=scale.copy(), var_=scale**2)
+
+
+def _decomposition(encoder: Encoder, mean: Floats) -> Any:
+    model = encoder.model
+    stds = np.sqrt(model.variances)
+    if model.whiten and (stds[stds > 0] < np.finfo(float).eps).any():
+        raise ValueError(
+            "scikit-learn cannot whiten a standard deviation under 2e-16. Change the units of the "
+            "columns, or export the model to ONNX."
+        )
+    return _fitted(
+        decomposition.PCA(model.n_components, whiten=model.whiten),
+        # Whitened null directions score 0 here, so their rows are zeros.
+        components_=(encoder.matrix * stds if model.whiten else encoder.matrix).T.copy(),
+        mean_=mean,
+        explained_variance_=model.variances.copy(),
+        explained_variance_ratio_=model.ratios,
+        singular_values_=stds * model.divisor**0.5,
+        noise_variance_=model.noise_variance,
+        n_components_=model.n_components,
+        n_samples_=model.n_rows,
+    )
+
+
+def _fitted(estimator: Any, **attributes: Any) -> Any:
+    vars(estimator).update(attributes)
+    return estimator
