@@ -279,3 +279,11 @@ def test_a_pipe_cannot_be_clipped(monkeypatch):
     monkeypatch.setattr("eigenspace.backend.tuning.SMALL_CELLS", 0)
     np.savetxt(text := io.StringIO(), counts(), delimiter=",")
     assert "--clip reads the rows twice" in refusal("fit", "-", "--clip", 3, input=text.getvalue())
+
+
+def test_a_filled_value_is_clipped_in_new_rows_as_in_the_fit():
+    rows = np.random.default_rng(0).uniform(1, 9, (50, 3))
+    rows[::7, 1] = np.nan
+    pca = PCA(2, center=False, clip=3, missing="mean").fit(rows)
+    clipped = np.minimum(np.where(np.isnan(rows), np.nanmean(rows, axis=0), rows), 3)
+    assert_allclose(pca.transform(rows), clipped @ pca.components_.T)

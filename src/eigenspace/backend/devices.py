@@ -43,8 +43,8 @@ def _is_cupy(x: object) -> bool:
 
 
 def is_foreign(x: object) -> bool:
-    """Whether `x` is a non-NumPy array to compute on directly. JAX arrays go through NumPy."""
-    if isinstance(x, _NUMPY):
+    """Whether `x` is a non-NumPy array to compute on directly. JAX and Dask arrays are not."""
+    if isinstance(x, _NUMPY) or _is(x, "dask.array", "Array"):
         return False
     if not hasattr(x, "__array_namespace__"):
         return _is_torch(x) or _is_cupy(x)

@@ -22,7 +22,7 @@ from eigenspace.backend.arrays import (
     row_squares,
     to_host,
 )
-from eigenspace.backend.devices import on_gpu
+from eigenspace.backend.devices import decompose, on_gpu
 from eigenspace.backend.gram import gram_of_rows
 from eigenspace.backend.precision import NULL, RESOLVED, TIGHT
 from eigenspace.backend.products import mixed, tall_dot
@@ -99,7 +99,7 @@ def eigh(matrix: Array) -> Eigenpairs:
     if xp is not np and matrix.shape[0] <= QUICKER_ON_HOST and on_gpu(matrix):
         values, vectors = eigh(to_host(matrix))
         return Eigenpairs(values, like(matrix, vectors))
-    values, columns = xp.linalg.eigh(matrix)
+    values, columns = np.linalg.eigh(matrix) if xp is np else decompose(xp, "eigh", matrix)
     vectors = columns.T[::-1].copy() if xp is np else xp.flip(columns.T, axis=0)
     return Eigenpairs(to_host(values)[::-1], vectors)
 

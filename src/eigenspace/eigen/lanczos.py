@@ -20,6 +20,7 @@ from eigenspace.backend.arrays import (
     row_squares,
     to_host,
 )
+from eigenspace.backend.devices import decompose
 from eigenspace.backend.precision import RESOLVED, Tolerance
 from eigenspace.backend.products import mixed, overlaps
 from eigenspace.backend.tuning import check_seconds
@@ -235,7 +236,7 @@ class Krylov:
         """The basis would span the whole space, so form the matrix and solve it directly."""
         known = self.found.vectors
         matrix = self._deflated(like(known, np.eye(known.shape[1])))
-        values, columns = namespace(known).linalg.eigh(matrix)
+        values, columns = decompose(namespace(known), "eigh", matrix)
         pairs = sorted_pairs(Eigenpairs(to_host(values), project_out(columns.T, known)))
         return pairs.where(pairs.values > max(floor, self.resolved * pairs.values[0]))
 

@@ -23,6 +23,7 @@ from eigenspace.backend.arrays import (
 from eigenspace.backend.distances import entries_per_row
 from eigenspace.backend.memory import memory_for, memory_limit
 from eigenspace.backend.products import dot, tall_dot
+from eigenspace.backend.progress import reporting
 from eigenspace.backend.threads import cancellable, map_reduce, split, thread_budget
 from eigenspace.backend.tiles import aligned_rows, runs
 from eigenspace.backend.tuning import TILE_SIDE, UNTILED_KERNEL_ROWS
@@ -145,8 +146,12 @@ class KernelMatrix:
     def _over_tiles(
         self, visit: Callable[[Iterator[_Tile]], Result], merge: Callable[[Result, Result], Result]
     ) -> Result:
+        def of_chunk(chunk: list[tuple[int, int]]) -> Result:
+            return visit(self._tiles(chunk))
+
         chunks = self._chunks
-        return map_reduce(lambda chunk: visit(self._tiles(chunk)), chunks, merge, len(chunks))
+        work = reporting(of_chunk, len, sum(map(len, chunks)))
+        return map_reduce(work, chunks, merge, len(chunks))
 
     def _tiles(self, chunk: list[tuple[int, int]]) -> Iterator[_Tile]:
         for i, indices in itertools.groupby(chunk, itemgetter(0)):

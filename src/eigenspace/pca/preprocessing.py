@@ -37,7 +37,9 @@ def learn_preprocessor(
             statistics = ColumnStatistics.of_source(rows)
         unweighted = settings._replace(feature_weight=None).standardizer(statistics)
         bounds = unweighted.mean + np.outer([-clip, clip], unweighted.scale)
-        preprocessor = preprocessor._replace(bounds=bounds)
+        # New rows are filled after they are clipped, and an uncentred mean may be out of bounds.
+        fill = None if preprocessor.fill is None else np.clip(preprocessor.fill, *bounds)
+        preprocessor = preprocessor._replace(fill=fill, bounds=bounds)
         settings = settings._replace(scale=tuple(unweighted.scale))  # not that of clipped values
     return preprocessor, settings, empty
 

@@ -1,6 +1,7 @@
 """The SVD solver: blockwise Householder QR (TSQR) of Z, then an SVD of R. Z is never squared."""
 
 from eigenspace.backend.arrays import Array, namespace, stack, to_host
+from eigenspace.backend.devices import decompose
 from eigenspace.backend.precision import NULL
 from eigenspace.backend.tiles import tile_height
 from eigenspace.eigen.basis import triangular_factor
@@ -51,5 +52,5 @@ class SvdSpectrum(Spectrum):
 def _decompose(factor: Array) -> Eigenpairs:
     """Compute the components as UᵀR, which preserves the relative accuracy of small columns."""
     square = triangular_factor(factor.T).T if factor.shape[1] > factor.shape[0] else factor
-    left, singular_values, _ = namespace(factor).linalg.svd(square, full_matrices=False)
+    left, singular_values, _ = decompose(namespace(factor), "svd", square, full_matrices=False)
     return singular_pairs(left.T @ factor, count_resolved(to_host(singular_values) ** 2))

@@ -41,6 +41,10 @@ class Batches(Streamed):
         self.is_complete = bool(self._n_read)
         self._begun.append(itertools.chain(iter(held), blocks))
 
+    @property
+    def _expected_rows(self) -> int | None:
+        return self._n_read[0] if self._n_read else None
+
     def blocks(self) -> Iterator[Block]:
         if not (self._begun or self.rereadable):
             raise ValueError(

@@ -62,7 +62,8 @@ class DaskSource(Streamed):
         return twin
 
     def _tasks(self, summarize: Callable[[Block], Any]) -> list[Any]:
-        work = dask.delayed(functools.partial(_summary, summarize, self._function))
+        many = self._array.numblocks[0] > 1
+        work = dask.delayed(functools.partial(_summary, summarize, self._function, many))
         edges = itertools.pairwise(itertools.accumulate(self._array.chunks[0], initial=0))
         weights = self.row_weights
         return [
@@ -76,6 +77,7 @@ class DaskSource(Streamed):
 def _summary(
     summarize: Callable[[Block], Any],
     function: BlockMap | None,
+    is_one_of_many: bool,
     weights: Floats | None,
     start: int,
     *chunks: Any,
@@ -88,7 +90,8 @@ def _summary(
     elif others:
         values = np.hstack(parts)
     block = Block(values, weights, start)
-    return summarize(block._replace(values=function(block)) if function else block)
+    with quiet_blas(is_one_of_many):  # here too, in case the limit belongs to each thread
+        return summarize(block._replace(values=function(block)) if function else block)
 
 
 def _matrix(chunk: Any) -> Array:

@@ -26,6 +26,7 @@ from eigenspace.backend.arrays import (
 )
 from eigenspace.backend.devices import on_gpu, translate_gpu_oom
 from eigenspace.backend.memory import memory_for, require_memory
+from eigenspace.backend.progress import reporting
 from eigenspace.backend.threads import cancellable, map_reduce, split, thread_budget
 from eigenspace.backend.tiles import GPU_TILE_CELLS, TILE_CELLS, rows_of, runs, shifted, tile_height
 from eigenspace.backend.tuning import (
@@ -190,7 +191,8 @@ class MatrixSource(Source):
         if type(self.matrix) is np.ndarray:  # large summaries are slow to merge
             cells = max(cells, 16 * min_rows * self.n_columns)
         slices, workers = self._row_slices(cells, min_rows, self._work)
-        return map_reduce(lambda rows: summarize(self.block(rows)), slices, merge, workers)
+        work = reporting(lambda rows: summarize(self.block(rows)), _length, self.n_rows)
+        return map_reduce(work, slices, merge, workers)
 
     def reduce_columns(
         self,
@@ -224,7 +226,8 @@ class MatrixSource(Source):
         def of_group(group: list[slice]) -> Summary:
             return summarize((slab, self.matrix[:, slab]) for slab in cancellable(group))
 
-        return map_reduce(of_group, groups, merge, workers)
+        work = reporting(of_group, lambda group: sum(map(_length, group)), self.n_columns)
+        return map_reduce(work, groups, merge, workers)
 
     def reduce_each_column(
         self, summarize: Callable[[Block], Summary], merge: Callable[[Summary, Summary], Summary]
@@ -261,7 +264,7 @@ class MatrixSource(Source):
         blas_is_threaded = self.n_stored is None and width * self.n_columns > SMALL_MODEL
         work = self._work * (1 if blas_is_threaded else 1 + width // TERMS_PER_CELL)
         slices, workers = self._row_slices(block_cells * self._cells / cells, min_rows, work)
-        map_reduce(fill, slices, lambda *_: None, workers)
+        map_reduce(reporting(fill, _length, self.n_rows), slices, lambda *_: None, workers)
         return out
 
     def room_for(self, width: int) -> Array:
@@ -352,6 +355,10 @@ class CscSource(MatrixSource):
         if width > CSC_VECTORS or "matrix" in vars(self):
             return self.map(function, width)
         return function(Block(self._columns)).astype(self.precision, copy=False)
+
+
+def _length(run: slice) -> int:
+    return run.stop - run.start
 
 
 def _even_count(wanted: float, workers: int, most: int) -> int:

@@ -5,12 +5,14 @@ import copy
 import functools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
+from operator import attrgetter
 from typing import Self
 
 import numpy as np
 
 from eigenspace.backend import tuning
 from eigenspace.backend.arrays import Array, Floats
+from eigenspace.backend.progress import reporting
 from eigenspace.backend.threads import quiet_blas
 from eigenspace.sources.matrix import MatrixSource
 from eigenspace.sources.scratch import stacked
@@ -32,8 +34,17 @@ class Streamed(Source):
         min_rows: int = 1,
     ) -> Summary:
         sources = map(self.in_memory, _regrouped(self.blocks(), min_rows))
+        work = reporting(
+            lambda rows: rows.reduce(summarize, merge, min_rows),
+            attrgetter("n_rows"),
+            self._expected_rows,
+        )
         with self.sharing_cores():
-            return functools.reduce(merge, (s.reduce(summarize, merge, min_rows) for s in sources))
+            return functools.reduce(merge, map(work, sources))
+
+    @property
+    def _expected_rows(self) -> int | None:
+        return self.n_rows if self.rereadable else None
 
     def sharing_cores(self) -> AbstractContextManager[object]:
         """Limit BLAS threads during work on the blocks, so that reading keeps its cores."""

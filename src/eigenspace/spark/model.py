@@ -67,9 +67,9 @@ class PCAModel(Saveable, Model):
 
     @property
     def pc(self) -> DenseMatrix:
-        if (model := self._model.linear) is None:
+        if (directions := (model := self._model).directions) is None:
             raise ValueError("A kernel model has no pc: its components are not directions.")
-        return DenseMatrix(model.n_columns, model.n_components, model.components.flatten())
+        return DenseMatrix(model.n_columns, model.n_components, directions.flatten())
 
     @property
     def explainedVariance(self) -> DenseVector:
