@@ -10,7 +10,7 @@ import eigenspace
 
 MODULES = {
     "eigenspace": "PCA GroupedPCA rolling_pca IncrementalPCA KernelPCA ReadWarning annotate load "
-    "migrate read RobustPCA RotatedPCA SparsePCA TruncatedSVD",
+    "migrate progress read RobustPCA RotatedPCA SparsePCA TruncatedSVD",
     "eigenspace.plot": "biplot correlation_circle cumulative eigen_images geometry loadings "
     "outlier_map reconstructions scores scree",
     "eigenspace.spark": "PCA GroupedPCAModel PCAModel StreamingPCA",
@@ -22,10 +22,11 @@ OF_LINEAR = (
 )
 OF_LINEAR += "limits loadings_ mean_ noise_variance_ reconstruction_error scale_ score "
 OF_LINEAR += "score_samples shares singular_values_ spe t2 truncate "
-OF_LINEAR += "adequacy bootstrap north_errors rotate shrinkage "
-OF_PROJECTION = OF_ALL + "components_ mean_ scale_ n_samples_ "
+OF_EXPORT = "affine align_to onnx_converter onnx_shape_calculator to_onnx to_sklearn "
+OF_LINEAR += OF_EXPORT + "adequacy bootstrap north_errors rotate shrinkage "
+OF_PROJECTION = OF_ALL + OF_EXPORT + "components_ mean_ scale_ n_samples_ "
 CLASSES = {
-    "PCA": OF_ALL + OF_LINEAR + "n_samples_ partial_fit from_covariance",
+    "PCA": OF_ALL + OF_LINEAR + "n_samples_ partial_fit from_covariance from_arrays from_sklearn",
     "RobustPCA": OF_ALL + OF_LINEAR + "n_samples_ n_inliers_",
     "RotatedPCA": OF_PROJECTION + "loadings_ pattern_ structure_ component_correlations_ "
     "n_components missing device",

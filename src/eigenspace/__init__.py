@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eigenspace.backend.progress import progress
     from eigenspace.estimators.annotation import annotate
     from eigenspace.estimators.grouped_pca import GroupedPCA
     from eigenspace.estimators.incremental_pca import IncrementalPCA
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from eigenspace.io.read import read
     from eigenspace.sources.read_options import ReadWarning
 
+    __version__: str
+
 __all__ = [
     "PCA",
     "GroupedPCA",
@@ -32,6 +35,7 @@ __all__ = [
     "annotate",
     "load",
     "migrate",
+    "progress",
     "read",
     "rolling_pca",
 ]
@@ -50,16 +54,23 @@ _HOMES = {
     "annotate": "eigenspace.estimators.annotation",
     "load": "eigenspace.estimators.loading",
     "migrate": "eigenspace.estimators.migration",
+    "progress": "eigenspace.backend.progress",
     "read": "eigenspace.io.read",
     "rolling_pca": "eigenspace.estimators.rolling",
 }
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
+    if name == "__version__":
+        return import_module("importlib.metadata").version("eigenspace")
     if name not in _HOMES:
         raise AttributeError(f"module 'eigenspace' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(_HOMES[name]), name)
     return value
+
+
+if not TYPE_CHECKING:  # or a misspelled name would pass
+    __getattr__ = _load
 
 
 def __dir__() -> list[str]:

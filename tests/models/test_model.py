@@ -140,11 +140,3 @@ def test_information_ratio(form, center, scale, n, d, density):
     kept = pca.components_ @ Z.T @ Z @ pca.components_.T
     expected = np.linalg.norm(kept) / np.linalg.norm(Z.T @ Z)
     assert pca.information_ratio(form(others)) == pytest.approx(expected, rel=1e-10)
-
-
-def test_fitted_attributes_cannot_drift_from_the_model():
-    pca = PCA(2).fit(X)
-    with pytest.raises(ValueError, match="read-only"):
-        pca.components_[0] *= -1
-    with pytest.raises(AttributeError, match="read-only"):
-        pca.mean_ = np.zeros(9)

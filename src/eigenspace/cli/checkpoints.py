@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import typer
@@ -21,6 +22,7 @@ from eigenspace.io.atomic import remove_drafts
 from eigenspace.io.batching import up_to_fault
 from eigenspace.io.dataset import MisjudgedError
 from eigenspace.io.files import Files
+from eigenspace.models.alignment import Alignment
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.settings import StreamSettings
 from eigenspace.online.stream import Stream
@@ -42,12 +44,16 @@ class Updater:
         every: float,
         *,
         again: bool,
+        alignment: Alignment | Literal["none"] | None = None,
     ):
+        """Without an `alignment`, the model's own stays."""
+        self._alignment = alignment
         self._source, self._settings, self._path = source, settings, path
         self._every, self._due = every, time.monotonic() + every
         if settings.missing == "impute":  # the saved model still imputes when it transforms
             settings = settings._replace(missing="drop")
         self._empty = Stream.for_source(source, settings, options)
+        self._align(self._empty)
         self._unsaved, self._n_unsaved, self._n_saved = self._empty, 0, 0
         # Counted over the whole run, not per checkpoint.
         self._missing = MissingCounts(0, 0, np.zeros(source.n_columns, dtype=np.int64))
@@ -135,7 +141,13 @@ class Updater:
         """Whether the file needs saving without any new rows."""
         if self._n_saved or not self._path.exists():
             return self._path.exists() and self._learned != set(provenance.learned)
-        return open_stream(self._path)[0].settings != self._settings
+        stored = open_stream(self._path)[0]
+        is_realigned = self._alignment not in (None, stored.alignment or "none")
+        return stored.settings != self._settings or is_realigned
+
+    def _align(self, stream: Stream) -> None:
+        if self._alignment:
+            stream.keep_aligned(None if self._alignment == "none" else self._alignment)
 
     def _merged_provenance(self, stored: Provenance, own: Provenance) -> Provenance:
         """The file's provenance, plus the changes of this run since its last checkpoint."""
@@ -155,6 +167,7 @@ class Updater:
     def _merged_into_file(self) -> tuple[Stream, Provenance]:
         try:
             stream, provenance = open_stream(self._path)
+            self._align(stream)
             stream.merge(self._unsaved, later=True)
             return stream.configured(self._settings, self._empty.options), provenance
         except ValueError as error:

@@ -1,5 +1,6 @@
 """`eigenspace update`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +14,12 @@ if TYPE_CHECKING:
     from eigenspace.grouped.rows import Keying
 
 _NEW = "For a new model"
+
+
+class Align(StrEnum):
+    signs = "signs"
+    rotation = "rotation"
+    none = "none"
 
 
 @with_reading_options
@@ -43,6 +50,13 @@ def update(
         ),
     ] = None,
     again: options.Again = False,
+    align: Annotated[
+        Align | None,
+        Option(
+            help="Match the scores to those of the model before, now and in later updates.",
+            show_default="as the model does, or none",
+        ),
+    ] = None,
     device: options.Device = None,
     preprocess: options.Preprocess = None,
     scale: Annotated[
@@ -96,7 +110,7 @@ def update(
         from eigenspace.cli import grouped
         from eigenspace.grouped.rows import Keying
 
-        grouped.refuse(no_center=center is False, max_rank=max_rank, device=device)
+        grouped.refuse(no_center=center is False, max_rank=max_rank, device=device, align=align)
         fixed = {
             "scale": scale,
             "whiten": whiten,
@@ -138,6 +152,8 @@ def update(
     settings = _with(settings, fixed_by, scale=scale, center=center, whiten=whiten, ddof=ddof)
     settings = _with(settings, fixed_by, preprocess=checked_steps(options.parse_list(preprocess)))
     shape = _with(shape, fixed_by, half_life=half_life, max_rank=max_rank)
+    if (align or (stored and stored.alignment)) == "rotation":
+        _require_same_count(settings.fixed_count, stored.model().n_components if stored else None)
     data, reading = data or ["-"], reading._replace(again=again)
     if stored:
         shape.require_able_to_continue(stored.options, settings, stored.flushed().summary)
@@ -150,7 +166,15 @@ def update(
     source, ignored = source.tracking(earlier, skip=True), stored.model().ignored if stored else ()
 
     def learn() -> Updater:
-        updater = Updater(source, settings, shape, model_file, every, again=again)
+        updater = Updater(
+            source,
+            settings,
+            shape,
+            model_file,
+            every,
+            again=again,
+            alignment=align.value if align else None,
+        )
         with updater.running(), source.sharing_cores(), progress(source, "Learning"):
             for block in source.blocks():
                 for rows in on_device(source.in_memory(block), device).blocks():
@@ -159,6 +183,15 @@ def update(
 
     model = source.retrying(learn).model()
     print_summary(model, as_json=as_json, set_aside=source.set_aside, notes=source.notes)
+
+
+def _require_same_count(count: int | None, before: int | None) -> None:
+    """Checked before any row is read, as a checkpoint that cannot be saved would lose them."""
+    if count is None or before not in (None, count):
+        raise ValueError(
+            "--align rotation needs the same number of components in every update. Pass "
+            f"-k {before or 'with a count'}, or --align signs."
+        )
 
 
 def _update_groups(

@@ -2,21 +2,30 @@
 
 import dataclasses
 import inspect
+import logging
 import os
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import validate_data
 
 from eigenspace.backend.arrays import Array, empty_like, like, precision_of, to_local
 from eigenspace.backend.devices import is_foreign, translate_gpu_oom
+from eigenspace.estimators.attributes import Attribute, Fitted
+from eigenspace.estimators.edits import Edits
+from eigenspace.estimators.typed import (
+    Data,
+    Transformer,
+    Weights,
+)
 from eigenspace.io.opening import open_source
-from eigenspace.models.base import Model
+from eigenspace.models.base import Diagnostics
 from eigenspace.models.file import (
     Archive,
     parse_header,
@@ -24,13 +33,13 @@ from eigenspace.models.file import (
     with_provenance,
     write_archive,
 )
+from eigenspace.models.given import require_principal_axes
 from eigenspace.models.missing import with_missing_policy
 from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.device import on_device
 from eigenspace.sources.frames import require_polars_threads
 from eigenspace.sources.grid import (
     Grid,
-    component_axis,
     labelled_scores,
     require_components_in_order,
     row_axis,
@@ -39,6 +48,7 @@ from eigenspace.sources.inputs import as_source
 from eigenspace.sources.labels import (
     ColumnLabels,
     given_names,
+    is_vector_and_matrix,
     require_same_index,
     require_same_labels,
 )
@@ -48,46 +58,20 @@ from eigenspace.sources.source import Block, Source
 if TYPE_CHECKING:
     from eigenspace.report.report import Report
 
-_ARCHIVED = ("_model", "_stream", "_provenance")
+_ARCHIVED = ("_model", "_stream", "_provenance", "_edits")
+_logger = logging.getLogger("eigenspace")
 
 
-class Fitted:
-    """A fitted attribute taken from the model. Read-only, as a write would not change the model.
-
-    Floating-point arrays have the precision, array library and device of the training data.
-    """
-
-    def __init__(self, read: Callable[[Any], Any], column_axis: int | None = None):
-        """For a field, the `column_axis` of the array becomes the dimensions of its grid."""
-        self._read, self._column_axis = read, column_axis
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self._name = name
-
-    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
-        if estimator is None:
-            return self
-        model = estimator._require_model()
-        value = model.cached(self._name, lambda: self._value_of(model))
-        if self._column_axis is None or (grid := estimator._grid) is None:
-            return estimator._like_the_data(value)
-        leading = component_axis(model.n_components) if value.ndim > 1 else None
-        field = grid.labelled(np.moveaxis(value, self._column_axis, -1), leading, self._name[:-1])
-        field.values.setflags(write=False)
-        return field if self._column_axis else field.transpose(*grid.dims, ...)
-
-    def _value_of(self, model: Model) -> Any:
-        value = self._read(model)
-        if isinstance(value, np.ndarray) and value.dtype.char == "d":
-            value = value.view() if model.precision == "float64" else value.astype(np.float32)
-            value.setflags(write=False)
-        return value
-
-    def __set__(self, estimator: Any, value: Any) -> None:
-        raise AttributeError(f"{self._name} is read-only. Work on a copy of it, or fit again.")
+def _feature_names(estimator: "Estimator") -> NDArray[np.object_]:
+    if (names := estimator._columns().names) is None or type(names) is ColumnLabels:
+        raise AttributeError(
+            "There is no feature_names_in_, as the training data had no strings for names."
+        )
+    (array := np.array(names, dtype=object)).setflags(write=False)
+    return array
 
 
-class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Estimator(Transformer):
     """What all estimators share: checks of new data, saving, pickling and the report."""
 
     n_components: Any
@@ -95,38 +79,39 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     device: Any
     _model: Any = None
     _stream: Any = None  # the online state, if the model can be updated
-    _prototype: Array | None = (
-        None  # an empty array like the training data, if that was not NumPy's
-    )
+    _prototype: Array | None = None  # an empty array like the training data, if not NumPy's
     _provenance: Provenance = NO_PROVENANCE
+    _editable: frozenset[str] = frozenset()  # attributes that may be assigned or edited in place
+    _edits: Edits | None = None
 
-    n_components_ = Fitted(lambda model: model.n_components)
-    diagnostics_ = Fitted(lambda model: model.diagnostics)
-    _n_features_out = Fitted(lambda model: model.n_components)
+    n_components_: Attribute[int] = Fitted(lambda model: model.n_components)
+    diagnostics_ = Fitted[Diagnostics](lambda model: model.diagnostics)
+    _n_features_out: Attribute[int] = Fitted(lambda model: model.n_components)
+    n_features_in_ = Attribute[int](lambda estimator: int(estimator._columns().n_columns))
+    feature_names_in_ = Attribute(_feature_names)
 
-    @property
-    def n_features_in_(self) -> int:
-        return int(self._columns().n_columns)
+    if TYPE_CHECKING:
+        explained_variance_ratio_: Attribute[Array]
 
-    @property
-    def feature_names_in_(self) -> Array:
-        if (names := self._columns().names) is None or type(names) is ColumnLabels:
-            raise AttributeError(
-                "There is no feature_names_in_, as the training data had no strings for names."
-            )
-        return np.array(names, dtype=object)
+        def transform(self, X: Data) -> Array: ...
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to `path` atomically. `eigenspace.load` reads it."""
         write_archive(path, self._archive())
+        if self._edits and (unused := sorted(self._edits.unused)):
+            warnings.warn(
+                f"The edits of {', '.join(unused)} were not saved, as a model file derives that "
+                "from the other attributes. A pickle keeps them.",
+                stacklevel=2,
+            )
 
     def report(
         self,
-        X: Any = None,
+        X: Data = None,
         labels: Any = None,
         *,
         names: Any = None,
-        sample_weight: Any = None,
+        sample_weight: Weights = None,
         n_components: int | None = None,
         image_shape: tuple[int, ...] | None = None,
         title: str | None = None,
@@ -150,7 +135,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         from eigenspace.report.report import Report
 
         require_polars_threads("A report")
-        model, rows = self._require_model(), None
+        model, rows = self._require_axes(), None
         if X is not None:
             source = self._matching_source(X, sample_weight, weighted=True)
             columns = labels if isinstance(labels, Mapping) else {}
@@ -184,7 +169,10 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def __getstate__(self) -> dict[str, Any]:
         """The parameters and the versioned archive, so that a pickle names no internal class."""
+        self._apply_edits()
         state = {name: value for name, value in vars(self).items() if name not in _ARCHIVED}
+        if assigned := self._kept_apart():
+            state["_assigned"] = assigned
         if self._model is not None or self._stream is not None:
             archive = with_provenance(self._pack_for_pickle(), self._provenance)
             archive.header.pop("parameters", None)  # they need not be JSON here
@@ -198,13 +186,27 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.__dict__.update(state)
         if packed := self.__dict__.pop("_packed", None):
             self._restore(Archive(parse_header(packed[0], "This pickle"), packed[1]))
+        for name, value in self.__dict__.pop("_assigned", {}).items():
+            setattr(self, name, value)
 
     def __copy__(self) -> Self:
+        self._apply_edits()
         twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
+        twin.__dict__.update(vars(self), _edits=None)
+        for name, value in self._kept_apart().items():
+            setattr(twin, name, value)
         return twin
 
-    def _stored_parameters(self, kind: type[BaseEstimator]) -> dict[str, Any]:
+    def _kept_apart(self) -> dict[str, Any]:
+        """The edited attributes that the model does not hold."""
+        edits = self._edits or Edits()
+        names = edits.unused if self.__sklearn_is_fitted__() else edits
+        return {name: edits.current(name) for name in names}
+
+    def _apply_edits(self) -> None:
+        """Bring the model up to date with its attributes."""
+
+    def _stored_parameters(self, kind: type[Transformer]) -> dict[str, Any]:
         """The arguments of `kind`, which loads the file. A generator and a device are not kept."""
         parameters = {n: getattr(self, n) for n in kind._get_param_names() if n != "device"}
         if not isinstance(parameters.get("random_state"), int | np.integer | None):
@@ -222,9 +224,30 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return self._provenance.merge(other._provenance)
 
     def _require_model(self) -> Any:
+        if self._edits:
+            self._apply_edits()
+        return self._fitted_model()
+
+    def _require_axes(self) -> Any:
+        """The model, for a method that needs orthonormal components and their variances."""
+        require_principal_axes(model := self._require_model())
+        return model
+
+    def _fitted_model(self) -> Any:
+        """The model, without any edits that have yet to be applied."""
         if self._model is None:
             raise self._not_fitted()
         return self._model
+
+    def _log_fit(self, started: float) -> None:
+        if _logger.isEnabledFor(logging.INFO):
+            model = self._fitted_model()
+            _logger.info(
+                "%s fitted %d rows of %d columns in %.3g s: %d components, by the %s solver (%s)",
+                *(type(self).__name__, model.n_rows, model.n_columns),
+                *(time.perf_counter() - started, model.n_components),
+                *(model.diagnostics.solver, model.diagnostics.reason),
+            )
 
     def _not_fitted(self) -> Exception:
         name = type(self).__name__
@@ -234,7 +257,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         """The model or stream that has the `n_columns` and `names` of the training data."""
         return self._require_model()
 
-    def _remember_library(self, X: Any) -> None:
+    def _remember_library(self, X: Data) -> None:
         if is_foreign(X) or self._prototype is not None:
             self._prototype = empty_like(X, (0,)) if is_foreign(X) else None
 
@@ -246,7 +269,12 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return like(self._prototype, value.copy(), precision_of(value.dtype))
 
     def _matching_source(
-        self, X: Any, sample_weight: Any = None, *, weighted: bool = False, monitoring: bool = False
+        self,
+        X: Data,
+        sample_weight: Weights = None,
+        *,
+        weighted: bool = False,
+        monitoring: bool = False,
     ) -> Source:
         """`X` as a preprocessed source, if it has the columns of the training data.
 
@@ -257,7 +285,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if not source.random_access:
             reading = reading if weighted else reading._replace(weights=None)
             source = source.for_model(known.names, known.n_columns, reading)
-        if source.names != known.names:
+        if source.names != known.names and not is_vector_and_matrix(source.names, known.names):
             if isinstance(source.names, ColumnLabels) or isinstance(known.names, ColumnLabels):
                 require_same_labels(X, source.names, known.names)
             else:
@@ -298,7 +326,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     def _preprocessor(self) -> Preprocessor:
         return NO_PREPROCESSOR
 
-    def _scores_source(self, X: Any) -> Source:
+    def _scores_source(self, X: Data) -> Source:
         """`X` as a source, if it has a column for each component."""
         require_components_in_order(X)
         model, source = self._require_model(), as_source(X, min_columns=0)
@@ -324,7 +352,7 @@ class Estimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return tags
 
 
-def _with_names(X: Any, source: Source) -> Any:
+def _with_names(X: Data, source: Source) -> Any:
     """What scikit-learn can take the names from. It does not look inside batches."""
     if not source.names or hasattr(X, "iloc"):
         return X

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 
@@ -12,9 +13,15 @@ from eigenspace.analysis.judgement import Judgement
 from eigenspace.analysis.limits import DEFAULT_LEVEL, checked_level
 from eigenspace.analysis.run_rule import RunRule
 from eigenspace.backend.arrays import Array, stack
+from eigenspace.estimators.attributes import Attribute
 from eigenspace.estimators.base import Estimator
 from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.loading import estimator_of
+from eigenspace.estimators.typed import (
+    Data,
+    Steps,
+    Weights,
+)
 from eigenspace.grouped.file import pack_groups, unpack_groups
 from eigenspace.grouped.fit import fit_groups, scores_of
 from eigenspace.grouped.groups import Groups
@@ -77,6 +84,7 @@ class GroupedPCA(Estimator):
     _stream: Groups | None
     _by = Keying()  # the names that `groups` and `time` had in the fit, if any
     device = None
+    __metadata_request__fit = __metadata_request__partial_fit = {"sample_weight": False}  # noqa: RUF012
 
     def __init__(
         self,
@@ -85,11 +93,11 @@ class GroupedPCA(Estimator):
         scale: bool = False,
         whiten: bool = False,
         ddof: float = 1,
-        missing: str = "error",
-        preprocess: Any = None,
+        missing: Literal["error", "drop"] = "error",
+        preprocess: Steps = None,
         lags: int = 0,
-        half_life: Any = None,
-        expire_after: Any = None,
+        half_life: float | timedelta | np.timedelta64 | None = None,
+        expire_after: float | timedelta | np.timedelta64 | None = None,
         min_rows: int | None = None,
     ):
         self.n_components = n_components
@@ -104,7 +112,12 @@ class GroupedPCA(Estimator):
         self.min_rows = min_rows
 
     def fit(
-        self, X: Any, y: Any = None, groups: Any = None, time: Any = None, sample_weight: Any = None
+        self,
+        X: Data,
+        y: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        sample_weight: Weights = None,
     ) -> Self:
         """Fit each key's rows. A failure changes nothing."""
         if y is not None and groups is None:
@@ -126,7 +139,12 @@ class GroupedPCA(Estimator):
         return self
 
     def partial_fit(
-        self, X: Any, y: Any = None, groups: Any = None, time: Any = None, sample_weight: Any = None
+        self,
+        X: Data,
+        y: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        sample_weight: Weights = None,
     ) -> Self:
         """Add rows, of new keys too. An invalid batch is rejected whole."""
         if self._stream is None:
@@ -156,7 +174,7 @@ class GroupedPCA(Estimator):
         self._stream, self._provenance = state, provenance
         return self
 
-    def transform(self, X: Any, groups: Any = None) -> Array:
+    def transform(self, X: Data, groups: Any = None) -> Array:
         """Each row's scores under its own key's model, or NaN, with a warning, if there is none."""
         state, (source, keying) = self._require_groups(), self._rows(X, groups, None, timed=False)
         recent = state.recent()
@@ -173,38 +191,53 @@ class GroupedPCA(Estimator):
         return stack([scores for scores, _ in parts]).astype(source.precision, copy=False)
 
     def fit_transform(
-        self, X: Any, y: Any = None, groups: Any = None, time: Any = None, sample_weight: Any = None
+        self,
+        X: Data,
+        y: Any = None,
+        groups: Any = None,
+        time: Any = None,
+        sample_weight: Weights = None,
     ) -> Array:
         return self.fit(X, y, groups, time, sample_weight).transform(X, groups)
 
     def verdicts(
-        self, X: Any, groups: Any = None, *, level: float | None = None, rule: Any = None
+        self,
+        X: Data,
+        groups: Any = None,
+        *,
+        level: float | None = None,
+        rule: tuple[int, int] | None = None,
     ) -> "pl.DataFrame":
         """The table of `eigenspace monitor`, for rows that start a series of their own."""
         return self._table(self._judged(X, groups, None, level, rule, None))
 
     def alarms(
-        self, X: Any, groups: Any = None, *, level: float | None = None, rule: Any = None
+        self,
+        X: Data,
+        groups: Any = None,
+        *,
+        level: float | None = None,
+        rule: tuple[int, int] | None = None,
     ) -> Array:
         """Whether each row is an alarm, has a missing value, or has no model to be judged by."""
         return np.concatenate([j.fails for j in self._judged(X, groups, None, level, rule, None)])
 
     def monitor(
         self,
-        X: Any,
+        X: Data,
         groups: Any = None,
         time: Any = None,
         *,
         level: float | None = None,
-        rule: Any = None,
-        learn: str = "normal",
+        rule: tuple[int, int] | None = None,
+        learn: Literal["normal", "all", "none"] = "normal",
     ) -> "pl.DataFrame":
         """`verdicts` for the next rows of a stream. It then learns "normal", "all" or "none"."""
         if not is_in(learn, ("normal", "all", "none")):
             raise invalid("learn", learn, "'normal', 'all' or 'none'")
         return self._table(self._judged(X, groups, time, level, rule, learn))
 
-    def calibrate(self, normal: Any, groups: Any = None, *, level: float = DEFAULT_LEVEL) -> Self:
+    def calibrate(self, normal: Data, groups: Any = None, *, level: float = DEFAULT_LEVEL) -> Self:
         """Set each key's limits by rows that are normal and were not fitted. They are saved."""
         source, keying = self._rows(normal, groups, None, timed=False)
         calibrate(self._require_groups(), keying.rows(source), checked_level(level))
@@ -226,7 +259,7 @@ class GroupedPCA(Estimator):
     def explained_variance_(self) -> Array:
         return self._stacked("variances")
 
-    @property
+    @Attribute
     def explained_variance_ratio_(self) -> Array:
         variances = self.explained_variance_
         totals = variances.sum(axis=1) + self._stacked("dropped")
@@ -240,11 +273,7 @@ class GroupedPCA(Estimator):
     def n_samples_(self) -> Array:
         return self._require_groups().records["sums"]["n_rows"].astype(np.int64)
 
-    @property
-    def n_components_(self) -> int:
-        return self._require_groups().count
-
-    _n_features_out = n_components_
+    n_components_ = _n_features_out = Attribute[int](lambda own: own._require_groups().count)
 
     def _stacked(self, name: str) -> Array:
         models = (state := self._require_groups()).models()
@@ -253,7 +282,7 @@ class GroupedPCA(Estimator):
         return values
 
     def _judged(
-        self, X: Any, groups: Any, time: Any, level: float | None, rule: Any, learn: str | None
+        self, X: Data, groups: Any, time: Any, level: float | None, rule: Any, learn: str | None
     ) -> list[Judgement]:
         """With `learn`, the rows go on from the stored past."""
         state, learns = self._require_groups(), learn not in (None, "none")
@@ -274,10 +303,10 @@ class GroupedPCA(Estimator):
 
     def _rows(
         self,
-        X: Any,
+        X: Data,
         groups: Any,
         time: Any,
-        sample_weight: Any = None,
+        sample_weight: Weights = None,
         *,
         weighted: bool = False,
         timed: bool = True,
@@ -349,7 +378,7 @@ class _Models(Mapping[Key, IncrementalPCA]):
         return int(self._groups.models()["exists"].sum())
 
 
-def _split(X: Any, groups: Any, time: Any, saved: Keying) -> tuple[Any, Keying, Keying]:
+def _split(X: Data, groups: Any, time: Any, saved: Keying) -> tuple[Any, Keying, Keying]:
     """`X` without the columns of keys and times; those; and their names, if they have any."""
     require_same_index({"X": X, "groups": groups, "time": time})
     columns = getattr(X, "column_names", None) or (X.columns if hasattr(X, "drop") else ())

@@ -1,15 +1,23 @@
 """`IncrementalPCA`, the online estimator."""
 
+import time
 import warnings
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from eigenspace.analysis.limits import Limits, stream_limits
 from eigenspace.backend.arrays import Array
 from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.estimators.typed import (
+    Components,
+    Data,
+    Steps,
+    Weights,
+)
 from eigenspace.io.opening import open_source, with_names
-from eigenspace.models.file import Archive
+from eigenspace.models.file import Archive, pack_linear
+from eigenspace.models.given import GIVEN
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.file import pack_stream, pack_unsolved, unpack_stream
 from eigenspace.online.resuming import fit_stream
@@ -20,6 +28,7 @@ from eigenspace.pca.settings import Settings, checked_steps
 from eigenspace.preprocess.preprocessor import NO_PREPROCESSOR, Preprocessor
 from eigenspace.sources.device import on_device
 from eigenspace.sources.provenance import NO_PROVENANCE
+from eigenspace.sources.read_options import caller_level
 from eigenspace.sources.source import WIDEST_EXACT, Source
 
 
@@ -57,10 +66,12 @@ class IncrementalPCA(LinearEstimator):
     """
 
     _stream: Stream | None
+    _model: LinearModel | None  # only once it has been edited, and can no longer be updated
+    __metadata_request__partial_fit = {"sample_weight": False}  # noqa: RUF012
 
     def __init__(
         self,
-        n_components: int | float | str | None = None,
+        n_components: Components = None,
         *,
         whiten: bool = False,
         copy: bool = True,
@@ -68,11 +79,11 @@ class IncrementalPCA(LinearEstimator):
         center: bool = True,
         scale: bool = False,
         ddof: float = 1,
-        missing: str = "error",
+        missing: Literal["error", "drop", "impute"] = "error",
         max_rank: int | None = None,
         half_life: float | None = None,
         device: Any = None,
-        preprocess: Any = None,
+        preprocess: Steps = None,
     ):
         self.n_components = n_components
         self.whiten = whiten
@@ -89,14 +100,15 @@ class IncrementalPCA(LinearEstimator):
 
     def partial_fit(
         self,
-        X: Any,
+        X: Data,
         y: Any = None,
         check_input: bool = True,
-        sample_weight: Any = None,
+        sample_weight: Weights = None,
         *,
         feature_names: Any = None,
     ) -> Self:
         """Update with one or more rows. An invalid batch is rejected whole. `X` may be reused."""
+        _require_summary(self)
         if self._stream is None:
             source = self._preprocessor().applied_to(
                 with_names(open_source(X, sample_weight), feature_names)
@@ -112,6 +124,7 @@ class IncrementalPCA(LinearEstimator):
             self._provenance = self._provenance.followed_by(files.provenance)
         if is_stale:
             self._provenance = self._provenance._replace(limits=None)
+        self._edits = None
         self._remember_library(X)
         return self
 
@@ -122,6 +135,8 @@ class IncrementalPCA(LinearEstimator):
         """
         if not isinstance(other, LinearEstimator):
             raise TypeError(f"An IncrementalPCA cannot be merged with a {type(other).__name__}.")
+        _require_summary(self)
+        _require_summary(other)
         if other._stream is None and not isinstance(other, IncrementalPCA):
             raise TypeError(
                 f"These models cannot be merged: a {type(other).__name__} keeps no summary of its "
@@ -137,12 +152,12 @@ class IncrementalPCA(LinearEstimator):
         else:
             stream = self._as_set(self._stream)
             stream.merge(other._stream)
-        self._stream, self._provenance = stream, provenance
+        self._stream, self._provenance, self._edits = stream, provenance, None
         return self
 
     @property
     def n_samples_seen_(self) -> float:
-        seen = self._require_stream().seen
+        seen = self._require_stream().seen if self._model is None else float(self._model.n_rows)
         return int(seen) if seen.is_integer() else seen
 
     @property
@@ -150,14 +165,15 @@ class IncrementalPCA(LinearEstimator):
         stream = self._require_stream()
         statistics = stream.flushed().summary.statistics
         variances = statistics.squares / (statistics.weight or 1)
-        return self._like_the_data(variances.astype(stream.schema.precision))
+        (variances := variances.astype(stream.schema.precision)).setflags(write=False)
+        return self._like_the_data(variances)
 
     @property
     def batch_size_(self) -> int:
         return self.batch_size or 5 * self._columns().n_columns
 
-    def _fit(self, X: Any, given: Source, *, keep: bool = False) -> Source:
-        settings, options = self._settings()
+    def _fit(self, X: Data, given: Source, *, keep: bool = False) -> Source:
+        (settings, options), started = self._settings(), time.perf_counter()
         given = given.tracking(NO_PROVENANCE, skip=False)
         source, stream = given.fitted(
             lambda rows: fit_stream(
@@ -166,9 +182,8 @@ class IncrementalPCA(LinearEstimator):
             keep=keep,
         )
         stream.model()
-        self._stream, self._provenance = stream, given.provenance
-        self._remember_library(X)
-        self._warn_if_only_noise()
+        self._model, self._stream, self._provenance = None, stream, given.provenance
+        self._after_fit(X, started)
         return source
 
     def _with_rows(self, source: Source) -> Stream:
@@ -182,11 +197,15 @@ class IncrementalPCA(LinearEstimator):
         return stream
 
     def _preprocessor(self) -> Preprocessor:
+        if self._model is not None:
+            return self._model.preprocessor
         steps = self._stream.settings.preprocess if self._stream else checked_steps(self.preprocess)
         return Preprocessor(steps) if steps else NO_PREPROCESSOR
 
     def _theoretical_limits(self, level: float) -> Limits:
-        return stream_limits(self._require_stream(), level)
+        if self._stream is None:
+            return super()._theoretical_limits(level)
+        return stream_limits(self._stream, level)
 
     def _settings(self) -> tuple[Settings, StreamSettings]:
         settings = Settings(
@@ -219,10 +238,16 @@ class IncrementalPCA(LinearEstimator):
 
     def _require_stream(self) -> Stream:
         if self._stream is None:
-            raise self._not_fitted()
+            raise self._not_fitted() if self._model is None else NoSummaryError()
         return self._stream
 
-    def _require_model(self) -> LinearModel:
+    def _replace_model(self, model: Any, *, signed: bool) -> None:
+        super()._replace_model(model, signed=signed)
+        self._model = None if self._stream else model
+
+    def _fitted_model(self) -> LinearModel:
+        if self._model is not None:
+            return self._model
         model = (stream := self._require_stream()).model()
         may_warn = stream.schema.n_columns > WIDEST_EXACT and not stream.has_warned
         if may_warn and (text := error_warning(model)):  # narrower ones truncate only on request
@@ -230,24 +255,29 @@ class IncrementalPCA(LinearEstimator):
             warnings.warn(
                 f"This stream has dropped directions: {text}. Start again with one, or use fit, "
                 "which is exact.",
-                stacklevel=3,
+                stacklevel=caller_level(),
             )
         return model
 
     def _columns(self) -> Any:
-        return self._require_stream().schema
-
-    def _truncate(self, count: int) -> None:
-        self._stream = self._require_stream().truncated(count)
+        if self._edits:
+            self._apply_edits()
+        return self._model or self._require_stream().schema
 
     def _pack(self) -> Archive:
-        return pack_stream(self._require_stream(), copy=self.copy, batch_size=self.batch_size)
+        model = self._require_model()
+        if self._stream is None:
+            return pack_linear(model, "IncrementalPCA", self._stored_parameters(IncrementalPCA))
+        return pack_stream(self._stream, copy=self.copy, batch_size=self.batch_size)
 
     def _pack_for_pickle(self) -> Archive:
-        return pack_unsolved(self._require_stream())
+        return pack_unsolved(self._stream) if self._stream else self._pack()
 
     def _unpack(self, archive: Archive) -> None:
-        self._stream = unpack_stream(archive)
+        if "stream" in archive.header:
+            self._stream = unpack_stream(archive)
+        else:
+            super()._unpack(archive)
 
     def __copy__(self) -> Self:
         """Even a shallow copy has a stream of its own."""
@@ -255,5 +285,19 @@ class IncrementalPCA(LinearEstimator):
         twin._stream = self._stream and self._stream.copy()
         return twin
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return self._stream is not None
+
+class NoSummaryError(ValueError, AttributeError):
+    """As an `AttributeError`, it tells `hasattr` that there is no `var_`."""
+
+    def __str__(self) -> str:
+        return (
+            "This model's attributes were edited or assigned, beyond their signs, so it has no "
+            "summary of its rows and cannot be updated. Edit a copy, or fit again."
+        )
+
+
+def _require_summary(estimator: LinearEstimator) -> None:
+    if estimator._edits:
+        estimator._apply_edits()
+    if estimator._model is not None and estimator._model.diagnostics.solver == GIVEN:
+        raise NoSummaryError

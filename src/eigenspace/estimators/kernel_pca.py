@@ -1,14 +1,22 @@
 """`KernelPCA`, the non-linear estimator."""
 
+import time
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.utils.metaestimators import available_if
 
 from eigenspace.backend.arrays import Array, like
-from eigenspace.estimators.base import Estimator, Fitted
+from eigenspace.estimators.attributes import Fitted
+from eigenspace.estimators.base import Estimator
+from eigenspace.estimators.typed import (
+    Data,
+    KernelName,
+    KernelSolver,
+    Seed,
+    available_if,
+)
 from eigenspace.io.opening import open_source, with_names
 from eigenspace.kernel_pca.build import degeneracy
 from eigenspace.kernel_pca.file import (
@@ -24,12 +32,15 @@ from eigenspace.models.file import Archive
 from eigenspace.models.kernel import KernelModel
 from eigenspace.models.kernel_file import pack_kernel, unpack_kernel
 from eigenspace.sources.device import on_device
+from eigenspace.sources.read_options import caller_level
 from eigenspace.sources.source import Block, Source
 
 _STREAM = "landmark_stream"  # its part of the archive
 
 
-def _only(exists: Callable[[KernelModel], Any], read: Callable[[Any], Any], case: str) -> Fitted:
+def _only(
+    exists: Callable[[KernelModel], Any], read: Callable[[Any], Any], case: str
+) -> Fitted[Array]:
     def read_if_there(model: KernelModel) -> Any:
         if not exists(model):
             raise AttributeError(f"This attribute exists only {case}.")
@@ -62,7 +73,7 @@ def _with_stream(archive: Archive, stream: LandmarkStream | None) -> Archive:
 
 def _warn_if_degenerate(model: KernelModel, settings: KernelSettings) -> None:
     if warning := degeneracy(model, settings):
-        warnings.warn(warning, stacklevel=4)
+        warnings.warn(warning, stacklevel=caller_level())
 
 
 class KernelPCA(Estimator):
@@ -126,11 +137,11 @@ class KernelPCA(Estimator):
 
     _stream: LandmarkStream | None = None
 
-    eigenvalues_ = Fitted(lambda model: model.eigenvalues)
-    explained_variance_ = Fitted(lambda model: model.variances)
-    explained_variance_ratio_ = Fitted(lambda model: model.ratios)
-    gamma_ = Fitted(lambda model: model.kernel.gamma)
-    n_samples_ = Fitted(lambda model: model.n_rows)
+    eigenvalues_ = Fitted[Array](lambda model: model.eigenvalues)
+    explained_variance_ = Fitted[Array](lambda model: model.variances)
+    explained_variance_ratio_ = Fitted[Array](lambda model: model.ratios)
+    gamma_ = Fitted[float](lambda model: model.kernel.gamma)
+    n_samples_ = Fitted[int](lambda model: model.n_rows)
     eigenvectors_ = _only(_is_exact, lambda model: model.eigenvectors, "without n_landmarks")
     X_fit_ = _only(_is_exact, lambda model: model.rows, "without n_landmarks")
     landmarks_ = _only(lambda m: not _is_exact(m), lambda model: model.rows, "with n_landmarks")
@@ -149,24 +160,24 @@ class KernelPCA(Estimator):
         self,
         n_components: int | float | None = None,
         *,
-        kernel: str | Callable[..., float] = "linear",
-        gamma: float | str | None = None,
+        kernel: KernelName | Callable[..., float] = "linear",
+        gamma: float | Literal["median"] | None = None,
         degree: float = 3,
         coef0: float = 1,
         kernel_params: dict[str, Any] | None = None,
         alpha: float = 1.0,
         fit_inverse_transform: bool = False,
-        eigen_solver: str = "auto",
+        eigen_solver: KernelSolver = "auto",
         tol: float = 0,
         max_iter: int | None = None,
-        iterated_power: int | str = "auto",
+        iterated_power: int | Literal["auto"] = "auto",
         remove_zero_eig: bool = False,
-        random_state: Any = None,
+        random_state: Seed = None,
         copy_X: bool = True,
         n_jobs: int | None = None,
         scale: bool = False,
         n_landmarks: int | None = None,
-        missing: str = "error",
+        missing: Literal["error", "drop"] = "error",
         device: Any = None,
     ):
         self.n_components = n_components
@@ -190,12 +201,12 @@ class KernelPCA(Estimator):
         self.missing = missing
         self.device = device
 
-    def fit(self, X: Any, y: Any = None, *, feature_names: Any = None) -> Self:
+    def fit(self, X: Data, y: Any = None, *, feature_names: Any = None) -> Self:
         """Fit the rows of `X`. A failure changes nothing."""
         self._fit(X, feature_names)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, *, feature_names: Any = None) -> Array:
+    def fit_transform(self, X: Data, y: Any = None, *, feature_names: Any = None) -> Array:
         """Fit the rows of `X` and return their scores."""
         source = self._fit(X, feature_names)
         model: KernelModel = self._model
@@ -204,8 +215,8 @@ class KernelPCA(Estimator):
         scores = model.eigenvectors * np.sqrt(model.eigenvalues)
         return self._as_scores(like(source.prototype, scores, source.precision), source)
 
-    @available_if(_has_landmarks)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any = None) -> Self:
+    @available_if(_has_landmarks)
+    def partial_fit(self, X: Data, y: Any = None) -> Self:
         """Add one row or many. The first rows decide the landmarks, the scales and the median."""
         settings, stream = self._settings(), self._resumable_stream()
         if stream is None:
@@ -220,7 +231,7 @@ class KernelPCA(Estimator):
         self._remember_library(X)
         return self
 
-    @available_if(_has_landmarks)  # type: ignore[untyped-decorator]
+    @available_if(_has_landmarks)
     def merge(self, other: "KernelPCA") -> Self:
         """Add the rows that `other` has seen, in place. `other` is unchanged."""
         if not isinstance(other, KernelPCA):
@@ -238,7 +249,7 @@ class KernelPCA(Estimator):
         self._prototype = self._prototype if mine else other._prototype
         return self
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Data) -> Array:
         """The scores of each row. A precomputed row holds its values with all training rows."""
         model: KernelModel = self._require_model()
         if self.kernel == "precomputed":
@@ -250,8 +261,8 @@ class KernelPCA(Estimator):
         source = self._matching_source(X)
         return self._as_scores(self._map(source, model.encode, model.n_components), source)
 
-    @available_if(_has_rows)  # type: ignore[untyped-decorator]
-    def inverse_transform(self, X: Any) -> Array:
+    @available_if(_has_rows)
+    def inverse_transform(self, X: Data) -> Array:
         """The pre-images of the scores `X`, in the original units."""
         model: KernelModel = self._require_model()
         return self._as_rows(self._map(self._scores_source(X), model.decoding, model.n_columns), X)
@@ -270,7 +281,8 @@ class KernelPCA(Estimator):
             )
         return self._stream
 
-    def _fit(self, X: Any, feature_names: Any) -> Source:
+    def _fit(self, X: Data, feature_names: Any) -> Source:
+        started = time.perf_counter()
         settings, given = self._settings(), with_names(open_source(X), feature_names)
         source, fitted = given.fitted(
             lambda rows: fit_kernel(on_device(rows, self.device), settings)
@@ -278,13 +290,14 @@ class KernelPCA(Estimator):
         _warn_if_degenerate(fitted.model, settings)
         (self._model, self._stream), self._provenance = fitted, given.provenance
         self._remember_library(X)
+        self._log_fit(started)
         return source
 
-    def _require_model(self) -> Any:
+    def _fitted_model(self) -> Any:
         if self._model is None and self._stream is not None and self._stream.has_rows:
             self._model = self._stream.model()
             _warn_if_degenerate(self._model, self._stream.settings)
-        return super()._require_model()
+        return super()._fitted_model()
 
     def _columns(self) -> Any:
         return self._stream or self._require_model()

@@ -1,15 +1,29 @@
 """`PCA`, the batch estimator."""
 
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any, Literal, Self
 
-from sklearn.utils.metaestimators import available_if
+from numpy.typing import ArrayLike
 
 from eigenspace.backend.arrays import to_host
-from eigenspace.estimators.base import Fitted
+from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.estimators.typed import (
+    Components,
+    Data,
+    Missing,
+    Normalizer,
+    Scale,
+    Seed,
+    Solver,
+    Steps,
+    Weights,
+    available_if,
+)
 from eigenspace.io.opening import open_source, with_names
 from eigenspace.models.file import Archive, pack_linear, unpack_linear
+from eigenspace.models.given import from_arrays
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.file import unpack_stream, with_stream
 from eigenspace.pca.fit import fit
@@ -20,10 +34,11 @@ from eigenspace.sources.source import Source
 
 
 def _has_summary(estimator: "PCA") -> bool:
+    estimator._apply_edits()
     if estimator._stream is None:
         raise AttributeError(
-            "Only a PCA that was loaded with the summary of its rows can be updated. "
-            "Use IncrementalPCA."
+            "Only a PCA that was loaded with the summary of its rows, and not edited since, can be "
+            "updated. Use IncrementalPCA."
         )
     return True
 
@@ -82,28 +97,30 @@ class PCA(LinearEstimator):
     array([9.])
     """
 
-    n_samples_ = Fitted(lambda model: model.n_rows)
+    n_samples_ = Fitted[int](lambda model: model.n_rows)
+
+    __metadata_request__partial_fit = {"sample_weight": False}  # noqa: RUF012
 
     def __init__(
         self,
-        n_components: int | float | str | None = None,
+        n_components: Components = None,
         *,
         copy: bool = True,
         whiten: bool = False,
-        svd_solver: str = "auto",
+        svd_solver: Solver = "auto",
         tol: float = 0.0,
-        iterated_power: int | str = "auto",
+        iterated_power: int | Literal["auto"] = "auto",
         n_oversamples: int = 10,
-        power_iteration_normalizer: str = "auto",
-        random_state: Any = None,
+        power_iteration_normalizer: Normalizer = "auto",
+        random_state: Seed = None,
         center: bool = True,
-        scale: Any = False,
+        scale: Scale = False,
         ddof: float = 1,
-        missing: str = "error",
+        missing: Missing = "error",
         device: Any = None,
-        preprocess: Any = None,
+        preprocess: Steps = None,
         clip: float | None = None,
-        feature_weight: Any = None,
+        feature_weight: Weights = None,
     ):
         self.n_components = n_components
         self.copy = copy
@@ -123,8 +140,8 @@ class PCA(LinearEstimator):
         self.clip = clip
         self.feature_weight = feature_weight
 
-    @available_if(_has_summary)  # type: ignore[untyped-decorator]
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    @available_if(_has_summary)
+    def partial_fit(self, X: Data, y: Any = None, sample_weight: Weights = None) -> Self:
         """Add rows to a model from `eigenspace fit -o`, and solve again."""
         shared = (
             "n_components",
@@ -140,6 +157,7 @@ class PCA(LinearEstimator):
         online.partial_fit(X, sample_weight=sample_weight)
         self._model, self._stream = online._require_model(), online._stream
         self._provenance, self._prototype = online._provenance, online._prototype
+        self._edits = None
         return self
 
     @classmethod
@@ -159,6 +177,44 @@ class PCA(LinearEstimator):
         pca._model = fit_covariance(to_host(block.values), n_samples, mean, rows.schema, settings)
         pca._warn_if_only_noise()
         return pca
+
+    @classmethod
+    def from_arrays(
+        cls,
+        components: ArrayLike,
+        mean: ArrayLike | None = None,
+        *,
+        scale: ArrayLike | None = None,
+        explained_variance: ArrayLike | None = None,
+        noise_variance: float | None = None,
+        n_samples: int | None = None,
+        feature_names: Iterable[str] | None = None,
+        whiten: bool = False,
+    ) -> Self:
+        """The fitted `PCA` whose scores are `(X - mean) / scale @ components.T`.
+
+        Whitening and T² also need `explained_variance`, and likelihoods `noise_variance` too.
+        """
+        arrays = {
+            "components_": components,
+            "mean_": mean,
+            "scale_": scale,
+            "explained_variance_": explained_variance,
+            "noise_variance_": noise_variance,
+            "n_samples_": n_samples,
+            "feature_names_in_": feature_names,
+        }
+        model = from_arrays({n: a for n, a in arrays.items() if a is not None}, whiten=whiten)
+        pca = cls(model.n_components, whiten=whiten, center=mean is not None, scale=model.scaled)
+        pca._model = model
+        return pca
+
+    @classmethod
+    def from_sklearn(cls, fitted: Any) -> Self:
+        """scikit-learn's fitted PCA or IncrementalPCA, perhaps after a StandardScaler, as ours."""
+        from eigenspace.estimators.importing import arguments_of
+
+        return cls.from_arrays(**arguments_of(fitted))
 
     def _fit_model(self, rows: Source, settings: Settings) -> LinearModel:
         return fit(rows, settings).model

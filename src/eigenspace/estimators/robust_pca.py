@@ -1,10 +1,19 @@
 """`RobustPCA`, the estimator for data with outliers."""
 
-from typing import Any, Self
+from typing import Any, Literal, Self
+
+from sklearn.utils.metadata_routing import UNUSED
 
 from eigenspace.backend.arrays import Array
-from eigenspace.estimators.base import Fitted
+from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.linear import LinearEstimator
+from eigenspace.estimators.typed import (
+    Components,
+    Data,
+    Scale,
+    Steps,
+    Weights,
+)
 from eigenspace.models.file import Archive, pack_linear
 from eigenspace.models.linear import LinearModel
 from eigenspace.pca.settings import Settings
@@ -41,21 +50,23 @@ class RobustPCA(LinearEstimator):
     array([20])
     """
 
-    n_samples_ = Fitted(lambda model: model.n_rows)
-    n_inliers_ = Fitted(lambda model: int(model.weight))
+    n_samples_ = Fitted[int](lambda model: model.n_rows)
+    n_inliers_ = Fitted[int](lambda model: int(model.weight))
+
+    __metadata_request__fit = {"sample_weight": UNUSED}  # noqa: RUF012
 
     def __init__(
         self,
-        n_components: int | float | str | None = None,
+        n_components: Components = None,
         *,
         support_fraction: float = SUPPORT,
         whiten: bool = False,
-        scale: Any = False,
+        scale: Scale = False,
         ddof: float = 1,
-        missing: str = "error",
+        missing: Literal["error", "drop"] = "error",
         device: Any = None,
-        preprocess: Any = None,
-        feature_weight: Any = None,
+        preprocess: Steps = None,
+        feature_weight: Weights = None,
     ):
         self.n_components = n_components
         self.support_fraction = support_fraction
@@ -67,11 +78,11 @@ class RobustPCA(LinearEstimator):
         self.preprocess = preprocess
         self.feature_weight = feature_weight
 
-    def fit(self, X: Any, y: Any = None, *, feature_names: Any = None) -> Self:  # type: ignore[override]
+    def fit(self, X: Data, y: Any = None, *, feature_names: Any = None) -> Self:  # type: ignore[override]
         """Fit the rows of `X`. There are no weights, as the clean majority is a count of rows."""
         return super().fit(X, feature_names=feature_names)
 
-    def fit_transform(self, X: Any, y: Any = None, *, feature_names: Any = None) -> Array:  # type: ignore[override]
+    def fit_transform(self, X: Data, y: Any = None, *, feature_names: Any = None) -> Array:  # type: ignore[override]
         """Fit the rows of `X` and return their scores."""
         return super().fit_transform(X, feature_names=feature_names)
 

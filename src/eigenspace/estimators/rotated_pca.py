@@ -6,15 +6,20 @@ from typing import Any, Self
 from sklearn.base import clone
 
 import eigenspace
-from eigenspace.estimators.base import Fitted
+from eigenspace.backend.arrays import Array
+from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.projection import Projection
+from eigenspace.estimators.typed import (
+    Data,
+    Rotation,
+)
 from eigenspace.factors.rotation import require_rotation, rotated
-from eigenspace.models.factors import pack_factors
+from eigenspace.models.factors import PROCRUSTES, FactorModel, pack_factors
 from eigenspace.models.file import Archive
 from eigenspace.parameters import invalid
 from eigenspace.sources.source import Source
 
-_ROTATABLE = ("PCA", "IncrementalPCA", "RobustPCA")
+_ROTATABLE = ("PCA", "IncrementalPCA", "RobustPCA", "TruncatedSVD")
 
 
 class RotatedPCA(Projection):
@@ -24,10 +29,11 @@ class RotatedPCA(Projection):
 
     Parameters
     ----------
-    estimator : PCA, IncrementalPCA, RobustPCA or None
+    estimator : PCA, IncrementalPCA, RobustPCA, TruncatedSVD or None
         What finds the components. It is cloned. None is `PCA()`.
     method : {"varimax", "quartimax", "promax", "oblimin"}
-        The first two keep the scores uncorrelated. The last two are oblique.
+        The first two keep the scores uncorrelated. The last two are oblique. `align_to` gives
+        "procrustes", whose scores keep their sizes, and which cannot be fitted again.
     normalize : bool or None
         Kaiser normalization. By default as in R: for varimax and promax, and not for the others.
 
@@ -48,14 +54,18 @@ class RotatedPCA(Projection):
     array([2., 1.])
     """
 
-    loadings_ = Fitted(lambda model: model.loadings, 0)
-    pattern_ = Fitted(lambda model: model.loadings, 0)
-    structure_ = Fitted(lambda model: model.structure, 0)
-    component_correlations_ = Fitted(lambda model: model.correlations)
-    n_samples_ = Fitted(lambda model: model.n_rows)
+    loadings_ = Fitted[Array](lambda model: model.loadings, 0)
+    pattern_ = Fitted[Array](lambda model: model.loadings, 0)
+    structure_ = Fitted[Array](lambda model: model.structure, 0)
+    component_correlations_ = Fitted[Array](lambda model: model.correlations)
+    n_samples_ = Fitted[int](lambda model: model.n_rows)
 
     def __init__(
-        self, estimator: Any = None, method: str = "varimax", *, normalize: bool | None = None
+        self,
+        estimator: Projection | None = None,
+        method: Rotation = "varimax",
+        *,
+        normalize: bool | None = None,
     ):
         self.estimator = estimator
         self.method = method
@@ -73,16 +83,25 @@ class RotatedPCA(Projection):
     def device(self) -> Any:
         return getattr(self.estimator, "device", None)
 
-    def _fit(self, X: Any, given: Source, *, keep: bool = False) -> Source:
+    def _fit(self, X: Data, given: Source, *, keep: bool = False) -> Source:
+        if str(self.method) == PROCRUSTES:
+            raise ValueError(
+                "An aligned model is not fitted itself. Fit its estimator, and align it."
+            )
         require_rotation(self.method, self.normalize)
         self._kind()
         unrotated: Projection = clone(self._unrotated())
         source = unrotated._fit(X, given, keep=keep)
-        self._adopt(unrotated)
+        self._adopt(unrotated, rotated(unrotated._require_model(), self.method, self.normalize))
         return source
 
-    def _adopt(self, fitted: Projection) -> Self:
-        self._model = rotated(fitted._require_model(), self.method, self.normalize)
+    @classmethod
+    def _of(cls, fitted: Projection, model: Any) -> Self:
+        """The estimator whose `model` is a rotation of that of `fitted`."""
+        return cls(clone(fitted), model.method, normalize=model.normalize)._adopt(fitted, model)
+
+    def _adopt(self, fitted: Projection, model: FactorModel) -> Self:
+        self._model, self._edits = model, None
         self._provenance, self._prototype = (
             fitted._provenance._replace(learned=()),
             fitted._prototype,

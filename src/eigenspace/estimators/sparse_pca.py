@@ -1,9 +1,18 @@
 """`SparsePCA`, the estimator whose components have few non-zero coefficients."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
-from eigenspace.estimators.base import Fitted
+from eigenspace.backend.arrays import Array
+from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.projection import Projection
+from eigenspace.estimators.typed import (
+    Missing,
+    Scale,
+    Seed,
+    Steps,
+    Weights,
+)
 from eigenspace.factors.sparse import Sparsity, fit_sparse
 from eigenspace.models.factors import FactorModel, pack_factors
 from eigenspace.models.file import Archive
@@ -50,9 +59,9 @@ class SparsePCA(Projection):
     array([[0.71, 0.71, 0.  ]])
     """
 
-    error_ = Fitted(lambda model: list(model.objective))
-    n_iter_ = Fitted(lambda model: len(model.objective))
-    n_samples_ = Fitted(lambda model: model.n_rows)
+    error_ = Fitted[list[float]](lambda model: list(model.objective))
+    n_iter_ = Fitted[int](lambda model: len(model.objective))
+    n_samples_ = Fitted[int](lambda model: model.n_rows)
 
     def __init__(
         self,
@@ -62,21 +71,21 @@ class SparsePCA(Projection):
         ridge_alpha: float = 0.01,
         max_iter: int = 1000,
         tol: float = 1e-8,
-        method: str = "lars",
+        method: Literal["lars", "cd"] = "lars",
         n_jobs: int | None = None,
-        U_init: Any = None,
-        V_init: Any = None,
+        U_init: Array | None = None,
+        V_init: Array | None = None,
         verbose: bool | int = False,
-        random_state: Any = None,
-        n_nonzero: Any = None,
+        random_state: Seed = None,
+        n_nonzero: int | Sequence[int] | None = None,
         center: bool = True,
-        scale: Any = False,
+        scale: Scale = False,
         ddof: float = 1,
-        missing: str = "error",
+        missing: Missing = "error",
         device: Any = None,
-        preprocess: Any = None,
+        preprocess: Steps = None,
         clip: float | None = None,
-        feature_weight: Any = None,
+        feature_weight: Weights = None,
     ):
         self.n_components = n_components
         self.alpha = alpha

@@ -1,12 +1,20 @@
 """`TruncatedSVD`, the estimator that does not centre."""
 
-from typing import Any
+from typing import Any, Literal
 
-import numpy as np
-
-from eigenspace.estimators.base import Fitted
+from eigenspace.backend.arrays import Array
+from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.projection import Projection
+from eigenspace.estimators.typed import (
+    Missing,
+    Normalizer,
+    Scale,
+    Seed,
+    Steps,
+    Weights,
+)
 from eigenspace.models.file import Archive
+from eigenspace.models.given import from_arrays
 from eigenspace.models.uncentred import UncentredModel, pack_uncentred
 from eigenspace.parameters import invalid
 from eigenspace.pca.settings import Settings, is_count, is_in
@@ -40,28 +48,31 @@ class TruncatedSVD(Projection):
     array([5.])
     """
 
-    explained_variance_ = Fitted(lambda model: model.score_variances)
-    explained_variance_ratio_ = Fitted(
+    explained_variance_ = Fitted[Array](lambda model: model.score_variances)
+    explained_variance_ratio_ = Fitted[Array](
         lambda model: model.score_variances / (model.total_variance or 1)
     )
-    singular_values_ = Fitted(lambda model: np.sqrt(model.variances) * model.divisor**0.5)
-    n_samples_ = Fitted(lambda model: model.n_rows)
+    singular_values_ = Fitted[Array](lambda model: model.singular_values)
+    n_samples_ = Fitted[int](lambda model: model.n_rows)
+
+    _unused = frozenset({"explained_variance_", "explained_variance_ratio_", "singular_values_"})
+    _editable = Projection._editable | _unused
 
     def __init__(
         self,
         n_components: int = 2,
         *,
-        algorithm: str = "randomized",
+        algorithm: Literal["arpack", "randomized"] = "randomized",
         n_iter: int = 5,
         n_oversamples: int = 10,
-        power_iteration_normalizer: str = "auto",
-        random_state: Any = None,
+        power_iteration_normalizer: Normalizer = "auto",
+        random_state: Seed = None,
         tol: float = 0.0,
-        scale: Any = False,
-        missing: str = "error",
+        scale: Scale = False,
+        missing: Missing = "error",
         device: Any = None,
-        preprocess: Any = None,
-        feature_weight: Any = None,
+        preprocess: Steps = None,
+        feature_weight: Weights = None,
     ):
         self.n_components = n_components
         self.algorithm = algorithm
@@ -82,6 +93,10 @@ class TruncatedSVD(Projection):
         if not is_in(self.algorithm, ("arpack", "randomized")):
             raise invalid("algorithm", self.algorithm, "'arpack' or 'randomized'")
         return fit_uncentred(rows, settings)
+
+    def _model_of(self, arrays: dict[str, Any]) -> UncentredModel:
+        model = from_arrays(arrays, whiten=False)
+        return UncentredModel.of(model, model.variances, 0.0)
 
     def _pack(self) -> Archive:
         return pack_uncentred(self._require_model(), self._stored_parameters(TruncatedSVD))

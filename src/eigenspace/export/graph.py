@@ -96,16 +96,10 @@ class Tensor:
 def _suits_float32(encoder: Encoder) -> bool:
     """Whether float32 arithmetic keeps the accuracy contract. A step would round the rows."""
     axes = encoder.model.linear
-    return (
-        not encoder.preprocessor.steps
-        and axes.standardizer.suit_float32
-        and np.max(
-            (axes.components * axes.inverse_stds[:, None]) ** 2 @ axes.standardizer.variances,
-            initial=1,
-        )
-        ** 0.5
-        <= SCORE_CANCELLATION["float32"]
-    )
+    if encoder.preprocessor.steps or not axes.standardizer.suit_float32:
+        return False
+    (worst,) = axes.cancellations(axes.standardizer.variances)
+    return bool(worst <= SCORE_CANCELLATION["float32"])
 
 
 def _scores(x: Tensor, encoder: Encoder) -> Tensor:

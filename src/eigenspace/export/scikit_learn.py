@@ -11,6 +11,8 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScale
 
 from eigenspace.backend.arrays import Floats
 from eigenspace.export.encoder import Encoder, inexpressible
+from eigenspace.models.factors import SPARSE, FactorModel
+from eigenspace.models.uncentred import UncentredModel
 from eigenspace.preprocess.steps import TOTAL
 from eigenspace.sources.labels import ColumnLabels
 
@@ -66,6 +68,25 @@ def _scaler(mean: Floats | None, scale: Floats) -> Any:
 
 def _decomposition(encoder: Encoder, mean: Floats) -> Any:
     model = encoder.model
+    common = {"n_components_": model.n_components, "mean_": mean}
+    if isinstance(model, UncentredModel) and not mean.any():
+        return _fitted(
+            decomposition.TruncatedSVD(model.n_components),
+            components_=encoder.matrix.T.copy(),
+            explained_variance_=model.score_variances.copy(),
+            explained_variance_ratio_=model.score_variances / (model.total_variance or 1),
+            singular_values_=model.singular_values,
+        )
+    if isinstance(model, FactorModel) and model.method == SPARSE:
+        sparse = decomposition.SparsePCA(model.n_components, ridge_alpha=_ridge_penalty(model))
+        return _fitted(sparse, components_=model.components.copy(), **common)
+    if isinstance(model, FactorModel):  # only FastICA has a decoder that is not a transpose
+        return _fitted(
+            decomposition.FastICA(model.n_components),
+            components_=encoder.matrix.T.copy(),
+            mixing_=model.decoding.T.copy(),
+            **common,
+        )
     stds = np.sqrt(model.variances)
     if model.whiten and (stds[stds > 0] < np.finfo(float).eps).any():
         raise ValueError(
@@ -76,14 +97,19 @@ def _decomposition(encoder: Encoder, mean: Floats) -> Any:
         decomposition.PCA(model.n_components, whiten=model.whiten),
         # Whitened null directions score 0 here, so their rows are zeros.
         components_=(encoder.matrix * stds if model.whiten else encoder.matrix).T.copy(),
-        mean_=mean,
         explained_variance_=model.variances.copy(),
         explained_variance_ratio_=model.ratios,
-        singular_values_=stds * model.divisor**0.5,
+        singular_values_=model.singular_values,
         noise_variance_=model.noise_variance,
-        n_components_=model.n_components,
         n_samples_=model.n_rows,
+        **common,
     )
+
+
+def _ridge_penalty(model: FactorModel) -> float:
+    """The α that the model was fitted with: its encoder E solves (VVᵀ + αI) E = V."""
+    v, e = model.components, model.encoding.T
+    return max(round(float(np.vdot(v - v @ v.T @ e, e) / (np.vdot(e, e) or 1)), 13), 0.0)
 
 
 def _fitted(estimator: Any, **attributes: Any) -> Any:

@@ -21,6 +21,7 @@ from eigenspace.sources.source import Block
 
 PART = "factors"
 SPARSE = "sparse"
+PROCRUSTES = "procrustes"  # the rotation that matches an earlier model, and keeps its names
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ class FactorModel(Model):
 
     @property
     def prefix(self) -> str:
-        return "SPC" if self.method == SPARSE else "RC"
+        return {SPARSE: "SPC", PROCRUSTES: "PC"}.get(self.method, "RC")
 
     @property
     def standardizer(self) -> Standardizer:

@@ -148,6 +148,11 @@ class LinearModel(Model):
     def loadings(self) -> Floats:
         return self.components.T * np.sqrt(self.variances)
 
+    @property
+    def singular_values(self) -> Floats:
+        """NaN for given arrays, if the number of rows was not given too."""
+        return np.sqrt(self.variances) * (self.divisor**0.5 if self.n_rows else np.nan)
+
     @cached_property
     def inverse_stds(self) -> Floats:
         """1/√λ, with 0 for a null direction."""
@@ -237,6 +242,12 @@ class LinearModel(Model):
         """The squared distance, in original units, of each row from its reconstruction."""
         return self.split(block, self.standardizer.scale)[1]
 
+    def cancellations(self, *mean_squares: Floats) -> list[float]:
+        """For columns of each of these sizes: the most that a score's terms exceed its spread."""
+        matrix = self.components * self.inverse_stds[:, None]  # the only copy of the model
+        squares = np.square(matrix, out=matrix)
+        return [float(np.sqrt(np.max(squares @ sizes, initial=1))) for sizes in mean_squares]
+
     def _encode_row(self, row: Array) -> Floats:
         z = self.standardizer.apply(to_host(row[0]))
         scores: Floats = np.dot(self.components, z)[None, :]
@@ -282,23 +293,16 @@ class LinearModel(Model):
     def _encoder(self, precision: Precision, rows: Array) -> _Encoder:
         """The cheapest encoder that is accurate enough: float32 and no shift, if possible."""
         standardizer, sparse = self.standardizer, is_sparse(rows)
-        matrix = self.components * self.inverse_stds[:, None]  # the only copy of the model
-        squares = np.square(matrix, out=matrix)
-
-        def cancellation(sizes: Floats) -> float:
-            return float(np.sqrt(np.max(squares @ sizes, initial=1)))
-
-        worst = cancellation(standardizer.variances)
+        worst, unshifted = self.cancellations(
+            standardizer.variances,
+            standardizer.variances + (standardizer.mean / standardizer.scale) ** 2,
+        )
         if sparse or worst > SCORE_CANCELLATION["float32"] or not self._suits_float32:
             precision = "float64"
-        unshifted = cancellation(
-            standardizer.variances + (standardizer.mean / standardizer.scale) ** 2
-        )
         near_zero = unshifted <= SCORE_CANCELLATION[precision]
         needed = not near_zero or (not self.whiten and not self.variances.all())
         origin, remainder = standardizer.shift(precision, sparse=sparse, needed=needed)
-        matrix = matrix.reshape(self.n_columns, self.n_components)
-        np.divide(self.components.T, standardizer.scale[:, None], out=matrix)
+        matrix = np.divide(self.components.T, standardizer.scale[:, None], order="C")
         if self.whiten:
             matrix *= self.inverse_stds
         bias = remainder @ matrix

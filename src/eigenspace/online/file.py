@@ -1,8 +1,11 @@
 """The state of a stream in the model file and in a pickle."""
 
+from dataclasses import replace
 from typing import Any
 
 from eigenspace.backend.arrays import to_host
+from eigenspace.models.alignment import rotated_to
+from eigenspace.models.factors import PART, pack_factors, unpack_factors
 from eigenspace.models.file import (
     Archive,
     pack_linear,
@@ -29,7 +32,10 @@ def pack_stream(stream: Stream, **more_parameters: object) -> Archive:
     parameters = stream.settings._asdict() | stream.options._asdict() | more_parameters
     for name in ("svd_solver", "clip", "feature_weight"):
         del parameters[name]
-    return with_stream(pack_linear(stream.model(), "IncrementalPCA", parameters), stream)
+    if stream.alignment != "rotation":
+        return with_stream(pack_linear(stream.model(), "IncrementalPCA", parameters), stream)
+    rotated = rotated_to(stream.model(), stream.reference or stream.model())
+    return with_stream(pack_factors(rotated, "IncrementalPCA", parameters), stream)
 
 
 def pack_unsolved(stream: Stream) -> Archive:
@@ -60,6 +66,7 @@ def with_stream(archive: Archive, stream: Stream) -> Archive:
         "weight_moments": summary.statistics.unequal,
         "n_incomplete": stream.n_incomplete,
         "rank": summary.rank if isinstance(summary, LowRank) else None,
+        "alignment": stream.alignment,
         **stream.options._asdict(),
         "settings": stream.settings._asdict(),
     }
@@ -79,7 +86,11 @@ def unpack_stream(archive: Archive) -> Stream:
     forgetting = Forgetting(options.half_life, float(own["seen"]), float(own["echo"]))
     state = StreamState(_summary(archive.part("stream"), header, settings), forgetting)
     schema = Schema(header["n_columns"], **schema_fields(header))
+    reference = None
+    if model and PART in header:  # the axes of a rotated model are stored unwhitened
+        reference, model = unpack_factors(archive, model), replace(model, whiten=settings.whiten)
     stream = Stream(settings, options, schema, state, model)
+    stream.alignment, stream.reference = own.get("alignment"), reference
     stream.n_incomplete = int(own["n_incomplete"])
     stream.signs_of = archive.arrays.get("last_components")
     if "set_aside" in header:

@@ -8,6 +8,8 @@ import numpy as np
 from eigenspace.backend.arrays import Array, Floats, library_and_device, owned, stack
 from eigenspace.backend.devices import on_gpu, require_same_device, translate_gpu_oom
 from eigenspace.backend.tiles import rows_of
+from eigenspace.models.alignment import Alignment
+from eigenspace.models.base import Model
 from eigenspace.models.linear import LinearModel
 from eigenspace.online.settings import StreamSettings, changed_in_stream
 from eigenspace.online.solve import (
@@ -107,6 +109,8 @@ class Stream:
     # incomplete. That must not erase a fitted or loaded model, so its columns stay ignored.
     ignored: Indices = ()
     always_ignored: Indices = ()
+    alignment: Alignment | None = None  # how each model is matched to the one before
+    reference: Model | None = None  # what a saved model is rotated to, if not to itself
     has_warned = False  # the approximation warning is issued only once
 
     def __init__(
@@ -171,6 +175,19 @@ class Stream:
         stream = whole.configured(self.settings._replace(n_components=count), self.options)
         stream._model, stream._is_current = whole.model().truncated(count), True
         return stream
+
+    def showing(self, model: LinearModel, signed: bool) -> "Stream":
+        """A copy whose model has other names or, if `signed`, signs that later models follow."""
+        stream = self.copy()
+        stream._model, stream._is_current = model, True
+        stream.schema = self.schema._replace(names=model.names)
+        stream.alignment = "signs" if signed else self.alignment
+        return stream
+
+    def keep_aligned(self, alignment: Alignment | None) -> None:
+        """From now on, match each model to the one that was last read or saved."""
+        self.alignment = alignment
+        self.reference = (self.reference or self._model) if alignment == "rotation" else None
 
     def snapshot(self) -> "Stream":
         """A copy whose model and summary cover the same rows. It also solves this stream."""
@@ -295,8 +312,8 @@ class Stream:
             return self.copy()
 
     def last_components(self) -> Floats | None:
-        """With forgetting, signs follow the model that was last read."""
-        if not self.options.half_life:
+        """With forgetting or an alignment, signs follow the model that was last read."""
+        if not (self.options.half_life or self.alignment):
             return None
         return self.signs_of if self._model is None else self._model.components
 

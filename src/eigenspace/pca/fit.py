@@ -1,6 +1,7 @@
 """A batch fit: plan, run the solver, and fall back to another if it stalls."""
 
 import dataclasses
+import logging
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,8 @@ from eigenspace.pca.settings import CROSS_VALIDATION, Settings
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.pca.svd import SvdSpectrum
 from eigenspace.sources.source import Source
+
+_logger = logging.getLogger("eigenspace")
 
 
 class Fit(NamedTuple):
@@ -56,6 +59,7 @@ def fit(
     source = prepared(source, settings)
     chosen, remaining = choose_solver(source, settings, resumable=resumable), AUTOMATIC
     while True:
+        _logger.debug("Starting the %s solver: %s", chosen.solver, chosen.reason)
         try:
             return _run(source, settings, chosen, resumable, frequencies)
         except StalledError as error:

@@ -47,6 +47,13 @@ def comparable(names: Names, others: Names) -> Names:
     return names
 
 
+def is_vector_and_matrix(names: Names, others: Names) -> bool:
+    """Whether one side is a bare matrix, and the other a vector whose names are only positions."""
+    if (names and others) or not (given := names or others):
+        return False
+    return given[0].endswith("[0]") and given[-1] == f"{given[0][:-3]}[{len(given) - 1}]"
+
+
 def require_same_labels(data: Any, given: Names, fitted: Names) -> None:
     """Require the columns of `data` to match the `fitted` ones, if both have labels."""
     if _index(data) is not None:
