@@ -77,8 +77,8 @@ def test_console_examples(page, capsys):
 
 
 def test_the_options_are_those_of_the_command():
-    commands = typer.main.get_command(app).commands
-    pairs = [[*p.opts, *p.secondary_opts] for command in commands.values() for p in command.params]
+    commands = [group := typer.main.get_command(app), *group.commands.values()]
+    pairs = [[*p.opts, *p.secondary_opts] for command in commands for p in command.params]
     options = [names for names in pairs if names[0].startswith("-")]
     text = "".join(TEXTS[page] for page in TEXTS if Path(page).stem not in ("spark", "benchmarks"))
     text = re.sub(r"(python -m|pip install|plink2) [^`\n]*|^.*benchmarks.*$", "", text, flags=re.M)

@@ -221,6 +221,8 @@ def test_from_arrays(dtype, offset, error):
     assert_allclose(pca.transform(rows), (rows - mean) / scale @ components.T, atol=error)
     assert_allclose(PCA.from_arrays(components).transform(X), X @ components.T)
     assert np.isnan(pca.singular_values_).all()
+    with pytest.raises(ValueError, match="n_samples"):
+        PCA.from_arrays(np.eye(6)[:2], explained_variance=[2, 1]).how_many()
     with pytest.raises(ValueError, match="shape"):
         PCA.from_arrays(components, mean[:5])
 

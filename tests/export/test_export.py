@@ -240,28 +240,28 @@ def test_the_command(tmp_path, monkeypatch):
     frame = pd.read_csv(WINE).select_dtypes("number")
     expected, rows = load("m.npz").transform(frame)[:, :2], frame.to_numpy()
     for name in ("m.onnx", "m.joblib", "m.json"):
-        run("export", "m.npz", name, "-k", 2)
+        run("export", "m.npz", "-o", name, "-k", 2)
     assert_scores(in_onnx(onnx.load("m.onnx"), rows), expected)
     assert_scores(joblib.load("m.joblib").transform(frame), expected)
     stored = json.loads((tmp_path / "m.json").read_text())
     assert_scores(frame[stored["columns"]].to_numpy() @ stored["W"] + stored["b"], expected)
-    run("export", "m.npz", "m.onnx", "-k", 2, "--dtype", "float32")
+    run("export", "m.npz", "-o", "m.onnx", "-k", 2, "--dtype", "float32")
     assert_scores(in_onnx(onnx.load("m.onnx"), rows.astype(np.float32)), expected, 1e-4)
 
     KernelPCA(2).fit(X).save("kernel.npz")
     PCA(2, missing="impute").fit(HOLES).save("imputing.npz")
-    assert "kernel model" in refusal("export", "kernel.npz", "k.onnx")
-    assert "--missing error" in refusal("export", "imputing.npz", "k.onnx")
-    assert ".onnx" in refusal("export", "m.npz", "k.csv")
-    assert "--dtype" in refusal("export", "m.npz", "k.json", "--dtype", "float32")
+    assert "kernel model" in refusal("export", "kernel.npz", "-o", "k.onnx")
+    assert "--missing error" in refusal("export", "imputing.npz", "-o", "k.onnx")
+    assert ".onnx" in refusal("export", "m.npz", "-o", "k.csv")
+    assert "--dtype" in refusal("export", "m.npz", "-o", "k.json", "--dtype", "float32")
     assert not list(tmp_path.glob("k.*"))
-    run("export", "imputing.npz", "k.onnx", "--missing", "error")
+    run("export", "imputing.npz", "-o", "k.onnx", "--missing", "error")
 
 
 def test_the_command_needs_neither_scikit_learn_nor_at_first_onnx(tmp_path):
     PCA(2).fit(X).save(tmp_path / "m.npz")
     code = "import sys; sys.modules.update(sklearn=None, onnx=None); import eigenspace.__main__"
-    command = [sys.executable, "-c", code, "export", "m.npz"]
+    command = [sys.executable, "-c", code, "export", "m.npz", "-o"]
     subprocess.run([*command, "m.json"], cwd=tmp_path, check=True)
     ended = subprocess.run([*command, "m.onnx"], cwd=tmp_path, capture_output=True, text=True)
     assert ".[onnx]" in ended.stderr

@@ -383,6 +383,13 @@ def test_any_saved_model_scores_a_frame(rows, local, tmp_path):
     assert type(model.to_local()) is type(local)
 
 
+def test_a_rotated_model_keeps_its_own_components(rows):
+    local = eigenspace.PCA(3).fit(X).rotate("promax")
+    model = PCAModel.from_local(local, inputCol="x", outputCol="y")
+    np.testing.assert_allclose(scores(model.transform(rows)), local.transform(X), atol=1e-9)
+    np.testing.assert_array_equal(model.pc.toArray(), local.components_.T)
+
+
 def test_a_local_model_finds_its_columns_by_name(spark):
     columns = {"p": [decimal.Decimal(i) for i in range(4)], "q": [True, False, False, True]}
     local = eigenspace.PCA(1).fit(pa.table({"p": [0.0, 1, 2, 5], "q": [1.0, 0, 0, 3]}))

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from eigenspace.cli import options
 
@@ -19,7 +19,9 @@ def export(
     model_file: options.ModelFile,
     output: Annotated[
         options.Location,
-        Argument(
+        Option(
+            "--output",
+            "-o",
             metavar="FILE",
             parser=options.location,
             help="By its name: .onnx; .joblib, for scikit-learn; or .json, for W and b.",

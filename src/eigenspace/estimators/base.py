@@ -135,7 +135,7 @@ class Estimator(Transformer):
         from eigenspace.report.report import Report
 
         require_polars_threads("A report")
-        model, rows = self._require_axes(), None
+        model, rows = self._require_axes(counted=True), None
         if X is not None:
             source = self._matching_source(X, sample_weight, weighted=True)
             columns = labels if isinstance(labels, Mapping) else {}
@@ -228,9 +228,9 @@ class Estimator(Transformer):
             self._apply_edits()
         return self._fitted_model()
 
-    def _require_axes(self) -> Any:
+    def _require_axes(self, *, counted: bool = False) -> Any:
         """The model, for a method that needs orthonormal components and their variances."""
-        require_principal_axes(model := self._require_model())
+        require_principal_axes(model := self._require_model(), counted=counted)
         return model
 
     def _fitted_model(self) -> Any:

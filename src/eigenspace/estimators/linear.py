@@ -143,7 +143,7 @@ class LinearEstimator(Projection):
 
     def how_many(self) -> Advice:
         """The number of components by each selection rule, and a recommendation. Print it."""
-        return advise(self._require_axes())
+        return advise(self._require_axes(counted=True))
 
     def rotate(self, method: Rotation = "varimax", *, normalize: bool | None = None) -> RotatedPCA:
         """A fitted `RotatedPCA` of these components. This estimator is unchanged."""
@@ -161,7 +161,7 @@ class LinearEstimator(Projection):
         """Confidence intervals of the variances and directions. `X` are the rows of the fit."""
         source = self._matching_source(X, sample_weight, weighted=True)
         return bootstrap(
-            self._require_axes(),
+            self._require_axes(counted=True),
             source,
             self.missing,
             rescale=isinstance(self.scale, bool | np.bool_) and bool(self.scale),
@@ -175,18 +175,18 @@ class LinearEstimator(Projection):
 
         For serially correlated rows, pass the effective number of independent ones.
         """
-        model = self._require_axes()
+        model = self._require_axes(counted=True)
         if not (n_samples is None or (isinstance(n_samples, Real) and n_samples > 0)):
             raise invalid("n_samples", n_samples, "a positive number or None")
         return self._like_the_data(north_errors(model.variances, n_samples or model.sample_size))
 
     def shrinkage(self) -> Array:
         """The spread of new rows' scores over that of the fitted rows'. Divide new scores by it."""
-        return self._like_the_data(shrinkage(self._require_axes()))
+        return self._like_the_data(shrinkage(self._require_axes(counted=True)))
 
     def adequacy(self, X: Data = None, sample_weight: Weights = None) -> Adequacy:
         """KMO and Bartlett's test. A model with all components does not need its rows `X`."""
-        model: LinearModel = self._require_axes()
+        model: LinearModel = self._require_axes(counted=True)
         if X is not None:
             source = self._matching_source(X, sample_weight, weighted=True)
             model, _ = refitted(model, source, self.missing, "KMO")
@@ -256,7 +256,7 @@ class LinearEstimator(Projection):
         )
 
     def _theoretical_limits(self, level: float) -> Limits:
-        return theoretical_limits(self._require_axes(), level)
+        return theoretical_limits(self._require_axes(counted=True), level)
 
     def _truncate(self, count: int) -> None:
         self._model = self._model and self._model.truncated(count)

@@ -75,8 +75,8 @@ def edited(model: Any, arrays: Mapping[str, Any]) -> Any:
     return model
 
 
-def require_principal_axes(model: Model) -> None:
-    """Distances, limits and likelihoods need more of given arrays than scores do."""
+def require_principal_axes(model: Model, *, counted: bool = False) -> None:
+    """Distances need more of given arrays than scores do, and inference the number of rows."""
     if model.diagnostics.solver != GIVEN or (axes := model.linear) is None:
         return
 
@@ -89,6 +89,8 @@ def require_principal_axes(model: Model) -> None:
         raise ValueError("This needs orthonormal components_, and those that were given are not.")
     if axes.n_components and not axes.rank:
         raise ValueError("This needs the variances of the components. Give explained_variance_.")
+    if counted and not axes.n_rows:
+        raise ValueError("This needs the number of rows behind the components. Give n_samples_.")
 
 
 def _leading_up_to_signs(model: Any, components: Floats) -> Any:
