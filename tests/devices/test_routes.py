@@ -3,6 +3,7 @@
 import copy
 import pickle
 import sys
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -193,7 +194,8 @@ def test_the_callers_array_and_the_model_stay_as_they_were(home):
     for estimator in (PCA(3), IncrementalPCA(3), KernelPCA(3, kernel="rbf", scale=True)):
         before = home.get(estimator.fit_transform(given)).copy()
         estimator.explained_variance_[...] = 0
-        assert home.get(estimator.explained_variance_).all()
+        with nullcontext() if type(estimator) is KernelPCA else pytest.warns(match="unchanged"):
+            assert home.get(estimator.explained_variance_).all()
         assert_allclose(home.get(estimator.transform(given)), before, atol=1e-7)
     assert (home.get(given) == X).all()
 

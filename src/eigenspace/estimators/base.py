@@ -19,11 +19,7 @@ from eigenspace.backend.arrays import Array, empty_like, like, precision_of, to_
 from eigenspace.backend.devices import is_foreign, translate_gpu_oom
 from eigenspace.estimators.attributes import Attribute, Fitted
 from eigenspace.estimators.edits import Edits
-from eigenspace.estimators.typed import (
-    Data,
-    Transformer,
-    Weights,
-)
+from eigenspace.estimators.typed import Data, Transformer, Weights
 from eigenspace.io.opening import open_source
 from eigenspace.models.base import Diagnostics
 from eigenspace.models.file import (
@@ -241,12 +237,11 @@ class Estimator(Transformer):
 
     def _log_fit(self, started: float) -> None:
         if _logger.isEnabledFor(logging.INFO):
-            model = self._fitted_model()
+            model, seconds = self._fitted_model(), time.perf_counter() - started
             _logger.info(
-                "%s fitted %d rows of %d columns in %.3g s: %d components, by the %s solver (%s)",
-                *(type(self).__name__, model.n_rows, model.n_columns),
-                *(time.perf_counter() - started, model.n_components),
-                *(model.diagnostics.solver, model.diagnostics.reason),
+                f"{type(self).__name__} fitted {model.n_rows:,} rows of {model.n_columns:,} "
+                f"columns in {seconds:.3g} s: {model.n_components} components, by the "
+                f"{model.diagnostics.solver} solver ({model.diagnostics.reason})"
             )
 
     def _not_fitted(self) -> Exception:

@@ -17,11 +17,7 @@ from eigenspace.estimators.attributes import Attribute
 from eigenspace.estimators.base import Estimator
 from eigenspace.estimators.incremental_pca import IncrementalPCA
 from eigenspace.estimators.loading import estimator_of
-from eigenspace.estimators.typed import (
-    Data,
-    Steps,
-    Weights,
-)
+from eigenspace.estimators.typed import Data, Steps, Weights
 from eigenspace.grouped.file import pack_groups, unpack_groups
 from eigenspace.grouped.fit import fit_groups, scores_of
 from eigenspace.grouped.groups import Groups

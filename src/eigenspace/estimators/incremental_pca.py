@@ -9,12 +9,7 @@ import numpy as np
 from eigenspace.analysis.limits import Limits, stream_limits
 from eigenspace.backend.arrays import Array
 from eigenspace.estimators.linear import LinearEstimator
-from eigenspace.estimators.typed import (
-    Components,
-    Data,
-    Steps,
-    Weights,
-)
+from eigenspace.estimators.typed import Components, Data, Steps, Weights
 from eigenspace.io.opening import open_source, with_names
 from eigenspace.models.file import Archive, pack_linear
 from eigenspace.models.given import GIVEN

@@ -10,13 +10,7 @@ import numpy as np
 from eigenspace.backend.arrays import Array, like
 from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.base import Estimator
-from eigenspace.estimators.typed import (
-    Data,
-    KernelName,
-    KernelSolver,
-    Seed,
-    available_if,
-)
+from eigenspace.estimators.typed import Data, KernelName, KernelSolver, Seed, available_if
 from eigenspace.io.opening import open_source, with_names
 from eigenspace.kernel_pca.build import degeneracy
 from eigenspace.kernel_pca.file import (

@@ -27,12 +27,7 @@ from eigenspace.backend.tiles import dense
 from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.projection import Projection
 from eigenspace.estimators.rotated_pca import RotatedPCA
-from eigenspace.estimators.typed import (
-    Data,
-    Rotation,
-    Seed,
-    Weights,
-)
+from eigenspace.estimators.typed import Data, Rotation, Seed, Weights
 from eigenspace.factors.rotation import rotated
 from eigenspace.models import gaussian
 from eigenspace.models.given import from_arrays

@@ -13,10 +13,7 @@ from numpy.typing import DTypeLike
 from eigenspace.backend.arrays import DTYPES, Array, Floats, precision_of
 from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.base import Estimator
-from eigenspace.estimators.typed import (
-    Data,
-    Weights,
-)
+from eigenspace.estimators.typed import Data, Weights
 from eigenspace.export.encoder import Encoder, affine
 from eigenspace.io.opening import open_source, with_names
 from eigenspace.models.alignment import Alignment, require_alignment, rotated_to, with_signs_of

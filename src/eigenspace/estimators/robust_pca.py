@@ -7,13 +7,7 @@ from sklearn.utils.metadata_routing import UNUSED
 from eigenspace.backend.arrays import Array
 from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.linear import LinearEstimator
-from eigenspace.estimators.typed import (
-    Components,
-    Data,
-    Scale,
-    Steps,
-    Weights,
-)
+from eigenspace.estimators.typed import Components, Data, Scale, Steps, Weights
 from eigenspace.models.file import Archive, pack_linear
 from eigenspace.models.linear import LinearModel
 from eigenspace.pca.settings import Settings

@@ -9,10 +9,7 @@ import eigenspace
 from eigenspace.backend.arrays import Array
 from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.projection import Projection
-from eigenspace.estimators.typed import (
-    Data,
-    Rotation,
-)
+from eigenspace.estimators.typed import Data, Rotation
 from eigenspace.factors.rotation import require_rotation, rotated
 from eigenspace.models.factors import PROCRUSTES, FactorModel, pack_factors
 from eigenspace.models.file import Archive

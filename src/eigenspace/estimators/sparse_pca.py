@@ -6,13 +6,7 @@ from typing import Any, Literal
 from eigenspace.backend.arrays import Array
 from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.projection import Projection
-from eigenspace.estimators.typed import (
-    Missing,
-    Scale,
-    Seed,
-    Steps,
-    Weights,
-)
+from eigenspace.estimators.typed import Missing, Scale, Seed, Steps, Weights
 from eigenspace.factors.sparse import Sparsity, fit_sparse
 from eigenspace.models.factors import FactorModel, pack_factors
 from eigenspace.models.file import Archive

@@ -5,14 +5,7 @@ from typing import Any, Literal
 from eigenspace.backend.arrays import Array
 from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.projection import Projection
-from eigenspace.estimators.typed import (
-    Missing,
-    Normalizer,
-    Scale,
-    Seed,
-    Steps,
-    Weights,
-)
+from eigenspace.estimators.typed import Missing, Normalizer, Scale, Seed, Steps, Weights
 from eigenspace.models.file import Archive
 from eigenspace.models.given import from_arrays
 from eigenspace.models.uncentred import UncentredModel, pack_uncentred
