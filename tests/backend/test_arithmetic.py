@@ -9,9 +9,12 @@ from eigenspace import PCA, IncrementalPCA
 from eigenspace.backend import gram as gram_sums
 from eigenspace.backend import gram as small_integers
 from eigenspace.backend import openblas
+from eigenspace.backend.narrow_types import has_vector_code
 from eigenspace.backend.tiles import shifted
 from eigenspace.eigen.dense import Tridiagonal
 from eigenspace.pca.build import leading_signs
+
+with_numkong = pytest.mark.skipif(not has_vector_code(), reason="needs NumKong and SIMD")
 
 ODD_LAYOUTS = LAYOUTS | {
     "strided": lambda X: np.repeat(X, 2, axis=1)[:, ::2],
@@ -74,6 +77,7 @@ def test_short_rows_side_by_side(d, dtype, offset):
         ("f2", 0, 9),
     ],
 )
+@with_numkong
 def test_bytes_are_multiplied_exactly(layout, dtype, low, high):
     exact = whole((6100, 251), low, high)
     exact[:, :2] = low, high
@@ -83,6 +87,7 @@ def test_bytes_are_multiplied_exactly(layout, dtype, low, high):
 
 
 @pytest.mark.parametrize(("dtype", "value"), [("u1", 255), ("i1", -128)])
+@with_numkong
 def test_long_sums_of_bytes_do_not_overflow(dtype, value):
     _, products = small_integers.byte_products(np.full((200_000, 2), value, dtype))
     assert_array_equal(products, 200_000 * value**2)
