@@ -20,6 +20,7 @@ WINE, CULTIVAR = load_wine(as_frame=True, return_X_y=True)
 VARIANTS = [RobustPCA, RotatedPCA, SparsePCA, TruncatedSVD]
 
 
+@pytest.mark.filterwarnings("ignore:alpha=1 leaves every coefficient")  # on their tiny tables
 @estimator_checks.parametrize_with_checks(
     [
         IncrementalPCA(),
@@ -62,7 +63,8 @@ def test_it_has_every_argument_and_attribute(estimator):
 
 @pytest.mark.parametrize("kind", VARIANTS)
 def test_files_and_pickles_hold_the_whole_model(kind, tmp_path):
-    model = RotatedPCA(PCA(3), "promax") if kind is RotatedPCA else kind(3, preprocess="log1p")
+    rotated = RotatedPCA(PCA(3, scale=True), "promax")
+    model = rotated if kind is RotatedPCA else kind(3, preprocess="log1p")
     model.fit(WINE).save(tmp_path / "model.npz")
     names = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
     for twin in load(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model)):
