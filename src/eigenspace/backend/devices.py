@@ -43,8 +43,8 @@ def _is_cupy(x: object) -> bool:
 
 
 def is_foreign(x: object) -> bool:
-    """Whether `x` is a non-NumPy array to compute on directly. JAX arrays go through NumPy."""
-    if isinstance(x, _NUMPY):
+    """Whether `x` is a non-NumPy array to compute on directly. JAX and Dask arrays are not."""
+    if isinstance(x, _NUMPY) or _is(x, "dask.array", "Array"):
         return False
     if not hasattr(x, "__array_namespace__"):
         return _is_torch(x) or _is_cupy(x)
@@ -132,6 +132,17 @@ def rounds_float32(x: Any) -> bool:
     backend = torch.backends.cuda if on_gpu(x) else torch.backends.mkldnn
     is_lowered = backend.matmul.fp32_precision not in ("none", "ieee")
     return is_lowered or bool(torch.is_autocast_enabled(x.device.type))
+
+
+def decompose(xp: Any, name: str, matrix: Any, **options: Any) -> Any:
+    """`xp.linalg.svd` or `eigh`, as accurate and as strictly checked on a GPU as in LAPACK."""
+    function = getattr(xp.linalg, name)
+    if _is_cupy(matrix):  # by default it ignores cuSOLVER's report of a failure
+        with sys.modules["cupyx"].errstate(linalg="raise"):
+            return function(matrix, **options)
+    if name == "svd" and _is_torch(matrix) and matrix.is_cuda:
+        options["driver"] = "gesvd"  # the default loses accuracy on ill-conditioned matrices
+    return function(matrix, **options)
 
 
 def translate_gpu_oom(function: Function) -> Function:
