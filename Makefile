@@ -5,7 +5,7 @@ OLD_SPARK ?= .venv-spark-3.5
 # These need Java or a browser.
 SLOW := tests/spark tests/report/test_browser.py
 
-.PHONY: demo kafka-demo test test-all test-spark-3.5 test-devices lint wheel-check bench
+.PHONY: demo kafka-demo test test-all test-spark-3.5 test-devices lint wheel-check docs bench
 
 demo: $(VENV)/.installed
 	$(BIN)/eigenspace fit examples/wine.csv --scale -k 3 --report report.html
@@ -36,6 +36,9 @@ lint: $(VENV)/.group-lint $(VENV)/.group-test $(VENV)/.extra-spark
 wheel-check: $(VENV)/.group-lint
 	bash .ci/wheel-check $(abspath $(BIN))/python
 
+docs: $(VENV)/.group-docs $(VENV)/.extra-spark
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs build/site
+
 bench: $(VENV)/.group-bench $(VENV)/.extra-spark
 	$(BIN)/python -m benchmarks.batch
 	$(BIN)/python -m benchmarks.transform
@@ -45,6 +48,7 @@ bench: $(VENV)/.group-bench $(VENV)/.extra-spark
 	$(BIN)/python -m benchmarks.stream
 	$(BIN)/python -m benchmarks.groups
 	$(BIN)/python -m benchmarks.kernel
+	$(BIN)/python -m benchmarks.variants
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.monitoring
 	$(BIN)/python -m benchmarks.spark

@@ -26,7 +26,7 @@ from threadpoolctl import threadpool_info
 
 from benchmarks import data
 from benchmarks.measure import duration, print_header, print_machine, print_row, relative_error
-from eigenspace import PCA, IncrementalPCA, KernelPCA, load, read
+from eigenspace import PCA, IncrementalPCA, KernelPCA, SparsePCA, load, read
 
 PERIOD = 200
 CAP = 1 << 30  # bytes, beyond what the process holds when its input is ready
@@ -113,6 +113,21 @@ def kernel(n, d, **options):
     return job
 
 
+def variant(n, d, kind):
+    """A bootstrap, or an estimator whose variances are those of PCA."""
+    X = periodic(n, d)
+
+    def job():
+        if kind == "bootstrap":
+            low, high = (model := PCA(2, ddof=0).fit(X)).bootstrap(X).explained_variance
+            assert np.all((low < model.explained_variance_) & (model.explained_variance_ < high))
+        else:
+            model = kind.fit(X)
+        return error_of(model, X)
+
+    return job
+
+
 LARGE = {
     "tall": ("20,000,000 × 32, k=2", partial(view, 20_000_000, 32, 2)),
     "wide": ("400 × 655,400, k=50", partial(view, 400, 655_400, 50)),
@@ -122,6 +137,11 @@ LARGE = {
     "files": ("10 CSV files, 10,000,000 × 32 in all, k=8", partial(files, 10, 1_000_000, 32)),
     "stream": ("a stream of 10,000,000 × 100, k=8", partial(stream, 10_000_000, 100, 1000)),
     "low-rank": ("a low-rank stream of 2,000 × 100,000, k=8", partial(stream, 2000, 100_000, 100)),
+    "sparse-pca": (
+        "SparsePCA, 10,000,000 × 100, k=4",
+        partial(variant, 10**7, 100, SparsePCA(4, alpha=0, ddof=0)),
+    ),
+    "bootstrap": ("a bootstrap of 10,000,000 × 32, k=2", partial(variant, 10**7, 32, "bootstrap")),
     "kernel": ("exact RBF, 40,000 × 16, k=5", partial(kernel, 40_000, 16)),
     "landmarks": ("200 landmarks, 5,000,000 × 16", partial(kernel, 5_000_000, 16, n_landmarks=200)),
 }

@@ -7,6 +7,7 @@ import shlex
 import shutil
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 import typer
@@ -20,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 ESTIMATORS = [name for name in eigenspace.__all__ if name.endswith(("PCA", "SVD"))]
 TEXTS = {
     page.relative_to(ROOT).as_posix(): page.read_text("utf-8")
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 
 
@@ -37,6 +38,9 @@ def pages_with(language):
 def in_a_copy(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
 
 
 @pytest.mark.parametrize("page", pages_with("python"))
@@ -46,6 +50,8 @@ def test_python_examples(page, capsys):
     printed = capsys.readouterr().out
     for shown in re.findall(r"```\n\n```text\n(.*?)```", TEXTS[page], re.DOTALL):
         assert shown in printed
+    if Path(page).parent.name == "guides":
+        assert Path(Path(page).name).with_suffix(".png").exists(), "it draws its own picture"
 
 
 @pytest.mark.parametrize("name", [*ESTIMATORS, "rolling_pca", "read"])

@@ -19,6 +19,12 @@ def test_it_is_the_fit_of_the_rows(options, tmp_path):
     assert list(given.feature_names_in_) == list(WINE)
 
 
+@pytest.mark.parametrize("name", ["mean", "scale", "feature_weight"])
+def test_labelled_arguments_must_follow_the_columns(name):
+    with pytest.raises(ValueError, match=name):
+        PCA.from_covariance(WINE.cov(), 178, **{name: WINE.std().sort_index()})
+
+
 def test_a_closed_form():
     pca = PCA.from_covariance(0.5 + 0.5 * np.eye(4), 100)
     np.testing.assert_allclose(pca.explained_variance_, [2.5, 0.5, 0.5, 0.5])

@@ -143,7 +143,11 @@ def training_limits(model: LinearModel, spe: Floats, level: float) -> Limits:
 def _residual(model: LinearModel) -> Residual:
     if not model.dropped_variance:
         return _NO_RESIDUAL
-    if model.residual_spectrum is None or not knows_residual(model):
+    if model.residual_spectrum is None:
+        raise ValueError(
+            f"This model lacks the dropped eigenvalues for a limit of SPE. {_calibrate()}"
+        )
+    if not knows_residual(model):
         raise ValueError(
             f"The limit of SPE needs the dropped eigenvalues, and the {model.diagnostics.solver} "
             f"solver could not resolve them. {_calibrate()} Or fit with "

@@ -45,9 +45,9 @@ def read(
 
     Parameters
     ----------
-    paths : files, patterns such as "parts/*.parquet", folders, URLs, open files, or "-"
+    paths : files, patterns such as `parts/*.parquet`, folders, URLs, open files, or "-"
         Tables, matrices, images, single cells, genotypes or fields. Also an AnnData or xarray data.
-    columns, include, exclude, label : names, positions from 1, ranges "a:b" or patterns "x*"
+    columns, include, exclude, label : names, positions from 1, ranges `a:b` or patterns `x*`
         The only columns to analyse; extra columns to analyse, whatever they look like; columns to
         leave out; and columns to pass through without analysing them.
     weights : the column of frequency weights, or "" for none
