@@ -129,3 +129,10 @@ def test_bad_arguments(wine):
         with pytest.raises(ValueError, match=complaint):
             call()
     assert not pyplot.get_fignums()
+
+
+def test_pairs_have_a_panel_for_each_plane(wine):
+    scores = wine[0].transform(read(WINE))[:59]  # of the first cultivar
+    panels = drawn(plot.pairs(wine[1], ax=axes())).child_axes
+    for panel, plane in zip(panels, [[0, 1], [0, 2], [1, 2]], strict=True):
+        np.testing.assert_allclose(panel.collections[0].get_offsets(), scores[:, plane])

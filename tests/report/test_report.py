@@ -1,12 +1,16 @@
 """What the report says and holds, for ordinary and for awkward data."""
 
+import base64
+import html
 import json
 import re
 import subprocess
 import sys
+import zlib
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse
 from command import WINE, invoke, refusal, run
@@ -14,11 +18,30 @@ from PIL import Image
 from reference import box, shared
 
 from eigenspace import PCA, IncrementalPCA, KernelPCA, read
+from eigenspace.analysis.names import abbreviated
+from eigenspace.analysis.times import times_of
+
+TOPICS = ["price", "speed", "quality", "friendliness", "range"]
+QUESTIONS = [
+    f"In the last twelve months, how satisfied were you with the {topic} of the service that "
+    "you received from our company?"
+    for topic in TOPICS
+]
 
 
 def figures(page):
-    text = re.search(r'<script id="figures".*?>(.*?)</script>', page, re.DOTALL)[1]
-    return json.loads(text, parse_constant=lambda name: pytest.fail(f"{name} in the page"))
+    """The data of a page. A matrix is a list of its columns."""
+    text = zlib.decompress(base64.b64decode(re.search('<script id="data".*?>(.*?)<', page)[1]))
+    vectors = [np.frombuffer(base64.b64decode(cells)) for cells in json.loads(text)["vectors"]]
+    return json.loads(text, object_hook=lambda o: vectors[o["vector"]] if "vector" in o else o)
+
+
+def chart(page, title):
+    return next(chart for chart in figures(page)["charts"] if chart["title"].startswith(title))
+
+
+def words(page):
+    return html.unescape(re.sub("<(script|style).*?</\\1>|<.*?>", "", page, flags=re.DOTALL))
 
 
 def titles(page):
@@ -185,15 +208,140 @@ def test_labels_of_every_kind():
     for colouring in cloud["colourings"]:
         rows = sorted(row for group in colouring["groups"] for row in group["rows"])
         assert rows == list(range(len(cloud["names"])))
-    assert len(page) < 1e6
+    assert len(page) < 3.5e6
 
 
 def test_spectra_are_curves():
     data = read(shared("gasoline_nir.csv"), label="octane")
     report = PCA().fit(data).report(data)
     axes = [chart["axes"][0]["title"] for chart in figures(report.html)["charts"]]
-    assert axes.count("Wavelength (nm)") == 4
+    assert axes.count("Wavelength (nm)") == 6
     assert "octane follows PC4 (r = −0.72)" in said(report)["Further down"]
+
+
+def test_a_property_beside_spectra_is_better_a_label(tmp_path):
+    result = run("fit", shared("gasoline_nir.csv"), "--report", page := tmp_path / "r.html")
+    assert "pass --label octane" in result.output
+    assert "--scale" not in result.output
+    text = page.read_text("utf-8")
+    assert "To fit the curve alone, pass --label octane." in words(text)
+    assert "It is mostly octane" in words(text)
+    places, loadings = chart(text, "PC2")["marks"][0]["at"]
+    np.testing.assert_array_equal(places, range(900, 1701, 2))
+    np.testing.assert_allclose(
+        loadings, PCA().fit(read(shared("gasoline_nir.csv"))).loadings_[1:, 1]
+    )
+
+
+def test_the_farthest_rows_are_named_even_within_the_limits():
+    data = read(shared("USArrests.csv"))
+    report = PCA(1, scale=True).fit(data).report(data)
+    distances, limits = report.tables.distances, report.analysis.unusual.limits
+    keep = (distances.values < limits[:2]).all(axis=1)
+    X = pd.read_csv(shared("USArrests.csv"), index_col=0)[keep]
+    X = X.clip(X.quantile(0.1), X.quantile(0.9), axis=1)
+    report = PCA(2, scale=True).fit(X).report(X)
+    excess = (report.tables.distances.values / report.analysis.unusual.limits[:2]).max(axis=1)
+    assert f"still within the limits, are {X.index[excess.argmax()]} (most in" in str(report)
+    assert "All these are within the limits" in words(report.html)
+    assert not report.tables.outliers.rows
+
+
+def test_all_outliers_are_listed_or_counted():
+    report = PCA(scale=True).fit(read(WINE)).report(read(WINE))
+    assert len(report.tables.outliers.rows) == report.analysis.unusual.n_beyond == 11
+    assert all(name in words(report.html) for name in report.tables.outliers.rows)
+    X = factors(20_000)
+    report = PCA(2).fit(X).report(X)
+    n_more = report.analysis.unusual.n_beyond - 100
+    assert f"farthest 100. For the other {n_more}, see the table" in words(report.html)
+    assert "as there are over 10,000" in report.cloud.scope
+
+
+def test_long_names_are_told_apart():
+    frame = pd.DataFrame(factors(d=5), columns=QUESTIONS)
+    report = PCA(2).fit(frame).report(frame)
+    shown = [name for _, name in chart(report.html, "PC1")["axes"][1]["ticks"]]
+    assert sorted(shown) == sorted(f"In the last…{topic}…" for topic in TOPICS)
+    assert {dict(figures(report.html)["whole_names"])[name] for name in shown} == set(QUESTIONS)
+    for topic, question in zip(TOPICS, QUESTIONS, strict=True):
+        assert f"…{topic}…" in str(report.tables.loadings)
+        assert f'<th scope="row" title="{question}">' in report.html
+    assert re.search("rises with In the last twelve months, how…[a-z]+… ", str(report))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_abbreviations_are_as_distinct_as_the_names(seed):
+    rng = np.random.default_rng(seed)
+    pieces = ["a" * 25, "one two three four five six ", "b", " ", "\x1b", "\x07", "温度" * 9]
+    names = ["".join(rng.choice(pieces, rng.integers(1, 9))) for _ in range(200)]
+    shorts = abbreviated(names, 30)
+    assert len(set(shorts)) == len(set(names)) == len(set(zip(shorts, names, strict=True)))
+    assert all(short.isprintable() and len(short) <= 30 + len(" (200)") for short in shorts)
+
+
+def test_rows_of_several_files_go_by_file_and_row(tmp_path):
+    X = factors(300, 4)
+    X[236, 2] += 9
+    paths = [tmp_path / year / "t.csv" for year in ("2023", "2024")]
+    for path, rows in zip(paths, (X[:200], X[200:]), strict=True):
+        path.parent.mkdir()
+        pd.DataFrame(rows, columns=list("abcd")).to_csv(path, index=False)
+    report = PCA(2).fit(read(*paths)).report(read(*paths))
+    assert "The farthest out is 2024/t.csv, row 37," in str(report)
+    assert report.tables.scores.rows[199:201] == ["2023/t.csv, row 200", "2024/t.csv, row 1"]
+    assert tmp_path.name not in words(report.html) + str(figures(report.html))
+
+
+def test_air_quality_is_coloured_by_time():
+    data = read(shared("AirQualityUCI_first600.csv"), na="-200")
+    cloud = PCA(scale=True, missing="drop").fit(data).report(data).cloud
+    dates, hours = (colouring.scale for colouring in cloud.colourings[:2])
+    assert (np.diff(dates.values) >= 0).all()
+    assert [text for _, text in hours.ticks] == ["00.00.00", "23.00.00"]
+    assert [(title, texts[0]) for title, texts in cloud.labels] == [
+        *(("Date", "10/03/2004"), ("Time", "18.00.00"))
+    ]
+
+
+@pytest.mark.parametrize(
+    ("texts", "days"),
+    [
+        (["1970-01-02", None, "1970-01-03T12:00Z"], [1, np.nan, 2.5]),
+        (["02/01/1970", "03/01/1970", "04/01/1970"], [1, 2, 3]),
+        (["1/2/1970", "1/3/1970", "1/4/1970 6:00"], [1, 2, 3.25]),
+        (["06:00:00.5", "18.00.00"], [0.25 + 0.5 / 86_400, 0.75]),
+        (["1970-01-02", "soon"], None),
+        (["13/13/1970"], None),
+        (["1.2.3", "12.50"], None),
+    ],
+)
+def test_times_are_recognized(texts, days):
+    found = times_of(pl.Series(texts))
+    assert found is None if days is None else found == pytest.approx(days, nan_ok=True)
+
+
+def test_terms_are_explained_before_they_are_used():
+    text = words(PCA(scale=True).fit(read(WINE)).report(read(WINE)).html).partition("Findings")[2]
+    for term, start in [
+        ("component", "component is a weighted sum"),
+        (r"\br\b", "r is a correlation"),
+        ("information ratio", "information ratio is how much"),
+        ("T²", "T² is how far"),
+        ("SPE", "SPE (squared prediction error)"),
+    ]:
+        assert text[re.search(term, text, re.IGNORECASE).start() :].startswith(start)
+
+
+def test_the_largest_pages_stay_under_six_megabytes():
+    rng, n = np.random.default_rng(0), 10_000
+
+    def texts(count, length):
+        return rng.integers(33, 127, (count, length), np.uint8).view(f"S{length}")[:, 0].astype(str)
+
+    labels = {f"n{i}": rng.random(n) for i in range(4)} | {f"t{i}": texts(n, 50) for i in range(4)}
+    frame = pd.DataFrame(rng.standard_normal((n, 800)), texts(n, 300), texts(800, 200))
+    assert len(PCA(10).fit(frame).report(frame, labels).html.encode()) < 6e6
 
 
 def test_numbered_columns_are_curves_only_if_smooth():
@@ -220,9 +368,9 @@ def test_the_geometry_projects_at_right_angles():
     X = factors(30, 2) + np.array([1.7e9, 0])
     pca = PCA(1).fit(X)
     errors, dots, axis = figures(pca.report(X).html)["charts"][0]["marks"]
-    np.testing.assert_allclose(np.array(dots["at"]) - X, 0, atol=1e-2)
+    np.testing.assert_allclose(np.transpose(dots["at"]) - X, 0, atol=1e-2)
     feet = pca.inverse_transform(pca.transform(X))
-    np.testing.assert_allclose(np.array(errors["at"][1::3]) - feet, 0, atol=1e-2)
+    np.testing.assert_allclose(np.transpose(errors["at"])[1::3] - feet, 0, atol=1e-2)
     assert axis["end"] == "PC1"
 
 
@@ -256,7 +404,7 @@ def test_awkward_data(name):
     estimator, X = AWKWARD[name]
     report = estimator.fit(X).report(X, np.arange(X.shape[0]) % 2)
     assert len(figures(report.html)["cloud"]["names"]) == X.shape[0]
-    text = re.sub("<(script|style).*?</\\1>|<.*?>", " ", report.html, flags=re.DOTALL)
+    text = words(report.html.replace("<", " <"))
     assert not re.search(r"\b(nan|inf|None)\b", text)
     assert ("weighted otherwise" in text) == (name == "forgetting")
     for table in report.tables.names:

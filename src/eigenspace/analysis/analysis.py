@@ -9,6 +9,7 @@ import numpy as np
 from eigenspace.analysis.advice import Advice, advise, eigenvalues
 from eigenspace.analysis.columns import column_names, near_ties, settings_of
 from eigenspace.analysis.limits import knows_residual
+from eigenspace.analysis.names import abbreviated
 from eigenspace.analysis.outliers import Outliers, find_outliers
 from eigenspace.analysis.row_statistics import RowMeasurer, RowStatistics
 from eigenspace.analysis.rows import Rows
@@ -19,6 +20,7 @@ from eigenspace.parameters import invalid
 from eigenspace.pca.fit import fit
 from eigenspace.pca.settings import is_count
 from eigenspace.pca.spectrum import Spectrum
+from eigenspace.sources.grid import Grid
 
 FEWEST_SHOWN, MOST_SHOWN = 5, 10  # components in the plots and the per-row tables
 _KERNEL_FRACTION, _MOST_KERNEL = 0.8, 5
@@ -34,6 +36,7 @@ class Analysis:
         rows: Rows | None = None,
         count: int | None = None,
         spectrum: Spectrum | None = None,
+        grid: Grid | None = None,
     ):
         if rows is not None and model.linear and not model.n_components:
             count = min(FEWEST_SHOWN, model.n_rows, model.n_columns)  # a rule found only noise
@@ -47,6 +50,7 @@ class Analysis:
             raise ValueError("No component has any variance, so there is nothing to describe.")
         self.count = count or None
         self._rows, self._spectrum = rows, spectrum
+        self.grid = grid or (rows.source.provenance.reading.grid if rows else None)
 
     def require_linear(self) -> LinearModel:
         if self.model.linear is None:
@@ -80,6 +84,10 @@ class Analysis:
     @cached_property
     def column_names(self) -> list[str]:
         return column_names(self.model)
+
+    def short_names(self, most: int = 60) -> list[str]:
+        """The names of the columns for display."""
+        return self.model.cached(("names", most), lambda: abbreviated(self.column_names, most))
 
     @cached_property
     def advice(self) -> Advice:

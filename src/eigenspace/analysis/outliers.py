@@ -7,13 +7,14 @@ import numpy as np
 
 from eigenspace.analysis.limits import Limits, theoretical_limits, training_limits
 from eigenspace.analysis.monitoring import shares
-from eigenspace.analysis.row_statistics import NOTABLE, SPE, T2, Picked, RowStatistics
+from eigenspace.analysis.row_statistics import SPE, T2, Picked, RowStatistics
 from eigenspace.backend.arrays import Floats
 from eigenspace.backend.tiles import TILE_CELLS, runs
 from eigenspace.models.linear import LinearModel
 from eigenspace.sources.source import Block
 
 LEVEL = 0.99
+_FEWEST_LISTED = 5
 _ENOUGH_FOR_A_LIMIT = 1 << 23  # rows
 
 
@@ -23,7 +24,7 @@ class Outliers(NamedTuple):
     n_far: int  # beyond the limit of T²
     n_off: int  # beyond the limit of SPE
     n_beyond: int  # beyond either
-    rows: Picked  # the most extreme of those, in descending order
+    rows: Picked  # the farthest out, in descending order. The last may be within the limits.
     shares: Floats  # column contributions to the statistic that is larger relative to its limit
 
     @property
@@ -49,7 +50,8 @@ def find_outliers(model: LinearModel, row_statistics: RowStatistics, *, fitted: 
         beyond = _excess(row_statistics.distances[rows], limits, has_residual) > 1
         counts += [*beyond.sum(axis=0), beyond.any(axis=1).sum()]
     excess = _excess(row_statistics.notable.measures[:, T2:], limits, has_residual)
-    order = np.argsort(-excess.max(axis=1), kind="stable")[: min(counts[2], NOTABLE)]
+    n_listed = min(max(counts[2], _FEWEST_LISTED), row_statistics.most_listed)
+    order = np.argsort(-excess.max(axis=1), kind="stable")[:n_listed]
     farthest = row_statistics.notable.at(order)
     block, is_far = Block(farthest.values), excess[order, :1] > excess[order, 1:]
     contributions = np.where(is_far, shares(model, block, "t2"), shares(model, block, "spe"))

@@ -21,8 +21,9 @@ from eigenspace.sources.scratch import stacked
 from eigenspace.sources.source import Block
 
 SAMPLE = 3000  # rows to plot, besides the most extreme ones
-NOTABLE = 10
+HELD = 10_000  # up to this many rows are all kept, to be searched and selected
 _EXTREME = 100
+_FEWEST_LISTED, _LISTED_CELLS = 10, 1 << 19  # rows that are listed keep their raw values
 _EXAMPLES = 4
 _FEW_COLUMNS = 3  # plotted rows keep their raw values if there are at most this many columns
 _WIDEST_CORRELATED = 1000
@@ -126,6 +127,9 @@ class RowStatistics:
         self.supplements: dict[str, Supplement] = {}
         self.column_correlations = Correlations()  # for a kernel model, which has no loadings
         self._measurer, self._rows = measurer, rows
+        self.most_listed = min(
+            max(_LISTED_CELLS // measurer.model.n_columns, _FEWEST_LISTED), _EXTREME
+        )
         self._picked: dict[str, Picked] = {}
         # The limits may depend on all rows, so every row's T² and SPE go to scratch storage.
         parts = (self._add(*batch) for batch in measurer.batches(rows))
@@ -135,6 +139,8 @@ class RowStatistics:
                 "Every row has a missing value or a weight of 0, so there is none to describe."
             )
         self.drawn, self.notable = self._picked["drawn"], self._picked["notable"]
+        self.held = self._picked["held"] if self.n_read <= HELD else self.drawn
+        self.skipped = self._picked.get("skipped") if self.n_read <= HELD else None
 
     def _add(self, block: Block, labels: pl.DataFrame, measures: Floats) -> Floats:
         weights = np.ones(len(measures)) if block.weights is None else block.weights
@@ -143,12 +149,16 @@ class RowStatistics:
         self.n_read += len(weights)
         self.is_weighted |= block.weights is not None
         if not (used := (weights > 0) & ~np.isnan(measures[:, SPE])).all():
+            if self.n_read <= HELD:
+                self._keep("skipped", _all_rows, batch.at(np.flatnonzero(~used)), None)
             batch = batch.at(np.flatnonzero(used))
         if len(batch.numbers):
             self._add_sums(batch, block)
-            few = block.values.shape[1] <= _FEW_COLUMNS
-            self._keep("drawn", _rows_to_plot, batch, block if few else None)
-            self._keep("notable", _rows_to_list, batch, block)
+            narrow = block if block.values.shape[1] <= _FEW_COLUMNS else None
+            self._keep("drawn", _rows_to_plot, batch, narrow)
+            self._keep("notable", self._rows_to_list, batch, block)
+            if self.n_read <= HELD:
+                self._keep("held", _all_rows, batch, narrow)
         return batch.measures[:, T2:].copy()
 
     def _add_sums(self, batch: Picked, block: Block) -> None:
@@ -184,6 +194,9 @@ class RowStatistics:
             picked = both.at(choose(both))
         self._picked[purpose] = picked
 
+    def _rows_to_list(self, rows: Picked) -> NDArray[np.intp]:
+        return np.union1d(rows.examples(), rows.farthest(self.most_listed))
+
 
 def _rows_to_plot(rows: Picked) -> NDArray[np.intp]:
     scores = np.ascontiguousarray(rows.scores.T)
@@ -191,8 +204,8 @@ def _rows_to_plot(rows: Picked) -> NDArray[np.intp]:
     return np.unique(np.concatenate([rows.sampled(), rows.farthest(_EXTREME), ends]))
 
 
-def _rows_to_list(rows: Picked) -> NDArray[np.intp]:
-    return np.union1d(rows.examples(), rows.farthest(NOTABLE))
+def _all_rows(rows: Picked) -> NDArray[np.intp]:
+    return np.arange(len(rows.numbers))
 
 
 def _smallest(keys: NDArray[np.generic], count: int) -> NDArray[np.intp]:

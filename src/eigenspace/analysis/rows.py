@@ -1,13 +1,16 @@
 """`Rows`: the data that a model is analysed on, with its labels."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from eigenspace.backend.devices import download, is_foreign, usable
 from eigenspace.backend.tiles import runs
@@ -60,6 +63,20 @@ class Rows:
         """Rows of files are numbered from 1, and rows in memory from 0."""
         return int(bool(self.source.paths))
 
+    def positions(self, numbers: NDArray[np.intp]) -> pl.Series:
+        """The text "row 7", or "b.csv, row 7", for 0-based rows that a pass has reached."""
+        if len(self.source.file_starts) < 2:
+            return "row " + pl.Series(numbers + self.first_number).cast(pl.String)
+        starts = np.array(list(self.source.file_starts))
+        files = np.searchsorted(starts, numbers, side="right") - 1
+        names = pl.Series(_without_folders(list(self.source.file_starts.values())))
+        return names[files] + ", row " + pl.Series(numbers - starts[files] + 1).cast(pl.String)
+
+    @property
+    def are_cells(self) -> bool:
+        """Whether the columns are genes. Only the readers of single cells total each row."""
+        return bool(self.source.n_totalled)
+
     @property
     def spelling(self) -> Spelling:
         return Spelling(self.source.na, self.source.decimal)
@@ -90,6 +107,16 @@ class Rows:
             f"There are {len(self.given):,} labels or names for {n_rows:,} rows. "
             "Pass one for each row."
         )
+
+
+def _without_folders(files: list[str]) -> list[str]:
+    """As few of the paths' last parts as tell them apart. A URL's host and query may be secret."""
+    paths = [PurePath(re.sub(r"^\w+://[^/]*([^?]*).*", r"\1", file)).parts for file in files]
+    for depth in itertools.count(1):
+        names = ["/".join(parts[-depth:]) for parts in paths]
+        if len(set(names)) == len(set(paths)):
+            break
+    return [name.encode(errors="replace").decode() for name in names]
 
 
 def _named_columns(labels: Any) -> list[tuple[str, Any]]:

@@ -1,17 +1,16 @@
 """`Table`: a matrix with row and column names, and its text and HTML formatting."""
 
 import html
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from eigenspace.analysis.names import abbreviated, plain
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.reader import distinct_names
-from eigenspace.sources.read_options import CONTROLS
 
 _MOST_ROWS, _MOST_COLUMNS = 60, 12  # printed at most
 
@@ -33,6 +32,11 @@ class Table:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.values, dtype=dtype, copy=copy)
+
+    def take(self, indices: Iterable[int]) -> "Table":
+        """The table of these rows."""
+        picks = list(indices)
+        return replace(self, rows=[self.rows[i] for i in picks], values=self.values[picks])
 
     def to_pandas(self) -> Any:
         """A pandas frame, with the names of the rows as its index."""
@@ -72,7 +76,7 @@ class Table:
     def _cells(self) -> list[list[str]]:
         head = [plain(name) for name in (self.row_title, *self.columns[:_MOST_COLUMNS])]
         columns = [formatted(column) for column in self.values[:_MOST_ROWS, :_MOST_COLUMNS].T]
-        names = map(plain, self.rows[:_MOST_ROWS])
+        names = abbreviated(self.rows[:_MOST_ROWS])
         return [head, *map(list, zip(names, *columns, strict=True))]
 
 
@@ -85,13 +89,6 @@ def formatted(column: Floats) -> list[str]:
     else:
         style = "z,.3f" if 0.01 <= largest < 1e7 else "z.3e"
     return ["" if np.isnan(value) else format(value, style) for value in column]
-
-
-def plain(name: str, most: int = 60) -> str:
-    """Make a name safe to display: one line, no control characters, shortened in the middle."""
-    if len(name) > most:
-        name = f"{name[: most // 2]}…{name[1 - most // 2 :]}"
-    return re.sub(f"{CONTROLS}|[\ud800-\udfff\ufffe\uffff]", "\ufffd", re.sub("[\t\n]", " ", name))
 
 
 def _index(name: str, names: Sequence[str]) -> int:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -155,12 +156,18 @@ class Tables:
 
     @cached_property
     def outliers(self) -> Table:
+        count = min(self._analysis.unusual.n_beyond, len(self.farthest.rows))
+        return replace(self.farthest.take(range(count)), title="The rows farthest beyond a limit")
+
+    @cached_property
+    def farthest(self) -> Table:
+        """`outliers`, followed by rows within the limits if there are only a few."""
         unusual = self._analysis.unusual
         rows = unusual.rows
         cells = np.column_stack([rows.measures[:, T2:], unusual.excess(rows.measures)])
         titles = ["t2", "spe", "t2_over_limit", "spe_over_limit"]
         names = self._names_of(rows.numbers, rows.labels).to_list()
-        return Table("The rows farthest beyond a limit", "row", names, titles, cells)
+        return Table("The rows farthest out", "row", names, titles, cells)
 
     @cached_property
     def scores(self) -> Table:
@@ -241,10 +248,10 @@ class Tables:
         return self._analysis.row_statistics.column_correlations.has_rows
 
     def _names_of(self, numbers: np.ndarray, labels: pl.DataFrame) -> pl.Series:
-        counted = "row " + pl.Series(numbers + self._analysis.rows.first_number).cast(pl.String)
-        if self.naming is None:
+        naming, counted = self.naming, self._analysis.rows.positions(numbers)
+        if naming is None:
             return counted.alias("row")
-        names = as_text(labels[self.naming])
+        names = as_text(labels[naming])
         return names.zip_with(names.is_not_null(), counted).alias("row")
 
     def _of_columns(self, title: str, values: Floats) -> Table:

@@ -61,7 +61,7 @@ class Explanation(NamedTuple):
             if self.table not in NAMES:
                 raise BadParameter(f"choose among {', '.join(NAMES)}.", param_hint="--table")
         if self.page is not None:
-            from eigenspace.report.report import check_page_name
+            from eigenspace.report.document import check_page_name
 
             check_page_name(self.page)
 

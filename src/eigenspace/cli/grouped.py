@@ -7,14 +7,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import typer
 from filelock import FileLock, Timeout
 
 from eigenspace.analysis.columns import column_names, component_names
-from eigenspace.analysis.judgement import VERDICTS
-from eigenspace.analysis.limits import DEFAULT_LEVEL
-from eigenspace.analysis.run_rule import RunRule
 from eigenspace.cli.checkpoints import stopping_on_signals
 from eigenspace.cli.console import note, printable, progress
 from eigenspace.cli.model_file import Saved
@@ -26,6 +22,7 @@ from eigenspace.grouped.fit import fit_groups, scores_of
 from eigenspace.grouped.groups import Groups
 from eigenspace.grouped.judging import Policy, judge
 from eigenspace.grouped.keys import key_of
+from eigenspace.grouped.overview import alarm_counts, key_models, ratios_of
 from eigenspace.grouped.rows import Keying
 from eigenspace.grouped.settings import GroupSettings
 from eigenspace.io.files import Files, Model
@@ -74,7 +71,14 @@ class Grouped(NamedTuple):
         source.check()
         return cls(Groups(settings, source.schema, timed=bool(keying.time)), keying), source
 
-    def rows(self, data: Sequence[str], reading: ReadOptions, *, learning: bool = False) -> Files:
+    def rows(
+        self,
+        data: Sequence[str],
+        reading: ReadOptions,
+        *,
+        learning: bool = False,
+        keep: bool = False,
+    ) -> Files:
         """Open files as the model's were. Only rows that are learned need weights and times."""
         groups, saved = self.groups, self.provenance.reading
         if not self.keying.groups and groups.is_keyed:
@@ -85,7 +89,7 @@ class Grouped(NamedTuple):
         saved = saved if learning else saved._replace(weights=None)
         model = Model(groups.schema.names, groups.schema.n_columns, saved)
         labels = [*reading.label, *names]
-        source = open_data(data, reading._replace(label=labels), model=model)
+        source = open_data(data, reading._replace(label=labels), keep=keep, model=model)
         if source.n_columns != model.n_columns:
             raise ValueError(
                 f"{data[0]} has {source.n_columns:,} numeric columns, and the model has "
@@ -159,14 +163,20 @@ class Grouped(NamedTuple):
         if signals and source.rereadable:
             raise typer.Exit(128 + signals[0])
 
+    def write_report(self, path: Path, source: Files) -> None:
+        """The page that compares the keys, with the alarms of these rows."""
+        from eigenspace.report.keys import GroupedReport
+
+        models = key_models(self.groups, self.keying.groups, self._untimed.rows(source))
+        GroupedReport(models, source.paths).save(path)
+
     def print_summary(
         self, *, as_json: bool, source: Files | None = None, judged: bool = False
     ) -> None:
         """A line for each key. If the rows of `source` are `judged`, it counts their alarms."""
         groups, models = self.groups, self.groups.models()
-        totals = models["variances"].sum(axis=1) + models["dropped"]
-        ratios = models["variances"] / np.where(totals > 0, totals, 1)[:, None]
-        counts = self._alarm_counts(source) if source and judged else {}
+        ratios = ratios_of(models)
+        counts = alarm_counts(groups, self._untimed.rows(source)) if source and judged else {}
         keys = [
             {
                 "key": key,
@@ -217,18 +227,6 @@ class Grouped(NamedTuple):
     @property
     def _untimed(self) -> Keying:
         return self.keying._replace(time=None)
-
-    def _alarm_counts(self, source: Files) -> dict[str, np.ndarray]:
-        groups, policy = self.groups, Policy(self.groups.level or DEFAULT_LEVEL, RunRule())
-        counts = {name: np.zeros(len(groups.keys) + 1, int) for name in ("judged", "alarms")}
-        for rows in self._untimed.rows(source):
-            codes, indices = (
-                judge(groups, rows, policy).codes,
-                np.append(groups.find(rows.keys), -1),
-            )
-            np.add.at(counts["judged"], indices[rows.codes], codes <= VERDICTS.index("alarm"))
-            np.add.at(counts["alarms"], indices[rows.codes], codes == VERDICTS.index("alarm"))
-        return counts
 
 
 class Saver:

@@ -1,19 +1,19 @@
 """`eigenspace monitor`."""
 
-import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Exit, Option
 
-from eigenspace.cli import options
+from eigenspace.cli import explaining, options
 from eigenspace.cli.console import note, progress
 from eigenspace.cli.reading import open_data_for, with_reading_options
 from eigenspace.sources.read_options import ReadOptions
 
 if TYPE_CHECKING:
+    from eigenspace.cli.verdicts import Judged
     from eigenspace.io.files import Files
     from eigenspace.sources.provenance import Provenance
 
@@ -46,6 +46,7 @@ def monitor(
     ] = False,
     output: options.Output = None,
     as_json: Annotated[bool, Option("--json", help="Write JSON Lines instead of CSV.")] = False,
+    report: explaining.Page = None,
     by: options.By = None,
     time: options.Time = None,
     learn: Annotated[
@@ -74,27 +75,34 @@ def monitor(
     from eigenspace.cli.checkpoints import Updater
     from eigenspace.cli.model_file import is_grouped, monitored, open_model, open_stream
     from eigenspace.cli.outputs import check_outputs
-    from eigenspace.cli.verdicts import judged_by, write_verdicts
+    from eigenspace.cli.verdicts import judged_by, reported, write_verdicts
     from eigenspace.io.writing import table_format
 
     if output:
         table_format(output)
+    explaining.Explanation(report, None, None).check_names(as_json)
     data, learn, run_rule = data or ["-"], learn or learn_alarms, RunRule.of(rule)
     level = None if level is None else checked_level(level)
     if calibrate == "-" and "-" in data:
         raise BadParameter("the rows to judge take standard input.", param_hint="--calibrate")
     if learn:
         options.lockable(str(model_file))
-    write = functools.partial(write_verdicts, path=output, alarms_only=alarms_only, as_json=as_json)
     lenient = reading._replace(lenient=True, again=again)
 
     def opened(source: "Files", earlier: "Provenance", *others: Path) -> "Files":
         source.pace.wait = _WAIT
-        check_outputs([model_file, *source.paths, *others], output)
+        check_outputs([model_file, *source.paths, *others], output, report)
         if not (learn and source.rereadable):  # fingerprints would delay the verdicts of a pipe
             return source
         source.check()
         return source.tracking(earlier, skip=False)
+
+    def write(
+        judged: Iterable["Judged"], names: list[str], limits: str, key: str | None = None
+    ) -> None:
+        method = [limits, f"An alarm needs the run rule {rule}." * bool(rule)]
+        with reported(judged, report, names, key, source.paths, method) as rows:
+            write_verdicts(rows, names, output, alarms_only=alarms_only, as_json=as_json)
 
     if is_grouped(model_file, by or time):
         from eigenspace.cli.grouped import Grouped, locked, refuse
@@ -109,7 +117,9 @@ def monitor(
             with (
                 grouped.learning(source, model_file, every) if learn else _watching(source) as saver
             ):
-                write(grouped.judged(source, policy, saver), column_names(grouped.groups.columns))
+                names = column_names(grouped.groups.columns)
+                limits = f"Each key has its own limits, at {policy.level * 100:g}%."
+                write(grouped.judged(source, policy, saver), names, limits, grouped.keying.groups)
         return
     model, normal = monitored(saved := open_model(model_file, count), model_file), None
     if calibrate:
@@ -132,7 +142,8 @@ def monitor(
         updater.running() if updater else _watching(source),
         progress(source, "Judging", shown=output is not None),
     ):
-        write(judged_by(watcher, source, updater, from_alarms=learn_alarms), column_names(model))
+        judged = judged_by(watcher, source, updater, from_alarms=learn_alarms)
+        write(judged, column_names(model), watcher.limits.described)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The output table of `eigenspace monitor`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,6 +63,34 @@ def write_verdicts(
         f"Of {n_rows:,} rows, {of['alarm']:,} raised an alarm "
         f"({of['alarm'] / max(n_rows, 1):.1%}){others}."
     )
+
+
+@contextmanager
+def reported(
+    judged: Iterable[Judged],
+    page: Path | None,
+    names: Sequence[str],
+    by: str | None,
+    inputs: Sequence[Path],
+    method: Sequence[str],
+) -> Iterator[Iterable[Judged]]:
+    """Pass the verdicts on. If a `page` is wanted, record them, and write it when they end."""
+    if page is None:
+        yield judged
+        return
+    from eigenspace.analysis.history import History
+    from eigenspace.report.monitor import MonitorReport
+
+    history = History(names, by)
+
+    def recorded() -> Iterator[Judged]:
+        for part in judged:
+            yield part  # first, so that a verdict does not wait for its record
+            history.add(part.judgement, part.labels)
+
+    yield recorded()
+    if history.n_rows:
+        MonitorReport(history, inputs, method).save(page)
 
 
 def judged_by(

@@ -204,6 +204,11 @@ class Files(Streamed):
         return found
 
     @property
+    def loci(self) -> pl.DataFrame | None:
+        loci = self._dataset.readers[0].loci
+        return None if loci is None else loci[list(self._dataset.numeric)]
+
+    @property
     def depth(self) -> int | None:
         """The bit depth, if the dtype is one that images use."""
         return {"uint8": 8, "uint16": 16}.get("" if self._function else self.dtype.name)
@@ -325,12 +330,18 @@ class Files(Streamed):
                 raise
 
     def _parts(self, labelled: bool) -> Iterator[tuple[Reader, Part]]:
+        starts: dict[int, str] = {}
+        start = 0
         try:
             for reader, parts in self._dataset.files(labelled=labelled):
+                starts[start] = reader.name
+                if len(starts) >= len(self.file_starts):
+                    self.file_starts = starts
                 for part in parts:
                     if reader.rereadable and self.pace.stopped:
                         return
                     yield reader, part
+                    start += part.n_rows
         except ValueError:
             if not self.pace.stopped:  # otherwise the sender was stopped too, perhaps mid-quote
                 raise

@@ -10,25 +10,34 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
+from eigenspace.analysis.monitoring import Statistic
+from eigenspace.estimators.reporting import history_of
 from eigenspace.parameters import invalid
 from eigenspace.pca.settings import is_count
-from eigenspace.plot.drawing import Painter, paint_gallery
+from eigenspace.plot.drawing import Painter, paint_gallery, paint_pairs
 from eigenspace.report import charts, images
-from eigenspace.report.curves import abscissa
 from eigenspace.report.geometry import geometry as _geometry
-from eigenspace.report.marks import Chart
+from eigenspace.report.keys import GroupedReport
+from eigenspace.report.loadings import Loadings
+from eigenspace.report.marks import Chart, Cloud, Colouring
+from eigenspace.report.monitor import MonitorReport
 from eigenspace.report.report import Report
 
 __all__ = [
     "biplot",
+    "components_by_key",
+    "control_chart",
     "correlation_circle",
     "cumulative",
     "eigen_images",
     "geometry",
+    "keys",
     "loadings",
     "outlier_map",
+    "pairs",
     "reconstructions",
     "scores",
+    "scores_over_time",
     "scree",
 ]
 
@@ -41,7 +50,9 @@ def scree(model: Any, X: Any = None, *, ax: Axes | None = None, **options: Any) 
 
 def cumulative(model: Any, X: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
     """The cumulative explained variance and the information ratio against k. `X` is optional."""
-    chart = charts.cumulative(_report(model, X, options).analysis)
+    report = _any_report(model, X, options)
+    is_keyed = isinstance(report, GroupedReport)
+    chart = report.cumulative() if is_keyed else charts.cumulative(report.analysis)
     return Painter(_axes(ax), chart).paint()
 
 
@@ -59,6 +70,37 @@ def scores(
     report = _report(model, X, options)
     chart = charts.scores(report.analysis)
     return _paint_rows(ax, chart, report, color_by, components, ellipses)
+
+
+def pairs(
+    model: Any,
+    X: Any = None,
+    *,
+    color_by: str | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """The rows on each pair of the first components, in panels that are `ax.child_axes`."""
+    report = _report(model, X, options)
+    chart, colouring = charts.pairs(report.analysis), _colouring(report.cloud, color_by)
+    return paint_pairs(_axes(ax), chart, report.cloud, colouring)
+
+
+def scores_over_time(
+    model: Any,
+    X: Any = None,
+    *,
+    component: int = 1,
+    color_by: str | None = None,
+    ax: Axes | None = None,
+    **options: Any,
+) -> Axes:
+    """The scores on one component against the rows' dates."""
+    report = _report(model, X, options)
+    if (chart := charts.scores_over_time(report.analysis)) is None:
+        raise ValueError("This figure needs a label or an index that gives each row its date.")
+    _indices([component], report.analysis.shown)
+    return _paint_rows(ax, chart, report, color_by, (1, component + 1))
 
 
 def biplot(
@@ -98,17 +140,18 @@ def loadings(
     ax: Axes | None = None,
     **options: Any,
 ) -> Axes:
-    """The largest loadings of a component as bars, or for spectra one curve per component."""
+    """A component's loadings: as a map, along the genome, as a curve, or the largest as bars.
+
+    The genome needs `X`, whose files hold the positions. Spectra take several components.
+    """
     analysis = _report(model, X, options).analysis
     wanted = _indices(
         components if isinstance(components, Sequence) else [components], analysis.rank
     )
-    if along := abscissa(analysis.linear):
-        chart = charts.loading_curves(analysis, along, wanted)
-    elif len(wanted) == 1:
-        chart = charts.loading_bars(analysis, wanted[0])
-    else:
+    figures = Loadings(analysis)
+    if len(wanted) > 1 and not figures.along:
         raise invalid("components", components, "one number, as these columns form no curve")
+    chart = figures.curves(wanted) if figures.along else figures.chart(wanted[0])
     return Painter(_axes(ax), chart).paint()
 
 
@@ -150,8 +193,47 @@ def reconstructions(model: Any, X: Any = None, *, ax: Axes | None = None, **opti
     return paint_gallery(_axes(ax), gallery)
 
 
+def keys(model: Any, X: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
+    """For a `GroupedPCA`: each key's variance in PC1, against its angle to the typical key."""
+    report = _grouped_report(model, X, options)
+    cloud = report.cloud
+    return Painter(_axes(ax), report.key_map(), (0, 1), cloud, cloud.colourings[0]).paint()
+
+
+def components_by_key(
+    model: Any, X: Any = None, *, component: int = 1, ax: Axes | None = None, **options: Any
+) -> Axes:
+    """For a `GroupedPCA`: one component of each key, as a heat map."""
+    report = _grouped_report(model, X, options)
+    chart = report.components(*_indices([component], report.n_components))
+    return Painter(_axes(ax), chart).paint()
+
+
+def control_chart(
+    model: Any, X: Any, *, statistic: Statistic = "t2", ax: Axes | None = None, **options: Any
+) -> Axes:
+    """The "t2" or "spe" of the rows in order, with its limit. Other keywords go to `alarms`."""
+    if statistic not in ("t2", "spe"):
+        raise invalid("statistic", statistic, "'t2' or 'spe'")
+    report = MonitorReport(history_of(model, X, **options))
+    chart, cloud = report.chart(statistic), report.cloud
+    return Painter(_axes(ax), chart, (0, 1), cloud, cloud.colourings[0]).paint()
+
+
 def _report(model: Any, X: Any, options: dict[str, Any]) -> Report:
-    if not isinstance(model, Report):
+    if not isinstance(report := _any_report(model, X, options), Report):
+        raise TypeError("This figure is of one model. Pass one of the models_ of the GroupedPCA.")
+    return report
+
+
+def _grouped_report(model: Any, X: Any, options: dict[str, Any]) -> GroupedReport:
+    if not isinstance(report := _any_report(model, X, options), GroupedReport):
+        raise TypeError("This figure compares keys. Pass a GroupedPCA or its report.")
+    return report
+
+
+def _any_report(model: Any, X: Any, options: dict[str, Any]) -> Any:
+    if not isinstance(model, Report | GroupedReport):
         if not hasattr(model, "report"):
             raise TypeError(f"Expected an eigenspace estimator or report, got {type(model)}.")
         return model.report(X, **options)
@@ -182,6 +264,13 @@ def _plane(components: tuple[int, int], chart: Chart) -> tuple[int, int]:
     return across, up
 
 
+def _colouring(cloud: Cloud, color_by: str | None) -> Colouring:
+    titles = [colouring.title for colouring in cloud.colourings]
+    if color_by is not None and color_by not in titles:
+        raise invalid("color_by", color_by, f"one of {titles}")
+    return cloud.colourings[0 if color_by is None else titles.index(color_by)]
+
+
 def _paint_rows(
     ax: Axes | None,
     chart: Chart,
@@ -191,11 +280,8 @@ def _paint_rows(
     ellipses: bool = True,
 ) -> Axes:
     cloud, plane = report.cloud, _plane(components, chart)
-    titles = [colouring.title for colouring in cloud.colourings]
-    if color_by is not None and color_by not in titles:
-        raise invalid("color_by", color_by, f"one of {titles}")
-    colouring = cloud.colourings[0 if color_by is None else titles.index(color_by)]
-    ax = Painter(_axes(ax), chart, plane, cloud.names, colouring, ellipses).paint()
-    if len(cloud.names) < (n_rows := report.analysis.row_statistics.n_rows):
-        ax.set_title(f"{len(cloud.names):,} of {n_rows:,} rows", loc="right", size="small")
+    colouring = _colouring(cloud, color_by)
+    ax = Painter(_axes(ax), chart, plane, cloud, colouring, ellipses).paint()
+    if len(cloud.drawn) < (n_rows := report.analysis.row_statistics.n_rows):
+        ax.set_title(f"{len(cloud.drawn):,} of {n_rows:,} rows", loc="right", size="small")
     return ax

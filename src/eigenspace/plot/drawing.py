@@ -1,27 +1,36 @@
 """Draws the charts and galleries of `report.marks` on Matplotlib axes."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 
 from eigenspace.backend.arrays import Floats
 from eigenspace.plot.labels import AS_TEXT, Labels
 from eigenspace.report.marks import (
+    DIVERGING,
     GREY,
     INK,
+    PALE,
+    RAMP,
     SOFT,
     Arrows,
     Axis,
     Bars,
+    Cells,
     Chart,
+    Cloud,
     Colouring,
     Dots,
     Gallery,
     Line,
     Rule,
+    Ticks,
 )
 
 _SHAPES = "o^sD"
@@ -31,6 +40,7 @@ _LINES: dict[str, dict[str, Any]] = {
     "hair": {"linewidth": 0.6},
     "beaded": {"linewidth": 1.5, "marker": "o", "markersize": 3.5},
 }
+_CHARACTERS_ACROSS = 40  # of all tick labels, beyond which they stand upright
 _AZIMUTH, _ELEVATION = 0.6, 0.42
 _OBLIQUE = np.array(
     [
@@ -45,41 +55,52 @@ _OBLIQUE = np.array(
 
 
 class Painter:
-    """Draws two axes (`plane`) of a chart. A scatter plot needs row `names` and a `colouring`."""
+    """Draws two axes (`plane`) of a chart. A scatter plot needs a `cloud` and a `colouring`."""
 
     def __init__(
         self,
         ax: Axes,
         chart: Chart,
         plane: tuple[int, int] = (0, 1),
-        names: tuple[str, ...] = (),
+        cloud: Cloud | None = None,
         colouring: Colouring | None = None,
         ellipses: bool = True,
     ):
         self._ax, self._chart, self._plane = ax, chart, plane
-        self._names, self._colouring, self._ellipses = names, colouring, ellipses
+        self._cloud, self._colouring, self._ellipses = cloud, colouring, ellipses
         self._view = _OBLIQUE if chart.frame == "space" else np.eye(len(chart.axes))[list(plane)]
         self._labels = Labels(ax)
         self._legend: list[tuple[object, str]] = []
+        self._scale: tuple[Any, str, Ticks] | None = None
 
-    def paint(self) -> Axes:
+    def paint(self, *, keyed: bool = True) -> Axes:
+        """Unless `keyed`, it leaves out the legend and the colour scale."""
         for mark in self._chart.marks:
             getattr(self, f"_{type(mark).__name__.lower()}")(mark)
         self._frame(*(self._chart.axes[i] for i in self._plane))
-        if self._legend:
+        if keyed and self._legend:
             self._add_legend()
+        if keyed and self._scale:
+            self._add_scale(*self._scale)
         return self._ax
 
     def _dots(self, dots: Dots) -> None:
-        assert self._colouring is not None
-        ax, at = self._ax, dots.at @ self._view.T
-        size = 7 if len(at) > 1000 else 13 if len(at) > 250 else 24
-        alpha = (0.6 if len(at) > 1000 else 0.85) / (1 + dots.faint)
+        assert self._cloud
+        assert self._colouring
+        ax, at, drawn = self._ax, self._flat(dots.at), self._cloud.drawn
+        size = 7 if len(drawn) > 1000 else 13 if len(drawn) > 250 else 24
+        size //= 2 if self._chart.frame == "pairs" else 1
+        alpha = (0.6 if len(drawn) > 1000 else 0.85) / (1 + dots.faint)
         entries: list[tuple[object, str]] = []
         for group in self._colouring.groups:
             style: dict[str, Any] = {"color": group.colour, "marker": _SHAPES[group.shape]}
-            x, y = at[group.rows].T
-            points = ax.scatter(x, y, s=size, alpha=alpha, linewidths=0, **style)
+            rows, scale = np.intersect1d(group.rows, drawn), self._colouring.scale
+            if scale and not group.colour:
+                style = {"c": scale.values[rows], "cmap": _colour_map(RAMP)}
+                style |= {"vmin": scale.ticks[0][0], "vmax": scale.ticks[-1][0]}
+            points = ax.scatter(at[rows, 0], at[rows, 1], size, alpha=alpha, linewidths=0, **style)
+            if scale and not group.colour:
+                self._scale = points, self._colouring.title, scale.ticks
             entries += [(points, group.name)] * bool(group.name)
             if dots.outlined and group.centre is not None:
                 centre = self._view @ group.centre
@@ -89,12 +110,12 @@ class Painter:
                     ellipse = centre + _ellipse(self._view @ group.spread @ self._view.T)
                     ax.plot(*ellipse.T, color=group.colour, linewidth=0.8, alpha=0.7)
         self._legend[:0] = entries  # directly below the legend's title
-        self._labels.avoid(at)
+        self._labels.avoid(at[drawn])
         for row in dots.named:
-            self._labels.add(self._names[row], at[row], np.pi / 2, rank=1, color=SOFT)
+            self._labels.add(self._cloud.short_names[row], at[row], np.pi / 2, rank=1, color=SOFT)
 
     def _line(self, line: Line) -> None:
-        at = line.at @ self._view.T
+        at = self._flat(line.at)
         (drawn,) = self._ax.plot(*at.T, color=line.colour, **_LINES[line.style])
         self._legend += [(drawn, line.legend)] * bool(line.legend)
         if line.end:
@@ -104,6 +125,16 @@ class Painter:
         draw = self._ax.barh if bars.lying else self._ax.bar
         drawn = draw(bars.places, bars.sizes, 0.72, color=bars.colour)
         self._legend += [(drawn, bars.legend)] * bool(bars.legend)
+        if bars.intervals is not None:
+            span = self._ax.hlines if bars.lying else self._ax.vlines
+            span(bars.places, bars.intervals[:, 0], bars.intervals[:, 1], color=INK, linewidth=1)
+
+    def _cells(self, cells: Cells) -> None:
+        style: dict[str, Any] = {"cmap": _colour_map(DIVERGING if cells.reach else RAMP)}
+        style |= {"vmin": -cells.reach, "vmax": cells.reach} if cells.reach else {}
+        mesh = self._ax.pcolormesh(cells.across, cells.up, cells.values, shading="nearest", **style)
+        self._ax.set_facecolor(PALE)
+        self._scale = mesh, cells.legend, ()
 
     def _arrows(self, arrows: Arrows) -> None:
         tips, dashes = arrows.tips @ self._view.T, "--" if arrows.dashed else "-"
@@ -131,7 +162,7 @@ class Painter:
         ax.set_ylabel(up.title, **AS_TEXT)
         ax.spines[["top", "right"]].set_visible(False)
         ax.use_sticky_edges = False
-        ax.margins(0.06)
+        ax.margins(0 if frame == "map" else 0.06)
         sides = (across, ax.xaxis, ax.axvline, ax.set_xlim), (up, ax.yaxis, ax.axhline, ax.set_ylim)
         for axis, ticks, draw_zero, set_limits in sides:
             if axis.kind == "signed":
@@ -140,19 +171,35 @@ class Painter:
                 ticks.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
             elif axis.kind == "size":
                 set_limits(0)
+            elif axis.kind == "date":
+                ticks.axis_date()
+                ticks.set_major_formatter(ConciseDateFormatter(ticks.get_major_locator()))  # type: ignore[no-untyped-call]
+            if axis.ticks:
+                places, names = zip(*axis.ticks, strict=True)
+                is_crowded = axis is across and sum(map(len, names)) > _CHARACTERS_ACROSS
+                ticks.set_ticks(places, names, rotation=90 * is_crowded, **AS_TEXT)
         if up.kind == "log":
             ax.set_yscale("log")
             ax.yaxis.set_major_formatter("{x:g}")
-        if up.names:
-            ax.set_yticks(range(len(up.names)), up.names, **AS_TEXT)
-            ax.set_ylim(len(up.names) - 0.4, -0.6)
+        if up.kind == "list":
+            ax.set_ylim(len(up.ticks) - 0.5, -0.5)
         if frame == "circle":
             ax.add_patch(Circle((0, 0), 1, fill=False, color=GREY, linewidth=0.8))
             ax.set(xlim=(-1.3, 1.3), ylim=(-1.2, 1.2), aspect="equal")
-        elif frame != "free":
+        elif frame in ("square", "space"):
             ax.set_aspect("equal", adjustable="datalim")
         if frame == "space":
             ax.set_axis_off()
+
+    def _flat(self, points: Floats) -> Floats:
+        """Not by a product alone, which would spread a NaN to the other coordinate."""
+        return points @ self._view.T if self._chart.frame == "space" else points[:, self._plane]
+
+    def _add_scale(self, colours: Any, title: str, ticks: Ticks) -> None:
+        bar = self._ax.figure.colorbar(colours, cax=self._ax.inset_axes((1.03, 0, 0.03, 0.8)))
+        bar.set_label(title, **AS_TEXT)
+        if ticks:
+            bar.set_ticks([place for place, _ in ticks], labels=[n for _, n in ticks], **AS_TEXT)
 
     def _add_legend(self) -> None:
         """Names are set afterwards, because Matplotlib drops entries that start with `_`."""
@@ -167,6 +214,22 @@ class Painter:
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set(text=name, **AS_TEXT)
         legend.get_title().set(**AS_TEXT)
+
+
+def paint_pairs(ax: Axes, chart: Chart, cloud: Cloud, colouring: Colouring) -> Axes:
+    """The lower triangle of a grid inside `ax`, which has each plane of the chart."""
+    side = len(chart.axes) - 1
+    for across, up in itertools.combinations(range(side + 1), 2):
+        panel = ax.inset_axes((across / side, 1 - up / side, 0.94 / side, 0.94 / side))
+        Painter(panel, chart, (across, up), cloud, colouring).paint(keyed=up == 1)
+        panel.set_title("", loc="left")
+        if across:
+            panel.set(ylabel="", yticklabels=[])
+        if up < side:
+            panel.set(xlabel="", xticklabels=[])
+    ax.set_title(chart.title, loc="left")
+    ax.set_axis_off()
+    return ax
 
 
 def paint_gallery(ax: Axes, gallery: Gallery) -> Axes:
@@ -184,6 +247,10 @@ def paint_gallery(ax: Axes, gallery: Gallery) -> Axes:
     ax.set_title(gallery.title, loc="left")
     ax.set_axis_off()
     return ax
+
+
+def _colour_map(shades: tuple[str, ...]) -> LinearSegmentedColormap:
+    return LinearSegmentedColormap.from_list("", shades)
 
 
 def _angle(step: Floats) -> float:

@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.names import abbreviated, plain
 from eigenspace.analysis.row_statistics import SPE, T2
-from eigenspace.analysis.table import plain
 from eigenspace.analysis.tables import Tables
+from eigenspace.analysis.times import dates_of
 from eigenspace.backend.arrays import Floats
 from eigenspace.parameters import parameter
-from eigenspace.report.curves import Abscissa, thinned
+from eigenspace.report.curves import thinned
 from eigenspace.report.marks import (
     BLUE,
     GREY,
@@ -18,6 +20,7 @@ from eigenspace.report.marks import (
     ORANGE,
     PALE,
     PALETTE,
+    SHORT,
     Arrows,
     Axis,
     Bars,
@@ -26,12 +29,16 @@ from eigenspace.report.marks import (
     Line,
     Mark,
     Rule,
+    numbered,
 )
+from eigenspace.report.words import percent
 
 _FEWEST_BARS, _MOST_BARS = 15, 60
 _LOG_SCALE_RATIO = 30
 _MOST_ARROWS = 20
-_MOST_LOADINGS = 15
+_MOST_BIPLOT_ARROWS = 15
+_MOST_PAIRED = 4  # components
+_MOST_NAMED_OUTLIERS = 10
 _MOST_NAMED = 50  # with at most this many rows, all are labelled
 _THRESHOLD_COLOURS = {"parallel": ORANGE, "gavish-donoho": PALETTE[2], "kaiser": GREY}
 
@@ -93,35 +100,63 @@ def cumulative(analysis: Analysis) -> Chart:
 
 
 def scores(analysis: Analysis) -> Chart:
-    drawn, named = analysis.row_statistics.drawn, _named_rows(analysis)
+    held, named = analysis.row_statistics.held, _named_rows(analysis)
     caption = "Rows that lie close together are alike in these components."
     if analysis.shown > 1:
-        dots = Dots(drawn.scores, named, outlined=True)
+        dots = Dots(held.scores, named, outlined=True)
         return Chart("Score plot", caption, _component_axes(analysis), (dots,))
-    dots = Dots(np.column_stack([_row_numbers(analysis), drawn.scores]), named)
+    dots = Dots(np.column_stack([_row_numbers(analysis), held.scores]), named)
     axes = (Axis("Row", "count"), *_component_axes(analysis))
     return Chart("Score plot", "The score of each row on the one component.", axes, (dots,))
+
+
+def pairs(analysis: Analysis) -> Chart:
+    _require_plane(analysis)
+    count = min(analysis.shown, max(analysis.kept, 3), _MOST_PAIRED)
+    dots = Dots(analysis.row_statistics.held.scores[:, :count])
+    caption = f"The rows on each pair of the first {count} components."
+    return Chart(
+        "Pairs of components", caption, _component_axes(analysis)[:count], (dots,), "pairs"
+    )
+
+
+def scores_over_time(analysis: Analysis) -> Chart | None:
+    """None unless a label gives most rows a date of their own."""
+    statistics = analysis.row_statistics
+    held = statistics.held
+    for cells in held.labels:
+        days = dates_of(cells)
+        if days is not None and len(np.unique(days)) > 0.8 * len(days):
+            at = np.column_stack([days, held.scores])
+            is_whole = len(statistics.drawn.numbers) == statistics.n_rows
+            lines = [Line(at[np.argsort(days)], GREY, "hair")] * is_whole
+            axes = (Axis(plain(cells.name), "date"), *_component_axes(analysis))
+            return Chart("Scores over time", "", axes, (*lines, Dots(at)), "wide")
+    return None
 
 
 def biplot(analysis: Analysis) -> Chart:
     """The arrows are the columns' unit vectors, projected like the rows and scaled alike."""
     _require_plane(analysis)
-    at = analysis.row_statistics.drawn.scores
+    at = analysis.row_statistics.held.scores
     arrows = analysis.linear.components[: analysis.shown].T
     radius = np.quantile(np.hypot(*at[:, :2].T), 0.98)
     tips = arrows * radius / np.hypot(*arrows[:, :2].T).max()
     caption = "A row that lies far along an arrow tends to be high in that column."
-    marks = (Dots(at, faint=True), _arrows(tips, analysis.column_names, INK, _MOST_LOADINGS))
-    caption += _of_many(len(tips), _MOST_LOADINGS)
+    marks = (
+        Dots(at, faint=True),
+        _arrows(tips, analysis.short_names(SHORT), INK, _MOST_BIPLOT_ARROWS),
+    )
+    caption += _of_many(len(tips), _MOST_BIPLOT_ARROWS)
     return Chart("Biplot", caption, _component_axes(analysis), marks, "square")
 
 
 def correlation_circle(analysis: Analysis, tables: Tables) -> Chart:
     _require_plane(analysis)
     tips = np.nan_to_num(tables.correlations.values[:, : analysis.shown])
-    marks = [_arrows(tips, analysis.column_names, INK, _MOST_ARROWS)]
+    marks = [_arrows(tips, analysis.short_names(SHORT), INK, _MOST_ARROWS)]
     if analysis.has_rows and (extra := tables.supplementary).rows:
-        names, values = tuple(map(plain, extra.rows)), np.nan_to_num(extra.values)
+        names, values = tuple(abbreviated(extra.rows, SHORT)), np.nan_to_num(extra.values)
         marks.append(Arrows(values, names, 8, ORANGE, dashed=True, legend="not in the fit"))
     caption = (
         "Columns that reach the circle are fully shown in this plane. Such columns rise together "
@@ -130,66 +165,34 @@ def correlation_circle(analysis: Analysis, tables: Tables) -> Chart:
     return Chart("Correlation circle", caption, _component_axes(analysis), tuple(marks), "circle")
 
 
-def loading_bars(analysis: Analysis, component: int) -> Chart:
-    values = _loadings(analysis, component)
-    shown = np.argsort(-np.abs(values), kind="stable")[:_MOST_LOADINGS]
-    shown = shown[np.argsort(-values[shown], kind="stable")]
-    sizes, positions = values[shown], np.arange(len(shown), dtype=np.float64)
-    marks = tuple(
-        Bars(positions[side], sizes[side], colour, lying=True)
-        for side, colour in ((sizes >= 0, BLUE), (sizes < 0, ORANGE))
-    )
-    names = tuple(plain(analysis.column_names[column], 40) for column in shown)
-    caption = f"The {len(shown)} largest of {len(values):,}." * (len(shown) < len(values))
-    axes = (Axis("Loading", "signed"), Axis("", names=names))
-    return Chart(component_title(analysis, component), caption, axes, marks)
-
-
-def loading_curves(analysis: Analysis, along: Abscissa, components: Sequence[int]) -> Chart:
-    titles = [component_title(analysis, component) for component in components]
-    marks = tuple(
-        Line(
-            thinned(along.places, _loadings(analysis, component)),
-            PALETTE[component % len(PALETTE)],
-            legend=title * (len(titles) > 1),
-        )
-        for component, title in zip(components, titles, strict=True)
-    )
-    axes = (Axis(plain(along.title)), Axis("Loading", "signed"))
-    return Chart(titles[0] if len(titles) == 1 else "Loadings", "", axes, marks)
-
-
-def mean_curve(analysis: Analysis, along: Abscissa) -> Chart:
-    standardizer = analysis.linear.standardizer
-    reach = 2 * standardizer.scale * np.sqrt(standardizer.variances)
-    marks = (
-        Line(
-            thinned(along.places, standardizer.mean + reach),
-            GREY,
-            "hair",
-            "± 2 standard deviations",
-        ),
-        Line(thinned(along.places, standardizer.mean - reach), GREY, "hair"),
-        Line(thinned(along.places, standardizer.mean), INK, legend="mean"),
-    )
-    return Chart("The mean curve", "", (Axis(plain(along.title)), Axis("Value")), marks)
-
-
 def outlier_map(analysis: Analysis) -> Chart:
     """Plots square roots, or a few extreme rows would squeeze the others into a corner."""
-    unusual, drawn = analysis.unusual, analysis.row_statistics.drawn
-    named = tuple(np.searchsorted(drawn.numbers, unusual.rows.numbers).tolist())
+    unusual, held = analysis.unusual, analysis.row_statistics.held
+    named = tuple(np.searchsorted(held.numbers, unusual.rows.numbers).tolist())
+    named = named[:_MOST_NAMED_OUTLIERS]
     limits, far = unusual.limits, Axis("Score distance, √T²", "size")
     t2_limit = limits.t2**0.5, f"{limits.level:.0%} limit of T²"
     if not unusual.has_residual:
-        dots = Dots(np.column_stack([_row_numbers(analysis), drawn.measures[:, T2] ** 0.5]), named)
+        dots = Dots(np.column_stack([_row_numbers(analysis), held.measures[:, T2] ** 0.5]), named)
         caption = "The components rebuild every row, so only its distance among them counts."
         marks: tuple[Mark, ...] = (dots, Rule(1, *t2_limit))
         return Chart("Outlier map", caption, (Axis("Row", "count"), far), marks)
-    dots = Dots(np.sqrt(drawn.measures[:, [T2, SPE]]), named)
+    dots = Dots(np.sqrt(held.measures[:, [T2, SPE]]), named)
     marks = (dots, Rule(0, *t2_limit), Rule(1, limits.spe**0.5, f"{limits.level:.0%} limit of SPE"))
     caption = "Rows on the right follow the common pattern to an extreme. Rows at the top break it."
     return Chart("Outlier map", caption, (far, Axis("Residual distance, √SPE", "size")), marks)
+
+
+def ranking(
+    title: str, caption: str, unit: str, names: Sequence[str], sizes: ArrayLike, most: int
+) -> Chart:
+    """The `most` largest of some positive sizes, as bars."""
+    values = np.asarray(sizes, np.float64)
+    top = np.argsort(-values, kind="stable")[:most]
+    top = top[values[top] > 0]
+    ticks = numbered(names[i] for i in top)
+    bars = Bars(np.arange(len(top) + 0.0), values[top], ORANGE, lying=True)
+    return Chart(title, caption, (Axis(unit, "size"), Axis("", "list", ticks)), (bars,))
 
 
 def component_title(analysis: Analysis, component: int) -> str:
@@ -198,19 +201,12 @@ def component_title(analysis: Analysis, component: int) -> str:
     return f"PC{component + 1} ({percent(analysis.values[component] / analysis.total)})"
 
 
-def percent(fraction: float) -> str:
-    """Format as a percentage, without rounding to exactly 0% or 100%."""
-    if 0 < fraction < 0.0005 or 0.9995 <= fraction < 1 - 1e-12:
-        return "under 0.1%" if fraction < 0.5 else "over 99.9%"
-    return f"{fraction:.1%}".replace("100.0", "100")
-
-
 def _component_axes(analysis: Analysis) -> tuple[Axis, ...]:
     return tuple(Axis(component_title(analysis, i), "signed") for i in range(analysis.shown))
 
 
 def _row_numbers(analysis: Analysis) -> Floats:
-    return (analysis.row_statistics.drawn.numbers + analysis.rows.first_number).astype(np.float64)
+    return (analysis.row_statistics.held.numbers + analysis.rows.first_number).astype(np.float64)
 
 
 def _require_plane(analysis: Analysis) -> None:
@@ -220,14 +216,9 @@ def _require_plane(analysis: Analysis) -> None:
         )
 
 
-def _loadings(analysis: Analysis, component: int) -> Floats:
-    model = analysis.linear
-    return np.asarray(model.components[component] * model.variances[component] ** 0.5)
-
-
 def _named_rows(analysis: Analysis) -> tuple[int, ...]:
     """The rows to label: all if they are few, outermost first, else the extremes of PC1 and PC2."""
-    at = analysis.row_statistics.drawn.scores
+    at = analysis.row_statistics.held.scores
     if len(at) <= _MOST_NAMED:
         return tuple(np.argsort(-np.linalg.norm(at[:, :2], axis=1), kind="stable").tolist())
     ends = np.column_stack([at.argmax(axis=0), at.argmin(axis=0)])[:2]
@@ -241,7 +232,7 @@ def _arrows(tips: Floats, names: Sequence[str], colour: str, most: int) -> Arrow
     longest = [np.argsort(-squares[i] - squares[j], kind="stable")[:most] for i, j in planes]
     picks = np.unique(longest)
     picks = picks[tips[picks].any(axis=1)]
-    return Arrows(tips[picks], tuple(plain(names[i], 40) for i in picks), most, colour)
+    return Arrows(tips[picks], tuple(names[i] for i in picks), most, colour)
 
 
 def _of_many(count: int, most: int) -> str:

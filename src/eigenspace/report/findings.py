@@ -1,35 +1,36 @@
 """The report's findings as sentences. Each is computed from all rows, not from a sample."""
 
-import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
 from eigenspace.analysis.analysis import Analysis
 from eigenspace.analysis.columns import dominant_column
+from eigenspace.analysis.names import abbreviated, plain
 from eigenspace.analysis.supplements import Supplement
-from eigenspace.analysis.table import plain
 from eigenspace.analysis.tables import Tables
-from eigenspace.report.charts import component_title, percent
-from eigenspace.report.curves import abscissa
+from eigenspace.backend.arrays import Floats
+from eigenspace.parameters import argument
+from eigenspace.report.charts import component_title
+from eigenspace.report.curves import Abscissa, is_dominated_from_outside
+from eigenspace.report.fields import point_name
+from eigenspace.report.genome import Genome
+from eigenspace.report.loadings import Loadings
+from eigenspace.report.words import (
+    MOST_LISTED,
+    Finding,
+    counted,
+    joined,
+    listed,
+    named,
+    percent,
+    signed,
+    the_first,
+)
 
-NAME = re.compile("\u2068(.*?)\u2069")  # Unicode's isolates, which `plain` keeps out of names
-_MOST_COMPONENTS, _MOST_LISTED, _MOST_DRIVERS, _MOST_ROWS = 4, 6, 5, 3
+_MOST_COMPONENTS, _MOST_DRIVERS, _MOST_ROWS = 4, 5, 3
 _NOTABLE_ETA2, _NOTABLE_CORRELATION = 0.2, 0.45
-_DOMINANT_ROW = 0.3
-
-
-class Finding(NamedTuple):
-    topic: str
-    marked: str  # names from the data are wrapped in Unicode isolates (see `NAME`)
-
-    @property
-    def text(self) -> str:
-        return NAME.sub(r"\1", self.marked)
-
-    def __repr__(self) -> str:
-        return f"{self.topic}: {self.text}"
+_DOMINANT_ROW, _DOMINANT_REGION = 0.3, 0.15
 
 
 def findings(analysis: Analysis, tables: Tables) -> list[Finding]:
@@ -42,45 +43,30 @@ def findings(analysis: Analysis, tables: Tables) -> list[Finding]:
         found["Near ties"] = _ties(analysis)
     if analysis.is_linear:
         found["Unusual rows"] = _unusual(analysis, tables)
-    texts = {topic: " ".join(filter(None, sentences)) for topic, sentences in found.items()}
-    return [Finding(topic, text) for topic, text in texts.items() if text]
+    return joined(found)
 
 
 def blame(analysis: Analysis, row: int) -> str:
     """The columns that contribute most to one outlier, as text."""
     model, unusual = analysis.linear, analysis.unusual
     contributions = unusual.shares[row]
+    if not contributions.any():
+        return ""
     stds = model.standardizer.scale * np.sqrt(model.standardizer.variances)
     top = np.argsort(-contributions, kind="stable")[:3]
     parts = []
     for column in top[contributions[top] >= contributions.max() / 3]:
         step = unusual.rows.values[row, column] - model.mean[column]
         size = f", {signed(step / stds[column], '+.1f')}\u00a0SD" if stds[column] else ""
-        parts.append(f"{named(analysis.column_names[column])} ({contributions[column]:.0%}{size})")
+        parts.append(
+            f"{_column(analysis, column)} ({contributions[column]:.{1 if contributions.max() < 0.02 else 0}%}{size})"
+        )
     return ", ".join(parts)
 
 
-def named(name: str) -> str:
-    return f"\u2068{plain(name)}\u2069"
-
-
-def signed(value: float, style: str = ".2f") -> str:
-    return format(value, re.sub(r"^\+?", r"\g<0>z", style, count=1)).replace("-", "−")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def the_first(count: int) -> str:
-    return "the first component" if count == 1 else f"the first {count:,} components"
-
-
-def _listed(items: Sequence[str], total: int | None = None) -> str:
-    items = list(items[:_MOST_LISTED]) if total else list(items)
-    if total and total > len(items):
-        items.append(f"{total - len(items):,} more")
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+def _column(analysis: Analysis, column: int | np.intp) -> str:
+    grid = analysis.grid
+    return named(point_name(grid, int(column)) if grid else analysis.short_names()[column])
 
 
 def _is_swamped(analysis: Analysis) -> bool:
@@ -88,7 +74,7 @@ def _is_swamped(analysis: Analysis) -> bool:
 
 
 def _data(analysis: Analysis) -> Iterator[str]:
-    model, row_statistics, names = analysis.model, analysis.row_statistics, analysis.column_names
+    model, row_statistics = analysis.model, analysis.row_statistics
     shape = f"{counted(model.n_rows, 'row')} and {counted(model.n_columns, 'column')}"
     if model.image_shape:
         height, width = model.image_shape[:2]
@@ -128,7 +114,7 @@ def _data(analysis: Analysis) -> Iterator[str]:
             np.flatnonzero(standardizer.variances == 0), np.array(model.ignored, int)
         )
         if len(constant) and not model.image_shape:
-            which = _listed([named(names[c]) for c in constant[:_MOST_LISTED]], len(constant))
+            which = listed([_column(analysis, c) for c in constant[:MOST_LISTED]], len(constant))
             yield f"Constant, and so of no effect: {which}."
     yield plain(model.diagnostics.missing, 1000)
     if not analysis.is_of_fitted_rows:
@@ -139,14 +125,26 @@ def _data(analysis: Analysis) -> Iterator[str]:
     if (n_left := row_statistics.n_read - row_statistics.n_rows) and not is_told:
         yield f"It leaves out {counted(n_left, 'row')} for missing values or a weight of 0."
     if aside := analysis.rows.set_aside:
-        reasons = [f"{named(name)} ({why})" for name, why in list(aside.items())[:_MOST_LISTED]]
-        yield f"Not analysed: {_listed(reasons, len(aside))}."
-    yield from (plain(note, 300) for note in analysis.rows.notes[:_MOST_LISTED])
-    if analysis.is_linear and (swamping := dominant_column(analysis.linear)):
-        yield (
-            f"Take care: {named(names[swamping[0]])} alone holds {percent(swamping[1])} of the "
-            "variance. If the columns have different units, scale them, or make that one a label."
-        )
+        pairs = zip(abbreviated(list(aside)[:MOST_LISTED]), aside.values(), strict=False)
+        reasons = [f"{named(name)} ({why})" for name, why in pairs]
+        yield f"Not analysed: {listed(reasons, len(aside))}."
+    yield from (plain(note, 300) for note in analysis.rows.notes[:MOST_LISTED])
+    if analysis.is_linear:
+        yield from _misplaced_columns(analysis)
+
+
+def _misplaced_columns(analysis: Analysis) -> Iterator[str]:
+    along, dominant = Loadings(analysis).along, dominant_column(analysis.linear)
+    if dominant:
+        column, fraction = _column(analysis, dominant[0]), percent(dominant[1])
+        yield f"Take care: {column} alone holds {fraction} of the variance."
+        if not is_dominated_from_outside(analysis.linear):
+            yield "If the columns have different units, scale them, or make that one a label."
+    if along and along.others:
+        which = listed([_column(analysis, column) for column in along.others])
+        names = [plain(analysis.column_names[column], 200) for column in along.others]
+        how = argument("label", names) if analysis.rows.source.paths else "the rest as labels"
+        yield f"The columns form a curve, except for {which}. To fit the curve alone, pass {how}."
 
 
 def _how_many(analysis: Analysis) -> Iterator[str]:
@@ -182,7 +180,8 @@ def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
         if label.explained[i] > max(_NOTABLE_ETA2, (len(label.weights) + 8) / n * 1.5)
     ]
     for label in sorted(notable, key=lambda label: -label.explained[i])[:1]:
-        low, high = (named(label.categories[c]) for c in np.argsort(label.means[:, i])[[0, -1]])
+        ends = [label.categories[c] for c in np.argsort(label.means[:, i])[[0, -1]]]
+        low, high = map(named, abbreviated(ends))
         yield (
             f"{named(label.name)} accounts for {label.explained[i]:.0%} of it, with {high} highest "
             f"and {low} lowest."
@@ -193,10 +192,10 @@ def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
         if _is_correlated(label, tables, i, n)
     ]
     if correlated:
-        yield f"Outside the fit, it is correlated with {_listed(correlated, len(correlated))}."
+        yield f"Outside the fit, it is correlated with {listed(correlated, len(correlated))}."
     scores, names = row_statistics.drawn.scores[:, i], tables.row_names(row_statistics.drawn)
     if tables.naming:
-        high, low = named(names[scores.argmax()]), named(names[scores.argmin()])
+        high, low = map(named, abbreviated([names[scores.argmax()], names[scores.argmin()]]))
         yield f"{high} scores highest and {low} lowest."
     by_row = row_statistics.drawn.weights * scores**2 / (row_statistics.squares[i] or 1)
     if n >= 20 and by_row.max() > _DOMINANT_ROW:
@@ -206,24 +205,21 @@ def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
 def _drivers(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
     if "correlations" not in tables.names:
         return
-    names, r = analysis.column_names, np.nan_to_num(tables.correlations.values[:, i])
+    r = np.nan_to_num(tables.correlations.values[:, i])
     weights = analysis.linear.components[i] if analysis.is_linear else r
-    rising = float(np.sum(weights[weights > 0] ** 2) / (weights @ weights or 1))
-    one_way = max(rising, 1 - rising) > 0.95
     if analysis.model.image_shape:
         if analysis.is_linear:
             yield (
                 "It is mostly brightness: hardly any pixel goes against the rest."
-                if one_way
+                if _is_one_way(weights)
                 else "It sets some parts of the images against others, as its eigen-image shows."
             )
         return
-    if analysis.is_linear and abscissa(analysis.linear):
-        peak, dip = named(names[weights.argmax()]), named(names[weights.argmin()])
-        if one_way:
-            yield f"It moves nearly the whole curve one way, most at {peak}."
+    if analysis.is_linear and not (loadings := Loadings(analysis)).are_bars:
+        if loadings.genome:
+            yield _region(analysis, loadings.genome, weights)
         else:
-            yield f"It raises the curve most at {peak} and lowers it most at {dip}."
+            yield _shape(analysis, loadings.along, weights)
         return
     order = np.argsort(-np.abs(weights), kind="stable")
     strong = order[weights[order] ** 2 >= max(0.35 * weights[order[0]] ** 2, 1e-300)]
@@ -235,14 +231,43 @@ def _drivers(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
     for verb, side in (("rises", top[weights[top] > 0]), ("falls", top[weights[top] < 0])):
         parts = []
         for column in side:
-            parts.append(f"{named(names[column])} ({letter}{signed(r[column])})")
+            parts.append(f"{_column(analysis, column)} ({letter}{signed(r[column])})")
             letter = ""
-        clauses += [f"{verb} with {_listed(parts)}"] if parts else []
+        clauses += [f"{verb} with {listed(parts)}"] if parts else []
     yield f"It {', and '.join(clauses)}."
     if n_close := int(np.sum(np.abs(weights[strong[len(top) :]]) > 0.85 * abs(weights[top[-1]]))):
         yield f"It draws almost as much on {counted(n_close, 'more column')}."
     elif analysis.is_linear and (fraction := float(np.sum(weights[top] ** 2))) < 0.5:
         yield f"These give {percent(fraction)} of it, and the rest is spread over other columns."
+
+
+def _is_one_way(weights: Floats) -> bool:
+    rising = float(np.sum(weights[weights > 0] ** 2) / (weights @ weights or 1))
+    return max(rising, 1 - rising) > 0.95
+
+
+def _shape(analysis: Analysis, along: Abscissa | None, weights: Floats) -> str:
+    """How a component changes a curve, or without one a field."""
+    noun, columns = ("curve", along.columns) if along else ("field", np.arange(len(weights)))
+    own, largest = weights[columns], abs(weights).argmax()
+    if own @ own < 0.5 and largest not in columns:
+        return f"It is mostly {_column(analysis, largest)}, which is no part of the curve."
+    if _is_one_way(own):
+        peak = _column(analysis, columns[abs(own).argmax()])
+        return f"It moves nearly the whole {noun} one way, most at {peak}."
+    peak, dip = (_column(analysis, columns[end]) for end in (own.argmax(), own.argmin()))
+    return f"It raises the {noun} most at {peak} and lowers it most at {dip}."
+
+
+def _region(analysis: Analysis, genome: Genome, weights: Floats) -> str:
+    index, fraction, expected = genome.heaviest_region(weights)
+    variant = f"{_column(analysis, genome.columns[index])} on {named(genome.locus(index))}"
+    if fraction > max(_DOMINANT_REGION, 5 * expected):
+        return (
+            f"Take care: the region around {variant} supplies {fraction:.0%} of it, so it may "
+            "show linkage and not ancestry."
+        )
+    return f"It is spread over the genome: no region of 5 Mb supplies over {percent(fraction)}."
 
 
 def _ties(analysis: Analysis) -> Iterator[str]:
@@ -258,7 +283,7 @@ def _ties(analysis: Analysis) -> Iterator[str]:
     spans += [f"{counted(len(runs) - 3, 'later group')}"] * (len(runs) > 3)
     yield f"The variances of {spans[0]} are too close for these rows to tell apart."
     yield (
-        f"So are those of {_listed([f'of {span}' for span in spans[1:]])[3:]}." if spans[1:] else ""
+        f"So are those of {listed([f'of {span}' for span in spans[1:]])[3:]}." if spans[1:] else ""
     )
     yield "Another sample could mix their directions, so read them together, not one by one."
 
@@ -266,7 +291,7 @@ def _ties(analysis: Analysis) -> Iterator[str]:
 def _later_components(analysis: Analysis, tables: Tables) -> Iterator[str]:
     """Report labels that correlate best with a later component than those described."""
     first, n = min(analysis.kept, _MOST_COMPONENTS), analysis.row_statistics.n_rows
-    for label in tables.numeric_labels[:_MOST_LISTED]:
+    for label in tables.numeric_labels[:MOST_LISTED]:
         sizes = np.nan_to_num(np.abs(label.correlations))
         if (i := int(sizes.argmax())) >= first and _is_correlated(label, tables, i, n):
             yield (
@@ -284,22 +309,30 @@ def _is_correlated(label: Supplement, tables: Tables, i: int, n_rows: int) -> bo
 def _unusual(analysis: Analysis, tables: Tables) -> Iterator[str]:
     unusual, n = analysis.unusual, analysis.row_statistics.n_rows
     level, expected = f"{unusual.limits.level:.0%}", n * unusual.chance
-    if not unusual.n_beyond:
+    if unusual.n_beyond:
+        by_chance = f"about {expected:,.0f}" if expected >= 0.5 else "seldom any"
+        verb = "lies" if unusual.n_beyond == 1 else "lie"
+        yield (
+            f"{unusual.n_beyond:,} of {counted(n, 'row')} {verb} beyond a {level} limit, where "
+            f"Gaussian data would have {by_chance}."
+        )
+    else:
         yield f"No row lies beyond the {level} limits."
-        return
-    by_chance = f"about {expected:,.0f}" if expected >= 0.5 else "seldom any"
-    yield (
-        f"{unusual.n_beyond:,} of {counted(n, 'row')} {'lies' if unusual.n_beyond == 1 else 'lie'} "
-        f"beyond a {level} limit, where Gaussian data would have {by_chance}."
-    )
     if unusual.n_beyond > max(4 * expected, 20):
         yield "That many suggest groups or heavy tails, not single faults."
     excess = unusual.excess(unusual.rows.measures)
-    names = tables.row_names(unusual.rows)[:_MOST_ROWS]
+    count = min(unusual.n_beyond or _MOST_ROWS, _MOST_ROWS)
+    names = list(map(named, abbreviated(tables.row_names(unusual.rows)[:count])))
+    columns = [_column(analysis, column) for column in unusual.shares[:count].argmax(axis=1)]
+    is_notable = (unusual.shares.max(axis=1) >= 0.2) & (analysis.model.n_columns > 1)
+    if not unusual.n_beyond:
+        rows = [
+            name + f" (most in {columns[i]})" * int(is_notable[i]) for i, name in enumerate(names)
+        ]
+        yield f"The farthest out, and still within the limits, are {listed(rows)}."
+        return
     how = "follows the common pattern to an extreme", "breaks the common pattern"
-    first = f"The farthest out is {named(names[0])}, which {how[excess[0].argmax()]}"
-    column = int(unusual.shares[0].argmax())
-    is_notable = bool(unusual.shares[0, column] >= 0.2) and analysis.model.n_columns > 1
-    yield first + f", most of all in {named(analysis.column_names[column])}" * is_notable + "."
-    if others := list(map(named, names[1:])):
-        yield f"Next {'is' if len(others) == 1 else 'are'} {_listed(others)}."
+    first = f"The farthest out is {names[0]}, which {how[excess[0].argmax()]}"
+    yield first + f", most of all in {columns[0]}" * int(is_notable[0]) + "."
+    if others := names[1:]:
+        yield f"Next {'is' if len(others) == 1 else 'are'} {listed(others)}."

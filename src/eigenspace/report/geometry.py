@@ -3,9 +3,8 @@
 import numpy as np
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.table import plain
 from eigenspace.backend.arrays import Floats
-from eigenspace.report.marks import GREY, INK, ORANGE, PALE, Axis, Chart, Dots, Line, Mark
+from eigenspace.report.marks import GREY, INK, ORANGE, PALE, SHORT, Axis, Chart, Dots, Line, Mark
 
 _MOST_ERRORS = 200
 _REACH = 2  # standard deviations to either side
@@ -17,19 +16,19 @@ def has_geometry(analysis: Analysis) -> bool:
 
 def geometry(analysis: Analysis) -> Chart:
     """Drawn in the model's scaled units, because only there are the projections orthogonal."""
-    model, drawn = analysis.model, analysis.row_statistics.drawn
+    model, held = analysis.model, analysis.row_statistics.held
     if not has_geometry(analysis):
         raise ValueError(f"This figure needs 2 or 3 columns, and there are {model.n_columns:,}.")
     is_scaled, is_flat = analysis.is_scaled, model.n_columns == 2
-    z = (drawn.values - model.mean) / model.scale
+    z = (held.values - model.mean) / model.scale
     centre = model.mean if is_flat and not is_scaled else np.zeros(model.n_columns)
-    names = [plain(name, 40) for name in analysis.column_names]
+    names = analysis.short_names(SHORT)
     marks: list[Mark] = [] if is_flat else _floor_and_axes(z, names)
     caption = "The rows in their own columns. A kernel's components are curved, so none is drawn."
     if linear := model.linear:
         count = min(analysis.kept, model.n_columns - 1)
         onto = "PC1" if count == 1 else "the plane of PC1 and PC2"
-        few = z[drawn.sampled(_MOST_ERRORS)]
+        few = z[held.sampled(_MOST_ERRORS)]
         projected = few @ linear.components[:count].T @ linear.components[:count]
         marks.append(Line(centre + _segments(few, projected), ORANGE, "hair", "projection error"))
         axes = _REACH * linear.loadings.T[: analysis.rank]

@@ -4,17 +4,16 @@ import numpy as np
 from PIL import Image
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.table import plain
+from eigenspace.analysis.names import abbreviated
 from eigenspace.analysis.tables import Tables
 from eigenspace.backend.arrays import Floats
-from eigenspace.report.charts import component_title, percent
-from eigenspace.report.marks import Gallery, Thumbnail
+from eigenspace.report.charts import component_title
+from eigenspace.report.marks import DIVERGING, Gallery, Thumbnail
+from eigenspace.report.words import percent
 
 _ACROSS = 8
-_LONGEST_SIDE = 112  # pixels. Keeps a page's images under 3.5 MB, even for pure noise.
-_DIVERGING = np.array(
-    [[179, 66, 0], [240, 160, 90], [250, 250, 248], [110, 175, 215], [5, 70, 135]]
-)
+_LONGEST_SIDE = 112  # pixels
+_DIVERGING = np.array([list(bytes.fromhex(colour[1:])) for colour in DIVERGING])
 
 
 def eigen_images(analysis: Analysis) -> Gallery:
@@ -65,9 +64,9 @@ def reconstructions(analysis: Analysis) -> Gallery:
 
 def unusual_images(analysis: Analysis, tables: Tables) -> Gallery:
     rows, shape = analysis.unusual.rows, _shape(analysis)
-    names = tables.row_names(rows)[:_ACROSS]
+    names = abbreviated(tables.row_names(rows)[:_ACROSS], 24)
     images = (
-        _thumbnail(plain(name, 24), _rescaled(values, rows.values), shape)
+        _thumbnail(name, _rescaled(values, rows.values[:_ACROSS]), shape)
         for name, values in zip(names, rows.values, strict=False)
     )
     return Gallery("The most unusual images", "", (tuple(images),))
