@@ -28,7 +28,8 @@ SCORES = "Score plot"
 SVG = "{http://www.w3.org/2000/svg}"
 POINTS = """(plot, meta) => plot.data
     .filter(t => t.mode === 'markers' && t.marker?.size < 13 && t.marker.symbol !== 'arrow')
-    .filter(t => t.visible !== 'legendonly' && (t.meta ?? '') === meta && t.xaxis + t.yaxis === 'xy')
+    .filter(t => t.visible !== 'legendonly' && (t.meta ?? '') === meta)
+    .filter(t => t.xaxis === 'x' && t.yaxis === 'y')
     .flatMap(t => Array.from(t.x, (x, i) => [x, t.y[i]]))"""
 RANGES = "plot => [plot.layout.xaxis.range, plot.layout.yaxis.range]"
 

@@ -3,18 +3,22 @@
 import dataclasses
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from eigenspace.analysis.adequacy import Adequacy, adequacy
 from eigenspace.analysis.advice import Advice, advise, eigenvalues
-from eigenspace.analysis.columns import column_names, near_ties, settings_of
+from eigenspace.analysis.columns import column_names, component_names, near_ties, settings_of
 from eigenspace.analysis.limits import knows_residual
 from eigenspace.analysis.names import abbreviated
 from eigenspace.analysis.outliers import Outliers, find_outliers
+from eigenspace.analysis.refit import refitted
 from eigenspace.analysis.row_statistics import RowMeasurer, RowStatistics
 from eigenspace.analysis.rows import Rows
 from eigenspace.backend.arrays import Floats
 from eigenspace.models.base import Model
+from eigenspace.models.factors import SPARSE, FactorModel
 from eigenspace.models.linear import LinearModel
 from eigenspace.parameters import invalid
 from eigenspace.pca.fit import fit
@@ -22,9 +26,14 @@ from eigenspace.pca.settings import is_count
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.sources.grid import Grid
 
+if TYPE_CHECKING:
+    from eigenspace.analysis.bootstrap import Bootstrap
+
 FEWEST_SHOWN, MOST_SHOWN = 5, 10  # components in the plots and the per-row tables
 _KERNEL_FRACTION, _MOST_KERNEL = 0.8, 5
 _SECOND_OF_WORK = 4e10  # multiplications that take about one second
+_FEWEST_RESAMPLED = 20  # rows
+_RESAMPLED_CELLS, _RESAMPLED_COLUMNS = 500_000, 500  # at most, for a bootstrap to be cheap
 
 
 class Analysis:
@@ -38,12 +47,16 @@ class Analysis:
         spectrum: Spectrum | None = None,
         grid: Grid | None = None,
     ):
-        if rows is not None and model.linear and not model.n_components:
+        self.is_robust = bool(model.linear and model.linear.robust_spe)
+        if rows is not None and model.linear and not (model.n_components or self.is_robust):
             count = min(FEWEST_SHOWN, model.n_rows, model.n_columns)  # a rule found only noise
             refit = fit(rows.source, settings_of(model.linear, count, rows.missing))
             model, spectrum, count = refit.model, refit.spectrum, None
         self.model = model.with_trace()
         self.rank = int(np.count_nonzero(model.variances))
+        self.factors = model if isinstance(model, FactorModel) else None
+        if self.factors and self.rank:  # they are explained all together, or not at all
+            self.rank = count = model.truncated(count or model.n_components).n_components
         if count is not None and not (is_count(count) and count <= model.n_components):
             raise invalid("n_components", count, f"a count of at most {model.n_components}")
         if not self.rank:
@@ -72,6 +85,15 @@ class Analysis:
         return self.model.linear is not None
 
     @property
+    def is_principal(self) -> bool:
+        """Whether the components are eigenvectors, which the rules and the error bars need."""
+        return self.is_linear and not self.factors
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.factors is not None and self.factors.method == SPARSE
+
+    @property
     def has_rows(self) -> bool:
         return self._rows is not None
 
@@ -89,10 +111,30 @@ class Analysis:
         """The names of the columns for display."""
         return self.model.cached(("names", most), lambda: abbreviated(self.column_names, most))
 
+    def component_names(self, count: int) -> list[str]:
+        return component_names(count, self.model.prefix)
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """d × k, of the components that are kept or shown."""
+        model = self.factors or self.linear.truncated(max(self.kept, self.shown))
+        return model.loadings
+
+    @cached_property
+    def principal(self) -> "Analysis | None":
+        """This analysis, or that of the components before their rotation."""
+        if self.factors and not self.is_sparse:
+            return Analysis(self.linear, self._rows, self.linear.n_components)
+        return self if self.is_principal else None
+
     @cached_property
     def advice(self) -> Advice:
+        if not self.is_principal:
+            self.require_linear()
+            raise ValueError("The rules are for principal components, not rotated or sparse ones.")
         values = eigenvalues(self.linear, self._spectrum)
-        if self._spectrum is None and len(values) < self._size and self.has_rows:
+        may_refit = self.has_rows and not self.is_robust  # the outliers would enter a refit
+        if self._spectrum is None and len(values) < self._size and may_refit:
             with suppress(ValueError):  # rows other than the training rows may be too few to refit
                 values = eigenvalues(self.linear, self._refitted_spectrum())
         self._spectrum = None  # it may hold a large matrix
@@ -102,13 +144,13 @@ class Analysis:
     def values(self) -> Floats:
         """The known leading eigenvalues, which may outnumber the model's components."""
         held = self.model.variances[: self.rank]
-        return max(self.advice.values, held, key=len) if self.is_linear else held
+        return max(self.advice.values, held, key=len) if self.is_principal else held
 
     @cached_property
     def total(self) -> float | None:
         """The total variance. None for an indefinite kernel with too many rows to compute it."""
         ratios = self.model.known_ratios
-        return None if ratios is None else float(self.model.variances[0] / ratios[0])
+        return None if ratios is None else float(self.model.variances.max() / ratios.max())
 
     @cached_property
     def kept(self) -> int:
@@ -128,7 +170,7 @@ class Analysis:
 
     @property
     def only_noise(self) -> bool:
-        return self.is_linear and self.advice.only_noise
+        return self.is_principal and self.advice.only_noise
 
     @property
     def n_meaningful(self) -> int:
@@ -138,12 +180,12 @@ class Analysis:
     @cached_property
     def ties(self) -> list[range]:
         """The 0-based ranges of components with nearly equal eigenvalues."""
-        return near_ties(self.values, self.model.sample_size)
+        return [] if self.factors else near_ties(self.values, self.model.sample_size)
 
     @cached_property
     def explained(self) -> LinearModel:
         """The model truncated to the kept components."""
-        return self.linear.truncated(self.kept)
+        return self.linear if self.factors else self.linear.truncated(self.kept)
 
     @cached_property
     def measurer(self) -> RowMeasurer:
@@ -151,6 +193,8 @@ class Analysis:
             return RowMeasurer(
                 self.model.truncated(self.shown), self.shown, None, self.rows.missing
             )
+        if self.factors:
+            return RowMeasurer(self.factors, self.shown, self.explained, self.rows.missing)
         plain = dataclasses.replace(self.linear.truncated(max(self.kept, self.shown)), whiten=False)
         return RowMeasurer(plain, self.shown, self.explained, self.rows.missing)
 
@@ -164,10 +208,35 @@ class Analysis:
         model, row_statistics = self.model, self.row_statistics
         if row_statistics.n_rows != model.n_rows:
             return False
-        close = np.isclose(
-            row_statistics.squares[0] / model.divisor, model.variances[0], rtol=1e-3, atol=0
-        )
-        return bool(close or model.diagnostics.error_bound or self.rows.missing == "impute")
+        variance = model.variances[0]
+        if self.factors:
+            variance = self.linear.variances @ self.factors.mixing[:, 0] ** 2
+        close = np.isclose(row_statistics.squares[0] / model.divisor, variance, rtol=1e-3, atol=0)
+        is_loose = model.diagnostics.error_bound or self.rows.missing == "impute" or self.is_robust
+        return bool(close or is_loose)
+
+    @cached_property
+    def intervals(self) -> "Bootstrap | None":
+        """Of the components that are shown. None if that is not cheap, or does not apply."""
+        if not (self.is_principal and self._is_small):
+            return None
+        from eigenspace.analysis.bootstrap import bootstrap  # SciPy's optimize is slow to load
+
+        model, rows = self.linear.truncated(self.shown), self.rows
+        rescale = model.scaled and model.standardizer.has_unit_variances
+        # A resample of mostly equal rows may have no variance.
+        with suppress(ValueError, FloatingPointError), np.errstate(divide="raise", invalid="raise"):
+            return bootstrap(model, rows.source, rows.missing, rescale=rescale)
+        return None
+
+    @cached_property
+    def adequacy(self) -> Adequacy | None:
+        """None if it is not cheap, or does not apply."""
+        if self._is_small and not self.is_sparse and self.model.n_rows > self.model.n_columns:
+            with suppress(ValueError):
+                found = adequacy(refitted(self.linear, self.rows.source, self.rows.missing, "")[0])
+                return None if np.isnan(found.kmo) else found
+        return None
 
     @cached_property
     def unusual(self) -> Outliers:
@@ -207,11 +276,19 @@ class Analysis:
         return np.asarray(dropped * model.standardizer.divisor / model.weight)
 
     @property
+    def _is_small(self) -> bool:
+        """Whether these are the training rows of a linear model, and few enough to fit again."""
+        n, d = self.model.n_rows, self.model.n_columns
+        is_cheap = _FEWEST_RESAMPLED <= n <= _RESAMPLED_CELLS / d and d <= _RESAMPLED_COLUMNS
+        return is_cheap and self.is_linear and self.has_rows and self.is_of_fitted_rows
+
+    @property
     def _size(self) -> int:
         """The largest possible rank. With unequal weights, the rules use a smaller one."""
         model = self.linear
         n_varying = int(np.count_nonzero(model.standardizer.variances))
-        return min(model.n_rows - model.standardizer.centered, n_varying)
+        n_rows = round(model.weight) if self.is_robust else model.n_rows
+        return min(n_rows - model.standardizer.centered, n_varying)
 
     def _refitted_spectrum(self) -> Spectrum | None:
         """Refit to get the dropped eigenvalues. None if too slow, or not the training rows."""

@@ -4,6 +4,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eigenspace.analysis.limits import Limits, theoretical_limits, training_limits
 from eigenspace.analysis.monitoring import shares
@@ -14,6 +15,8 @@ from eigenspace.models.linear import LinearModel
 from eigenspace.sources.source import Block
 
 LEVEL = 0.99
+# By which limits a row is beyond: none, T², SPE or both (Hubert, Rousseeuw and Vanden Branden).
+KINDS = ("regular", "good leverage", "orthogonal outlier", "bad leverage")
 _FEWEST_LISTED = 5
 _ENOUGH_FOR_A_LIMIT = 1 << 23  # rows
 
@@ -35,6 +38,10 @@ class Outliers(NamedTuple):
     def excess(self, measures: Floats) -> Floats:
         """T² and SPE divided by their limits."""
         return _excess(measures[:, T2:], self.limits, self.has_residual)
+
+    def kinds(self, measures: Floats) -> NDArray[np.intp]:
+        """Indices in `KINDS`."""
+        return np.asarray((self.excess(measures) > 1) @ (1, 2))
 
 
 def find_outliers(model: LinearModel, row_statistics: RowStatistics, *, fitted: bool) -> Outliers:

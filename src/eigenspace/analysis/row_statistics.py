@@ -125,7 +125,7 @@ class RowStatistics:
         self.is_weighted = False
         self.squares = np.zeros(measurer.shown)  # Σ w t²
         self.supplements: dict[str, Supplement] = {}
-        self.column_correlations = Correlations()  # for a kernel model, which has no loadings
+        self.column_correlations = Correlations()  # for a model that does not imply them
         self._measurer, self._rows = measurer, rows
         self.most_listed = min(
             max(_LISTED_CELLS // measurer.model.n_columns, _FEWEST_LISTED), _EXTREME
@@ -172,7 +172,7 @@ class RowStatistics:
                 self.supplements.setdefault(cells.name, new).add(cells, scores, weights)
         model = self._measurer.model
         is_small = model.n_columns <= _WIDEST_CORRELATED and not is_sparse(block.values)
-        if model.linear is None and model.takes_features and is_small:
+        if model.linear is not model and model.takes_features and is_small:
             for run in runs(len(weights), tile_height(model.n_columns)):
                 values = to_host(take(block.values, batch.numbers[run] - block.start))
                 self.column_correlations.add(values, scores[run], weights[run])

@@ -10,13 +10,14 @@ import polars as pl
 
 from eigenspace.analysis import columns
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.columns import component_names
 from eigenspace.analysis.row_statistics import LENGTH, T2, Picked
 from eigenspace.analysis.supplements import Supplement, as_text
 from eigenspace.analysis.table import Table
 from eigenspace.backend.arrays import Floats
 from eigenspace.io.paths import as_path
 from eigenspace.io.writing import write_table
+from eigenspace.models.factors import FactorModel
+from eigenspace.models.linear import LinearModel
 from eigenspace.parameters import invalid, parameter
 
 MOST_ROTATED = 30  # components
@@ -27,9 +28,10 @@ ROW_TITLES = {
     "distances": "T² and SPE of the rows",
 }
 _OF_LINEAR = ("rules", "coefficients", "loadings", "correlations", "cos2", "contributions")
+_OF_FACTORS = ("loadings", "pattern", "structure", "component_correlations")
 _OF_CATEGORIES = ("categories", "v_tests", "eta2")
 NAMES = (
-    *("variance", *_OF_LINEAR, "varimax"),
+    *("variance", *_OF_LINEAR, "varimax", *_OF_FACTORS[1:]),
     *("supplementary", *_OF_CATEGORIES, "outliers", *ROW_TITLES),
 )
 
@@ -43,15 +45,18 @@ class Tables:
     @property
     def names(self) -> list[str]:
         analysis, names = self._analysis, ["variance"]
-        if analysis.is_linear:
+        if analysis.factors:
+            names += _OF_FACTORS
+            names += ["rules", "correlations"] * (not analysis.is_sparse)
+        elif analysis.is_linear:
             names += _OF_LINEAR
             names += ["varimax"] * (2 <= analysis.kept <= MOST_ROTATED)
         if analysis.has_rows:
-            names += ["correlations"] * (not analysis.is_linear and self._correlates_columns)
+            names += ["correlations"] * self._correlates_columns
             names += ["supplementary"] * bool(self.numeric_labels)
             names += _OF_CATEGORIES * bool(self.category_labels)
             names += ["outliers", *ROW_TITLES] if analysis.is_linear else ["scores"]
-        return names
+        return [name for name in names if not (analysis.factors and name == "row_cos2")]
 
     def write(self, name: str, file: str | os.PathLike[str] | None) -> None:
         """Write a table as CSV, Parquet or .npy, or to stdout. Per-row tables are streamed."""
@@ -74,38 +79,56 @@ class Tables:
         analysis, values = self._analysis, self._analysis.values
         percents = 100 * values / (analysis.total or np.nan)
         found = {"variance": values, "share_%": percents, "cumulative_%": np.cumsum(percents)}
-        if analysis.is_linear:
+        if analysis.is_principal:
             ratio = "information_ratio" + "_at_least" * analysis.is_information_bounded
             found |= {ratio: analysis.information[0], "reconstruction_error": analysis.errors}
         tied = [i for run in analysis.ties for i in run]
         found["near_tie"] = np.isin(np.arange(len(values)), tied).astype(np.float64)
-        names, cells = component_names(len(values)), np.column_stack(list(found.values()))
+        names, cells = analysis.component_names(len(values)), np.column_stack(list(found.values()))
         return Table("Variance of the components", "component", names, list(found), cells)
 
     @cached_property
     def rules(self) -> Table:
-        opinions, best = self._analysis.advice.opinions, self._analysis.advice.recommended
+        advice = (self._analysis.principal or self._analysis).advice
+        opinions, best = advice.opinions, advice.recommended
         cells = np.array([[o.n_components, o.at_least, o is best] for o in opinions], np.float64)
         titles = ["n_components", "at_least", "recommended"]
         return Table("How many to keep", "rule", [o.rule for o in opinions], titles, cells)
 
     @cached_property
     def coefficients(self) -> Table:
-        directions = self._analysis.linear.components[: self._width].T
+        directions = self._principal_model("coefficients").components[: self._width].T
         return self._of_columns("Coefficients of the unit directions", directions)
 
     @cached_property
     def loadings(self) -> Table:
-        stds = np.sqrt(self._analysis.model.variances[: self._width])
-        return self._of_columns("Loadings", self.coefficients.values * stds)
+        return self._of_columns("Loadings", self._analysis.loadings)
+
+    @cached_property
+    def pattern(self) -> Table:
+        return self._of_columns("Pattern matrix", self._factors("pattern").loadings)
+
+    @cached_property
+    def structure(self) -> Table:
+        return self._of_columns("Structure matrix", self._factors("structure").structure)
+
+    @cached_property
+    def component_correlations(self) -> Table:
+        values = self._factors("component_correlations").correlations
+        names = self._analysis.component_names(len(values))
+        return Table("Correlations of the components", "component", names, names, values)
 
     @cached_property
     def correlations(self) -> Table:
         analysis = self._analysis
-        if analysis.is_linear or not self._correlates_columns:
-            values = columns.correlations(analysis.linear.truncated(self._width))
-        else:
+        if self._correlates_columns:
             values = analysis.row_statistics.column_correlations.result()
+        elif analysis.factors and not analysis.is_sparse:
+            unit = analysis.factors.mixing * np.sqrt(analysis.linear.variances)[:, None]
+            values = columns.correlations(analysis.linear) @ unit  # rotated scores have variance 1
+        else:
+            model = self._principal_model("correlations")
+            values = columns.correlations(model.truncated(self._width))
         word = "Correlations" if analysis.is_centered else "Cosines"
         return self._of_columns(f"{word} of the columns with the components", values)
 
@@ -120,6 +143,7 @@ class Tables:
 
     @cached_property
     def varimax(self) -> Table:
+        self._principal_model("varimax")
         model = self._analysis.explained
         if model.n_components > MOST_ROTATED:
             raise ValueError(
@@ -186,13 +210,19 @@ class Tables:
         return self._of_rows("distances")
 
     def _row_columns(self, name: str) -> list[str]:
-        return ["t2", "spe"] if name == "distances" else component_names(self._analysis.shown)
+        return (
+            ["t2", "spe"]
+            if name == "distances"
+            else self._analysis.component_names(self._analysis.shown)
+        )
 
     def _row_parts(self, name: str) -> Iterator[tuple[pl.Series, Floats]]:
         """Yield a table of `ROW_TITLES` batch by batch, in a separate pass over the rows."""
         analysis = self._analysis
         if name != "scores":
             analysis.require_linear()
+        if name == "row_cos2":
+            self._principal_model(name)
         for block, labels, measures in analysis.measurer.batches(analysis.rows):
             values = measures[:, T2:] if name == "distances" else measures[:, :LENGTH]
             if name == "row_cos2":
@@ -200,7 +230,8 @@ class Tables:
                 values = values**2 / np.where(lengths > 0, lengths, np.nan)
             elif name == "row_contributions":
                 weights = 1 if block.weights is None else block.weights[:, None]
-                values = 100 * weights * values**2 / analysis.row_statistics.squares
+                squares = analysis.row_statistics.squares
+                values = 100 * weights * values**2 / np.where(squares > 0, squares, np.nan)
             yield self._names_of(block.start + np.arange(len(values)), labels), values
 
     def row_names(self, rows: Picked) -> list[str]:
@@ -245,7 +276,21 @@ class Tables:
 
     @property
     def _correlates_columns(self) -> bool:
-        return self._analysis.row_statistics.column_correlations.has_rows
+        """Whether the correlations come from the rows, as the model does not imply them."""
+        analysis = self._analysis
+        if analysis.principal or (analysis.is_sparse and not analysis.has_rows):
+            return False
+        return analysis.row_statistics.column_correlations.has_rows
+
+    def _principal_model(self, name: str) -> LinearModel:
+        if self._analysis.factors:
+            raise ValueError(f"This model has no table {name}. It has {', '.join(self.names)}.")
+        return self._analysis.linear
+
+    def _factors(self, name: str) -> FactorModel:
+        if self._analysis.factors is None:
+            raise ValueError(f"The table {name} needs a rotated or a sparse model.")
+        return self._analysis.factors
 
     def _names_of(self, numbers: np.ndarray, labels: pl.DataFrame) -> pl.Series:
         naming, counted = self.naming, self._analysis.rows.positions(numbers)
@@ -255,13 +300,13 @@ class Tables:
         return names.zip_with(names.is_not_null(), counted).alias("row")
 
     def _of_columns(self, title: str, values: Floats) -> Table:
-        names = component_names(values.shape[1])
+        names = self._analysis.component_names(values.shape[1])
         return Table(title, "column", self._analysis.column_names, names, values)
 
     def _of_labels(self, title: str, what: str, rows: Sequence[str], parts: list[Floats]) -> Table:
         shown = self._analysis.shown
         values = np.vstack([np.zeros((0, shown)), *parts])
-        return Table(title, what, rows, component_names(shown), values)
+        return Table(title, what, rows, self._analysis.component_names(shown), values)
 
     def _of_categories(self, title: str, parts: list[Floats]) -> Table:
         labels = self.category_labels

@@ -44,7 +44,8 @@ __all__ = [
 
 def scree(model: Any, X: Any = None, *, ax: Axes | None = None, **options: Any) -> Axes:
     """Each component's fraction of the variance, with the rules' thresholds. `X` is optional."""
-    chart = charts.scree(_report(model, X, options).analysis)
+    analysis = _report(model, X, options).analysis
+    chart = charts.scree(analysis.principal or analysis)
     return Painter(_axes(ax), chart).paint()
 
 
@@ -52,7 +53,11 @@ def cumulative(model: Any, X: Any = None, *, ax: Axes | None = None, **options: 
     """The cumulative explained variance and the information ratio against k. `X` is optional."""
     report = _any_report(model, X, options)
     is_keyed = isinstance(report, GroupedReport)
-    chart = report.cumulative() if is_keyed else charts.cumulative(report.analysis)
+    chart = (
+        report.cumulative()
+        if is_keyed
+        else charts.cumulative(report.analysis.principal or report.analysis)
+    )
     return Painter(_axes(ax), chart).paint()
 
 

@@ -87,7 +87,8 @@ class Painter:
     def _dots(self, dots: Dots) -> None:
         assert self._cloud
         assert self._colouring
-        ax, at, drawn = self._ax, self._flat(dots.at), self._cloud.drawn
+        ax, at = self._ax, self._flat(dots.at)
+        drawn = self._cloud.drawn if dots.drawn is None else dots.drawn
         size = 7 if len(drawn) > 1000 else 13 if len(drawn) > 250 else 24
         size //= 2 if self._chart.frame == "pairs" else 1
         alpha = (0.6 if len(drawn) > 1000 else 0.85) / (1 + dots.faint)

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from eigenspace.analysis.analysis import Analysis
+from eigenspace.analysis.limits import Limits
 from eigenspace.analysis.names import abbreviated, plain
-from eigenspace.analysis.row_statistics import SPE, T2
+from eigenspace.analysis.row_statistics import T2
+from eigenspace.analysis.sampling import north_errors
 from eigenspace.analysis.tables import Tables
 from eigenspace.analysis.times import dates_of
 from eigenspace.backend.arrays import Floats
@@ -26,6 +28,7 @@ from eigenspace.report.marks import (
     Bars,
     Chart,
     Dots,
+    Indices,
     Line,
     Mark,
     Rule,
@@ -38,8 +41,10 @@ _LOG_SCALE_RATIO = 30
 _MOST_ARROWS = 20
 _MOST_BIPLOT_ARROWS = 15
 _MOST_PAIRED = 4  # components
+_MOST_IN_A_PANEL = 700  # points, as there are up to six panels
 _MOST_NAMED_OUTLIERS = 10
 _MOST_NAMED = 50  # with at most this many rows, all are labelled
+_SCORE_DISTANCE = Axis("Score distance, √T²", "size")
 _THRESHOLD_COLOURS = {"parallel": ORANGE, "gavish-donoho": PALETTE[2], "kaiser": GREY}
 
 
@@ -48,13 +53,19 @@ def scree(analysis: Analysis) -> Chart:
     values, kept = analysis.values, analysis.n_meaningful
     values = values[: min(max(_FEWEST_BARS, kept + 5), _MOST_BARS)]
     is_log = bool(
-        len(values) > 3 and 0 < _LOG_SCALE_RATIO * values[:-1][: kept + 1][-1] < values[0]
+        not analysis.factors
+        and len(values) > 3
+        and 0 < _LOG_SCALE_RATIO * values[:-1][: kept + 1][-1] < values[0]
     )
     values = values[values > 0] if is_log else values
     factor = 100 / analysis.total if analysis.total else 1.0
     numbers, sizes = np.arange(1.0, len(values) + 1), factor * values
+    has_errors = analysis.is_principal and analysis.is_centered
+    errors = north_errors(sizes, analysis.model.sample_size)[:, None] * [-1, 1]
+    has_errors &= bool((errors[:, 1] < sizes).all())  # or the rows are too few for them
+    ends = sizes[:, None] + errors
     marks: list[Mark] = [
-        Bars(numbers[part], sizes[part], colour, name)
+        Bars(numbers[part], sizes[part], colour, name, intervals=ends[part] if has_errors else None)
         for part, colour, name in (
             (slice(kept), BLUE, "kept"),
             (slice(kept, None), PALE, "dropped"),
@@ -62,7 +73,7 @@ def scree(analysis: Analysis) -> Chart:
         if len(sizes[part])
     ]
     caption = "The variance of each component."
-    for opinion in analysis.advice.opinions if analysis.is_linear and len(values) > 1 else ():
+    for opinion in analysis.advice.opinions if analysis.is_principal and len(values) > 1 else ():
         if opinion.thresholds is not None:
             heights = factor * opinion.thresholds[: len(values)]
             at = np.column_stack([numbers[: len(heights)], heights])
@@ -70,6 +81,7 @@ def scree(analysis: Analysis) -> Chart:
             line = Line(at, _THRESHOLD_COLOURS[opinion.rule], "dashed", opinion.title)
             marks += [line] * bool(len(at))
             caption = "A rule keeps the components until the first that fails to clear its line."
+    caption += " Error bars are ± one standard error, for independent rows." * has_errors
     title = "Explained variance (%)" if analysis.total else "Variance"
     height = Axis(f"{title}, log scale", "log") if is_log else Axis(title, "size")
     return Chart("Scree plot", caption, (Axis("Component", "count"), height), tuple(marks))
@@ -80,7 +92,7 @@ def cumulative(analysis: Analysis) -> Chart:
     numbers = np.arange(1.0, count + 1)
     percents = 100 * np.cumsum(analysis.values) / (analysis.total or analysis.values.sum())
     curves = [(percents, BLUE, "variance")]
-    if analysis.is_linear:
+    if analysis.is_principal:
         low = analysis.information[0]
         curves.append(
             (
@@ -113,8 +125,11 @@ def scores(analysis: Analysis) -> Chart:
 def pairs(analysis: Analysis) -> Chart:
     _require_plane(analysis)
     count = min(analysis.shown, max(analysis.kept, 3), _MOST_PAIRED)
-    dots = Dots(analysis.row_statistics.held.scores[:, :count])
-    caption = f"The rows on each pair of the first {count} components."
+    held = analysis.row_statistics.held
+    dots = Dots(held.scores[:, :count], drawn=held.sampled(_MOST_IN_A_PANEL))
+    is_whole = analysis.row_statistics.n_rows <= _MOST_IN_A_PANEL
+    rows = "The rows" if is_whole else f"An even sample of {_MOST_IN_A_PANEL} rows"
+    caption = f"{rows} on each pair of the first {count} components."
     return Chart(
         "Pairs of components", caption, _component_axes(analysis)[:count], (dots,), "pairs"
     )
@@ -139,7 +154,7 @@ def biplot(analysis: Analysis) -> Chart:
     """The arrows are the columns' unit vectors, projected like the rows and scaled alike."""
     _require_plane(analysis)
     at = analysis.row_statistics.held.scores
-    arrows = analysis.linear.components[: analysis.shown].T
+    arrows = (analysis.factors or analysis.linear).components[: analysis.shown].T
     radius = np.quantile(np.hypot(*at[:, :2].T), 0.98)
     tips = arrows * radius / np.hypot(*arrows[:, :2].T).max()
     caption = "A row that lies far along an arrow tends to be high in that column."
@@ -166,21 +181,34 @@ def correlation_circle(analysis: Analysis, tables: Tables) -> Chart:
 
 
 def outlier_map(analysis: Analysis) -> Chart:
-    """Plots square roots, or a few extreme rows would squeeze the others into a corner."""
     unusual, held = analysis.unusual, analysis.row_statistics.held
-    named = tuple(np.searchsorted(held.numbers, unusual.rows.numbers).tolist())
-    named = named[:_MOST_NAMED_OUTLIERS]
-    limits, far = unusual.limits, Axis("Score distance, √T²", "size")
-    t2_limit = limits.t2**0.5, f"{limits.level:.0%} limit of T²"
+    named, limits = np.searchsorted(held.numbers, unusual.rows.numbers), unusual.limits
+    title = "Robust outlier map" if analysis.is_robust else "Outlier map"
     if not unusual.has_residual:
-        dots = Dots(np.column_stack([_row_numbers(analysis), held.measures[:, T2] ** 0.5]), named)
+        at = np.column_stack([_row_numbers(analysis), held.measures[:, T2] ** 0.5])
         caption = "The components rebuild every row, so only its distance among them counts."
-        marks: tuple[Mark, ...] = (dots, Rule(1, *t2_limit))
-        return Chart("Outlier map", caption, (Axis("Row", "count"), far), marks)
-    dots = Dots(np.sqrt(held.measures[:, [T2, SPE]]), named)
-    marks = (dots, Rule(0, *t2_limit), Rule(1, limits.spe**0.5, f"{limits.level:.0%} limit of SPE"))
+        rule = Rule(1, limits.t2**0.5, f"{limits.level:.0%} limit of T²")
+        dots = Dots(at, tuple(named[:_MOST_NAMED_OUTLIERS].tolist()))
+        return Chart(title, caption, (Axis("Row", "count"), _SCORE_DISTANCE), (dots, rule))
     caption = "Rows on the right follow the common pattern to an extreme. Rows at the top break it."
-    return Chart("Outlier map", caption, (far, Axis("Residual distance, √SPE", "size")), marks)
+    caption += (
+        " The first are good leverage points and the second orthogonal outliers. Rows that do "
+        "both are bad leverage points, which would pull a classical fit the most."
+    ) * analysis.is_robust
+    return distance_map(title, caption, held.measures[:, T2:], limits, named)
+
+
+def distance_map(
+    title: str, caption: str, distances: Floats, limits: Limits, named: Indices
+) -> Chart:
+    """Plots the roots of T² and SPE, or a few extreme rows would squeeze the rest into a corner."""
+    marks = (
+        Dots(np.sqrt(distances), tuple(named[:_MOST_NAMED_OUTLIERS].tolist())),
+        Rule(0, limits.t2**0.5, f"{limits.level:.0%} limit of T²"),
+        Rule(1, limits.spe**0.5, f"{limits.level:.0%} limit of SPE"),
+    )
+    axes = (_SCORE_DISTANCE, Axis("Orthogonal distance, √SPE", "size"))
+    return Chart(title, caption, axes, marks)
 
 
 def ranking(
@@ -196,9 +224,10 @@ def ranking(
 
 
 def component_title(analysis: Analysis, component: int) -> str:
+    name = analysis.component_names(component + 1)[-1]
     if not analysis.total:
-        return f"PC{component + 1}"
-    return f"PC{component + 1} ({percent(analysis.values[component] / analysis.total)})"
+        return name
+    return f"{name} ({percent(analysis.values[component] / analysis.total)})"
 
 
 def _component_axes(analysis: Analysis) -> tuple[Axis, ...]:

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.columns import component_names
 from eigenspace.analysis.names import abbreviated, plain
+from eigenspace.analysis.outliers import KINDS
 from eigenspace.analysis.row_statistics import HELD, SPE, T2
 from eigenspace.analysis.supplements import Supplement, as_text
 from eigenspace.analysis.tables import Tables
@@ -40,7 +40,7 @@ def cloud_of(analysis: Analysis, tables: Tables) -> Cloud:
     labels = [held.labels[t] for t in titles if t in held.labels.columns and t != tables.naming]
     if tables.naming:
         labels.insert(0, analysis.rows.positions(held.numbers).alias("Position"))
-    measures = list(zip(component_names(analysis.shown), held.scores.T, strict=True))
+    measures = list(zip(analysis.component_names(analysis.shown), held.scores.T, strict=True))
     if analysis.is_linear:
         measures += [("T²", held.measures[:, T2]), ("SPE", held.measures[:, SPE])]
     names = row_texts(tables.row_names(held) + (tables.row_names(skipped) if skipped else []))
@@ -109,6 +109,13 @@ def _colourings(analysis: Analysis, tables: Tables) -> Iterator[Colouring]:
             yield _by_size(plain(name), label.numbers(held.labels[name]))
     if not analysis.is_linear and held.values.shape[1]:  # shows the kernel's nonlinearity
         yield _by_size("PC1", held.scores[:, 0])
+    if analysis.is_robust:
+        kinds = analysis.unusual.kinds(held.measures)
+        groups = (
+            Group(KINDS[i], PALETTE[i], i, np.flatnonzero(kinds == i))
+            for i in np.unique(kinds).tolist()
+        )
+        yield Colouring("kind of row", tuple(groups))
     yield one_colour(len(held.numbers))
 
 

@@ -10,12 +10,14 @@ from eigenspace.analysis.names import abbreviated, plain
 from eigenspace.analysis.supplements import Supplement
 from eigenspace.analysis.tables import Tables
 from eigenspace.backend.arrays import Floats
+from eigenspace.models.factors import FactorModel
 from eigenspace.parameters import argument
 from eigenspace.report.charts import component_title
 from eigenspace.report.curves import Abscissa, is_dominated_from_outside
 from eigenspace.report.fields import point_name
 from eigenspace.report.genome import Genome
 from eigenspace.report.loadings import Loadings
+from eigenspace.report.masking import masking_sentences
 from eigenspace.report.words import (
     MOST_LISTED,
     Finding,
@@ -27,22 +29,28 @@ from eigenspace.report.words import (
     signed,
     the_first,
 )
+from eigenspace.robust.masking import Masking
 
 _MOST_COMPONENTS, _MOST_DRIVERS, _MOST_ROWS = 4, 5, 3
 _NOTABLE_ETA2, _NOTABLE_CORRELATION = 0.2, 0.45
+_POOR_KMO = 0.5
 _DOMINANT_ROW, _DOMINANT_REGION = 0.3, 0.15
 
 
-def findings(analysis: Analysis, tables: Tables) -> list[Finding]:
+def findings(analysis: Analysis, tables: Tables, masking: Masking | None) -> list[Finding]:
     found = {"The data": _data(analysis), "How many": _how_many(analysis)}
     is_arbitrary = not analysis.n_meaningful and not _is_swamped(analysis)
-    for i in range(0 if is_arbitrary else min(analysis.kept, _MOST_COMPONENTS)):
+    for i in range(0 if is_arbitrary else _n_described(analysis)):
         found[component_title(analysis, i)] = _component(analysis, tables, i)
     if not is_arbitrary:
         found["Further down"] = _later_components(analysis, tables)
         found["Near ties"] = _ties(analysis)
+    if analysis.factors:
+        found["Between components"] = _between(analysis.factors)
+    if masking:
+        found["Masked outliers"] = masking_sentences(analysis, tables, masking)
     if analysis.is_linear:
-        found["Unusual rows"] = _unusual(analysis, tables)
+        found["Unusual rows"] = _unusual(analysis, tables, is_masked=masking is not None)
     return joined(found)
 
 
@@ -54,19 +62,22 @@ def blame(analysis: Analysis, row: int) -> str:
         return ""
     stds = model.standardizer.scale * np.sqrt(model.standardizer.variances)
     top = np.argsort(-contributions, kind="stable")[:3]
-    parts = []
+    parts, digits = [], int(contributions.max() < 0.02)
     for column in top[contributions[top] >= contributions.max() / 3]:
         step = unusual.rows.values[row, column] - model.mean[column]
         size = f", {signed(step / stds[column], '+.1f')}\u00a0SD" if stds[column] else ""
-        parts.append(
-            f"{_column(analysis, column)} ({contributions[column]:.{1 if contributions.max() < 0.02 else 0}%}{size})"
-        )
+        parts.append(f"{_column(analysis, column)} ({contributions[column]:.{digits}%}{size})")
     return ", ".join(parts)
 
 
 def _column(analysis: Analysis, column: int | np.intp) -> str:
     grid = analysis.grid
     return named(point_name(grid, int(column)) if grid else analysis.short_names()[column])
+
+
+def _n_described(analysis: Analysis) -> int:
+    """Rotated and sparse components are of about equal importance."""
+    return analysis.shown if analysis.factors else min(analysis.kept, _MOST_COMPONENTS)
 
 
 def _is_swamped(analysis: Analysis) -> bool:
@@ -96,6 +107,9 @@ def _data(analysis: Analysis) -> Iterator[str]:
         if analysis.is_scaled and not standardizer.has_unit_variances:
             scaling = "scaled"
         yield f"The model was fitted on {shape}, {centring} {link} {scaling}."
+        if analysis.is_robust:
+            clean = counted(round(model.linear.weight), "clean row")
+            yield f"The fit is robust: its variances are those of {clean}."
         if words := model.preprocessor.words:
             yield f"All values here are those after preprocessing: {', '.join(words)}."
         if row_statistics.is_weighted:
@@ -131,6 +145,11 @@ def _data(analysis: Analysis) -> Iterator[str]:
     yield from (plain(note, 300) for note in analysis.rows.notes[:MOST_LISTED])
     if analysis.is_linear:
         yield from _misplaced_columns(analysis)
+    if (adequacy := analysis.adequacy) and adequacy.kmo < _POOR_KMO:
+        yield (
+            "The columns may have few factors in common: their Kaiser–Meyer–Olkin measure is "
+            f"{adequacy.kmo:.2f}, and under {_POOR_KMO} is poor."
+        )
 
 
 def _misplaced_columns(analysis: Analysis) -> Iterator[str]:
@@ -157,10 +176,15 @@ def _how_many(analysis: Analysis) -> Iterator[str]:
         yield f"{sentence} in the kernel's feature space." if total else ""
         yield "The usual rules do not hold for kernels: look for a drop in the scree plot."
         return
-    advice = analysis.advice
+    if analysis.principal is None:
+        yield f"{sentence}. Each counts only for what the earlier ones do not explain."
+        return
+    advice = analysis.principal.advice
     if analysis.n_meaningful:
         yield f"{sentence}."
     best = advice.recommended
+    if analysis.factors:
+        yield f"The {analysis.factors.method} rotation shares that out anew."
     if analysis.count and (
         best.n_components > kept if best.at_least else best.n_components != kept
     ):
@@ -198,15 +222,20 @@ def _component(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
         high, low = map(named, abbreviated([names[scores.argmax()], names[scores.argmin()]]))
         yield f"{high} scores highest and {low} lowest."
     by_row = row_statistics.drawn.weights * scores**2 / (row_statistics.squares[i] or 1)
-    if n >= 20 and by_row.max() > _DOMINANT_ROW:
+    if n >= 20 and not analysis.is_robust and by_row.max() > _DOMINANT_ROW:
         yield f"Take care: {named(names[by_row.argmax()])} alone supplies {by_row.max():.0%} of it."
 
 
 def _drivers(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
-    if "correlations" not in tables.names:
+    has_r = "correlations" in tables.names
+    if not (has_r or analysis.is_linear):
         return
-    r = np.nan_to_num(tables.correlations.values[:, i])
-    weights = analysis.linear.components[i] if analysis.is_linear else r
+    r = np.nan_to_num(tables.correlations.values[:, i]) if has_r else analysis.loadings[:, i]
+    weights = (analysis.factors or analysis.linear).directions[i] if analysis.is_linear else r
+    if analysis.is_linear and not weights.any():
+        yield "It uses no column."
+        return
+    weights = weights / (np.linalg.norm(weights) or 1)
     if analysis.model.image_shape:
         if analysis.is_linear:
             yield (
@@ -227,7 +256,7 @@ def _drivers(analysis: Analysis, tables: Tables, i: int) -> Iterator[str]:
         yield "It follows no single column in a straight line."
         return
     top = strong[:_MOST_DRIVERS]
-    clauses, letter = [], "r = " if analysis.is_centered else "cos = "
+    clauses, letter = [], "loading " if not has_r else "r = " if analysis.is_centered else "cos = "
     for verb, side in (("rises", top[weights[top] > 0]), ("falls", top[weights[top] < 0])):
         parts = []
         for column in side:
@@ -270,6 +299,20 @@ def _region(analysis: Analysis, genome: Genome, weights: Floats) -> str:
     return f"It is spread over the genome: no region of 5 Mb supplies over {percent(fraction)}."
 
 
+def _between(factors: FactorModel) -> Iterator[str]:
+    r = np.triu(factors.correlations, 1)
+    if len(r) < 2:
+        return
+    i, j = np.unravel_index(abs(r).argmax(), r.shape)
+    pair = f"{factors.prefix}{i + 1} and {factors.prefix}{j + 1} (r = {signed(r[i, j])})"
+    is_correlated = abs(r[i, j]) >= 0.005
+    yield (
+        f"The scores are correlated, most those of {pair}."
+        if is_correlated
+        else "The scores are uncorrelated."
+    )
+
+
 def _ties(analysis: Analysis) -> Iterator[str]:
     runs = [run for run in analysis.ties if run.start < analysis.kept]
     if not runs:
@@ -290,13 +333,14 @@ def _ties(analysis: Analysis) -> Iterator[str]:
 
 def _later_components(analysis: Analysis, tables: Tables) -> Iterator[str]:
     """Report labels that correlate best with a later component than those described."""
-    first, n = min(analysis.kept, _MOST_COMPONENTS), analysis.row_statistics.n_rows
+    first, n = _n_described(analysis), analysis.row_statistics.n_rows
     for label in tables.numeric_labels[:MOST_LISTED]:
         sizes = np.nan_to_num(np.abs(label.correlations))
         if (i := int(sizes.argmax())) >= first and _is_correlated(label, tables, i, n):
+            name, r = analysis.component_names(i + 1)[-1], signed(label.correlations[i])
             yield (
-                f"{named(label.name)} follows PC{i + 1} (r = {signed(label.correlations[i])}) more "
-                "closely than it does any component above."
+                f"{named(label.name)} follows {name} (r = {r}) more closely than it does any "
+                "component above."
             )
 
 
@@ -306,22 +350,33 @@ def _is_correlated(label: Supplement, tables: Tables, i: int, n_rows: int) -> bo
     return bool(abs(label.correlations[i]) > least) and label not in tables.category_labels
 
 
-def _unusual(analysis: Analysis, tables: Tables) -> Iterator[str]:
+def _unusual(analysis: Analysis, tables: Tables, *, is_masked: bool) -> Iterator[str]:
     unusual, n = analysis.unusual, analysis.row_statistics.n_rows
     level, expected = f"{unusual.limits.level:.0%}", n * unusual.chance
-    if unusual.n_beyond:
+    beyond = (
+        f"{unusual.n_beyond:,} of {counted(n, 'row')} lie{'s' * (unusual.n_beyond == 1)} beyond"
+    )
+    if is_masked:
+        yield f"By this fit's own limits, which miss the masked rows, {beyond} one."
+        if not unusual.n_beyond:
+            return
+    elif unusual.n_beyond:
         by_chance = f"about {expected:,.0f}" if expected >= 0.5 else "seldom any"
-        verb = "lies" if unusual.n_beyond == 1 else "lie"
-        yield (
-            f"{unusual.n_beyond:,} of {counted(n, 'row')} {verb} beyond a {level} limit, where "
-            f"Gaussian data would have {by_chance}."
-        )
+        yield f"{beyond} a {level} limit, where Gaussian data would have {by_chance}."
     else:
         yield f"No row lies beyond the {level} limits."
-    if unusual.n_beyond > max(4 * expected, 20):
+    if analysis.is_robust and unusual.n_beyond:
+        n_both = unusual.n_far + unusual.n_off - unusual.n_beyond
+        counts = {
+            "bad leverage point": n_both,
+            "orthogonal outlier": unusual.n_off - n_both,
+            "good leverage point": unusual.n_far - n_both,
+        }
+        yield f"That is {listed([counted(size, kind) for kind, size in counts.items() if size])}."
+    elif unusual.n_beyond > max(4 * expected, 20):
         yield "That many suggest groups or heavy tails, not single faults."
     excess = unusual.excess(unusual.rows.measures)
-    count = min(unusual.n_beyond or _MOST_ROWS, _MOST_ROWS)
+    count = min(unusual.n_beyond or _MOST_ROWS, MOST_LISTED if analysis.is_robust else _MOST_ROWS)
     names = list(map(named, abbreviated(tables.row_names(unusual.rows)[:count])))
     columns = [_column(analysis, column) for column in unusual.shares[:count].argmax(axis=1)]
     is_notable = (unusual.shares.max(axis=1) >= 0.2) & (analysis.model.n_columns > 1)

@@ -11,12 +11,15 @@ _REACH = 2  # standard deviations to either side
 
 
 def has_geometry(analysis: Analysis) -> bool:
-    return analysis.model.n_columns in (2, 3) and analysis.model.takes_features
+    model = analysis.model
+    return model.n_columns in (2, 3) and model.takes_features and not analysis.factors
 
 
 def geometry(analysis: Analysis) -> Chart:
     """Drawn in the model's scaled units, because only there are the projections orthogonal."""
     model, held = analysis.model, analysis.row_statistics.held
+    if analysis.factors:
+        raise ValueError("This figure is of principal components, not rotated or sparse ones.")
     if not has_geometry(analysis):
         raise ValueError(f"This figure needs 2 or 3 columns, and there are {model.n_columns:,}.")
     is_scaled, is_flat = analysis.is_scaled, model.n_columns == 2

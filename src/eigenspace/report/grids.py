@@ -8,6 +8,7 @@ import numpy as np
 
 from eigenspace.analysis.analysis import MOST_SHOWN, Analysis
 from eigenspace.analysis.names import LONGEST, abbreviated, plain
+from eigenspace.analysis.outliers import KINDS
 from eigenspace.analysis.table import Table
 from eigenspace.analysis.tables import Tables
 from eigenspace.report.findings import blame
@@ -17,6 +18,7 @@ from eigenspace.report.words import counted
 _MOST_VARIANCES = 12
 _MOST_ROWS = 30
 _SAVED_CELLS = 8000  # of a table that the page can save. It bounds the size of the page.
+_CORRELATIONS = "From −1 to 1: how closely a column follows a component."
 _ROTATED_CELLS = 100_000  # with more loadings, varimax would delay the page
 
 
@@ -48,7 +50,7 @@ def variance_grid(analysis: Analysis, tables: Tables) -> Grid:
     }
     is_tied = table["near_tie"] > 0
     caption = "≈ marks a near tie with a neighbour." * bool(is_tied[indices].any())
-    if analysis.is_linear:
+    if analysis.is_principal:
         low, high = analysis.information
         formatters["Information ratio"] = lambda i: " to ".join(
             dict.fromkeys([f"{low[i]:.4f}", f"{high[i]:.4f}"])
@@ -81,16 +83,14 @@ def rules_grid(analysis: Analysis, tables: Tables) -> Grid:
 
 
 def column_grids(analysis: Analysis, tables: Tables) -> Iterator[Grid]:
+    if analysis.factors:
+        yield from _factor_grids(analysis, tables)
+        return
     if "correlations" not in tables.names:
         return
     correlations = tables.correlations
     rows = _by_weight(analysis, tables.loadings if analysis.is_linear else correlations)
-    yield shaded(
-        "Correlations",
-        "From −1 to 1: how closely a column follows a component.",
-        correlations,
-        rows,
-    )
+    yield shaded("Correlations", _CORRELATIONS, correlations, rows)
     if not analysis.is_linear:
         return
     caption = "The percentage of a component that each column supplies."
@@ -103,6 +103,22 @@ def column_grids(analysis: Analysis, tables: Tables) -> Iterator[Grid]:
     if "varimax" in tables.names and small:
         caption = "The loadings of the kept components, turned so that each has few large ones."
         yield shaded("Varimax", caption, tables.varimax, rows, "#.3g", relative=True)
+
+
+def _factor_grids(analysis: Analysis, tables: Tables) -> Iterator[Grid]:
+    rows = _by_weight(analysis, tables.pattern)
+    caption = "The loadings: what a component adds to a column while the others stay as they are."
+    yield shaded("Pattern", caption, tables.pattern, rows, "#.3g", relative=True)
+    caption = "How a rebuilt column varies with a component, also by way of the other components."
+    yield shaded("Structure", caption, tables.structure, rows, "#.3g", relative=True)
+    if "correlations" in tables.names:
+        yield shaded("Correlations", _CORRELATIONS, tables.correlations, rows)
+    yield component_grid(tables)
+
+
+def component_grid(tables: Tables) -> Grid:
+    table, caption = tables.component_correlations, "How closely the scores follow each other."
+    return shaded("Component correlations", caption, table, np.arange(len(table.rows)))
 
 
 def loading_grid(analysis: Analysis, tables: Tables) -> Grid:
@@ -131,10 +147,13 @@ def outlier_grid(analysis: Analysis, tables: Tables) -> Grid:
     names = tables.row_names(unusual.rows)
     limits, width = unusual.limits, 1 + unusual.has_residual
     blames = analysis.model.image_shape is None and analysis.model.n_columns > 1
+    kinds = [
+        f"{KINDS[kind]}: " * analysis.is_robust for kind in unusual.kinds(unusual.rows.measures)
+    ]
     body = []
     for i, (name, values) in enumerate(zip(name_cells(names), table.values, strict=True)):
         sizes = [Cell(sized(values[j]), "beyond" * bool(values[2 + j] > 1)) for j in range(width)]
-        why = [Cell(blame(analysis, i), "words")] if blames else []
+        why = [Cell(kinds[i] + blame(analysis, i), "words")] if blames else []
         body.append(("", [name, *sizes, *why]))
     caption = f"T² exceeds its limit of {sized(limits.t2)} in {counted(unusual.n_far, 'row')}"
     off = f", and SPE its limit of {sized(limits.spe)} in {unusual.n_off:,}"

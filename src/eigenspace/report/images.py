@@ -22,7 +22,8 @@ def eigen_images(analysis: Analysis) -> Gallery:
         _thumbnail("mean", _rescaled(model.mean, model.mean), shape)
     ] * model.standardizer.centered
     for i in range(min(analysis.rank, 2 * _ACROSS - len(images))):
-        direction = model.components[i] / np.abs(model.components[i]).max()
+        direction = (analysis.factors or model).directions[i]
+        direction = direction / (np.abs(direction).max() or 1)
         if shape[2] == 1:
             stops = np.linspace(-1, 1, len(_DIVERGING))
             pixels = np.column_stack([np.interp(direction, stops, part) for part in _DIVERGING.T])
@@ -39,6 +40,8 @@ def eigen_images(analysis: Analysis) -> Gallery:
 
 
 def reconstructions(analysis: Analysis) -> Gallery:
+    if analysis.factors:
+        raise ValueError("Rotated or sparse components rebuild a row only all together.")
     model, shape, notable = analysis.linear, _shape(analysis), analysis.row_statistics.notable
     originals = notable.values[notable.examples()]
     most = min(analysis.rank, max(analysis.kept, model.n_columns // 4))

@@ -56,7 +56,11 @@ class Loadings:
             return field_map(grid, values, title, "Loading", signed=True)
         if self.genome:
             return self._along_genome(self.genome, title, values)
-        return self.curves([component]) if self.along else self._bars(title, values)
+        return (
+            self.curves([component])
+            if self.along
+            else self._bars(title, values, self._intervals(component))
+        )
 
     def curves(self, components: Sequence[int]) -> Chart:
         along = self.along
@@ -70,8 +74,12 @@ class Loadings:
             )
             for component, title in zip(components, titles, strict=True)
         )
+        ends = self._intervals(components[0]) if len(components) == 1 else None
+        bounds = () if ends is None else ends[along.columns].T
+        marks += tuple(Line(thinned(along.places, bound), GREY, "hair") for bound in bounds)
+        caption = "Grey lines are the 95% bootstrap interval." * (ends is not None)
         axes = (Axis(plain(along.title)), _LOADING)
-        return Chart(titles[0] if len(titles) == 1 else "Loadings", "", axes, marks)
+        return Chart(titles[0] if len(titles) == 1 else "Loadings", caption, axes, marks)
 
     def mean(self) -> Chart | None:
         """Of a field or of curves."""
@@ -93,19 +101,31 @@ class Loadings:
         return Chart("The mean curve", "", (Axis(plain(along.title)), Axis("Value")), marks)
 
     def _values(self, component: int) -> Floats:
-        model = self._analysis.linear
-        return np.asarray(model.components[component] * model.variances[component] ** 0.5)
+        analysis = self._analysis
+        if component < analysis.loadings.shape[1]:
+            return analysis.loadings[:, component]
+        return analysis.linear.truncated(component + 1).loadings[:, -1]
 
-    def _bars(self, title: str, values: Floats) -> Chart:
+    def _intervals(self, component: int) -> Floats | None:
+        """d × 2: the ends of each loading's interval."""
+        found = self._analysis.intervals if component < self._analysis.shown else None
+        return None if found is None else np.stack(found.loadings, axis=2)[:, component]
+
+    def _bars(self, title: str, values: Floats, intervals: Floats | None) -> Chart:
         analysis, order = self._analysis, np.argsort(-values, kind="stable")
         shown = order[np.sort(np.argsort(-abs(values[order]), kind="stable")[:_MOST_BARS])]
         caption = f"The {len(shown)} largest of {len(values):,}." * (len(shown) < len(values))
         if analysis.has_rows and analysis.rows.are_cells and len(values) > 2 * _GENES:
             shown = np.append(order[:_GENES], order[-_GENES:])
             caption = f"The {_GENES} highest and lowest of {len(values):,} genes."
+        if analysis.is_sparse and values.any():
+            shown = shown[values[shown] != 0]
+            caption = f"{np.count_nonzero(values):,} of {len(values):,} are not zero."
         sizes, places = values[shown], np.arange(len(shown), dtype=np.float64)
+        ends = None if intervals is None else intervals[shown]
+        caption += " Lines are 95% bootstrap intervals." * (ends is not None)
         marks = tuple(
-            Bars(places[side], sizes[side], colour, lying=True)
+            Bars(places[side], sizes[side], colour, "", True, None if ends is None else ends[side])
             for side, colour in ((sizes >= 0, BLUE), (sizes < 0, ORANGE))
         )
         names = analysis.short_names(SHORT)

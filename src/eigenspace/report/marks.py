@@ -84,6 +84,7 @@ class Dots:
     named: tuple[int, ...] = ()  # the rows to label, if there is room
     outlined: bool = False  # whether groups show their centres and ellipses
     faint: bool = False
+    drawn: Indices | None = None  # if fewer rows than the cloud's
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,26 +2,31 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from eigenspace.analysis.analysis import Analysis
 from eigenspace.analysis.row_statistics import SAMPLE
 from eigenspace.analysis.tables import Tables
 from eigenspace.report import charts, grids, images, terms
 from eigenspace.report.geometry import geometry, has_geometry
 from eigenspace.report.loadings import Loadings
+from eigenspace.report.masking import robust_map
 from eigenspace.report.page import Part, Search, Section, Strip
 from eigenspace.report.words import percent, the_first
+from eigenspace.robust.masking import Masking
 
 _MOST_PANELS = 6
 
 
-def sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
+def sections(analysis: Analysis, tables: Tables, masking: Masking | None) -> Iterator[Section]:
     linear = analysis.is_linear
     if has_geometry(analysis):
         yield Section("The geometry", _sampling(analysis), [Strip([geometry(analysis)])])
-    overview = [charts.scree(analysis), *[charts.cumulative(analysis)] * bool(analysis.total)]
-    rules = [grids.rules_grid(analysis, tables)] if linear else []
-    strips = [Strip(overview, 2), Strip(rules), Strip([grids.variance_grid(analysis, tables)])]
-    yield Section("How many components", "", strips, [terms.INFORMATION_RATIO] * linear)
+    lead = "The plots and the rules are of the components before their rotation."
+    strips = list(_how_many(analysis, tables))
+    principal = analysis.principal
+    used = [terms.INFORMATION_RATIO] if principal else []
+    yield Section("How many components", lead * (principal not in (None, analysis)), strips, used)
 
     parts: list[Part] = [charts.scores(analysis), Search([terms.T2, terms.SPE] * linear)]
     parts += [charts.pairs(analysis)] if analysis.shown > 2 else []
@@ -34,6 +39,7 @@ def sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
     yield Section("Labels", lead, [Strip(list(grids.label_grids(tables)))])
     if linear:
         strips = [Strip([charts.outlier_map(analysis)])]
+        strips += [Strip([robust_map(analysis, masking)])] if masking else []
         if analysis.model.image_shape:
             strips.append(Strip([images.unusual_images(analysis, tables)]))
         strips.append(Strip([grids.outlier_grid(analysis, tables)]))
@@ -41,7 +47,7 @@ def sections(analysis: Analysis, tables: Tables) -> Iterator[Section]:
         yield Section("Unusual rows", lead, strips, [terms.T2, terms.SPE])
 
 
-def tiles(analysis: Analysis) -> Iterator[tuple[str, str]]:
+def tiles(analysis: Analysis, masking: Masking | None) -> Iterator[tuple[str, str]]:
     yield f"{analysis.row_statistics.n_rows:,}", "rows"
     yield f"{analysis.model.n_columns:,}", "columns"
     if not analysis.n_meaningful:
@@ -53,6 +59,8 @@ def tiles(analysis: Analysis) -> Iterator[tuple[str, str]]:
             yield percent(fraction), "of the variance"
     if analysis.is_linear:
         yield f"{analysis.unusual.n_beyond:,}", "beyond a 99% limit"
+    if masking:
+        yield f"{len(masking.rows):,}", f"masked outlier{'s' * (len(masking.rows) > 1)}"
 
 
 def method(analysis: Analysis) -> Iterator[str]:
@@ -64,29 +72,45 @@ def method(analysis: Analysis) -> Iterator[str]:
         linear = analysis.linear
         yield f"Variances divide by {linear.standardizer.divisor:,.10g}."
         yield "Scores are shown before whitening." * linear.whiten
-        yield "Loadings are the unit directions times the standard deviations of their scores."
+        yield "Loadings are the unit directions times the standard deviations of their scores." * (
+            not analysis.factors
+        )
         yield f"Limits of T² and SPE: {analysis.unusual.limits.method}, for Gaussian rows."
+    if analysis.adequacy:
+        yield f"Sampling adequacy: {analysis.adequacy}"
     yield "The sign of a component is a convention. Ellipses hold 95% of a Gaussian group."
     yield f"Rows of data count from {analysis.rows.first_number}."
+
+
+def _how_many(analysis: Analysis, tables: Tables) -> Iterator[Strip]:
+    own = analysis.principal or analysis
+    yield Strip([charts.scree(own), *([charts.cumulative(own)] if own.total else [])], 2)
+    yield Strip([grids.rules_grid(own, tables)] if own.is_principal else [])
+    yield Strip([grids.variance_grid(analysis, tables)])
 
 
 def _columns(analysis: Analysis, tables: Tables) -> Iterator[Strip]:
     linear, loadings = analysis.is_linear, Loadings(analysis)
     if analysis.model.image_shape:
-        if linear:
-            yield Strip([images.eigen_images(analysis), images.reconstructions(analysis)])
+        yield Strip([images.eigen_images(analysis)] if linear else [])
+        yield Strip([images.reconstructions(analysis)] if analysis.is_principal else [])
         return
     first = range(min(max(analysis.kept, 2), analysis.shown, _MOST_PANELS))
     if linear and not loadings.are_bars:
         # The findings may tie a label to any component that is shown.
         panels = map(loadings.chart, range(analysis.shown) if loadings.along else first)
         yield Strip(list(filter(None, [loadings.mean(), *panels])), 1 if loadings.genome else 2)
-        if not analysis.grid:
-            yield Strip([grids.loading_grid(analysis, tables)])
+        yield Strip([] if analysis.grid else [grids.loading_grid(analysis, tables)])
+        yield Strip([grids.component_grid(tables)] if analysis.factors else [])
         return
-    if analysis.shown > 1 and "correlations" in tables.names:
-        biplots = [charts.biplot(analysis)] if linear else []
-        yield Strip([charts.correlation_circle(analysis, tables), *biplots], 2)
+    if analysis.shown > 1:
+        # With correlated scores, an arrow's length says nothing and may pass the circle.
+        is_oblique = analysis.factors and not np.allclose(
+            analysis.factors.correlations, np.eye(analysis.kept)
+        )
+        has_circle = "correlations" in tables.names and not is_oblique
+        circles = [charts.correlation_circle(analysis, tables)] if has_circle else []
+        yield Strip(circles + ([charts.biplot(analysis)] if linear else []), 2)
     bars = list(map(loadings.chart, first)) if linear else []
     yield Strip(bars, 3 if len(bars) in (3, 5, 6) else 2)
     yield Strip(list(grids.column_grids(analysis, tables)))

@@ -13,6 +13,19 @@ COMPONENT = Term(
     "is a weighted sum of the columns along which the rows vary most. PC1 is the first, and a "
     "row's score is its value of that sum.",
 )
+COMPONENTS = {
+    "PC": COMPONENT,
+    "RC": Term(
+        "A component",
+        "is a weighted sum of the columns. These are rotated so that each follows few columns. RC1 "
+        "is the largest, and a row's score is its value of that sum.",
+    ),
+    "SPC": Term(
+        "A component",
+        "is a direction along which the rows vary much. These are sparse: each uses few columns. "
+        "SPC1 is the first, and a row's score is its place along it.",
+    ),
+}
 KERNEL_COMPONENT = Term(
     "A component",
     "is a curved direction along which the rows vary most. PC1 is the first, and a row's score is "

@@ -37,7 +37,7 @@ function uprightRoom({ frame, axes: [{ ticks }] }, width) {
 
 function axisLayout({ title, kind, ticks }, isAcross, { chart, theme, width }) {
   const axis = {
-    ...{ type: { log: "log", date: "date" }[kind] ?? "linear", visible: chart.frame !== "space", automargin: true },
+    ...{ type: { log: "log", date: "date" }[kind] ?? "linear", visible: chart.frame !== "space", automargin: !isAcross, tickangle: 0 },
     ...{ title: { text: escaped(title), standoff: 6, font: FONT }, color: theme.of(colours.SOFT), exponentformat: "e", minexponent: 5 },
     ...{ showgrid: !ticks.length && chart.frame !== "map", gridcolor: theme.grid, zeroline: kind === "signed" || kind === "size", zerolinecolor: theme.zero },
   };

@@ -3,7 +3,7 @@
 
 const SYMBOLS = ["circle", "triangle-up", "square", "diamond"];
 const TILT = 0.42;
-const MOST_IN_A_PANEL = 700; // points of a grid of pairs, which has up to six panels
+const MOST_ADDED = 700; // if more rows are marked, only those in the sample are drawn
 
 const pick = (values, rows) => rows.map((row) => values[row]);
 const colourScale = (shades) => shades.map((shade, i) => [i / (shades.length - 1), shade]);
@@ -56,11 +56,10 @@ function paintOutline(group, scene) {
 const PAINTERS = {
   Dots(mark, scene) {
     const [x, y] = flat(mark.at, scene);
-    const step = scene.chart.frame === "pairs" ? Math.ceil(cloud.drawn.length / MOST_IN_A_PANEL) : 1;
-    const drawn = new Set(cloud.drawn.filter((_, i) => (i * 0.618034) % 1 < 1 / step));
-    const marked = new Set(state.marked.length > MOST_IN_A_PANEL ? state.marked.filter((row) => drawn.has(row)) : state.marked);
+    const drawn = new Set(mark.drawn ?? cloud.drawn);
+    const marked = new Set(state.marked.filter((row) => state.marked.length <= MOST_ADDED || drawn.has(row)));
     const size = Math.max(4, Math.min(7.5, 6 * (scene.panel.width / drawn.size / 1.6) ** 0.22));
-    const opacity = (drawn.size > 1000 ? 0.6 : 0.85) * (marked.size ? 0.3 : mark.faint ? 0.55 : 1);
+    const opacity = (drawn.size > 1000 ? 0.6 : 0.85) * (state.marked.length ? 0.3 : mark.faint ? 0.55 : 1);
     const paint = (group, wanted, style, trace) => {
       const rows = group.rows.filter((row) => wanted.has(row));
       const colour = group.colour ? { color: scene.theme.of(group.colour) } : scaleMarker(colouring(), rows, scene);
