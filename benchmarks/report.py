@@ -39,12 +39,14 @@ def counts(path):
 # name: the file, what writes it, and the options
 WORKLOADS = {
     "CSV, 200 × 13": ("t.csv", lambda path: labelled(200, 13).write_csv(path), []),
+    "CSV with labels, 10,000 × 50": ("t.csv", lambda p: labelled(10**4, 50).write_csv(p), []),
     "CSV with labels, 1,000,000 × 50": ("t.csv", lambda p: labelled(10**6, 50).write_csv(p), []),
     "Parquet with labels, 1,000,000 × 50": (
         "t.parquet",
         lambda path: labelled(10**6, 50).write_parquet(path),
         [],
     ),
+    ".npy, 1,000,000 × 5, with a robust fit for masked outliers": ("t.npy", array(10**6, 5), []),
     ".npy, 1,000,000 × 100": ("t.npy", array(10**6, 100), []),
     "wide CSV, 100 × 20,000": ("t.csv", lambda p: labelled(100, 20_000).write_csv(p), []),
     "wide .npy, 2,000 × 20,000, k = 10": ("t.npy", array(2000, 20_000), ["-k", 10]),

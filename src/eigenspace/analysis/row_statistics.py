@@ -107,7 +107,8 @@ class Picked(NamedTuple):
         )
 
     def sampled(self, count: int = SAMPLE) -> NDArray[np.intp]:
-        return _smallest(self.numbers * _GOLDEN_STEP % 1, count)
+        steps = self.numbers * _GOLDEN_STEP
+        return _smallest(steps - np.floor(steps), count)
 
     def examples(self) -> NDArray[np.intp]:
         return self.sampled(_EXAMPLES)
@@ -201,7 +202,9 @@ class RowStatistics:
 def _rows_to_plot(rows: Picked) -> NDArray[np.intp]:
     scores = np.ascontiguousarray(rows.scores.T)
     ends = [end for t in scores for end in (t.argmin(), t.argmax(), (rows.weights * t**2).argmax())]
-    return np.unique(np.concatenate([rows.sampled(), rows.farthest(_EXTREME), ends]))
+    is_drawn = np.zeros(len(rows.numbers), bool)
+    is_drawn[np.concatenate([rows.sampled(), rows.farthest(_EXTREME), ends])] = True
+    return np.flatnonzero(is_drawn)
 
 
 def _all_rows(rows: Picked) -> NDArray[np.intp]:
@@ -214,4 +217,4 @@ def _smallest(keys: NDArray[np.generic], count: int) -> NDArray[np.intp]:
         return np.arange(len(keys))
     last = np.partition(keys, count - 1)[count - 1]
     below = np.flatnonzero(np.less(keys, last))
-    return np.union1d(below, np.flatnonzero(keys == last)[: count - len(below)])
+    return np.sort(np.append(below, np.flatnonzero(keys == last)[: count - len(below)]))

@@ -54,15 +54,15 @@ class Supplement:
         self.is_numeric = self.is_whole = self.is_empty = True
         self._spelling = spelling
         self._correlations = Correlations()
-        self._codes: dict[str, int] | None = {}
+        self._known: pl.Enum | None = pl.Enum([])  # the categories so far
         self._sums: Floats = np.zeros((0, 1 + n_components))  # Σ w and Σ w t, by category
         self._squares = np.zeros(n_components)
 
     def add(self, cells: pl.Series, scores: Floats, weights: Floats) -> None:
         if self.is_numeric:
             self._add_numbers(cells, scores, weights)
-        if self._codes is not None:
-            self._add_categories(self._codes, self.texts(cells), scores, weights)
+        if self._known is not None:
+            self._add_categories(self._known, self.texts(cells), scores, weights)
 
     def numbers(self, cells: pl.Series) -> Floats:
         """NaN where a value is missing."""
@@ -78,12 +78,13 @@ class Supplement:
     def texts(self, cells: pl.Series) -> pl.Series:
         """Null where a value is missing. The text "None" is kept, as it may be a category."""
         texts = as_text(cells)
-        return texts.set(texts.is_in([*_MISSING_TEXTS, *self._spelling.na]), None)
+        is_missing = texts.is_in([*_MISSING_TEXTS, *self._spelling.na])
+        return texts.set(is_missing, None) if is_missing.any() else texts
 
     @property
     def n_categories(self) -> int | None:
         """None if there are too many to track."""
-        return None if self._codes is None else len(self._codes)
+        return None if self._known is None else len(self._known.categories)
 
     @property
     def is_categorical(self) -> bool:
@@ -97,7 +98,7 @@ class Supplement:
     @property
     def categories(self) -> list[str]:
         """In the order in which they first appear."""
-        return list(self._codes or ())
+        return [] if self._known is None else self._known.categories.to_list()
 
     @property
     def weights(self) -> Floats:
@@ -144,21 +145,26 @@ class Supplement:
         self._correlations.add(values[:, None], scores, weights)
 
     def _add_categories(
-        self, codes: dict[str, int], cells: pl.Series, scores: Floats, weights: Floats
+        self, known: pl.Enum, cells: pl.Series, scores: Floats, weights: Floats
     ) -> None:
         if cells.has_nulls():
-            known = cells.is_not_null().to_numpy()
-            cells, scores, weights = cells.drop_nulls(), scores[known], weights[known]
+            used = cells.is_not_null().to_numpy()
+            cells, scores, weights = cells.drop_nulls(), scores[used], weights[used]
         if cells.is_empty():
             return
-        names = cells.unique(maintain_order=True).head(MOST_CATEGORIES + 1)
-        numbers = [codes.setdefault(name, len(codes)) for name in names]
-        if len(codes) > MOST_CATEGORIES:
-            self._codes = None
-            return
-        indices = cells.replace_strict(names, numbers, return_dtype=pl.Int64).to_numpy()
-        terms = [weights, *(scores.T * weights)]
-        sums = np.array([np.bincount(indices, term, len(codes)) for term in terms], np.float64).T
+        if (coded := cells.cast(known, strict=False)).has_nulls():
+            names = (
+                known.categories.clone()
+                .append(cells.filter(coded.is_null()))
+                .unique(maintain_order=True)
+            )
+            self._known = pl.Enum(names) if len(names) <= MOST_CATEGORIES else None
+            if self._known is None:
+                return
+            coded = cells.cast(known := self._known)
+        indices, count = coded.to_physical().to_numpy().astype(np.intp), len(known.categories)
+        terms = [weights, *np.multiply(scores.T, weights, order="C")]
+        sums = np.array([np.bincount(indices, term, count) for term in terms], np.float64).T
         sums[: len(self._sums)] += self._sums
         self._sums, self._squares = sums, self._squares + weights @ scores**2
 

@@ -4,6 +4,7 @@ import html
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from eigenspace.io.atomic import atomic_write
 from eigenspace.io.formats import require_no_input
 from eigenspace.io.paths import as_path, file_name
 from eigenspace.report.marks import Cloud
+from eigenspace.report.packing import packed_library
 from eigenspace.report.page import Page
 from eigenspace.report.words import Finding
 
@@ -40,7 +42,9 @@ class Document(ABC):
 
     @cached_property
     def html(self) -> str:
-        return self._page().render()
+        with ThreadPoolExecutor(1) as pool:
+            library = pool.submit(packed_library)  # zlib leaves the interpreter to the analysis
+            return self._page().render(*library.result())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the HTML page atomically."""

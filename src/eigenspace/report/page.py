@@ -10,7 +10,7 @@ from typing import NamedTuple
 from eigenspace.analysis.names import plain
 from eigenspace.report.grids import Grid
 from eigenspace.report.marks import Chart, Cloud, Gallery, Thumbnail
-from eigenspace.report.packing import Packer, packed_library
+from eigenspace.report.packing import Packer
 from eigenspace.report.terms import Term
 from eigenspace.report.words import NAME, Finding
 
@@ -51,14 +51,13 @@ class Page(NamedTuple):
     cloud: Cloud
     whole_names: Mapping[str, str] = {}  # of the columns whose names are shortened
 
-    def render(self) -> str:
+    def render(self, library: str, library_text: str) -> str:
         import jinja2
 
         sections = [s for s in self.sections if any(strip.parts for strip in s.strips)]
         parts = [part for section in sections for strip in section.strips for part in strip.parts]
         charts = [part for part in parts if isinstance(part, Chart)]
         grids = [part for part in parts if isinstance(part, Grid)]
-        library, library_text = packed_library()
         script = "".join(_asset(f"{name}.js") for name in _SCRIPTS)
         environment = jinja2.Environment(
             autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
