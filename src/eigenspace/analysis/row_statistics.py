@@ -163,7 +163,7 @@ class RowStatistics:
         return batch.measures[:, T2:].copy()
 
     def _add_sums(self, batch: Picked, block: Block) -> None:
-        scores, weights = np.ascontiguousarray(batch.scores), batch.weights
+        scores, weights = np.asfortranarray(batch.scores), batch.weights  # summed by column
         self.n_rows += len(weights)
         self.weight += float(weights.sum())
         self.squares += weights @ scores**2

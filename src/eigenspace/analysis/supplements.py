@@ -163,7 +163,7 @@ class Supplement:
                 return
             coded = cells.cast(known := self._known)
         indices, count = coded.to_physical().to_numpy().astype(np.intp), len(known.categories)
-        terms = [weights, *np.multiply(scores.T, weights, order="C")]
+        terms = [weights, *(column * weights for column in scores.T)]
         sums = np.array([np.bincount(indices, term, count) for term in terms], np.float64).T
         sums[: len(self._sums)] += self._sums
         self._sums, self._squares = sums, self._squares + weights @ scores**2

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
-from matplotlib.dates import ConciseDateFormatter
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.patches import Circle
 from matplotlib.ticker import MaxNLocator
 
@@ -40,7 +40,6 @@ _LINES: dict[str, dict[str, Any]] = {
     "hair": {"linewidth": 0.6},
     "beaded": {"linewidth": 1.5, "marker": "o", "markersize": 3.5},
 }
-_CHARACTERS_ACROSS = 40  # of all tick labels, beyond which they stand upright
 _AZIMUTH, _ELEVATION = 0.6, 0.42
 _OBLIQUE = np.array(
     [
@@ -173,12 +172,13 @@ class Painter:
             elif axis.kind == "size":
                 set_limits(0)
             elif axis.kind == "date":
-                ticks.axis_date()
-                ticks.set_major_formatter(ConciseDateFormatter(ticks.get_major_locator()))  # type: ignore[no-untyped-call]
+                locator = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
+                ticks.set_major_locator(locator)
+                ticks.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
             if axis.ticks:
-                places, names = zip(*axis.ticks, strict=True)
-                is_crowded = axis is across and sum(map(len, names)) > _CHARACTERS_ACROSS
-                ticks.set_ticks(places, names, rotation=90 * is_crowded, **AS_TEXT)
+                is_upright = axis is across and frame == "map"
+                shown = axis.ticks if axis is up or is_upright else _spaced(axis.ticks)
+                ticks.set_ticks(*zip(*shown, strict=True), rotation=90 * is_upright, **AS_TEXT)
         if up.kind == "log":
             ax.set_yscale("log")
             ax.yaxis.set_major_formatter("{x:g}")
@@ -248,6 +248,15 @@ def paint_gallery(ax: Axes, gallery: Gallery) -> Axes:
     ax.set_title(gallery.title, loc="left")
     ax.set_axis_off()
     return ax
+
+
+def _spaced(ticks: Ticks) -> Ticks:
+    """Those that are at least a twentieth of the axis apart."""
+    shown = [ticks[0]]
+    for place, name in ticks[1:]:
+        if place - shown[-1][0] >= ticks[-1][0] / 20:
+            shown.append((place, name))
+    return tuple(shown)
 
 
 def _colour_map(shades: tuple[str, ...]) -> LinearSegmentedColormap:
