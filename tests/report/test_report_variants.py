@@ -38,6 +38,16 @@ def test_ordinary_data_has_no_masked_outliers(name):
     assert "Masked outliers" not in said(PCA(scale=True, missing="drop").fit(data).report(data))
 
 
+def test_rows_that_change_after_the_report_do_not_enter_it():
+    X = np.random.default_rng(0).normal(0, [5, 3, 1, 1, 1], (200, 5))
+    X[:30, 4] += 25
+    pca = PCA(2).fit(X)
+    assert "finds 30 rows" in said(pca.report(X))["Masked outliers"]
+    report = pca.report(X)
+    X[:] = X[::-1].copy()
+    assert "Masked outliers" not in said(report)
+
+
 def test_a_robust_report_has_the_models_own_distances():
     data = read(shared("octane.csv"), label="y")
     model = RobustPCA(2).fit(data)

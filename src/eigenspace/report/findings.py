@@ -33,7 +33,6 @@ from eigenspace.robust.masking import Masking
 
 _MOST_COMPONENTS, _MOST_DRIVERS, _MOST_ROWS = 4, 5, 3
 _NOTABLE_ETA2, _NOTABLE_CORRELATION = 0.2, 0.45
-_POOR_KMO = 0.5
 _DOMINANT_ROW, _DOMINANT_REGION = 0.3, 0.15
 
 
@@ -145,11 +144,6 @@ def _data(analysis: Analysis) -> Iterator[str]:
     yield from (plain(note, 300) for note in analysis.rows.notes[:MOST_LISTED])
     if analysis.is_linear:
         yield from _misplaced_columns(analysis)
-    if (adequacy := analysis.adequacy) and adequacy.kmo < _POOR_KMO:
-        yield (
-            "The columns may have few factors in common: their Kaiser–Meyer–Olkin measure is "
-            f"{adequacy.kmo:.2f}, and under {_POOR_KMO} is poor."
-        )
 
 
 def _misplaced_columns(analysis: Analysis) -> Iterator[str]:

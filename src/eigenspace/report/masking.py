@@ -6,6 +6,7 @@ import numpy as np
 
 from eigenspace.analysis.analysis import Analysis
 from eigenspace.analysis.names import abbreviated
+from eigenspace.analysis.row_statistics import T2
 from eigenspace.analysis.tables import Tables
 from eigenspace.report.charts import distance_map
 from eigenspace.report.marks import Chart
@@ -20,7 +21,12 @@ def masking_of(analysis: Analysis) -> Masking | None:
     if analysis.is_sparse:  # its subspace is not the one that a robust fit estimates
         return None
     found = find_masked(analysis.explained, analysis.rows.source, analysis.unusual.limits)
-    return found if found and len(found.rows) else None
+    statistics = analysis.row_statistics
+    if not (found and len(found.rows) and len(found.classical) == statistics.n_read):
+        return None
+    # This reads the rows again, and the caller may have changed them since the report was made.
+    t2, held = found.classical[statistics.held.numbers, 0], statistics.held.measures[:, T2]
+    return found if np.allclose(t2, held, rtol=1e-2, atol=1e-2) else None
 
 
 def masking_sentences(analysis: Analysis, tables: Tables, masking: Masking) -> Iterator[str]:

@@ -24,6 +24,7 @@ _FAR = 3  # times a robust limit. Tails that are merely longer than Gaussian one
 class Masking(NamedTuple):
     rows: NDArray[np.intp]  # indices of the masked outliers, the farthest first
     distances: Floats  # robust T² and SPE of every row, or NaN for an incomplete one
+    classical: Floats  # likewise, under the classical model
     limits: Limits  # the robust ones
     angle: float  # the largest between the classical and the robust subspace, in degrees
 
@@ -54,4 +55,5 @@ def find_masked(model: LinearModel, source: Source, classical: Limits) -> Maskin
     masked = np.flatnonzero((excess > _FAR) & (plain <= classical[:2]).all(axis=1))
     cosine = np.linalg.svdvals(model.without_nulls.components @ robust.components.T).min()
     angle = float(np.degrees(np.arccos(min(cosine, 1))))
-    return Masking(masked[np.argsort(-excess[masked], kind="stable")], distances, limits, angle)
+    masked = masked[np.argsort(-excess[masked], kind="stable")]
+    return Masking(masked, distances, plain, limits, angle)

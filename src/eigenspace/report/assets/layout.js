@@ -90,7 +90,13 @@ function sceneOf(chart, view, theme, width) {
     scene.shapes.push({ type: "circle", x0: -1, x1: 1, y0: -1, y1: 1, line: { color: theme.zero, width: 1 }, layer: "below" });
     scene.traces.push({ x: [-1.05, 1.05], y: [-1.05, 1.05], mode: "markers", opacity: 0, hoverinfo: "skip", showlegend: false });
   }
-  if (["square", "circle", "space"].includes(chart.frame)) layout.yaxis.scaleanchor = "x";
+  let left = 48;
+  if (["square", "circle", "space"].includes(chart.frame)) {
+    // With equal aspect the ticks depend on the margin, so an automatic one may never settle.
+    Object.assign(layout.yaxis, { scaleanchor: "x", automargin: false });
+    const largest = Math.max(...scene.traces.map(({ y }) => y.reduce((most, value) => Math.max(most, Math.abs(value) || 0), 0)));
+    left = chart.frame === "space" ? 10 : largest > 0.3 && largest < 500 ? 54 : 88;
+  }
   if (chart.frame === "pairs") layout.grid = { rows: chart.axes.length - 1, columns: chart.axes.length - 1, xgap: 0.06, ygap: 0.06 };
   if (chart.axes[0].kind === "count" && chart.marks.every((mark) => !((mark.places ?? mark.at?.[0])?.at(-1) > 12))) layout.xaxis.dtick = 1;
 
@@ -107,7 +113,7 @@ function sceneOf(chart, view, theme, width) {
   const legendRoom = legendHeight(scene.traces, title, width);
   const legendTitle = { text: escaped(title), side: legendRoom > 32 ? "top" : "left", font: { ...FONT, weight: 700 } };
   layout.legend = { orientation: "h", x: 0.5, xanchor: "center", y: -below / height, yanchor: "top", title: legendTitle, itemsizing: title ? "constant" : "trace", itemdoubleclick: false };
-  layout.margin = { t: 26, r: 10, b: below + legendRoom, l: chart.frame === "space" ? 10 : 48 };
+  layout.margin = { t: 26, r: 10, b: below + legendRoom, l: left };
   layout.modebar = { bgcolor: "rgba(0,0,0,0)", color: colours.GREY, activecolor: scene.ink };
   Object.assign(layout, { width, height: 26 + height + layout.margin.b, shapes: scene.shapes, showlegend: legendRoom > 0, barmode: "overlay", hovermode: "closest" });
   return { ...scene, layout };
