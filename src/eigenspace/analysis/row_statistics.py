@@ -21,8 +21,9 @@ from eigenspace.sources.scratch import stacked
 from eigenspace.sources.source import Block
 
 SAMPLE = 3000  # rows to plot, besides the most extreme ones
-NOTABLE = 10
+HELD = 10_000  # up to this many rows are all kept, to be searched and selected
 _EXTREME = 100
+_FEWEST_LISTED, _LISTED_CELLS = 10, 1 << 19  # rows that are listed keep their raw values
 _EXAMPLES = 4
 _FEW_COLUMNS = 3  # plotted rows keep their raw values if there are at most this many columns
 _WIDEST_CORRELATED = 1000
@@ -106,7 +107,8 @@ class Picked(NamedTuple):
         )
 
     def sampled(self, count: int = SAMPLE) -> NDArray[np.intp]:
-        return _smallest(self.numbers * _GOLDEN_STEP % 1, count)
+        steps = self.numbers * _GOLDEN_STEP
+        return _smallest(steps - np.floor(steps), count)
 
     def examples(self) -> NDArray[np.intp]:
         return self.sampled(_EXAMPLES)
@@ -124,8 +126,11 @@ class RowStatistics:
         self.is_weighted = False
         self.squares = np.zeros(measurer.shown)  # Σ w t²
         self.supplements: dict[str, Supplement] = {}
-        self.column_correlations = Correlations()  # for a kernel model, which has no loadings
+        self.column_correlations = Correlations()  # for a model that does not imply them
         self._measurer, self._rows = measurer, rows
+        self.most_listed = min(
+            max(_LISTED_CELLS // measurer.model.n_columns, _FEWEST_LISTED), _EXTREME
+        )
         self._picked: dict[str, Picked] = {}
         # The limits may depend on all rows, so every row's T² and SPE go to scratch storage.
         parts = (self._add(*batch) for batch in measurer.batches(rows))
@@ -135,6 +140,8 @@ class RowStatistics:
                 "Every row has a missing value or a weight of 0, so there is none to describe."
             )
         self.drawn, self.notable = self._picked["drawn"], self._picked["notable"]
+        self.held = self._picked["held"] if self.n_read <= HELD else self.drawn
+        self.skipped = self._picked.get("skipped") if self.n_read <= HELD else None
 
     def _add(self, block: Block, labels: pl.DataFrame, measures: Floats) -> Floats:
         weights = np.ones(len(measures)) if block.weights is None else block.weights
@@ -143,16 +150,20 @@ class RowStatistics:
         self.n_read += len(weights)
         self.is_weighted |= block.weights is not None
         if not (used := (weights > 0) & ~np.isnan(measures[:, SPE])).all():
+            if self.n_read <= HELD:
+                self._keep("skipped", _all_rows, batch.at(np.flatnonzero(~used)), None)
             batch = batch.at(np.flatnonzero(used))
         if len(batch.numbers):
             self._add_sums(batch, block)
-            few = block.values.shape[1] <= _FEW_COLUMNS
-            self._keep("drawn", _rows_to_plot, batch, block if few else None)
-            self._keep("notable", _rows_to_list, batch, block)
+            narrow = block if block.values.shape[1] <= _FEW_COLUMNS else None
+            self._keep("drawn", _rows_to_plot, batch, narrow)
+            self._keep("notable", self._rows_to_list, batch, block)
+            if self.n_read <= HELD:
+                self._keep("held", _all_rows, batch, narrow)
         return batch.measures[:, T2:].copy()
 
     def _add_sums(self, batch: Picked, block: Block) -> None:
-        scores, weights = np.ascontiguousarray(batch.scores), batch.weights
+        scores, weights = np.asfortranarray(batch.scores), batch.weights  # summed by column
         self.n_rows += len(weights)
         self.weight += float(weights.sum())
         self.squares += weights @ scores**2
@@ -162,7 +173,7 @@ class RowStatistics:
                 self.supplements.setdefault(cells.name, new).add(cells, scores, weights)
         model = self._measurer.model
         is_small = model.n_columns <= _WIDEST_CORRELATED and not is_sparse(block.values)
-        if model.linear is None and model.takes_features and is_small:
+        if model.linear is not model and model.takes_features and is_small:
             for run in runs(len(weights), tile_height(model.n_columns)):
                 values = to_host(take(block.values, batch.numbers[run] - block.start))
                 self.column_correlations.add(values, scores[run], weights[run])
@@ -184,15 +195,20 @@ class RowStatistics:
             picked = both.at(choose(both))
         self._picked[purpose] = picked
 
+    def _rows_to_list(self, rows: Picked) -> NDArray[np.intp]:
+        return np.union1d(rows.examples(), rows.farthest(self.most_listed))
+
 
 def _rows_to_plot(rows: Picked) -> NDArray[np.intp]:
     scores = np.ascontiguousarray(rows.scores.T)
     ends = [end for t in scores for end in (t.argmin(), t.argmax(), (rows.weights * t**2).argmax())]
-    return np.unique(np.concatenate([rows.sampled(), rows.farthest(_EXTREME), ends]))
+    is_drawn = np.zeros(len(rows.numbers), bool)
+    is_drawn[np.concatenate([rows.sampled(), rows.farthest(_EXTREME), ends])] = True
+    return np.flatnonzero(is_drawn)
 
 
-def _rows_to_list(rows: Picked) -> NDArray[np.intp]:
-    return np.union1d(rows.examples(), rows.farthest(NOTABLE))
+def _all_rows(rows: Picked) -> NDArray[np.intp]:
+    return np.arange(len(rows.numbers))
 
 
 def _smallest(keys: NDArray[np.generic], count: int) -> NDArray[np.intp]:
@@ -201,4 +217,4 @@ def _smallest(keys: NDArray[np.generic], count: int) -> NDArray[np.intp]:
         return np.arange(len(keys))
     last = np.partition(keys, count - 1)[count - 1]
     below = np.flatnonzero(np.less(keys, last))
-    return np.union1d(below, np.flatnonzero(keys == last)[: count - len(below)])
+    return np.sort(np.append(below, np.flatnonzero(keys == last)[: count - len(below)]))

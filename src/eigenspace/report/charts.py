@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.row_statistics import SPE, T2
-from eigenspace.analysis.table import plain
+from eigenspace.analysis.limits import Limits
+from eigenspace.analysis.names import abbreviated, plain
+from eigenspace.analysis.row_statistics import T2
+from eigenspace.analysis.sampling import north_errors
 from eigenspace.analysis.tables import Tables
+from eigenspace.analysis.times import dates_of
 from eigenspace.backend.arrays import Floats
 from eigenspace.parameters import parameter
-from eigenspace.report.curves import Abscissa, thinned
+from eigenspace.report.curves import thinned
 from eigenspace.report.marks import (
     BLUE,
     GREY,
@@ -18,21 +22,29 @@ from eigenspace.report.marks import (
     ORANGE,
     PALE,
     PALETTE,
+    SHORT,
     Arrows,
     Axis,
     Bars,
     Chart,
     Dots,
+    Indices,
     Line,
     Mark,
     Rule,
+    numbered,
 )
+from eigenspace.report.words import percent
 
 _FEWEST_BARS, _MOST_BARS = 15, 60
 _LOG_SCALE_RATIO = 30
 _MOST_ARROWS = 20
-_MOST_LOADINGS = 15
+_MOST_BIPLOT_ARROWS = 15
+_MOST_PAIRED = 4  # components
+_MOST_IN_A_PANEL = 700  # points, as there are up to six panels
+_MOST_NAMED_OUTLIERS = 10
 _MOST_NAMED = 50  # with at most this many rows, all are labelled
+_SCORE_DISTANCE = Axis("Score distance, √T²", "size")
 _THRESHOLD_COLOURS = {"parallel": ORANGE, "gavish-donoho": PALETTE[2], "kaiser": GREY}
 
 
@@ -41,13 +53,19 @@ def scree(analysis: Analysis) -> Chart:
     values, kept = analysis.values, analysis.n_meaningful
     values = values[: min(max(_FEWEST_BARS, kept + 5), _MOST_BARS)]
     is_log = bool(
-        len(values) > 3 and 0 < _LOG_SCALE_RATIO * values[:-1][: kept + 1][-1] < values[0]
+        not analysis.factors
+        and len(values) > 3
+        and 0 < _LOG_SCALE_RATIO * values[:-1][: kept + 1][-1] < values[0]
     )
     values = values[values > 0] if is_log else values
     factor = 100 / analysis.total if analysis.total else 1.0
     numbers, sizes = np.arange(1.0, len(values) + 1), factor * values
+    has_errors = analysis.is_principal and analysis.is_centered
+    errors = north_errors(sizes, analysis.model.sample_size)[:, None] * [-1, 1]
+    has_errors &= bool((errors[:, 1] < sizes).all())  # or the rows are too few for them
+    ends = sizes[:, None] + errors
     marks: list[Mark] = [
-        Bars(numbers[part], sizes[part], colour, name)
+        Bars(numbers[part], sizes[part], colour, name, intervals=ends[part] if has_errors else None)
         for part, colour, name in (
             (slice(kept), BLUE, "kept"),
             (slice(kept, None), PALE, "dropped"),
@@ -55,7 +73,7 @@ def scree(analysis: Analysis) -> Chart:
         if len(sizes[part])
     ]
     caption = "The variance of each component."
-    for opinion in analysis.advice.opinions if analysis.is_linear and len(values) > 1 else ():
+    for opinion in analysis.advice.opinions if analysis.is_principal and len(values) > 1 else ():
         if opinion.thresholds is not None:
             heights = factor * opinion.thresholds[: len(values)]
             at = np.column_stack([numbers[: len(heights)], heights])
@@ -63,6 +81,7 @@ def scree(analysis: Analysis) -> Chart:
             line = Line(at, _THRESHOLD_COLOURS[opinion.rule], "dashed", opinion.title)
             marks += [line] * bool(len(at))
             caption = "A rule keeps the components until the first that fails to clear its line."
+    caption += " Error bars are ± one standard error, for independent rows." * has_errors
     title = "Explained variance (%)" if analysis.total else "Variance"
     height = Axis(f"{title}, log scale", "log") if is_log else Axis(title, "size")
     return Chart("Scree plot", caption, (Axis("Component", "count"), height), tuple(marks))
@@ -73,7 +92,7 @@ def cumulative(analysis: Analysis) -> Chart:
     numbers = np.arange(1.0, count + 1)
     percents = 100 * np.cumsum(analysis.values) / (analysis.total or analysis.values.sum())
     curves = [(percents, BLUE, "variance")]
-    if analysis.is_linear:
+    if analysis.is_principal:
         low = analysis.information[0]
         curves.append(
             (
@@ -93,35 +112,66 @@ def cumulative(analysis: Analysis) -> Chart:
 
 
 def scores(analysis: Analysis) -> Chart:
-    drawn, named = analysis.row_statistics.drawn, _named_rows(analysis)
+    held, named = analysis.row_statistics.held, _named_rows(analysis)
     caption = "Rows that lie close together are alike in these components."
     if analysis.shown > 1:
-        dots = Dots(drawn.scores, named, outlined=True)
+        dots = Dots(held.scores, named, outlined=True)
         return Chart("Score plot", caption, _component_axes(analysis), (dots,))
-    dots = Dots(np.column_stack([_row_numbers(analysis), drawn.scores]), named)
+    dots = Dots(np.column_stack([_row_numbers(analysis), held.scores]), named)
     axes = (Axis("Row", "count"), *_component_axes(analysis))
     return Chart("Score plot", "The score of each row on the one component.", axes, (dots,))
+
+
+def pairs(analysis: Analysis) -> Chart:
+    _require_plane(analysis)
+    count = min(analysis.shown, max(analysis.kept, 3), _MOST_PAIRED)
+    held = analysis.row_statistics.held
+    dots = Dots(held.scores[:, :count], drawn=held.sampled(_MOST_IN_A_PANEL))
+    is_whole = analysis.row_statistics.n_rows <= _MOST_IN_A_PANEL
+    rows = "The rows" if is_whole else f"An even sample of {_MOST_IN_A_PANEL} rows"
+    caption = f"{rows} on each pair of the first {count} components."
+    return Chart(
+        "Pairs of components", caption, _component_axes(analysis)[:count], (dots,), "pairs"
+    )
+
+
+def scores_over_time(analysis: Analysis) -> Chart | None:
+    """None unless a label gives most rows a date of their own."""
+    statistics = analysis.row_statistics
+    held = statistics.held
+    for cells in held.labels:
+        days = dates_of(cells)
+        if days is not None and len(np.unique(days)) > 0.8 * len(days):
+            at = np.column_stack([days, held.scores])
+            is_whole = len(statistics.drawn.numbers) == statistics.n_rows
+            lines = [Line(at[np.argsort(days)], GREY, "hair")] * is_whole
+            axes = (Axis(plain(cells.name), "date"), *_component_axes(analysis))
+            return Chart("Scores over time", "", axes, (*lines, Dots(at)), "wide")
+    return None
 
 
 def biplot(analysis: Analysis) -> Chart:
     """The arrows are the columns' unit vectors, projected like the rows and scaled alike."""
     _require_plane(analysis)
-    at = analysis.row_statistics.drawn.scores
-    arrows = analysis.linear.components[: analysis.shown].T
+    at = analysis.row_statistics.held.scores
+    arrows = (analysis.factors or analysis.linear).components[: analysis.shown].T
     radius = np.quantile(np.hypot(*at[:, :2].T), 0.98)
     tips = arrows * radius / np.hypot(*arrows[:, :2].T).max()
     caption = "A row that lies far along an arrow tends to be high in that column."
-    marks = (Dots(at, faint=True), _arrows(tips, analysis.column_names, INK, _MOST_LOADINGS))
-    caption += _of_many(len(tips), _MOST_LOADINGS)
+    marks = (
+        Dots(at, faint=True),
+        _arrows(tips, analysis.short_names(SHORT), INK, _MOST_BIPLOT_ARROWS),
+    )
+    caption += _of_many(len(tips), _MOST_BIPLOT_ARROWS)
     return Chart("Biplot", caption, _component_axes(analysis), marks, "square")
 
 
 def correlation_circle(analysis: Analysis, tables: Tables) -> Chart:
     _require_plane(analysis)
     tips = np.nan_to_num(tables.correlations.values[:, : analysis.shown])
-    marks = [_arrows(tips, analysis.column_names, INK, _MOST_ARROWS)]
+    marks = [_arrows(tips, analysis.short_names(SHORT), INK, _MOST_ARROWS)]
     if analysis.has_rows and (extra := tables.supplementary).rows:
-        names, values = tuple(map(plain, extra.rows)), np.nan_to_num(extra.values)
+        names, values = tuple(abbreviated(extra.rows, SHORT)), np.nan_to_num(extra.values)
         marks.append(Arrows(values, names, 8, ORANGE, dashed=True, legend="not in the fit"))
     caption = (
         "Columns that reach the circle are fully shown in this plane. Such columns rise together "
@@ -130,79 +180,54 @@ def correlation_circle(analysis: Analysis, tables: Tables) -> Chart:
     return Chart("Correlation circle", caption, _component_axes(analysis), tuple(marks), "circle")
 
 
-def loading_bars(analysis: Analysis, component: int) -> Chart:
-    values = _loadings(analysis, component)
-    shown = np.argsort(-np.abs(values), kind="stable")[:_MOST_LOADINGS]
-    shown = shown[np.argsort(-values[shown], kind="stable")]
-    sizes, positions = values[shown], np.arange(len(shown), dtype=np.float64)
-    marks = tuple(
-        Bars(positions[side], sizes[side], colour, lying=True)
-        for side, colour in ((sizes >= 0, BLUE), (sizes < 0, ORANGE))
-    )
-    names = tuple(plain(analysis.column_names[column], 40) for column in shown)
-    caption = f"The {len(shown)} largest of {len(values):,}." * (len(shown) < len(values))
-    axes = (Axis("Loading", "signed"), Axis("", names=names))
-    return Chart(component_title(analysis, component), caption, axes, marks)
-
-
-def loading_curves(analysis: Analysis, along: Abscissa, components: Sequence[int]) -> Chart:
-    titles = [component_title(analysis, component) for component in components]
-    marks = tuple(
-        Line(
-            thinned(along.places, _loadings(analysis, component)),
-            PALETTE[component % len(PALETTE)],
-            legend=title * (len(titles) > 1),
-        )
-        for component, title in zip(components, titles, strict=True)
-    )
-    axes = (Axis(plain(along.title)), Axis("Loading", "signed"))
-    return Chart(titles[0] if len(titles) == 1 else "Loadings", "", axes, marks)
-
-
-def mean_curve(analysis: Analysis, along: Abscissa) -> Chart:
-    standardizer = analysis.linear.standardizer
-    reach = 2 * standardizer.scale * np.sqrt(standardizer.variances)
-    marks = (
-        Line(
-            thinned(along.places, standardizer.mean + reach),
-            GREY,
-            "hair",
-            "± 2 standard deviations",
-        ),
-        Line(thinned(along.places, standardizer.mean - reach), GREY, "hair"),
-        Line(thinned(along.places, standardizer.mean), INK, legend="mean"),
-    )
-    return Chart("The mean curve", "", (Axis(plain(along.title)), Axis("Value")), marks)
-
-
 def outlier_map(analysis: Analysis) -> Chart:
-    """Plots square roots, or a few extreme rows would squeeze the others into a corner."""
-    unusual, drawn = analysis.unusual, analysis.row_statistics.drawn
-    named = tuple(np.searchsorted(drawn.numbers, unusual.rows.numbers).tolist())
-    limits, far = unusual.limits, Axis("Score distance, √T²", "size")
-    t2_limit = limits.t2**0.5, f"{limits.level:.0%} limit of T²"
+    unusual, held = analysis.unusual, analysis.row_statistics.held
+    named, limits = np.searchsorted(held.numbers, unusual.rows.numbers), unusual.limits
+    title = "Robust outlier map" if analysis.is_robust else "Outlier map"
     if not unusual.has_residual:
-        dots = Dots(np.column_stack([_row_numbers(analysis), drawn.measures[:, T2] ** 0.5]), named)
+        at = np.column_stack([_row_numbers(analysis), held.measures[:, T2] ** 0.5])
         caption = "The components rebuild every row, so only its distance among them counts."
-        marks: tuple[Mark, ...] = (dots, Rule(1, *t2_limit))
-        return Chart("Outlier map", caption, (Axis("Row", "count"), far), marks)
-    dots = Dots(np.sqrt(drawn.measures[:, [T2, SPE]]), named)
-    marks = (dots, Rule(0, *t2_limit), Rule(1, limits.spe**0.5, f"{limits.level:.0%} limit of SPE"))
+        rule = Rule(1, limits.t2**0.5, f"{limits.level:.0%} limit of T²")
+        dots = Dots(at, tuple(named[:_MOST_NAMED_OUTLIERS].tolist()))
+        return Chart(title, caption, (Axis("Row", "count"), _SCORE_DISTANCE), (dots, rule))
     caption = "Rows on the right follow the common pattern to an extreme. Rows at the top break it."
-    return Chart("Outlier map", caption, (far, Axis("Residual distance, √SPE", "size")), marks)
+    caption += (
+        " The first are good leverage points and the second orthogonal outliers. Rows that do "
+        "both are bad leverage points, which would pull a classical fit the most."
+    ) * analysis.is_robust
+    return distance_map(title, caption, held.measures[:, T2:], limits, named)
+
+
+def distance_map(
+    title: str, caption: str, distances: Floats, limits: Limits, named: Indices
+) -> Chart:
+    """Plots the roots of T² and SPE, or a few extreme rows would squeeze the rest into a corner."""
+    marks = (
+        Dots(np.sqrt(distances), tuple(named[:_MOST_NAMED_OUTLIERS].tolist())),
+        Rule(0, limits.t2**0.5, f"{limits.level:.0%} limit of T²"),
+        Rule(1, limits.spe**0.5, f"{limits.level:.0%} limit of SPE"),
+    )
+    axes = (_SCORE_DISTANCE, Axis("Orthogonal distance, √SPE", "size"))
+    return Chart(title, caption, axes, marks)
+
+
+def ranking(
+    title: str, caption: str, unit: str, names: Sequence[str], sizes: ArrayLike, most: int
+) -> Chart:
+    """The `most` largest of some positive sizes, as bars."""
+    values = np.asarray(sizes, np.float64)
+    top = np.argsort(-values, kind="stable")[:most]
+    top = top[values[top] > 0]
+    ticks = numbered(names[i] for i in top)
+    bars = Bars(np.arange(len(top) + 0.0), values[top], ORANGE, lying=True)
+    return Chart(title, caption, (Axis(unit, "size"), Axis("", "list", ticks)), (bars,))
 
 
 def component_title(analysis: Analysis, component: int) -> str:
+    name = analysis.component_names(component + 1)[-1]
     if not analysis.total:
-        return f"PC{component + 1}"
-    return f"PC{component + 1} ({percent(analysis.values[component] / analysis.total)})"
-
-
-def percent(fraction: float) -> str:
-    """Format as a percentage, without rounding to exactly 0% or 100%."""
-    if 0 < fraction < 0.0005 or 0.9995 <= fraction < 1 - 1e-12:
-        return "under 0.1%" if fraction < 0.5 else "over 99.9%"
-    return f"{fraction:.1%}".replace("100.0", "100")
+        return name
+    return f"{name} ({percent(analysis.values[component] / analysis.total)})"
 
 
 def _component_axes(analysis: Analysis) -> tuple[Axis, ...]:
@@ -210,7 +235,7 @@ def _component_axes(analysis: Analysis) -> tuple[Axis, ...]:
 
 
 def _row_numbers(analysis: Analysis) -> Floats:
-    return (analysis.row_statistics.drawn.numbers + analysis.rows.first_number).astype(np.float64)
+    return (analysis.row_statistics.held.numbers + analysis.rows.first_number).astype(np.float64)
 
 
 def _require_plane(analysis: Analysis) -> None:
@@ -220,14 +245,9 @@ def _require_plane(analysis: Analysis) -> None:
         )
 
 
-def _loadings(analysis: Analysis, component: int) -> Floats:
-    model = analysis.linear
-    return np.asarray(model.components[component] * model.variances[component] ** 0.5)
-
-
 def _named_rows(analysis: Analysis) -> tuple[int, ...]:
     """The rows to label: all if they are few, outermost first, else the extremes of PC1 and PC2."""
-    at = analysis.row_statistics.drawn.scores
+    at = analysis.row_statistics.held.scores
     if len(at) <= _MOST_NAMED:
         return tuple(np.argsort(-np.linalg.norm(at[:, :2], axis=1), kind="stable").tolist())
     ends = np.column_stack([at.argmax(axis=0), at.argmin(axis=0)])[:2]
@@ -241,7 +261,7 @@ def _arrows(tips: Floats, names: Sequence[str], colour: str, most: int) -> Arrow
     longest = [np.argsort(-squares[i] - squares[j], kind="stable")[:most] for i, j in planes]
     picks = np.unique(longest)
     picks = picks[tips[picks].any(axis=1)]
-    return Arrows(tips[picks], tuple(plain(names[i], 40) for i in picks), most, colour)
+    return Arrows(tips[picks], tuple(names[i] for i in picks), most, colour)
 
 
 def _of_many(count: int, most: int) -> str:

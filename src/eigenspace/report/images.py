@@ -4,17 +4,16 @@ import numpy as np
 from PIL import Image
 
 from eigenspace.analysis.analysis import Analysis
-from eigenspace.analysis.table import plain
+from eigenspace.analysis.names import abbreviated
 from eigenspace.analysis.tables import Tables
 from eigenspace.backend.arrays import Floats
-from eigenspace.report.charts import component_title, percent
-from eigenspace.report.marks import Gallery, Thumbnail
+from eigenspace.report.charts import component_title
+from eigenspace.report.marks import DIVERGING, Gallery, Thumbnail
+from eigenspace.report.words import percent
 
 _ACROSS = 8
-_LONGEST_SIDE = 112  # pixels. Keeps a page's images under 3.5 MB, even for pure noise.
-_DIVERGING = np.array(
-    [[179, 66, 0], [240, 160, 90], [250, 250, 248], [110, 175, 215], [5, 70, 135]]
-)
+_LONGEST_SIDE = 112  # pixels
+_DIVERGING = np.array([list(bytes.fromhex(colour[1:])) for colour in DIVERGING])
 
 
 def eigen_images(analysis: Analysis) -> Gallery:
@@ -23,7 +22,8 @@ def eigen_images(analysis: Analysis) -> Gallery:
         _thumbnail("mean", _rescaled(model.mean, model.mean), shape)
     ] * model.standardizer.centered
     for i in range(min(analysis.rank, 2 * _ACROSS - len(images))):
-        direction = model.components[i] / np.abs(model.components[i]).max()
+        direction = (analysis.factors or model).directions[i]
+        direction = direction / (np.abs(direction).max() or 1)
         if shape[2] == 1:
             stops = np.linspace(-1, 1, len(_DIVERGING))
             pixels = np.column_stack([np.interp(direction, stops, part) for part in _DIVERGING.T])
@@ -40,6 +40,8 @@ def eigen_images(analysis: Analysis) -> Gallery:
 
 
 def reconstructions(analysis: Analysis) -> Gallery:
+    if analysis.factors:
+        raise ValueError("Rotated or sparse components rebuild a row only all together.")
     model, shape, notable = analysis.linear, _shape(analysis), analysis.row_statistics.notable
     originals = notable.values[notable.examples()]
     most = min(analysis.rank, max(analysis.kept, model.n_columns // 4))
@@ -65,9 +67,9 @@ def reconstructions(analysis: Analysis) -> Gallery:
 
 def unusual_images(analysis: Analysis, tables: Tables) -> Gallery:
     rows, shape = analysis.unusual.rows, _shape(analysis)
-    names = tables.row_names(rows)[:_ACROSS]
+    names = abbreviated(tables.row_names(rows)[:_ACROSS], 24)
     images = (
-        _thumbnail(plain(name, 24), _rescaled(values, rows.values), shape)
+        _thumbnail(name, _rescaled(values, rows.values[:_ACROSS]), shape)
         for name, values in zip(names, rows.values, strict=False)
     )
     return Gallery("The most unusual images", "", (tuple(images),))
