@@ -103,9 +103,10 @@ def fit(
             no_center=not center,
             solver=solver != "auto",
         )
-        grouped.refuse(device=device, report=report, tables=tables, table=table, maps=maps)
+        grouped.refuse(device=device, tables=tables, table=table, maps=maps)
         own = GroupSettings(wanted, scale, whiten, ddof, missing.value, steps, lags or 0)  # type: ignore[arg-type]
-        empty, source = grouped.Grouped.start(own, Keying(by), data, reading, keep=bool(scores))
+        keep = bool(scores or report)
+        empty, source = grouped.Grouped.start(own, Keying(by), data, reading, keep=keep)
         explanation.check_outputs(source.paths, output, scores)
         check_model_name(output)
         fitted = empty.fitted(source)
@@ -113,6 +114,8 @@ def fit(
             fitted.save(output)
         if scores:
             fitted.write_scores(source, scores, vector)
+        if report:
+            fitted.write_report(report, source)
         fitted.print_summary(as_json=as_json, source=source)
         return
     rereads = scores is not None or landmarks is not None or explanation.is_wanted

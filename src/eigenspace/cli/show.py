@@ -44,8 +44,11 @@ def show(
         grouped = Grouped.open(model_file, by)
         refuse(components=count, missing=missing)
         if key is None:
-            refuse(report=report, tables=tables, table=table, maps=maps)
-            rows = grouped.rows(data, reading) if data else None
+            refuse(tables=tables, table=table, maps=maps)
+            rows = grouped.rows(data, reading, keep=bool(report)) if data else None
+            if report and rows:
+                explanation.check_outputs([model_file, *rows.paths])
+                grouped.write_report(report, rows)
             grouped.print_summary(as_json=as_json, source=rows, judged=True)
             return
     if data and not explanation.is_wanted:

@@ -15,10 +15,12 @@ from eigenspace.analysis.columns import (
     component_names,
     dominant_column,
 )
-from eigenspace.analysis.table import plain
+from eigenspace.analysis.names import abbreviated
 from eigenspace.cli.console import note, printable
 from eigenspace.cli.reading import shortened
 from eigenspace.models.base import Model
+from eigenspace.parameters import argument
+from eigenspace.report.curves import is_dominated_from_outside
 
 _MOST_COMPONENTS = 20
 _MOST_COLUMNS = 20
@@ -129,8 +131,9 @@ def _direction_table(model: Model, width: int) -> str:
     shown = np.sort(np.argsort(-weights, kind="stable")[:_MOST_COLUMNS])
     title = "Column" if len(shown) == model.n_columns else f"Top {len(shown)} columns"
     rows, names = [[title, *component_names(len(directions), model.prefix)]], column_names(model)
-    for column in shown:
-        name = plain(printable(names[column]), max(width - 9 * len(directions), 20))
+    room = max(width - 9 * len(directions), 20)
+    shorts = abbreviated([printable(names[column]) for column in shown], room)
+    for column, name in zip(shown, shorts, strict=True):
         rows.append([name, *(f"{value:z.4f}" for value in directions[:, column])])
     return text_table(rows)
 
@@ -152,7 +155,10 @@ def _scaling_advice(model: Model) -> str | None:
     if not (found := model.linear and dominant_column(model.linear)):
         return None
     column, fraction = found
-    return (
-        f"Column {column_names(model)[column]!r} alone holds {fraction:.1%} of the variance. "
-        "If the columns have different units, fit with --scale."
+    name, advice = (
+        column_names(model)[column],
+        "If the columns have different units, fit with --scale.",
     )
+    if model.linear and is_dominated_from_outside(model.linear):
+        advice = f"The others form a curve, so pass {argument('label', [name])} to set it aside."
+    return f"Column {name!r} alone holds {fraction:.1%} of the variance. {advice}"

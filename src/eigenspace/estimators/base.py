@@ -145,7 +145,7 @@ class Estimator(Transformer):
         if feature_names is not None:
             given = given_names(feature_names, model.names, model.n_columns)
             model = dataclasses.replace(model, names=given)
-        return Report(analysis_of(model, rows, n_components, image_shape), title)
+        return Report(analysis_of(model, rows, n_components, image_shape, self._grid), title)
 
     def _archive(self) -> Archive:
         return with_provenance(self._pack(), self._provenance)

@@ -38,6 +38,8 @@ from eigenspace.sources.source import Source
 if TYPE_CHECKING:
     import polars as pl
 
+    from eigenspace.report.keys import GroupedReport
+
 _read_settings = attrgetter(*GroupSettings._fields)
 
 
@@ -238,6 +240,21 @@ class GroupedPCA(Estimator):
         source, keying = self._rows(normal, groups, None, timed=False)
         calibrate(self._require_groups(), keying.rows(source), checked_level(level))
         return self
+
+    def report(  # type: ignore[override]
+        self, X: Any = None, groups: Any = None, *, title: str | None = None
+    ) -> "GroupedReport":
+        """Findings and a page that compare the keys. With rows `X`, it counts their alarms."""
+        from eigenspace.grouped.overview import key_models
+        from eigenspace.report.keys import GroupedReport
+
+        state = self._require_groups()
+        if X is None:
+            return GroupedReport(key_models(state, self._by.groups, None), (), title)
+        source, keying = self._rows(X, groups, None, timed=False)
+        source.check()
+        models = key_models(state, self._by.groups, keying.rows(source))
+        return GroupedReport(models, source.paths, title)
 
     @property
     def keys_(self) -> list[Key]:

@@ -52,6 +52,7 @@ class BedReader(Reader):
         chromosomes, ids, _, positions, alleles, _ = variants
         ids = ids.zip_with(ids != ".", chromosomes + ":" + positions)
         self.names = distinct_names(ids + "_" + alleles)  # so that swapped alleles do not match
+        self.loci = pl.DataFrame({"chromosome": chromosomes, "position": positions})
         family, person, *_ = people
         self.labels = pl.DataFrame({"FID": family, "IID": person})
         self.annotations = {"FID": ANNOTATION, "IID": ROW_ID}

@@ -103,6 +103,7 @@ class Reader(ABC):
     is_loaded: bool = False  # whether its matrix is in memory
     by_columns: bool = False  # whether `whole` reads slabs of columns as they are needed
     grid: Grid | None = None  # of a field
+    loci: pl.DataFrame | None = None  # see `Source`
     copies: object = None  # keeps any temporary copy of its file alive
     row_coordinates: Any = None  # see `Source`
 

@@ -117,6 +117,7 @@ class Source(ABC):
     n_totalled: int = 0  # the columns in the `totals` of its blocks, if it has any
     row_coordinates: Any = None  # a DataArray along the rows, if they are those of a field
     paths: Sequence[Path] = ()
+    file_starts: Mapping[int, str] = {}  # the first row of each file that a pass has reached
     na: Sequence[str] = ()  # with `decimal`, how label columns write their numbers
     decimal: str | None = None
     missing_note: str = ""  # describes how missing values were handled
@@ -198,6 +199,11 @@ class Source(ABC):
     def notes(self) -> list[str]:
         """What else was assumed or skipped in reading."""
         return []
+
+    @property
+    def loci(self) -> "pl.DataFrame | None":
+        """The chromosome and position of each column, if the columns are variants."""
+        return None
 
     def as_matrix(self) -> "MatrixSource":
         """This source, with the methods that need `random_access`."""
