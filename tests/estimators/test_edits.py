@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import eigenspace
-from eigenspace import PCA, IncrementalPCA, KernelPCA, SparsePCA, load, read
+from eigenspace import PCA, GroupedPCA, IncrementalPCA, KernelPCA, SparsePCA, load, read
 
 rng = np.random.default_rng(0)
 X = rng.standard_normal((80, 6)) @ rng.standard_normal((6, 6)) + 5
@@ -244,3 +244,44 @@ def test_a_vector_column_and_a_plain_array_stand_for_each_other(tmp_path):
         assert_allclose(PCA(2).fit(data).transform(X), PCA(2).fit(X).transform(frame))
     with pytest.warns(UserWarning, match="feature names"):
         PCA(2).fit(FRAME).transform(X)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"), [({"preprocess": "l2"}, "preprocess"), ({"scale": True}, "scale_")]
+)
+def test_assigned_arrays_leave_no_argument_without_effect(options, message):
+    pca = PCA(2, **options)
+    pca.components_, pca.mean_ = np.eye(2, X.shape[1]), X.mean(axis=0)
+    with pytest.raises(ValueError, match=message):
+        pca.transform(X)
+
+
+def test_an_attribute_that_is_held_follows_the_edit_of_another():
+    pca = PCA(3).fit(X)
+    held = pca.explained_variance_
+    pca.components_ = pca.components_[[2, 1]]
+    pca.transform(X)
+    np.testing.assert_allclose(pca.explained_variance_, held[[2, 1]])
+
+
+def test_an_assigned_list_is_watched():
+    pca = PCA(2).fit(X)
+    pca.mean_ = mean = [0.0] * X.shape[1]
+    before = pca.transform(X)
+    mean[0] = 5
+    np.testing.assert_allclose(pca.transform(X), before - 5 * pca.components_[:, 0])
+
+
+def test_an_equal_value_is_no_edit():
+    pca = PCA(2, ddof=0).fit(X).calibrate(X)
+    limits, singular_values = pca.limits(), pca.singular_values_.copy()
+    pca.mean_, pca.n_samples_ = pca.mean_.copy(), pca.n_samples_
+    assert pca.limits() == limits
+    np.testing.assert_array_equal(pca.singular_values_, singular_values)
+
+
+def test_the_arrays_of_a_grouped_model_are_read_only():
+    fleet = GroupedPCA(2).fit(X, groups=np.arange(len(X)) % 2)
+    for name in ("components_", "explained_variance_", "explained_variance_ratio_", "n_samples_"):
+        with pytest.raises(ValueError, match="read-only"):
+            getattr(fleet, name)[0] = 0

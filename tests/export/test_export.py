@@ -265,3 +265,17 @@ def test_the_command_needs_neither_scikit_learn_nor_at_first_onnx(tmp_path):
     subprocess.run([*command, "m.json"], cwd=tmp_path, check=True)
     ended = subprocess.run([*command, "m.onnx"], cwd=tmp_path, capture_output=True, text=True)
     assert ".[onnx]" in ended.stderr
+
+
+def test_float32_rows_of_a_scaled_model_with_large_means():
+    rows = np.random.default_rng(0).normal(1e6, 1, (500, 4)).astype("f4")
+    pca = PCA(3, scale=True).fit(rows)
+    np.testing.assert_allclose(pca.to_sklearn().transform(rows), pca.transform(rows), atol=1e-5)
+
+
+def test_float32_rows_under_arrays_without_variances():
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(0, 1e4, (1000, 1)) + rng.normal(0, 0.01, (1000, 6))).astype("f4")
+    pca = PCA(3).fit(rows.astype("f8"))
+    found = PCA.from_arrays(pca.components_, pca.mean_).transform(rows)
+    np.testing.assert_allclose(found, pca.transform(rows.astype("f8")), rtol=1e-6, atol=1e-7)

@@ -104,7 +104,7 @@ def bootstrap(
         return Interval(*(np.concatenate([x, estimate[k:]]) for x in (low, high)))
 
     loadings = interval(model.loadings.T, components * np.sqrt(variances)[..., None])
-    ratios = interval(model.ratios, variances / totals[:, None], is_positive=True)
+    ratios = interval(model.ratios, variances * _inverse(totals)[:, None], is_positive=True)
     return Bootstrap(
         interval(model.variances, variances, is_positive=True),
         Interval(*np.minimum(ratios, 1)),

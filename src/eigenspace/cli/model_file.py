@@ -96,7 +96,7 @@ def open_stream(path: Path) -> tuple[Stream, Provenance]:
             return unpack_stream(archive), unpack_provenance(archive)
         estimator, solver = archive.header["estimator"], archive.header["diagnostics"]["solver"]
         given = archive.header["parameters"]
-        estimator = "rotated" if estimator == "PCA" and PART in archive.header else estimator
+        estimator = "rotated" if estimator != "SparsePCA" and PART in archive.header else estimator
     if estimator != "PCA":
         raise ValueError(f"{path} cannot be updated: it is a {estimator} model. Fit it again.")
     settings = Settings(**{name: given[name] for name in Settings._fields if name in given})

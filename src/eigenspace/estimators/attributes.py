@@ -66,7 +66,7 @@ class Fitted(Attribute[Value]):
         return edits.watched(self._name, self._shown(estimator, estimator._fitted_model()))
 
     def _shown(self, estimator: Any, model: Model) -> Any:
-        value = model.cached(self._name, lambda: self._frozen(model))
+        value = model.cached(self._name, lambda: self.frozen(model))
         if self._column_axis is None or (grid := estimator._grid) is None:
             return estimator._like_the_data(value)
         leading = component_axis(model.n_components) if value.ndim > 1 else None
@@ -74,7 +74,7 @@ class Fitted(Attribute[Value]):
         field.values.setflags(write=False)
         return field if self._column_axis else field.transpose(*grid.dims, ...)
 
-    def _frozen(self, model: Model) -> Any:
+    def frozen(self, model: Model) -> Any:
         value: Any = self._read(model)
         if isinstance(value, np.ndarray) and value.dtype.char == "d":
             value = value.view() if model.precision == "float64" else value.astype(np.float32)

@@ -27,12 +27,16 @@ class _Assigned:
 
     def has_changed(self) -> bool:
         value, seen = self._value, self._seen
-        return self._is_new or (seen is not None and bool(namespace(value).any(value != seen)))
+        if self._is_new or seen is None:
+            return self._is_new
+        if is_foreign(value):
+            return bool(namespace(value).any(value != seen))
+        return not np.array_equal(value, seen)
 
     def mark_seen(self) -> None:
         value, self._is_new = self._value, False
-        if isinstance(value, np.ndarray) or is_foreign(value):
-            self._seen = namespace(value).asarray(value, copy=True)
+        if value is not None:
+            self._seen = (namespace(value) if is_foreign(value) else np).asarray(value, copy=True)
 
     def is_needed(self) -> bool:
         return True

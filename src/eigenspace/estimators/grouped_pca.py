@@ -276,7 +276,7 @@ class GroupedPCA(Estimator):
     def explained_variance_ratio_(self) -> Array:
         variances = self.explained_variance_
         totals = variances.sum(axis=1) + self._stacked("dropped")
-        return variances / np.where(totals > 0, totals, 1)[:, None]
+        return _read_only(variances / np.where(totals > 0, totals, 1)[:, None])
 
     @property
     def mean_(self) -> Array:
@@ -284,7 +284,7 @@ class GroupedPCA(Estimator):
 
     @property
     def n_samples_(self) -> Array:
-        return self._require_groups().records["sums"]["n_rows"].astype(np.int64)
+        return _read_only(self._require_groups().records["sums"]["n_rows"].astype(np.int64))
 
     n_components_ = _n_features_out = Attribute[int](lambda own: own._require_groups().count)
 
@@ -292,7 +292,7 @@ class GroupedPCA(Estimator):
         models = (state := self._require_groups()).models()
         values = models[name].astype(state.schema.precision)
         values[~models["exists"]] = np.nan
-        return values
+        return _read_only(values)
 
     def _judged(
         self, X: Data, groups: Any, time: Any, level: float | None, rule: Any, learn: str | None
@@ -410,3 +410,9 @@ def _split(X: Data, groups: Any, time: Any, saved: Keying) -> tuple[Any, Keying,
                 given if given is None or isinstance(given, str) else as_arrow(given, what)
             )
     return X, Keying(*found), Keying(*names)
+
+
+def _read_only(values: Array) -> Array:
+    """An edit would not reach the models."""
+    values.setflags(write=False)
+    return values

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 import numpy as np
 from numpy.typing import DTypeLike
 
-from eigenspace.backend.arrays import DTYPES, Array, Floats, precision_of
+from eigenspace.backend.arrays import DTYPES, Array, Floats, precision_of, to_host
+from eigenspace.backend.devices import is_foreign
 from eigenspace.estimators.attributes import Fitted
 from eigenspace.estimators.base import Estimator
 from eigenspace.estimators.typed import Data, Weights
@@ -156,10 +157,37 @@ class Projection(Estimator):
         self._edits.unused |= changes.keys() & self._unused
         arrays = {name: value for name, value in changes.items() if name not in self._unused}
         if self._model is None and self._stream is None:
+            self._require_settings_given(arrays)
             self._model = self._model_of(arrays)
-        elif arrays:
+            return
+        arrays = {name: value for name, value in arrays.items() if not self._holds(name, value)}
+        if columns := self._fitted_model().names:
+            require_column_order("mean_", arrays.get("mean_"), columns)
+            require_column_order("scale_", arrays.get("scale_"), columns)
+        if arrays:
             model = edited(self._fitted_model(), arrays)
             self._replace_model(model, signed="components_" in arrays)
+            for name in self._edits.keys() - changes.keys() - self._edits.unused:
+                if not self._holds(name, self._edits.current(name)):  # it follows from the edit
+                    del self._edits[name]
+
+    def _holds(self, name: str, value: Any) -> bool:
+        """Whether the model has this value for an attribute already."""
+        attribute = getattr(type(self), name, None)
+        if not isinstance(attribute, Fitted) or value is None:
+            return False
+        value = to_host(value) if is_foreign(value) else value
+        return np.array_equal(attribute.frozen(self._fitted_model()), value)
+
+    def _require_settings_given(self, arrays: dict[str, Any]) -> None:
+        """Arrays that stand for a fit must leave no argument without effect."""
+        own = vars(self)
+        for name in ("preprocess", "clip", "feature_weight"):
+            if own.get(name) is not None:
+                raise ValueError(f"Assigned attributes cannot stand for a fit with {name}.")
+        for name, needed in ("center", "mean_"), ("scale", "scale_"):
+            if own.get(name, False) is not False and needed not in arrays:
+                raise ValueError(f"Assign {needed} too, or set {name}=False.")
 
     def _model_of(self, arrays: dict[str, Any]) -> Model:
         """From the attributes that were assigned in place of a fit."""

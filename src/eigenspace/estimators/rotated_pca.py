@@ -95,7 +95,11 @@ class RotatedPCA(Projection):
     @classmethod
     def _of(cls, fitted: Projection, model: Any) -> Self:
         """The estimator whose `model` is a rotation of that of `fitted`."""
-        return cls(clone(fitted), model.method, normalize=model.normalize)._adopt(fitted, model)
+        rotation = cls(clone(fitted), model.method, normalize=model.normalize)
+        rotation.set_output(
+            transform=getattr(fitted, "_sklearn_output_config", {}).get("transform")
+        )
+        return rotation._adopt(fitted, model)
 
     def _adopt(self, fitted: Projection, model: FactorModel) -> Self:
         self._model, self._edits = model, None

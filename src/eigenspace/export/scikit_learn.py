@@ -24,9 +24,12 @@ def to_sklearn(encoder: Encoder) -> Any:
     """A fitted decomposition, or a pipeline that ends in one."""
     model = encoder.model
     steps = list(_preprocessing(encoder))
-    if model.scaled:
-        steps.append(_scaler(model.mean if model.standardizer.centered else None, model.scale))
-    steps.append(_decomposition(encoder, model.mean * (not model.scaled)))
+    mean = model.mean
+    if model.scaled:  # the scaler rounds the mean to the rows' type, so the rest comes after it
+        origin, remainder = model.standardizer.shift(model.precision)
+        steps.append(_scaler(origin if model.standardizer.centered else None, model.scale))
+        mean = remainder / model.scale
+    steps.append(_decomposition(encoder, mean))
     for step in steps:
         step.n_features_in_ = model.n_columns
     for step in steps if model.names and not isinstance(model.names, ColumnLabels) else ():

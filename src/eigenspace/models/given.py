@@ -112,7 +112,9 @@ def _with_arrays(model: LinearModel, arrays: Mapping[str, Any]) -> LinearModel:
     if "mean_" in arrays:
         mean = np.zeros(d) if arrays["mean_"] is None else _checked("mean_", arrays["mean_"], d)
         centered = standardizer.centered or bool(mean.any())
-        standardizer = standardizer._replace(origin=mean, offset=np.zeros(d), centered=centered)
+        is_same = mean == standardizer.mean.astype(model.precision)  # those keep all their digits
+        origin, offset = np.where(is_same, standardizer.origin, mean), standardizer.offset * is_same
+        standardizer = standardizer._replace(origin=origin, offset=offset, centered=centered)
     if "scale_" in arrays:
         scale = _checked("scale_", arrays["scale_"], d, least=np.finfo(float).tiny)
         standardizer = standardizer._replace(scale=scale)

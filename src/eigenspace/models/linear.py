@@ -244,6 +244,8 @@ class LinearModel(Model):
 
     def cancellations(self, *mean_squares: Floats) -> list[float]:
         """For columns of each of these sizes: the most that a score's terms exceed its spread."""
+        if self.n_components and not self.rank:  # as for arrays that were given without variances
+            return [math.inf] * len(mean_squares)
         matrix = self.components * self.inverse_stds[:, None]  # the only copy of the model
         squares = np.square(matrix, out=matrix)
         return [float(np.sqrt(np.max(squares @ sizes, initial=1))) for sizes in mean_squares]
