@@ -12,7 +12,8 @@ MODULES = {
     "eigenspace": "PCA GroupedPCA rolling_pca IncrementalPCA KernelPCA ReadWarning annotate load "
     "migrate progress read RobustPCA RotatedPCA SparsePCA TruncatedSVD",
     "eigenspace.plot": "biplot correlation_circle cumulative eigen_images geometry loadings "
-    "outlier_map reconstructions scores scree",
+    "outlier_map reconstructions scores scree pairs scores_over_time control_chart keys "
+    "components_by_key",
     "eigenspace.spark": "PCA GroupedPCAModel PCAModel StreamingPCA",
 }
 OF_ALL = "diagnostics_ feature_names_in_ fit fit_transform inverse_transform n_components_ "

@@ -91,9 +91,9 @@ def streamed(estimator, X):
 
 
 def page_of(model, X):
-    """The report, without its script and images."""
+    """The report, without its code and images."""
     html = model.report(X, np.arange(len(X)) % 3).html
-    return re.sub(r'(?s)<script>.*?</script>|base64,[^"]*', "", html)
+    return re.sub(r'(?s)<script.*?</script>|base64,[^"]*', "", html)
 
 
 @pytest.mark.parametrize("size", [HUGE, TINY])

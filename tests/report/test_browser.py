@@ -28,7 +28,7 @@ SCORES = "Score plot"
 SVG = "{http://www.w3.org/2000/svg}"
 POINTS = """(plot, meta) => plot.data
     .filter(t => t.mode === 'markers' && t.marker?.size < 13 && t.marker.symbol !== 'arrow')
-    .filter(t => t.visible !== 'legendonly' && (t.meta ?? '') === meta)
+    .filter(t => t.visible !== 'legendonly' && (t.name === 'marked') === (meta === 'marked'))
     .filter(t => t.xaxis === 'x' && t.yaxis === 'y')
     .flatMap(t => Array.from(t.x, (x, i) => [x, t.y[i]]))"""
 RANGES = "plot => [plot.layout.xaxis.range, plot.layout.yaxis.range]"
@@ -261,6 +261,9 @@ def test_markup_stays_text(tab):
     assert not tab.texts("main img, main b, main a[href], main br, svg a")
     assert tab.texts("[data-name=Correlations] tbody th") == MARKUP
     assert set(MARKUP) <= set(saved_svg(tab, figure(SCORES))[1])
+    tab.find("row 2")  # Plotly would expand %{x} in a figure that has `meta`
+    assert set(MARKUP) <= set(saved_svg(tab, figure(SCORES))[1])
+    tab.find("")
     hint = tab.hint(SCORES, pca.transform(frame)[0])
     assert hint[:3] == [f"{MARKUP[0]}\ufffd0", "Position: row 0", f"{MARKUP[1]}: {MARKUP[0]}"]
     saved = saved_table(tab, "[data-name=Correlations]")

@@ -202,3 +202,16 @@ def test_control_charts_in_matplotlib():
     normal = grouped.verdicts(X, keys).filter(verdict="normal")
     ratios = normal["t2"] / normal["t2_limit"]
     np.testing.assert_allclose(ax.collections[0].get_offsets()[:, 1], ratios)
+
+
+def test_linkage_in_a_later_component_is_named(tmp_path):
+    from bed_reader import to_bed
+
+    rng = np.random.default_rng(0)
+    genotypes = rng.binomial(2, rng.beta(4, 4, (5, 2000))[np.arange(400) % 5]).astype("f4")
+    genotypes[:, 500:520] = rng.binomial(2, 0.5, (400, 1))
+    variants = {"chromosome": ["1"] * 2000, "bp_position": 50_000 * np.arange(1, 2001)}
+    to_bed(tmp_path / "cohort.bed", genotypes, variants)
+    data = read(tmp_path / "cohort.bed")
+    found = said(PCA(10, scale="binomial").fit(data).report(data))
+    assert "of PC5, so it may show linkage" in found["Further down"]

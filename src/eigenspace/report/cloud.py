@@ -14,6 +14,7 @@ from eigenspace.analysis.supplements import Supplement, as_text
 from eigenspace.analysis.tables import Tables
 from eigenspace.analysis.times import times_of
 from eigenspace.backend.arrays import Floats
+from eigenspace.report.grids import SAVED_CELLS
 from eigenspace.report.marks import (
     BLUE,
     PALE,
@@ -55,6 +56,8 @@ def cloud_of(analysis: Analysis, tables: Tables) -> Cloud:
             f"The search covers the {len(held.numbers):,} rows that are drawn, as there are over "
             f"{HELD:,}. The table of scores has all {statistics.n_read:,}."
         )
+    if analysis.model.n_columns * analysis.shown > SAVED_CELLS:
+        scope += f" Of the {analysis.model.n_columns:,} columns, it covers only the largest."
     return Cloud(
         names,
         tuple(colourings),

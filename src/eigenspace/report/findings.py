@@ -33,6 +33,7 @@ from eigenspace.robust.masking import Masking
 
 _MOST_COMPONENTS, _MOST_DRIVERS, _MOST_ROWS = 4, 5, 3
 _NOTABLE_ETA2, _NOTABLE_CORRELATION = 0.2, 0.45
+_POOR_KMO = 0.45  # unrelated columns, and any two, have 0.5
 _DOMINANT_ROW, _DOMINANT_REGION = 0.3, 0.15
 
 
@@ -104,7 +105,8 @@ def _data(analysis: Analysis) -> Iterator[str]:
         link = "and" if standardizer.centered == analysis.is_scaled else "but"
         scaling = "scaled so that each column counts alike" if analysis.is_scaled else "not scaled"
         if analysis.is_scaled and not standardizer.has_unit_variances:
-            scaling = "scaled"
+            scaling = "with the given scales or weights for its columns"
+            link = "and"
         yield f"The model was fitted on {shape}, {centring} {link} {scaling}."
         if analysis.is_robust:
             clean = counted(round(model.linear.weight), "clean row")
@@ -129,6 +131,11 @@ def _data(analysis: Analysis) -> Iterator[str]:
         if len(constant) and not model.image_shape:
             which = listed([_column(analysis, c) for c in constant[:MOST_LISTED]], len(constant))
             yield f"Constant, and so of no effect: {which}."
+    if analysis.is_linear and (found := analysis.adequacy) and found.kmo < _POOR_KMO:
+        yield (
+            f"Take care: the KMO measure is {found.kmo:.2f}. The columns share little, or one "
+            "nearly follows from the others."
+        )
     yield plain(model.diagnostics.missing, 1000)
     if not analysis.is_of_fitted_rows:
         yield "The rows on this page are other ones, or are weighted otherwise."
@@ -283,14 +290,20 @@ def _shape(analysis: Analysis, along: Abscissa | None, weights: Floats) -> str:
 
 
 def _region(analysis: Analysis, genome: Genome, weights: Floats) -> str:
+    _, fraction, _ = genome.heaviest_region(weights)
+    spread = f"It is spread over the genome: no region of 5 Mb supplies over {percent(fraction)}."
+    return _linkage(analysis, genome, weights, "it") or spread
+
+
+def _linkage(analysis: Analysis, genome: Genome, weights: Floats, component: str) -> str:
     index, fraction, expected = genome.heaviest_region(weights)
     variant = f"{_column(analysis, genome.columns[index])} on {named(genome.locus(index))}"
     if fraction > max(_DOMINANT_REGION, 5 * expected):
         return (
-            f"Take care: the region around {variant} supplies {fraction:.0%} of it, so it may "
-            "show linkage and not ancestry."
+            f"Take care: the region around {variant} supplies {fraction:.0%} of {component}, so it "
+            "may show linkage and not ancestry."
         )
-    return f"It is spread over the genome: no region of 5 Mb supplies over {percent(fraction)}."
+    return ""
 
 
 def _between(factors: FactorModel) -> Iterator[str]:
@@ -315,19 +328,24 @@ def _ties(analysis: Analysis) -> Iterator[str]:
         f"PC{run.start + 1} and PC{run.stop}"
         if len(run) == 2
         else f"neighbours from PC{run.start + 1} to PC{run.stop}"
+        if run.stop <= analysis.kept + 2
+        else f"neighbours from PC{run.start + 1} on"
         for run in runs[:3]
     ]
     spans += [f"{counted(len(runs) - 3, 'later group')}"] * (len(runs) > 3)
-    yield f"The variances of {spans[0]} are too close for these rows to tell apart."
+    yield f"The variances of {spans[0]} are too close for these rows to fix their directions."
     yield (
         f"So are those of {listed([f'of {span}' for span in spans[1:]])[3:]}." if spans[1:] else ""
     )
-    yield "Another sample could mix their directions, so read them together, not one by one."
+    yield "Another sample could mix them by 15° or more, so read them together, not one by one."
 
 
 def _later_components(analysis: Analysis, tables: Tables) -> Iterator[str]:
-    """Report labels that correlate best with a later component than those described."""
+    """Of the components beyond those described: linkage, and the labels that follow them best."""
     first, n = _n_described(analysis), analysis.row_statistics.n_rows
+    if analysis.is_linear and not analysis.factors and (genome := Loadings(analysis).genome):
+        for i, name in list(enumerate(analysis.component_names(analysis.shown)))[first:]:
+            yield _linkage(analysis, genome, analysis.linear.components[i], name)
     for label in tables.numeric_labels[:MOST_LISTED]:
         sizes = np.nan_to_num(np.abs(label.correlations))
         if (i := int(sizes.argmax())) >= first and _is_correlated(label, tables, i, n):

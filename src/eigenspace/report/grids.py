@@ -17,7 +17,7 @@ from eigenspace.report.words import counted
 
 _MOST_VARIANCES = 12
 _MOST_ROWS = 30
-_SAVED_CELLS = 8000  # of a table that the page can save. It bounds the size of the page.
+SAVED_CELLS = 8000  # of a table that the page can save. It bounds the size of the page.
 _CORRELATIONS = "From −1 to 1: how closely a column follows a component."
 _ROTATED_CELLS = 100_000  # with more loadings, varimax would delay the page
 
@@ -66,7 +66,7 @@ def variance_grid(analysis: Analysis, tables: Tables) -> Grid:
         name = table.rows[i] + " ≈" * bool(is_tied[i])
         cells = [Cell(name), *(Cell(formatter(i)) for formatter in formatters.values())]
         body.append(("kept" if i < analysis.n_meaningful else "dropped", cells))
-    saved = table.take(range(min(count, _SAVED_CELLS // len(table.columns))))
+    saved = table.take(range(min(count, SAVED_CELLS // len(table.columns))))
     caption += _saved_part(saved, table, "first")
     return Grid("Variance", caption, list(map(Cell, ["Component", *formatters])), body, saved)
 
@@ -213,8 +213,8 @@ def shaded(
     if len(shown.rows) < len(table.rows):
         caption += f" These are the {len(shown.rows)} largest of {len(table.rows):,}."
     # Long names count as further cells.
-    sizes = [len(table.columns) + len(table.rows[row]) // 16 for row in order[:_SAVED_CELLS]]
-    saved = table.take(np.sort(order[: np.searchsorted(np.cumsum(sizes), _SAVED_CELLS) + 1]))
+    sizes = [len(table.columns) + len(table.rows[row]) // 16 for row in order[:SAVED_CELLS]]
+    saved = table.take(np.sort(order[: np.searchsorted(np.cumsum(sizes), SAVED_CELLS) + 1]))
     caption += _saved_part(saved, table, "largest")
     head = [table.row_title.capitalize(), *table.columns[:MOST_SHOWN]]
     return Grid(name, caption, list(map(Cell, head)), body, saved, "shaded")

@@ -74,7 +74,7 @@ const PAINTERS = {
     const groups = shownGroups();
     if (mark.outlined) for (const group of groups) if (group.centre) paintOutline(group, scene);
     const ring = { size: size + 2, line: { color: scene.ink, width: 1.2 }, showscale: false };
-    if (marked.size) for (const group of groups) paint(group, marked, ring, { meta: "marked" });
+    if (marked.size) for (const group of groups) paint(group, marked, ring, { name: "marked" });
     const shown = new Set(groups.flatMap((group) => group.rows));
     for (const row of (marked.size ? state.marked.slice(0, 20) : mark.named).filter((row) => shown.has(row)))
       scene.labels.push({ text: cloud.short_names[row] ?? cloud.names[row], x: x[row], y: y[row], kind: "row" });
