@@ -10,11 +10,10 @@ from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from eigenspace.analysis.limits import checked_level
 from eigenspace.analysis.refit import refitted
-from eigenspace.backend.arrays import Floats, to_host
+from eigenspace.backend.arrays import Array, Floats, to_host
 from eigenspace.backend.memory import require_memory
 from eigenspace.backend.tiles import TILE_CELLS, runs
 from eigenspace.eigen.eigenpairs import Eigenpairs
@@ -168,7 +167,7 @@ def _solved(
         columns, images = _rescaled(columns, images, axes, outer, full.standardizer.variances)
     # Rayleigh–Ritz within the axes.
     values, turns = np.linalg.eigh(images @ axes.T)
-    matches = np.array([linear_sum_assignment(-(turn[:k] ** 2))[1] for turn in turns])
+    matches = _matches(turns[:, :k] ** 2)
     values = np.maximum(np.take_along_axis(values, matches, 1), 0)[..., None]
     turns = np.take_along_axis(turns.mT, matches[..., None], 1)
     vectors = _product(turns, axes)
@@ -182,6 +181,15 @@ def _solved(
     vectors += steps
     vectors *= (signs / np.sqrt(norms))[..., None]
     return values[..., 0] + np.vecdot(residuals, steps) / norms, columns.sum(axis=1), vectors
+
+
+def _matches(overlaps: Floats) -> Array:
+    """For each resample, each component in turn takes the closest eigenvector that is left."""
+    each, matches = np.arange(len(overlaps)), np.zeros(overlaps.shape[:2], np.intp)
+    for j in range(overlaps.shape[1]):
+        matches[:, j] = overlaps[:, j].argmax(axis=1)
+        overlaps[each, :, matches[:, j]] = -1
+    return matches
 
 
 def _covariances(sums: _Sums, full: LinearModel, axes: Floats) -> tuple[Floats, Floats]:
