@@ -175,7 +175,7 @@ class Tables:
     def eta2(self) -> Table:
         labels = self.category_labels
         values = [label.explained[None, :] for label in labels]
-        title = "η², the share of the variance that lies between the categories"
+        title = "η², the fraction of the variance that lies between the categories"
         return self._of_labels(title, "column", [label.name for label in labels], values)
 
     @cached_property

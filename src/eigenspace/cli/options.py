@@ -50,7 +50,7 @@ ModelFile = Annotated[
 LockedModel = Annotated[
     Location, Argument(metavar="MODEL", parser=lockable, help="A file written by `fit -o`.")
 ]
-LEVEL = "The share of normal rows that each limit lets pass."
+LEVEL = "The fraction of normal rows that each limit lets pass."
 _KEYS = "A model for each key"
 By = Annotated[
     str | None, Option(metavar="COLUMN", help="The column of the keys.", rich_help_panel=_KEYS)
@@ -85,7 +85,7 @@ Components = Annotated[
         "--components",
         "-k",
         metavar="K",
-        help="How many to keep: a count, a share of the variance such as 0.95, or a rule: "
+        help="How many to keep: a count, a fraction of the variance such as 0.95, or a rule: "
         "parallel, gavish-donoho, kaiser, mle or cv.",
         show_default="all, or 10 with --kernel",
     ),
@@ -223,6 +223,6 @@ def parse_components(text: str | None) -> int | float | str | None:
         wanted = 0
     if not (0 < wanted < 1 or (isinstance(wanted, int) and wanted)):
         raise BadParameter(
-            f"{text!r} is neither a count from 1 nor a share between 0 and 1.", param_hint="-k"
+            f"{text!r} is neither a count from 1 nor a fraction between 0 and 1.", param_hint="-k"
         )
     return wanted

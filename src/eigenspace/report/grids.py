@@ -95,7 +95,7 @@ def column_grids(analysis: Analysis, tables: Tables) -> Iterator[Grid]:
         return
     caption = "The percentage of a component that each column supplies."
     yield shaded("Contributions", caption, tables.contributions, rows, ".1f", relative=True)
-    caption = "The share of a column's variance that each component holds."
+    caption = "The fraction of a column's variance that each component holds."
     yield shaded("cos²", caption, tables.cos2, rows)
     caption = "The components themselves, as directions of length 1."
     yield shaded("Coefficients", caption, tables.coefficients, rows, ".3f", relative=True)
@@ -135,7 +135,7 @@ def label_grids(tables: Tables) -> Iterator[Grid]:
         yield shaded("Category means", caption, tables.categories, rows, "#.3g", relative=True)
         caption = "Those means in standard errors. Chance seldom takes one beyond ±2."
         yield shaded("v-tests", caption, tables.v_tests, rows, ".1f", relative=True)
-        caption = "The share of a component's variance that lies between the categories."
+        caption = "The fraction of a component's variance that lies between the categories."
         yield shaded("η²", caption, tables.eta2, np.arange(len(labels)))
     if numeric := tables.numeric_labels:
         caption = "How closely each numeric column outside the fit follows a component."

@@ -61,7 +61,7 @@ def reconstructions(analysis: Analysis) -> Gallery:
             _thumbnail(n * last, _rescaled(row, originals), shape) for n, row in stages.items()
         )
         rows.append(tuple(images))
-    caption = "Some rows as the first k components rebuild them, with the share of the variance."
+    caption = "Some rows as the first k components rebuild them, with the fraction of the variance."
     return Gallery("Reconstructions", caption, tuple(rows))
 
 

@@ -190,6 +190,7 @@ def _spread(spe: Floats, support: float) -> Spread:
     return Spread(float(mean**3 + 3 * mean * std**2), float(std * root))
 
 
+@np.errstate(over="ignore")
 def _excess(model: LinearModel, distances: Floats) -> Floats:
     """The larger of T² and SPE, each relative to its cut-off."""
     t2, spe, *_ = theoretical_limits(model, _LEVEL)
