@@ -3,12 +3,12 @@
 import dataclasses
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from eigenspace.analysis.adequacy import Adequacy, adequacy
 from eigenspace.analysis.advice import Advice, advise, eigenvalues
+from eigenspace.analysis.bootstrap import Bootstrap, bootstrap
 from eigenspace.analysis.columns import column_names, component_names, near_ties, settings_of
 from eigenspace.analysis.limits import knows_residual
 from eigenspace.analysis.names import abbreviated
@@ -25,9 +25,6 @@ from eigenspace.pca.fit import fit
 from eigenspace.pca.settings import is_count
 from eigenspace.pca.spectrum import Spectrum
 from eigenspace.sources.grid import Grid
-
-if TYPE_CHECKING:
-    from eigenspace.analysis.bootstrap import Bootstrap
 
 FEWEST_SHOWN, MOST_SHOWN = 5, 10  # components in the plots and the per-row tables
 _KERNEL_FRACTION, _MOST_KERNEL = 0.8, 5
@@ -208,20 +205,16 @@ class Analysis:
         model, row_statistics = self.model, self.row_statistics
         if row_statistics.n_rows != model.n_rows:
             return False
-        variance = model.variances[0]
-        if self.factors:
-            variance = self.linear.variances @ self.factors.mixing[:, 0] ** 2
+        variance = self.factors.stds[0] ** 2 if self.factors else model.variances[0]
         close = np.isclose(row_statistics.squares[0] / model.divisor, variance, rtol=1e-3, atol=0)
         is_loose = model.diagnostics.error_bound or self.rows.missing == "impute" or self.is_robust
         return bool(close or is_loose)
 
     @cached_property
-    def intervals(self) -> "Bootstrap | None":
+    def intervals(self) -> Bootstrap | None:
         """Of the components that are shown. None if that is not cheap, or does not apply."""
         if not (self.is_principal and self._is_small):
             return None
-        from eigenspace.analysis.bootstrap import bootstrap  # SciPy's optimize is slow to load
-
         model, rows = self.linear.truncated(self.shown), self.rows
         rescale = model.scaled and model.standardizer.has_unit_variances
         # A resample of mostly equal rows may have no variance.

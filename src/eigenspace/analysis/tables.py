@@ -124,8 +124,7 @@ class Tables:
         if self._correlates_columns:
             values = analysis.row_statistics.column_correlations.result()
         elif analysis.factors and not analysis.is_sparse:
-            unit = analysis.factors.mixing * np.sqrt(analysis.linear.variances)[:, None]
-            values = columns.correlations(analysis.linear) @ unit  # rotated scores have variance 1
+            values = columns.correlations(analysis.linear) @ analysis.factors.unit_mixing
         else:
             model = self._principal_model("correlations")
             values = columns.correlations(model.truncated(self._width))

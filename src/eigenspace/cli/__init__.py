@@ -35,9 +35,9 @@ for command in (fit, transform, reconstruct, show, update, merge, calibrate, mon
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from eigenspace import __version__
 
-        print("eigenspace", version("eigenspace"))
+        print("eigenspace", __version__)
         raise typer.Exit
 
 

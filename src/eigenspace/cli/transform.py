@@ -26,7 +26,6 @@ def transform(
     ] = False,
 ) -> None:
     """Write the scores of rows under a saved model."""
-    from eigenspace.analysis.sampling import unshrunk
     from eigenspace.cli.model_file import is_grouped, open_model
     from eigenspace.cli.outputs import check_outputs
     from eigenspace.cli.results import write_scores
@@ -40,7 +39,11 @@ def transform(
         grouped.write_scores(source, output, vector, count)
         return
     saved = open_model(model_file, count)
-    model = unshrunk(saved.model) if unshrink else saved.model
+    model = saved.model
+    if unshrink:
+        from eigenspace.analysis.sampling import unshrunk  # it loads SciPy
+
+        model = unshrunk(model)
     source = open_data_for(saved.for_scoring, data, reading)
     check_outputs([model_file, *source.paths], output)
     write_scores(model, source, missing or saved.missing, output, device, vector)

@@ -39,8 +39,8 @@ class Variant(NamedTuple):
         if self and components is None:
             reason = "it needs -k, such as -k 3 or -k parallel, as the result depends on it."
             raise BadParameter(reason, param_hint=hint)
-        for name in filter(others.get, others) if self else ():
-            raise BadParameter(f"it does not go with --{name}.", param_hint=hint)
+        if self and (given := [name for name, value in others.items() if value]):
+            raise BadParameter(f"it does not go with --{given[0]}.", param_hint=hint)
         return self
 
     def fit_and_save(

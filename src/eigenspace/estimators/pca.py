@@ -170,11 +170,9 @@ class PCA(LinearEstimator):
         """
         pca, source = cls(**params), with_names(open_source(C, None), feature_names)
         rows = source.materialize().as_matrix()
-        settings = Settings(*(getattr(pca, name) for name in Settings._fields)).checked()
+        settings = pca._settings_for(rows)
         if rows.names:
             require_column_order("mean", mean, rows.names)
-            require_column_order("scale", pca.scale, rows.names)
-            require_column_order("feature_weight", pca.feature_weight, rows.names)
         matrix = to_host(rows.block(slice(0, rows.n_rows)).values)
         pca._model = fit_covariance(matrix, n_samples, mean, rows.schema, settings)
         pca._warn_if_only_noise()

@@ -204,18 +204,23 @@ class Projection(Estimator):
 
     def _fit(self, X: Data, given: Source, *, keep: bool = False) -> Source:
         """Fit `X`, opened as `given`. Returns its rows, which with `keep` can be read again."""
-        own, started = vars(self), time.perf_counter()
-        settings = Settings(*map(own.get, Settings._fields, _DEFAULTS))
-        settings = settings.on_grid(given.provenance.reading.grid).checked()
-        if given.names:
-            require_column_order("scale", self.scale, given.names)
-            require_column_order("feature_weight", own.get("feature_weight"), given.names)
+        started, settings = time.perf_counter(), self._settings_for(given)
         source, model = given.fitted(
             lambda rows: self._fit_model(on_device(rows, self.device), settings), keep=keep
         )
         self._model, self._stream, self._provenance = model, None, given.provenance
         self._after_fit(X, started)
         return source
+
+    def _settings_for(self, source: Source) -> Settings:
+        """The arguments, checked against the columns of `source`."""
+        own = vars(self)
+        settings = Settings(*map(own.get, Settings._fields, _DEFAULTS))
+        settings = settings.on_grid(source.provenance.reading.grid).checked()
+        if source.names:
+            require_column_order("scale", self.scale, source.names)
+            require_column_order("feature_weight", own.get("feature_weight"), source.names)
+        return settings
 
     def _after_fit(self, X: Data, started: float) -> None:
         self._edits = None

@@ -1,9 +1,9 @@
 """An encoder as an ONNX model of its own, or as a step of a pipeline that skl2onnx converts."""
 
 import json
-from importlib import metadata
 from typing import Any
 
+from eigenspace import __version__
 from eigenspace.backend.arrays import Precision
 from eigenspace.export.encoder import Encoder
 from eigenspace.io.extras import requiring
@@ -26,7 +26,7 @@ def to_onnx(encoder: Encoder, precision: Precision) -> ModelProto:
         helper.make_graph(graph.nodes, "eigenspace", [rows], [scores], graph.constants),
         opset_imports=[helper.make_opsetid("", _OPERATOR_SET)],
         producer_name="eigenspace",
-        producer_version=metadata.version("eigenspace"),
+        producer_version=__version__,
     )
     if model.names:
         helper.set_model_props(exported, {"columns": json.dumps(model.names)})

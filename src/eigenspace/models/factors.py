@@ -95,16 +95,16 @@ class FactorModel(Model):
     @property
     def loadings(self) -> Floats:
         """The pattern matrix, d × k: the coefficients of the scores at unit variance."""
-        return self.components.T * self._stds
+        return self.components.T * self.stds
 
     @property
     def correlations(self) -> Floats:
-        return self._unit_scores.T @ self._unit_scores
+        return self.unit_mixing.T @ self.unit_mixing
 
     @property
     def structure(self) -> Floats:
         """d × k: the covariances of the reconstructed columns with the scores at unit variance."""
-        return self.axes.loadings @ self._unit_scores
+        return self.axes.loadings @ self.unit_mixing
 
     def details(self) -> dict[str, Any]:
         return {
@@ -131,13 +131,14 @@ class FactorModel(Model):
         return self
 
     @cached_property
-    def _stds(self) -> Floats:
+    def stds(self) -> Floats:
+        """Of the scores."""
         return np.sqrt(self.axes.variances @ self.mixing**2)
 
     @cached_property
-    def _unit_scores(self) -> Floats:
+    def unit_mixing(self) -> Floats:
         """r × k: `mixing`, between scores of unit variance."""
-        stds = np.where(self._stds > 0, self._stds, np.inf)
+        stds = np.where(self.stds > 0, self.stds, np.inf)
         return np.sqrt(self.axes.variances)[:, None] * self.mixing / stds
 
 

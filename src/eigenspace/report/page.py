@@ -4,9 +4,10 @@ import base64
 import hashlib
 import io
 from collections.abc import Mapping, Sequence
-from importlib import metadata, resources
+from importlib import resources
 from typing import NamedTuple
 
+from eigenspace import __version__
 from eigenspace.analysis.names import plain
 from eigenspace.report.grids import Grid
 from eigenspace.report.marks import Chart, Cloud, Gallery, Thumbnail
@@ -70,7 +71,7 @@ class Page(NamedTuple):
             sections=sections,
             charts=charts,
             grids=grids,
-            version=metadata.version("eigenspace"),
+            version=__version__,
             data=Packer(self.whole_names).pack(self.cloud, charts, [g.table for g in grids]),
             library=library,
             scripts=[script, library_text],
